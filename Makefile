@@ -1,0 +1,40 @@
+# Needs only Python 3.11 or newer, and make. `make provider` also needs Go.
+PYTHON ?= python3
+STACK ?= eks
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: setup demo stop test lint provider docs
+
+setup: $(READY)
+
+# uv installs the large cloud SDKs many times faster than pip does.
+$(READY): pyproject.toml requirements.txt requirements-dev.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "gpufleet needs Python 3.11 or newer: make PYTHON=python3.12")'
+	@echo "Installing Python packages into .venv"
+	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+	@UV_NATIVE_TLS=1 $(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements-dev.txt \
+		|| $(BIN)/python -m pip install --quiet -r requirements-dev.txt
+	@touch $@
+
+demo: $(READY)
+	@$(BIN)/python -m sandbox.demo '$(STACK)' $(if $(filter-out 0,$(KEEP)),--keep)
+
+stop: $(READY)
+	@$(BIN)/python -m sandbox.kept
+
+test: $(READY)
+	$(BIN)/python -m sandbox.tools
+	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+provider: $(READY)
+	$(BIN)/python -m sandbox.real_provider
+
+docs: $(READY)
+	$(BIN)/python -m docs.generate

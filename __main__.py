@@ -1,0 +1,5 @@
+"""Runs the program that the stack's config names."""
+
+from stacks import run
+
+run()

@@ -1,0 +1,41 @@
+"""Pulumi components that provision GPU nodes and deploy the NVIDIA GPU Operator for them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gpufleet.core.findings import Finding as Finding
+    from gpufleet.core.findings import Refused as Refused
+    from gpufleet.core.gpus import Architecture as Architecture
+    from gpufleet.core.gpus import Gpu as Gpu
+    from gpufleet.core.pool import Pool as Pool
+    from gpufleet.device_plugin import DevicePluginRelease as DevicePluginRelease
+    from gpufleet.eks import EksGpuNodePool as EksGpuNodePool
+    from gpufleet.gcp import GcpSpotGpuPool as GcpSpotGpuPool
+    from gpufleet.gpu_operator import GpuOperatorRelease as GpuOperatorRelease
+    from gpufleet.kubevirt import KubevirtPassthrough as KubevirtPassthrough
+    from gpufleet.talos import TalosGpuPatches as TalosGpuPatches
+
+# Imported on first use, so that a program loads only the SDKs it needs and the CLI loads none.
+_MODULE_OF = {
+    "Architecture": "core.gpus",
+    "DevicePluginRelease": "device_plugin",
+    "EksGpuNodePool": "eks",
+    "Finding": "core.findings",
+    "GcpSpotGpuPool": "gcp",
+    "Gpu": "core.gpus",
+    "GpuOperatorRelease": "gpu_operator",
+    "KubevirtPassthrough": "kubevirt",
+    "Pool": "core.pool",
+    "Refused": "core.findings",
+    "TalosGpuPatches": "talos",
+}
+
+__all__ = list(_MODULE_OF)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'gpufleet' has no attribute {name!r}")
+        return getattr(import_module(f"gpufleet.{_MODULE_OF[name]}"), name)

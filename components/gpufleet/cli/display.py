@@ -1,0 +1,62 @@
+"""Tables and findings for the terminal. Every string is printed as text, never as markup."""
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from gpufleet.core import yaml_text
+from gpufleet.core.findings import Finding, Severity, errors
+from gpufleet.core.text import printable
+from gpufleet.core.values import shown
+
+_COLOURS = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow"}
+
+
+def text(content: object, style: str = "") -> Text:
+    return Text(printable(str(content)), style)
+
+
+def _console() -> Console:
+    console = Console(highlight=False)
+    return (
+        console if console.is_terminal else Console(highlight=False, width=max(console.width, 120))
+    )
+
+
+def line(content: object, style: str = "") -> None:
+    _console().print(text(content, style), soft_wrap=True)
+
+
+def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
+    for header in headers:
+        grid.add_column(header, overflow="fold")
+    for row in rows:
+        grid.add_row(*(cell if isinstance(cell, Text) else text(cell) for cell in row))
+    if grid.rows:
+        _console().print(text(title, "bold"), Padding(grid, (0, 0, 1, 0), expand=False))
+
+
+def findings(found: Sequence[Finding]) -> None:
+    console = _console()
+    for finding in found:
+        heading = text(finding.severity, _COLOURS[finding.severity])
+        heading += text(f" [{finding.rule}] ", "dim") + text(finding.key, "bold")
+        console.print(heading, soft_wrap=True)
+        line(f"  {finding.message}")
+        line(f"  fix: {finding.fix}", "green")
+        if finding.patch:
+            patch = yaml_text.dump(shown(finding.patch)).splitlines()
+            line("\n".join(f"    {row}" for row in patch), "cyan")
+        console.print()
+    failed = len(errors(found))
+    counts = f"{_counted(failed, 'error')}, {_counted(len(found) - failed, 'warning')}."
+    line(counts if found else "No findings.", "bold red" if failed else "bold green")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

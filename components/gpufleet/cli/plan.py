@@ -1,0 +1,143 @@
+"""`gpufleet plan`: runs the Pulumi project on mocks and shows what it decided."""
+
+import argparse
+import contextlib
+import runpy
+import sys
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pulumi
+
+from gpufleet import testing
+from gpufleet.cli import display
+from gpufleet.cli.outcome import CannotRun, Outcome
+from gpufleet.cli.project import Project
+from gpufleet.core import yaml_text
+from gpufleet.core.platforms import Layer
+
+_OWNER_COLOURS = {"operator": "green", "plugin-chart": "green", "not-needed": "dim"}
+
+
+def run(args: argparse.Namespace) -> Outcome:
+    result = _run_program(Project.find(Path.cwd()), args.stack.rpartition("/")[2])
+    pools = _pools(result)
+    written = _write(result, args.out) if args.out and not result.errors else []
+    resources = [{"type": r.type, "name": r.name, "inputs": r.inputs} for r in result.resources]
+    fields = {"values": result.values, "pools": pools, "resources": resources}
+    return Outcome(
+        result.findings,
+        {**fields, "outputs": result.outputs, "notes": result.report.notes},
+        lambda: _show(result, pools, written),
+    )
+
+
+def _run_program(project: Project, stack: str) -> testing.Result:
+    config, secret_keys = project.config(stack)
+    folder = project.main if project.main.is_dir() else project.main.parent
+    try:
+        sys.path.insert(0, str(folder))
+        with contextlib.chdir(folder), contextlib.redirect_stdout(sys.stderr):
+            return testing.run(
+                lambda: runpy.run_path(str(project.main), run_name="__main__"),
+                config=config,
+                secret_keys=secret_keys,
+                project=project.name,
+                stack=stack,
+                raise_on_refusal=False,
+            )
+    except pulumi.RunError as error:
+        raise CannotRun(str(error)) from None
+    except (Exception, SystemExit) as error:
+        ours = (str(Path(testing.__file__).parent), sys.prefix)
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [
+            f
+            for f in frames
+            if folder in Path(f.filename).parents and not f.filename.startswith(ours)
+        ]
+        where = f" at {own[-1].filename}:{own[-1].lineno}" if own else ""
+        raise CannotRun(f"The program failed{where}: {type(error).__name__}: {error}") from None
+
+
+def _pools(result: testing.Result) -> list[dict[str, Any]]:
+    pools = {pool: pool.as_json() for pool in result.pools}
+    for release in result.report.releases:
+        for pool in release.pools:
+            pools[pool]["owners"] |= {k.value: v.value for k, v in release.takes_over.items()}
+    return list(pools.values())
+
+
+def _files(result: testing.Result) -> Iterator[tuple[str, str]]:
+    releases = result.report.releases
+    for number, release in enumerate(releases, 1):
+        suffix = f"-{number}" if number > 1 else ""
+        yield f"{release.chart}-values{suffix}.yaml", yaml_text.dump(release.shown_values)
+    manifests = [
+        resource.inputs
+        for resource in result.resources
+        if resource.type.startswith("kubernetes:")
+        and resource.inputs.get("kind") not in (None, "Secret")
+    ]
+    if manifests:
+        manifests.sort(key=lambda manifest: manifest["kind"] != "Namespace")
+        yield "manifests.yaml", yaml_text.dump_all(manifests)
+    yield from result.report.files.items()
+
+
+def _write(result: testing.Result, folder: Path) -> list[Path]:
+    written = []
+    try:
+        for name, content in _files(result):
+            path = folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(content, encoding="utf-8")
+            written.append(path)
+    except OSError as error:
+        raise CannotRun(f"--out: cannot write {error.filename}: {error.strerror}.") from None
+    return written
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, list):
+        return "\n".join(map(_brief, value)) or "[]"
+    if isinstance(value, dict):
+        if "operator" in value and "key" in value and "values" not in value:
+            return f"{value['key']}:{value.get('effect', '')}".rstrip(":")
+        if value.keys() == {"name", "value"}:
+            return f"{value['name']}={value['value']}"
+        return yaml_text.dump(value).strip()
+    return value if isinstance(value, str) else yaml_text.dump(value).partition("\n")[0]
+
+
+def _show(result: testing.Result, pools: list[dict[str, Any]], written: list[Path]) -> None:
+    display.table(
+        "Who owns each layer",
+        ["pool", "platform", "GPU", *(layer.noun for layer in Layer), "taints"],
+        (
+            [
+                display.text(pool.name, "bold"),
+                pool.platform.name,
+                "\n".join(gpu.name for gpu in pool.gpus),
+                *(display.text(o, _OWNER_COLOURS.get(o, "cyan")) for o in row["owners"].values()),
+                "\n".join(row["taints"]),
+            ]
+            for pool, row in zip(result.pools, pools, strict=True)
+        ),
+    )
+    for release in result.report.releases:
+        display.table(
+            f"Values for {release.chart}",
+            ["key", "value", "why"],
+            ([display.text(k, "cyan"), _brief(v), why] for k, v, why in release.explained),
+        )
+    if not result.errors:
+        rows = ([r.type, r.name] for r in result.resources if r.custom)
+        display.table("Resources", ["type", "name"], rows)
+        for note in result.report.notes:
+            display.line(f"Note: {note}")
+    for path in written:
+        display.line(f"Wrote {path}")
+    display.findings(result.findings)

@@ -1,0 +1,107 @@
+"""Reads a Pulumi project and a stack's config as the Pulumi CLI would."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gpufleet.cli.outcome import CannotRun
+from gpufleet.core import yaml_text
+from gpufleet.core.text import did_you_mean, listed
+from gpufleet.core.values import lookup
+
+_EXTENSIONS = (".yaml", ".yml")
+SECRET_PLACEHOLDER = "[secret]"
+
+
+@dataclass(frozen=True)
+class Project:
+    name: str
+    main: Path
+    stack_files: Mapping[str, Path]
+    default_config: Mapping[str, Any]
+
+    @classmethod
+    def find(cls, start: Path) -> "Project":
+        candidates = (d / f"Pulumi{ext}" for d in (start, *start.parents) for ext in _EXTENSIONS)
+        path = next((candidate for candidate in candidates if candidate.is_file()), None)
+        if path is None:
+            raise CannotRun("There is no Pulumi.yaml here. Run it in a Pulumi project's folder.")
+        settings = _read(path)
+        if lookup(settings, "runtime.name", settings.get("runtime")) != "python":
+            raise CannotRun(f"{path} is not a Python project.")
+        stacks = path.parent / str(settings.get("stackConfigDir") or ".")
+        declared = _config_in(settings, path).items()
+        return cls(
+            str(settings.get("name")),
+            path.parent / str(settings.get("main") or "."),
+            {
+                file.stem.removeprefix("Pulumi."): file
+                for extension in _EXTENSIONS
+                for file in sorted(stacks.glob(f"Pulumi.*{extension}"))
+            },
+            {
+                key: item.get("value", item.get("default")) if isinstance(item, Mapping) else item
+                for key, item in declared
+            },
+        )
+
+    def config(self, stack: str) -> tuple[dict[str, Any], list[str]]:
+        """The config, with a placeholder for each encrypted value, and the keys that hold one."""
+        if self.stack_files and stack not in self.stack_files:
+            raise CannotRun(
+                f"There is no Pulumi.{stack}.yaml. {did_you_mean(stack, self.stack_files)}"
+                f"The stacks are: {listed(self.stack_files)}."
+            )
+        path = self.stack_files.get(stack)
+        own = _config_in(_read(path), path) if path else {}
+        given = {
+            key if ":" in key else f"{self.name}:{key}": value
+            for key, value in (*self.default_config.items(), *own.items())
+            if value is not None
+        }
+        config = {key: _without_secrets(value) for key, value in given.items()}
+        return config, [key for key in given if config[key] != given[key]]
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        loader = yaml_text.Loader(yaml_text.decode(path.read_bytes()))
+        root = loader.get_node() if loader.check_node() else None
+        _keep_config_scalars_as_text(root)
+        document = loader.construct_document(root) if root else None
+    except yaml.MarkedYAMLError as error:
+        where = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise CannotRun(f"{path}{where}: {error.problem}") from None
+    except (OSError, ValueError, yaml.YAMLError, RecursionError) as error:
+        raise CannotRun(f"{path} cannot be read: {error}") from None
+    if not isinstance(document, dict | None):
+        raise CannotRun(f"{path} must hold a mapping.")
+    return document or {}
+
+
+def _keep_config_scalars_as_text(root: yaml.Node | None) -> None:
+    """Pulumi hands a top-level scalar to the program as written, so 1.10 stays 1.10."""
+    sections = root.value if isinstance(root, yaml.MappingNode) else []
+    for name, section in sections:
+        if name.value == "config" and isinstance(section, yaml.MappingNode):
+            for _, value in section.value:
+                if isinstance(value, yaml.ScalarNode) and not value.tag.endswith(":null"):
+                    value.tag = "tag:yaml.org,2002:str"
+
+
+def _config_in(document: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    config = document.get("config") or {}
+    if not isinstance(config, Mapping):
+        raise CannotRun(f"{path}: config must be a mapping.")
+    return {str(key): value for key, value in config.items()}
+
+
+def _without_secrets(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        if value.keys() == {"secure"}:
+            return SECRET_PLACEHOLDER
+        return {key: _without_secrets(item) for key, item in value.items()}
+    return [_without_secrets(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,1 @@
+"""What gpufleet knows and decides. Plain Python: no Pulumi import and no I/O."""

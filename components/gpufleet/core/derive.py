@@ -1,0 +1,127 @@
+"""From pools to the operator's Helm values, each with its reason."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from gpufleet.core.chart import ChartValues
+from gpufleet.core.cluster_wide import needs_of
+from gpufleet.core.durations import milliseconds
+from gpufleet.core.placement import NFD_TOLERATIONS, OPERAND_TOLERATIONS
+from gpufleet.core.platforms import Layer, Owner
+from gpufleet.core.pool import Pool, Workload
+from gpufleet.core.taints import CONTROL_PLANE_TOLERATION, tolerating
+from gpufleet.core.values import NFD, Values, merge, nested
+
+_DEFAULTS = ChartValues({})
+
+
+class Setting(NamedTuple):
+    key: str
+    value: Any
+    reason: str
+
+
+@dataclass(frozen=True)
+class Options:
+    existing_nfd: bool = False
+    monitor_labels: Mapping[str, str] = field(default_factory=dict)
+    monitor_interval: str | None = None
+
+
+def derive(pools: Sequence[Pool], options: Options) -> list[Setting]:
+    """The settings that differ from the chart's defaults."""
+    candidates = (
+        *_driver(pools),
+        *(Setting(*need) for pool in pools for need in needs_of(pool)),
+        *_container_operands(pools),
+        *_sandbox(pools),
+        *_reach(pools, options),
+        *_monitoring(options),
+    )
+    # Where pools disagree the first one wins, and a rule refuses the mix.
+    settings: dict[str, Setting] = {}
+    for setting in candidates:
+        settings.setdefault(setting.key, setting)
+    return [s for s in settings.values() if s.value not in (None, _DEFAULTS.default(s.key))]
+
+
+def as_values(settings: Sequence[Setting]) -> Values:
+    values: Values = {}
+    for setting in settings:
+        values = merge(values, nested(setting.key, setting.value))
+    return values
+
+
+def _driver(pools: Sequence[Pool]) -> Iterator[Setting]:
+    if any(pool.needs_operators(Layer.DRIVER) for pool in pools):
+        yield Setting(
+            "driver.nvidiaDriverCRD.enabled", True, "Each pool gets its own pinned NVIDIADriver."
+        )
+        yield Setting(
+            "driver.nvidiaDriverCRD.deployDefaultCR",
+            False,
+            "A default driver would also land on GPU nodes outside these pools.",
+        )
+    elif any(pool.owners[Layer.DRIVER] is Owner.CLOUD for pool in pools):
+        yield Setting("driver.enabled", False, "Google's installer provides the driver.")
+    elif any(pool.runs_containers for pool in pools):
+        yield Setting("driver.enabled", False, "The node image ships the driver.")
+    else:
+        yield Setting("driver.enabled", False, "Virtual machines bring their own driver.")
+
+
+def _container_operands(pools: Sequence[Pool]) -> Iterator[Setting]:
+    container_pools = [pool for pool in pools if pool.runs_containers]
+    if not container_pools:
+        for key in ("toolkit.enabled", "devicePlugin.enabled"):
+            yield Setting(key, False, "No pool runs GPU containers.")
+    elif not any(pool.needs_operators(Layer.DEVICE_PLUGIN) for pool in pools):
+        yield Setting("devicePlugin.enabled", False, "The node image runs its own device plugin.")
+    # A pool that does not state its GPU may have MIG.
+    if all(pool.gpus and not any(g.mig_profiles for g in pool.gpus) for pool in container_pools):
+        yield Setting("migManager.enabled", False, "No pool can use MIG.")
+
+
+def _sandbox(pools: Sequence[Pool]) -> Iterator[Setting]:
+    passthrough = [pool for pool in pools if pool.workload is Workload.PASSTHROUGH]
+    if not passthrough:
+        return
+    yield Setting("sandboxWorkloads.enabled", True, "A pool passes its GPUs to virtual machines.")
+    if all(pool.owners[Layer.DRIVER] is not Owner.OPERATOR for pool in passthrough):
+        yield Setting("vfioManager.enabled", False, "The nodes bind vfio-pci themselves.")
+
+
+def _reach(pools: Sequence[Pool], options: Options) -> Iterator[Setting]:
+    taints = [taint for pool in pools for taint in pool.taints]
+    yield Setting(
+        OPERAND_TOLERATIONS,
+        tolerating(taints, _DEFAULTS.default(OPERAND_TOLERATIONS)),
+        "The operands must tolerate the pools' taints.",
+    )
+    if options.existing_nfd:
+        yield Setting("nfd.enabled", False, "The cluster already runs Node Feature Discovery.")
+        return
+    yield Setting(
+        NFD_TOLERATIONS,
+        tolerating(taints, _DEFAULTS.default(NFD_TOLERATIONS)),
+        "The operator sees no GPU on a node that the NFD worker cannot reach.",
+    )
+    yield Setting(
+        f"{NFD}.gc.tolerations",
+        [CONTROL_PLANE_TOLERATION],
+        "Lets it run in a cluster whose only workers are tainted GPU nodes.",
+    )
+
+
+def _monitoring(options: Options) -> Iterator[Setting]:
+    monitor = "dcgmExporter.serviceMonitor"
+    if options.monitor_labels:
+        reason = "Prometheus selects ServiceMonitors by these labels."
+        yield Setting(f"{monitor}.additionalLabels", dict(options.monitor_labels), reason)
+    if interval := options.monitor_interval:
+        yield Setting(f"{monitor}.interval", interval, "Set by service_monitor_interval.")
+        timeout = _DEFAULTS.default(f"{monitor}.scrapeTimeout")
+        if (milliseconds(interval) or 0) < (milliseconds(timeout) or 0):
+            reason = "Prometheus drops a ServiceMonitor whose timeout exceeds its interval."
+            yield Setting(f"{monitor}.scrapeTimeout", interval, reason)

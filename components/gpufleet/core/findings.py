@@ -1,0 +1,85 @@
+"""What gpufleet has to say about a configuration, and the exception that carries it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from gpufleet.core.text import did_you_mean, listed, printable
+
+INVALID_SETTING = "invalid-setting"
+UNKNOWN_SETTING = "unknown-setting"
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An error means that GPUs will not work. A warning means risky or ignored."""
+
+    rule: str
+    severity: Severity
+    key: str
+    message: str
+    fix: str
+    patch: Mapping[str, Any] | None = field(default=None, compare=False)
+    """Helm values that apply the fix, where values can."""
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "rule": self.rule,
+            "severity": self.severity.value,
+            "key": self.key,
+            "message": self.message,
+            "fix": self.fix,
+        }
+
+    def __str__(self) -> str:
+        return printable(f"[{self.rule}] {self.key}: {self.message}\n  fix: {self.fix}")
+
+
+def errors(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity is Severity.ERROR]
+
+
+class Refused(Exception):
+    """A configuration that cannot work, with every reason found."""
+
+    def __init__(self, subject: str, findings: Iterable[Finding]) -> None:
+        self.subject = subject
+        self.findings = tuple(findings)
+        reasons = "\n".join(str(finding) for finding in self.findings)
+        super().__init__(f"{printable(subject)} is refused:\n{reasons}")
+
+
+def invalid(key: str, message: str, fix: str) -> Finding:
+    return Finding(INVALID_SETTING, Severity.ERROR, key, message, fix)
+
+
+class Problems:
+    """Collects what is wrong with one set of settings, so that all of it is reported at once."""
+
+    def __init__(self, subject: str) -> None:
+        self.subject = subject
+        self.findings: list[Finding] = []
+
+    def add(self, key: str, message: str, fix: str) -> None:
+        self.findings.append(invalid(key, message, fix))
+
+    def add_unknown(self, key: str, value: object, what: str, known: Iterable[str]) -> None:
+        names = [str(name) for name in known]
+        self.add(
+            key,
+            f"{value!r} is not {what}.",
+            f"{did_you_mean(str(value), names)}Use one of: {listed(names)}.",
+        )
+
+    def refuse_if_any(self) -> None:
+        if self.findings:
+            raise self.refusal()
+
+    def refusal(self) -> Refused:
+        return Refused(self.subject, self.findings)

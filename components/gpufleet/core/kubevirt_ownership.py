@@ -1,0 +1,83 @@
+"""Which parts of a live KubeVirt resource we can write without harming another owner's.
+
+Its gate and device lists are atomic: whoever applies one replaces all of it, and removes all of
+it on destroy.
+"""
+
+import json
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from gpufleet.core.findings import Problems
+from gpufleet.core.kubevirt import FEATURE_GATES, MDEV_ENABLED, MDEV_GATE
+from gpufleet.core.text import listed
+from gpufleet.core.values import Values, leaves, lookup, mappings_in, merge, nested
+
+
+def safe_to_write(wanted: Mapping[str, Any], live: Mapping[str, Any], manager: str) -> Values:
+    """`wanted` without what others already provide. Raises Refused if it would displace theirs."""
+    metadata = live["metadata"]
+    problems = Problems(f"The change to KubeVirt {metadata['namespace']}/{metadata['name']}")
+    _check_mediated_devices(wanted, lookup(live, "spec.configuration", {}), problems)
+    writable: Values = {}
+    for path, value in leaves(wanted):
+        current = lookup(live, f"spec.configuration.{path}")
+        owners = _owners(live, path)
+        if current is None or owners == [manager]:
+            writable = merge(writable, nested(path, value))
+        elif missing := _missing(value, current):
+            others = listed(owner for owner in owners if owner != manager) or "someone else"
+            problems.add(
+                f"spec.configuration.{path}",
+                f"{others} owns this field and it lacks {json.dumps(missing)}. Writing it would "
+                "replace their entries, and destroying the stack would then delete them.",
+                "Add ours where that owner keeps its configuration, then run pulumi up again. "
+                f"By hand: {_command(metadata, path, missing)}",
+            )
+    problems.refuse_if_any()
+    return writable
+
+
+def _owners(live: Mapping[str, Any], path: str) -> list[str]:
+    field = ".".join(f"f:{part}" for part in f"spec.configuration.{path}".split("."))
+    entries = mappings_in(lookup(live, "metadata.managedFields"))
+    return sorted({e["manager"] for e in entries if lookup(e.get("fieldsV1"), field) is not None})
+
+
+def _missing(wanted: Any, current: Any) -> list[Any]:
+    if not isinstance(wanted, list):
+        return [] if wanted == current else [wanted]
+    present = [_comparable(item) for item in current]
+    return [item for item in wanted if _comparable(item) not in present]
+
+
+def _comparable(item: Any) -> Any:
+    if isinstance(item, Mapping):
+        return {**item, "pciVendorSelector": str(item.get("pciVendorSelector")).upper()}
+    return item
+
+
+def _command(metadata: Mapping[str, Any], path: str, missing: list[Any]) -> str:
+    pointer = "/spec/configuration/" + path.replace(".", "/")
+    op, pointer = ("replace", pointer) if path == MDEV_ENABLED else ("add", f"{pointer}/-")
+    patch = json.dumps([{"op": op, "path": pointer, "value": item} for item in missing])
+    target = ["-n", metadata["namespace"], "patch", "kubevirt", metadata["name"]]
+    return shlex.join(["kubectl", *target, "--type=json", "-p", patch])
+
+
+def _check_mediated_devices(
+    wanted: Mapping[str, Any], live: Mapping[str, Any], problems: Problems
+) -> None:
+    def disables(configuration: Mapping[str, Any]) -> bool:
+        gates = lookup(configuration, FEATURE_GATES) or []
+        return lookup(configuration, MDEV_ENABLED) is False or MDEV_GATE in gates
+
+    mediated = live.get("mediatedDevicesConfiguration") or {}
+    in_use = any(value for name, value in mediated.items() if name != "enabled")
+    if in_use and disables(wanted) and not disables(live):
+        problems.add(
+            "spec.configuration.mediatedDevicesConfiguration",
+            "KubeVirt creates mediated devices for someone else, and this change would stop that.",
+            "Set disable_mdev_configuration to false.",
+        )

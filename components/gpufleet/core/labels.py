@@ -1,0 +1,55 @@
+"""Node label keys that matter to gpufleet, and Kubernetes' rules for labels and names."""
+
+import re
+
+POOL = "gpufleet.io/pool"
+GPU_RESOURCE = "nvidia.com/gpu"
+WORKLOAD = "nvidia.com/gpu.workload.config"
+DEPLOY_PREFIX = "nvidia.com/gpu.deploy."
+MIG_CAPABLE = "nvidia.com/mig.capable"
+MPS_CAPABLE = "nvidia.com/mps.capable"
+NVIDIA_PCI = "feature.node.kubernetes.io/pci-10de.present"
+NVIDIA_PCI_VARIANTS = (
+    NVIDIA_PCI,
+    "feature.node.kubernetes.io/pci-0300_10de.present",
+    "feature.node.kubernetes.io/pci-0302_10de.present",
+)
+GKE_PLUGIN_OFF = "gke-no-default-nvidia-gpu-device-plugin"
+
+_NAME = r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
+_DNS_LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
+_KEY = re.compile(rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_NAME}")
+
+KEY_SYNTAX = (
+    "Use an optional lower-case DNS prefix and '/', then up to 63 letters, digits, '-', '_' "
+    "or '.', starting and ending with a letter or digit."
+)
+VALUE_SYNTAX = (
+    "Use up to 63 letters, digits, '-', '_' or '.', starting and ending with a letter or digit."
+)
+
+
+def is_key(text: object) -> bool:
+    return isinstance(text, str) and _KEY.fullmatch(text) is not None
+
+
+def is_value(text: object) -> bool:
+    return isinstance(text, str) and re.fullmatch(f"({_NAME})?", text) is not None
+
+
+def is_dns_label(text: object) -> bool:
+    return isinstance(text, str) and re.fullmatch(_DNS_LABEL, text) is not None
+
+
+def kubelet_may_set(key: str) -> bool:
+    """Whether a node can register with this label. A kubelet given any other does not start."""
+    prefix = "." + key.rpartition("/")[0]
+    if not prefix.endswith((".kubernetes.io", ".k8s.io")):
+        return True
+    return prefix.endswith((".node.kubernetes.io", ".kubelet.kubernetes.io")) or key in {
+        "kubernetes.io/hostname",
+        "kubernetes.io/os",
+        "kubernetes.io/arch",
+        "topology.kubernetes.io/zone",
+        "topology.kubernetes.io/region",
+    }

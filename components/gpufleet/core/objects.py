@@ -1,0 +1,144 @@
+"""The Kubernetes objects that go with the operator's chart."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gpufleet.core import drivers
+from gpufleet.core.chart import ChartValues
+from gpufleet.core.platforms import Layer, Owner
+from gpufleet.core.pool import Pool
+from gpufleet.core.taints import GPU_TAINT, tolerating
+from gpufleet.core.values import lookup, merge, nested
+
+Manifest = dict[str, Any]
+
+PRIVILEGED = {"pod-security.kubernetes.io/enforce": "privileged"}
+
+_SAME_IN_SPEC = """
+    imagePullPolicy imagePullSecrets kernelModuleType usePrecompiled env args resources hostNetwork
+    manager rdma startupProbe livenessProbe readinessProbe secretEnv certConfig kernelModuleConfig
+    licensingConfig.secretName licensingConfig.nlsEnabled upgradePolicy.autoUpgrade
+    upgradePolicy.maxParallelUpgrades upgradePolicy.maxUnavailable upgradePolicy.waitForCompletion
+    upgradePolicy.drain
+"""
+# The chart applies these to its default NVIDIADriver alone, so they are carried over to ours.
+_SPEC_FIELD_BY_VALUES_KEY = {
+    **{f"driver.{name}": name for name in _SAME_IN_SPEC.split()},
+    "driver.upgradePolicy.gpuPodDeletion": "upgradePolicy.podDeletion",
+    "driver.licensingConfig.configMapName": "licensingConfig.name",
+    "driver.repoConfig.configMapName": "repoConfig.name",
+    "driver.virtualTopology.config": "virtualTopologyConfig.name",
+    "daemonsets.labels": "labels",
+    "daemonsets.annotations": "annotations",
+    "daemonsets.priorityClassName": "priorityClassName",
+}
+
+
+def manifest(
+    api_version: str, kind: str, name: str, namespace: str | None = None, **fields: Any
+) -> Manifest:
+    metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+
+
+def privileged_namespace(name: str) -> Manifest:
+    return merge(manifest("v1", "Namespace", name), {"metadata": {"labels": PRIVILEGED}})
+
+
+def priority_quota(namespace: str) -> Manifest:
+    """GKE admits critical-priority pods only where such a quota exists."""
+    scope = {
+        "operator": "In",
+        "scopeName": "PriorityClass",
+        "values": ["system-node-critical", "system-cluster-critical"],
+    }
+    # Meant as no limit: a GPU node takes about eight pods, and every other node one.
+    spec = {"hard": {"pods": "99999"}, "scopeSelector": {"matchExpressions": [scope]}}
+    return manifest("v1", "ResourceQuota", "gpufleet-critical-pods", namespace, spec=spec)
+
+
+def driver_objects(pools: Sequence[Pool], values: ChartValues, namespace: str) -> list[Manifest]:
+    """One object for each pool whose driver is not in its image."""
+    per_pool = values.on("driver.enabled") and values.on("driver.nvidiaDriverCRD.enabled")
+    objects = []
+    for pool in pools:
+        if per_pool and pool.needs_operators(Layer.DRIVER):
+            objects.append(_nvidia_driver(pool, values))
+        elif pool.owners[Layer.DRIVER] is Owner.CLOUD:
+            objects.append(_cos_installer(pool, namespace))
+    return objects
+
+
+def _nvidia_driver(pool: Pool, values: ChartValues) -> Manifest:
+    spec: dict[str, Any] = {
+        "driverType": values.get("driver.nvidiaDriverCRD.driverType"),
+        "repository": values.get("driver.repository"),
+        "image": values.get("driver.image"),
+        "version": pool.driver_version
+        or lookup(values.given, "driver.version")
+        or drivers.pinned_version_for(pool.gpus),
+        "nodeSelector": pool.node_selector,
+        "tolerations": tolerating(pool.taints, [GPU_TAINT.toleration]),
+    }
+    for key, field in _SPEC_FIELD_BY_VALUES_KEY.items():
+        if (value := lookup(values.given, key)) not in (None, ""):
+            spec = merge(spec, nested(field, value))
+    for sidecar in ("gds", "gdrcopy"):
+        if values.on(f"{sidecar}.enabled"):
+            spec[sidecar] = _section(values, sidecar)
+    if "manager" in spec:
+        spec["manager"] = _section(values, "driver.manager")
+    return manifest("nvidia.com/v1alpha1", "NVIDIADriver", f"gpufleet-{pool.name}", spec=spec)
+
+
+def _section(values: ChartValues, section: str) -> Mapping[str, Any]:
+    """A section with its defaults, since the operator needs all three parts of an image's name."""
+    prefix = f"{section}."
+    filled = {k.removeprefix(prefix): values.get(k) for k in values.keys if k.startswith(prefix)}
+    return {name: value for name, value in filled.items() if value is not None}
+
+
+def _cos_installer(pool: Pool, namespace: str) -> Manifest:
+    """Runs the installer that every COS node has preloaded, on this pool alone."""
+    driver_dir = pool.platform.host_driver_dir
+    # Volume, host path, container path, and the stem of the variables that name the two paths.
+    mounts = (
+        ("driver", driver_dir, "/usr/local/nvidia", "NVIDIA_INSTALL_DIR"),
+        ("vulkan", f"{driver_dir}/vulkan/icd.d", "/etc/vulkan/icd.d", "VULKAN_ICD_DIR"),
+        ("tools", "/var/lib/cos-tools", "/build/cos-tools", "COS_TOOLS_DIR"),
+        ("root", "/", "/root", None),
+        ("dev", "/dev", "/dev", None),
+    )
+    env = [{"name": "ROOT_MOUNT_DIR", "value": "/root"}] + [
+        {"name": f"{stem}_{side}", "value": path}
+        for _, host, container, stem in mounts
+        for side, path in (("HOST", host), ("CONTAINER", container))
+        if stem
+    ]
+    installer = {
+        "name": "install",
+        "image": "cos-nvidia-installer:fixed",
+        "imagePullPolicy": "Never",
+        # A restarted pod must not reinstall under a driver that is in use.
+        "command": ["bash", "-c", "grep -q '^nvidia ' /proc/modules || /cos-gpu-installer install"],
+        "env": env,
+        "securityContext": {"privileged": True},
+        "resources": {"requests": {"cpu": "150m"}},
+        "volumeMounts": [{"name": name, "mountPath": path} for name, _, path, _ in mounts],
+    }
+    pod = {
+        "priorityClassName": "system-node-critical",
+        "hostNetwork": True,
+        "hostPID": True,
+        "nodeSelector": pool.node_selector,
+        "tolerations": [{"operator": "Exists"}],
+        "initContainers": [installer],
+        "containers": [{"name": "pause", "image": "gke.gcr.io/pause:3.8"}],
+        "volumes": [{"name": name, "hostPath": {"path": path}} for name, path, _, _ in mounts],
+    }
+    pod_labels = {"app.kubernetes.io/name": "cos-driver-installer", **pool.node_selector}
+    spec = {
+        "selector": {"matchLabels": pod_labels},
+        "template": {"metadata": {"labels": pod_labels}, "spec": pod},
+    }
+    return manifest("apps/v1", "DaemonSet", f"cos-driver-{pool.name}", namespace, spec=spec)

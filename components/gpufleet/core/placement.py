@@ -1,0 +1,242 @@
+"""Which DaemonSets land on a node: a model of NFD, the operator's labelling and the scheduler."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from gpufleet.core import drivers, labels
+from gpufleet.core.chart import RELEASE_NAME, ChartValues
+from gpufleet.core.pool import Pool, Workload
+from gpufleet.core.taints import GPU_TAINT, Taint, Toleration, untolerated
+from gpufleet.core.values import NFD, mappings_in
+
+NFD_WORKER = f"{RELEASE_NAME}-node-feature-discovery-worker"
+NFD_TOLERATIONS = f"{NFD}.worker.tolerations"
+OPERAND_TOLERATIONS = "daemonsets.tolerations"
+
+_CONTAINERS = (Workload.CONTAINER,)
+_PASSTHROUGH = (Workload.PASSTHROUGH,)
+_VGPU = (Workload.VGPU,)
+_VMS = _PASSTHROUGH + _VGPU
+
+
+class Operand(NamedTuple):
+    daemonset: str
+    role: str
+    """The end of the `nvidia.com/gpu.deploy.` label that it selects."""
+    component: str | None
+    """The section of the values whose `enabled` switches it; None if nothing does."""
+    workloads: tuple[Workload, ...] = _CONTAINERS
+    sandbox_mode: str | None = None
+    also_selects: str | None = None
+
+
+OPERANDS = (
+    Operand("nvidia-driver-daemonset", "driver", "driver"),
+    Operand("nvidia-container-toolkit-daemonset", "container-toolkit", "toolkit"),
+    Operand("nvidia-operator-validator", "operator-validator", None),
+    Operand("nvidia-device-plugin-daemonset", "device-plugin", "devicePlugin"),
+    Operand(
+        "nvidia-device-plugin-mps-control-daemon",
+        "device-plugin",
+        "devicePlugin",
+        also_selects=labels.MPS_CAPABLE,
+    ),
+    Operand("gpu-feature-discovery", "gpu-feature-discovery", "gfd"),
+    Operand("nvidia-dcgm", "dcgm", "dcgm"),
+    Operand("nvidia-dcgm-exporter", "dcgm-exporter", "dcgmExporter"),
+    Operand("nvidia-mig-manager", "mig-manager", "migManager", also_selects=labels.MIG_CAPABLE),
+    Operand("nvidia-node-status-exporter", "node-status-exporter", "nodeStatusExporter"),
+    Operand("nvidia-sandbox-validator", "sandbox-validator", None, _VMS),
+    Operand("nvidia-vfio-manager", "vfio-manager", "vfioManager", _PASSTHROUGH),
+    Operand("nvidia-vgpu-manager-daemonset", "vgpu-manager", "vgpuManager", _VGPU),
+    Operand("nvidia-vgpu-device-manager", "vgpu-device-manager", "vgpuDeviceManager", _VGPU),
+    Operand(
+        "nvidia-sandbox-device-plugin-daemonset",
+        "sandbox-device-plugin",
+        "sandboxDevicePlugin",
+        _VMS,
+        "kubevirt",
+    ),
+    Operand(
+        "nvidia-kata-sandbox-device-plugin-daemonset",
+        "kata-sandbox-device-plugin",
+        "kataSandboxDevicePlugin",
+        _PASSTHROUGH,
+        "kata",
+    ),
+    Operand("nvidia-cc-manager", "cc-manager", "ccManager", _VMS, "kata"),
+)
+_DRIVER_ROLES = ("driver", "vgpu-manager")
+
+
+@dataclass(frozen=True)
+class Node:
+    """A node as it registers, before NFD or the operator has seen it."""
+
+    name: str
+    labels: Mapping[str, str]
+    taints: Sequence[Taint] = ()
+    os: str = "ubuntu 24.04"
+    has_gpu: bool = True
+
+    @classmethod
+    def of(cls, pool: Pool) -> "Node":
+        # GPU feature discovery sets this label soon after the node joins.
+        mig = {labels.MIG_CAPABLE: "true"} if any(gpu.mig_profiles for gpu in pool.gpus) else {}
+        return cls(pool.name, {**mig, **pool.node_labels}, pool.taints, pool.os)
+
+    def matches(self, selector: Any) -> bool:
+        known = {"kubernetes.io/os": "linux", **self.labels}
+        wanted = selector.items() if isinstance(selector, Mapping) else ()
+        return all(known.get(key) == value for key, value in wanted)
+
+
+class DaemonSet(NamedTuple):
+    """A DaemonSet that selects a node. It runs there unless a taint is in the way."""
+
+    name: str
+    role: str
+    tolerations: Sequence[Toleration]
+    tolerations_key: str
+    driver: Mapping[str, Any] | None = None
+    """For a driver, its settings: an NVIDIADriver's spec, or their like from the values."""
+
+
+class Placement:
+    def __init__(
+        self, values: ChartValues, nodes: Iterable[Node], objects: Iterable[Mapping[str, Any]] = ()
+    ) -> None:
+        self.values = values
+        self.nodes = {node.name: node for node in nodes}
+        self._own_drivers = {
+            item["metadata"]["name"]: item["spec"]
+            for item in objects
+            if item.get("kind") == "NVIDIADriver"
+        }
+        self._selecting_drivers = {
+            node.name: [
+                name
+                for name, spec in self._own_drivers.items()
+                if not spec.get("default") and node.matches(spec.get("nodeSelector"))
+            ]
+            for node in self.nodes.values()
+        }
+        self.driver_conflicts = {
+            node: names for node, names in self._selecting_drivers.items() if len(names) > 1
+        }
+
+    @property
+    def uses_driver_crd(self) -> bool:
+        return self.values.on("driver.nvidiaDriverCRD.enabled")
+
+    def daemonsets(self, name: str) -> list[str]:
+        """The names of the DaemonSets that have a pod on that node."""
+        node = self.nodes[name]
+        selecting = self.operands(node) if self.is_discovered(node) else []
+        if worker := self.nfd_worker(node):
+            selecting.append(worker)
+        return sorted(
+            item.name for item in selecting if not untolerated(node.taints, item.tolerations)
+        )
+
+    def nfd_worker(self, node: Node) -> DaemonSet | None:
+        values = self.values
+        if not (values.on("nfd.enabled") and values.on(f"{NFD}.worker.enable")):
+            return None
+        if not node.matches(values.get(f"{NFD}.worker.nodeSelector")):
+            return None
+        tolerations = mappings_in(values.get(NFD_TOLERATIONS))
+        return DaemonSet(NFD_WORKER, "nfd", tolerations, NFD_TOLERATIONS)
+
+    def is_discovered(self, node: Node) -> bool:
+        """Whether the operator learns that the node has a GPU."""
+        if registers_as_gpu_node(node):
+            return True
+        if not self.values.on("nfd.enabled"):
+            return node.has_gpu  # Someone else's NFD is taken to reach every node.
+        worker = self.nfd_worker(node)
+        return node.has_gpu and bool(worker and not untolerated(node.taints, worker.tolerations))
+
+    def workload(self, node: Node) -> Workload:
+        if not self.values.on("sandboxWorkloads.enabled"):
+            return Workload.CONTAINER
+        wanted = (
+            node.labels.get(labels.WORKLOAD),
+            self.values.get("sandboxWorkloads.defaultWorkload"),
+        )
+        return next((Workload(w) for w in wanted if w in list(Workload)), Workload.CONTAINER)
+
+    def opts_out(self, node: Node, role: str) -> bool:
+        if node.labels.get(f"{labels.DEPLOY_PREFIX}operands") == "false":
+            return True
+        # From 26.7 the label is stripped from a node that is not yet known to have a GPU.
+        survives = registers_as_gpu_node(node) or not self.values.is_at_least("26.7")
+        return survives and node.labels.get(labels.DEPLOY_PREFIX + role, "") not in ("", "true")
+
+    def operands(self, node: Node) -> list[DaemonSet]:
+        """The operator's DaemonSets that select the node once it is discovered."""
+        if self.values.is_at_least("26.7") and not self.values.on("clusterPolicy.deployCR"):
+            return []
+        workload = self.workload(node)
+        selecting: list[DaemonSet] = []
+        for operand in OPERANDS:
+            if workload not in operand.workloads or self.opts_out(node, operand.role):
+                continue
+            if operand.role in _DRIVER_ROLES and self.uses_driver_crd:
+                selecting += self._nvidia_drivers(node, operand.role)
+            elif self._is_deployed(operand, node):
+                driver = self._driver_in_values if operand.role == "driver" else None
+                tolerations = self._operand_tolerations
+                selecting.append(
+                    DaemonSet(
+                        operand.daemonset, operand.role, tolerations, OPERAND_TOLERATIONS, driver
+                    )
+                )
+        return selecting
+
+    def _is_deployed(self, operand: Operand, node: Node) -> bool:
+        mode = self.values.get("sandboxWorkloads.mode") or "kubevirt"
+        return (
+            (operand.component is None or self.values.on(f"{operand.component}.enabled"))
+            and operand.sandbox_mode in (None, mode)
+            and (operand.also_selects is None or node.labels.get(operand.also_selects) == "true")
+        )
+
+    @property
+    def _operand_tolerations(self) -> Sequence[Toleration]:
+        """A list replaces the built-in toleration; an empty one leaves it."""
+        return mappings_in(self.values.get(OPERAND_TOLERATIONS)) or [GPU_TAINT.toleration]
+
+    @property
+    def _driver_in_values(self) -> Mapping[str, Any]:
+        settings = ("version", "kernelModuleType", "usePrecompiled")
+        return {name: self.values.get(f"driver.{name}") for name in settings}
+
+    def _nvidia_drivers(self, node: Node, role: str) -> list[DaemonSet]:
+        if self.driver_conflicts:
+            return []  # One contested node stalls every NVIDIADriver.
+        fallbacks = [name for name, spec in self._own_drivers.items() if spec.get("default")]
+        if names := self._selecting_drivers[node.name] or fallbacks:
+            spec, key = self._own_drivers[names[0]], f"NVIDIADriver.{names[0]}.spec.tolerations"
+        elif self.values.on("driver.enabled") and self.values.on(
+            "driver.nvidiaDriverCRD.deployDefaultCR"
+        ):
+            key = OPERAND_TOLERATIONS
+            spec = {
+                **self._driver_in_values,
+                "driverType": self.values.get("driver.nvidiaDriverCRD.driverType"),
+                "tolerations": self.values.get(key),
+            }
+        else:
+            return []
+        driver_type = spec.get("driverType") or "gpu"
+        if (driver_type == "vgpu-host-manager") != (role == "vgpu-manager"):
+            return []
+        name = f"nvidia-{driver_type}-driver-{drivers.image_suffix(node.os)}"
+        tolerations = [GPU_TAINT.toleration, *mappings_in(spec.get("tolerations"))]
+        return [DaemonSet(name, role, tolerations, key, spec)]
+
+
+def registers_as_gpu_node(node: Node) -> bool:
+    return any(node.labels.get(key) == "true" for key in labels.NVIDIA_PCI_VARIANTS)

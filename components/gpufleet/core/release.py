@@ -1,0 +1,77 @@
+"""Everything that one Helm release will install, worked out and checked."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gpufleet.core import chart, rules
+from gpufleet.core.derive import Options, Setting, as_values, derive
+from gpufleet.core.findings import Finding
+from gpufleet.core.objects import Manifest, driver_objects, priority_quota
+from gpufleet.core.platforms import Layer, Owner
+from gpufleet.core.pool import Pool
+from gpufleet.core.values import Opaque, Values, leaves, map_leaves, merge, shown
+
+
+@dataclass(frozen=True)
+class Release:
+    chart: str
+    pools: Sequence[Pool]
+    derived: Sequence[Setting]
+    overrides: Mapping[str, Any]
+    findings: Sequence[Finding]
+    before: Sequence[Manifest] = ()
+    """Objects that the chart's pods need."""
+    after: Sequence[Manifest] = ()
+    """Objects that need the chart."""
+    takes_over: Mapping[Layer, Owner] = field(default_factory=dict)
+    """Layers that this chart provides in the operator's place."""
+    is_secret: bool = False
+    """Whether the overrides hold a secret somewhere."""
+
+    @property
+    def values(self) -> Values:
+        return merge(as_values(self.derived), self.overrides)
+
+    @property
+    def shown_values(self) -> Values:
+        return merge(as_values(self.derived), self._shown_overrides)
+
+    @property
+    def _shown_overrides(self) -> Any:
+        def hide(leaf: Any) -> Any:
+            return Opaque() if self.is_secret and isinstance(leaf, str) else leaf
+
+        return shown(map_leaves(self.overrides, hide))
+
+    @property
+    def explained(self) -> list[Setting]:
+        """Every value that is set, with its reason."""
+        given = dict(leaves(self._shown_overrides))
+        return [
+            *(setting for setting in self.derived if setting.key not in given),
+            *(Setting(key, value, "Set in values.") for key, value in given.items()),
+        ]
+
+
+def plan_operator(
+    pools: Sequence[Pool],
+    *,
+    namespace: str = "gpu-operator",
+    options: Options | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    waive: Iterable[str] = (),
+) -> Release:
+    derived = derive(pools, options or Options())
+    values = chart.ChartValues(merge(as_values(derived), overrides or {}))
+    objects = driver_objects(pools, values, namespace)
+    needs_quota = any(pool.platform.needs_priority_quota for pool in pools)
+    return Release(
+        chart.RELEASE_NAME,
+        pools,
+        derived,
+        overrides or {},
+        rules.check(rules.Subject(values, pools, objects), waive),
+        before=[priority_quota(namespace)] if needs_quota else [],
+        after=objects,
+    )

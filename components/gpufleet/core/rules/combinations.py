@@ -1,0 +1,103 @@
+"""Combinations of values that the chart, or the operator's controllers, refuse."""
+
+from collections.abc import Iterator
+
+from gpufleet.core.rules.base import Problem, Subject, error, set_value
+
+
+@error
+def nri_needs_cdi_and_toolkit(subject: Subject) -> Iterator[Problem]:
+    """The NRI plugin runs inside the operator's toolkit pod and injects GPUs through CDI. With
+    either off, the chart or the operator refuses it.
+
+    Fix: Turn `cdi.nriPluginEnabled` off, or turn both on.
+    """
+    values = subject.values
+    for needed in ("cdi.enabled", "toolkit.enabled"):
+        if values.on("cdi.nriPluginEnabled") and not values.on(needed):
+            message = f"The NRI plugin is refused while {needed} is false."
+            yield set_value("cdi.nriPluginEnabled", False, message)
+
+
+@error
+def gpu_cluster_conflict(subject: Subject) -> Iterator[Problem]:
+    """A GPUCluster (dynamic resource allocation) cannot exist beside a ClusterPolicy, and takes
+    its driver from an NVIDIADriver only. The chart refuses both.
+
+    Fix: Turn `clusterPolicy.deployCR` off and `driver.nvidiaDriverCRD.enabled` on.
+    """
+    values = subject.values
+    if not values.on("gpuCluster.deployCR"):
+        return
+    if values.on("clusterPolicy.deployCR"):
+        yield Problem(
+            "gpuCluster.deployCR",
+            "The chart refuses a GPUCluster beside a ClusterPolicy.",
+            "Set either gpuCluster.deployCR or clusterPolicy.deployCR to false.",
+            {"gpuCluster": {"deployCR": False}},
+        )
+    if values.on("driver.enabled") and not values.on("driver.nvidiaDriverCRD.enabled"):
+        message = "The chart refuses a GPUCluster whose driver is not an NVIDIADriver."
+        yield set_value("driver.nvidiaDriverCRD.enabled", True, message)
+
+
+@error
+def plugin_config_incomplete(subject: Subject) -> Iterator[Problem]:
+    """The chart is asked to create the device plugin's ConfigMap without a name or without data.
+
+    Fix: Give `devicePlugin.config.name` and `devicePlugin.config.data`.
+    """
+    values = subject.values
+    for key in ("devicePlugin.config.name", "devicePlugin.config.data"):
+        if values.on("devicePlugin.config.create") and not values.get(key):
+            yield Problem(
+                key,
+                f"devicePlugin.config.create is true, but {key} is empty.",
+                f"Give {key}, or set devicePlugin.config.create to false.",
+            )
+
+
+@error
+def gds_conflict(subject: Subject) -> Iterator[Problem]:
+    """The operator refuses GPUDirect Storage or GDRCopy with a precompiled driver. An
+    NVIDIADriver also refuses GPUDirect Storage unless its module type is literally `open`.
+
+    Fix: Turn `driver.usePrecompiled` off, and set `driver.kernelModuleType` to `open`.
+    """
+    values = subject.values
+    if not values.on("driver.enabled"):
+        return
+    for sidecar in ("gds", "gdrcopy"):
+        if values.on(f"{sidecar}.enabled") and values.on("driver.usePrecompiled"):
+            message = f"The operator refuses a precompiled driver while {sidecar}.enabled is true."
+            yield set_value("driver.usePrecompiled", False, message)
+    needs_open = values.on("gds.enabled") and subject.placement.uses_driver_crd
+    if needs_open and values.get("driver.kernelModuleType") != "open":
+        message = "An NVIDIADriver refuses GPUDirect Storage with any other module type."
+        yield set_value("driver.kernelModuleType", "open", message)
+
+
+@error
+def image_incomplete(subject: Subject) -> Iterator[Problem]:
+    """An enabled component has a repository without a version, or the reverse, so the operator
+    cannot name its image. NVIDIA publishes no vGPU manager image: that one has no default.
+
+    Fix: Give `repository`, `image` and `version`, or a whole reference in `image` alone.
+    """
+    values = subject.values
+    for key in values.keys:
+        component, _, name = key.rpartition(".")
+        has_default = values.default(f"{component}.version") is not None
+        if name != "enabled" or not has_default or not values.on(key):
+            continue
+        if component == "vgpuManager" and not values.on("sandboxWorkloads.enabled"):
+            continue
+        parts = {p: values.get(f"{component}.{p}") for p in ("repository", "image", "version")}
+        empty = [part for part, value in parts.items() if not value]
+        whole_reference = empty == ["repository", "version"] and "/" in str(parts["image"])
+        if empty and not whole_reference:
+            yield Problem(
+                f"{component}.{empty[0]}",
+                f"{component} is enabled, but its image has no {' and no '.join(empty)}.",
+                f"Give {component}.repository, {component}.image and {component}.version.",
+            )

@@ -1,0 +1,110 @@
+"""Each key is one that the chart reads, and holds a value that the chart and its CRD accept."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from gpufleet.core.chart import ChartValues
+from gpufleet.core.chart_keys import LINES, keys_of
+from gpufleet.core.rules.base import Problem, Subject, error, warning
+from gpufleet.core.text import nearest, squashed
+from gpufleet.core.value_types import mistakes_in
+from gpufleet.core.values import leaves, nested
+
+# Keys that guides and old values files carry, and why each does nothing.
+_DEAD = {
+    "cdi.default": "CDI is the default way to inject GPUs whenever cdi.enabled is true.",
+    "operator.defaultRuntime": "The operator detects the runtime from the nodes.",
+    "operator.defaultGPUMode": "The ClusterPolicy has no such field.",
+    "daemonsets.podSecurityContext": "The chart does not pass it to the ClusterPolicy.",
+    "daemonsets.nodeSelector": "Operands follow the nvidia.com/gpu.deploy.* node labels.",
+    "driver.useOpenKernelModules": "driver.kernelModuleType replaced it.",
+}
+_DEAD_FROM_26_7 = {
+    "driver.nvidiaDriverCRD.nodeSelector": "The default NVIDIADriver takes no selector.",
+    "kataManager.enabled": "The operator no longer runs the Kata manager.",
+}
+
+
+@warning
+def ignored_key(subject: Subject) -> Iterator[Problem]:
+    """A key that guides and older charts use has no effect in this chart.
+
+    Fix: Remove it.
+    """
+    values = subject.values
+    for key, value in values.entries():
+        if key in _DEAD:
+            reason = _DEAD[key]
+        elif key in _DEAD_FROM_26_7 and value and values.is_at_least("26.7"):
+            reason = _DEAD_FROM_26_7[key]
+        else:
+            continue
+        yield Problem(key, f"{key} has no effect. {reason}", f"Remove {key}.")
+
+
+@warning
+def unknown_key(subject: Subject) -> Iterator[Problem]:
+    """The chart has no schema, so it drops a misspelt or misplaced key without a word, and the
+    default stays in force.
+
+    Fix: Use the key that the finding names, or remove this one.
+    """
+    values = subject.values
+    for key, value in values.entries():
+        if key in values.keys or key in values.sections or key in _DEAD:
+            continue
+        message = f"Chart {values.line} has no key {key}, so it has no effect."
+        if lines := [line for line in LINES if _has(line, key)]:
+            yield Problem(key, message, f"Remove it, or use a chart that has it: {lines[-1]}.")
+        elif meant := _nearest_key(values, key, value):
+            yield Problem(key, message, f"Did you mean {meant}?", nested(meant, value))
+        else:
+            yield Problem(key, message, "Remove it.")
+
+
+def _has(line: str, key: str) -> bool:
+    return any(f"{known}.".startswith(f"{key}.") for known in keys_of(line))
+
+
+def _nearest_key(values: ChartValues, key: str, value: Any) -> str | None:
+    known = [*values.keys, *sorted(values.sections)]
+    path = key.replace('"', "")
+    if path in known:
+        return path  # Written as one dotted name, the way --set takes it.
+    parent, _, name = path.rpartition(".")
+    if not parent and name in ("nfd-worker", "nodeFeatureDiscovery"):
+        return "node-feature-discovery"
+    siblings = {k.rpartition(".")[2]: k for k in known if k.rpartition(".")[0] == parent}
+    if sibling := nearest(name, siblings, cutoff=0.75):
+        return siblings[sibling]
+    # Right name, wrong place: prefer a home that also has the keys written under it.
+    homes = [k for k in known if squashed(k.rpartition(".")[2]) == squashed(name)]
+    below = [leaf for leaf, _ in leaves(value)] if isinstance(value, Mapping) else []
+    fitting = [home for home in homes if any(f"{home}.{leaf}" in known for leaf in below)]
+    if parent == "nfd" and (in_subchart := f"node-feature-discovery.{name}") in known:
+        return in_subchart
+    if name == "tolerations":
+        return "daemonsets.tolerations"
+    return nearest(path, fitting or homes, cutoff=0) or nearest(path, known, cutoff=0.85)
+
+
+@error
+def invalid_value(subject: Subject) -> Iterator[Problem]:
+    """A value has the wrong type, or is not one of those allowed, so Helm or the API server
+    rejects the release. Only a warning for a quoted boolean or number that usually works.
+
+    Fix: Give a value of the kind that the finding names.
+    """
+    values = subject.values
+    for key, value in values.entries():
+        if key in values.sections and value is not None:
+            yield Problem(
+                key, f"{key} must be a mapping, not {value!r}.", "Nest its keys under it."
+            )
+        elif key in values.keys:
+            for mistake in mistakes_in(value, values.keys[key]):
+                corrected = mistake.corrected
+                # The chart compares these two with a boolean, which fails on a string.
+                fatal = mistake.fatal or (key.startswith("cdi.") and values.is_at_least("26.3"))
+                patch = None if corrected is None else nested(key, corrected)
+                yield Problem(key, f"{key} {mistake.message}", mistake.fix, patch, fatal)

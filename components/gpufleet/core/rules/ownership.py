@@ -1,0 +1,110 @@
+"""Each layer on each pool has exactly one owner."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from gpufleet.core import labels
+from gpufleet.core.platforms import Layer, Owner
+from gpufleet.core.pool import Workload
+from gpufleet.core.rules.base import Problem, Site, Subject, error, set_value
+
+
+class _Provider(NamedTuple):
+    role: str
+    component: str
+
+
+_VM_PLUGIN = _Provider("sandbox-device-plugin", "sandboxDevicePlugin")
+_PROVIDERS: Mapping[Workload, Mapping[Layer, _Provider]] = {
+    Workload.CONTAINER: {
+        Layer.DRIVER: _Provider("driver", "driver"),
+        Layer.TOOLKIT: _Provider("container-toolkit", "toolkit"),
+        Layer.DEVICE_PLUGIN: _Provider("device-plugin", "devicePlugin"),
+    },
+    Workload.PASSTHROUGH: {
+        Layer.DRIVER: _Provider("vfio-manager", "vfioManager"),
+        Layer.DEVICE_PLUGIN: _VM_PLUGIN,
+    },
+    Workload.VGPU: {
+        Layer.DRIVER: _Provider("vgpu-manager", "vgpuManager"),
+        Layer.DEVICE_PLUGIN: _VM_PLUGIN,
+    },
+}
+
+
+@error
+def two_owners(subject: Subject) -> Iterator[Problem]:
+    """The operator installs a driver, container toolkit or device plugin that the node image or
+    the cloud already provides. The two fight over the kernel, the runtime's configuration or
+    the GPUs. Only a warning where the operator may notice and step back.
+
+    Fix: Turn the operator's component off.
+    """
+    for site in subject.sites:
+        for layer, provider in _PROVIDERS[site.pool.workload].items():
+            owner = site.pool.owners[layer]
+            if owner is Owner.OPERATOR or not site.operand(provider.role):
+                continue
+            source = "Google's installer" if owner is Owner.CLOUD else "its nodes' image"
+            steps_back = layer is Layer.DRIVER and (
+                not site.pool.runs_containers or site.pool.platform.driver is Owner.OPERATOR
+            )
+            yield set_value(
+                f"{provider.component}.enabled",
+                False,
+                f"On {site.pool.platform.name}, {site} gets its {layer.noun} from {source}, "
+                "and the operator would add a second one.",
+                certain=not steps_back,
+            )
+
+
+@error
+def no_owner(subject: Subject) -> Iterator[Problem]:
+    """Nothing provides a pool's driver, container toolkit or device plugin, so its GPUs are
+    never usable.
+
+    Fix: Turn the operator's component on, or say that the hosts bring their own.
+    """
+    for site in subject.sites:
+        if subject.placement.workload(site.node) is not site.pool.workload:
+            continue  # wrong-workload names the cause.
+        for layer, provider in _PROVIDERS[site.pool.workload].items():
+            if site.pool.owners[layer] is Owner.OPERATOR and not site.operand(provider.role):
+                yield _why_missing(subject, site, layer, provider)
+
+
+def _why_missing(subject: Subject, site: Site, layer: Layer, provider: _Provider) -> Problem:
+    values = subject.values
+    missing = f"Nothing would provide the {layer.noun} on {site}."
+    if values.is_at_least("26.7") and not values.on("clusterPolicy.deployCR"):
+        return set_value("clusterPolicy.deployCR", True, missing)
+    if subject.placement.opts_out(site.node, provider.role):
+        opt_outs = f"{labels.DEPLOY_PREFIX}{provider.role} and {labels.DEPLOY_PREFIX}operands"
+        return Problem("labels", f"{missing} A label opts it out.", f"Remove {opt_outs}.")
+    if not values.on(f"{provider.component}.enabled"):
+        return set_value(f"{provider.component}.enabled", True, missing)
+    if layer is Layer.DEVICE_PLUGIN:
+        return set_value("sandboxWorkloads.mode", "kubevirt", missing)
+    return Problem(
+        "driver.nvidiaDriverCRD",
+        f"{missing} No NVIDIADriver of the right type serves it.",
+        "Give the pool an NVIDIADriver that selects its nodes and no others.",
+    )
+
+
+@error
+def wrong_workload(subject: Subject) -> Iterator[Problem]:
+    """The operator would set a pool up for containers when it is meant for virtual machines, or
+    the reverse. A node's workload label counts only while sandbox workloads are on.
+
+    Fix: Turn `sandboxWorkloads.enabled` on, and leave its default workload at `container`.
+    """
+    for site in subject.sites:
+        actual = subject.placement.workload(site.node)
+        if actual is site.pool.workload:
+            continue
+        message = f"The operator would set {site} up for {actual}, not {site.pool.workload}."
+        if subject.values.on("sandboxWorkloads.enabled"):
+            yield set_value("sandboxWorkloads.defaultWorkload", site.pool.workload.value, message)
+        else:
+            yield set_value("sandboxWorkloads.enabled", True, message)

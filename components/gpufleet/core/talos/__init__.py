@@ -1,0 +1,1 @@
+"""Talos Linux: images, machine patches and PCI devices."""

@@ -1,0 +1,70 @@
+"""Helm values: nested mappings, addressed by dotted paths and merged as Helm merges them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+Values = dict[str, Any]
+
+NFD = "node-feature-discovery"
+
+
+class Opaque:
+    """Stands for a value that is secret or not known yet. Rules pass over it."""
+
+    def __repr__(self) -> str:
+        return "[hidden]"
+
+
+def merge(base: Mapping[str, Any], override: Mapping[str, Any]) -> Values:
+    """Mappings merge; anything else, lists and null included, replaces."""
+    merged = dict(base)
+    for key, value in override.items():
+        if isinstance(value, Mapping):
+            below = merged.get(key)
+            merged[key] = merge(below if isinstance(below, Mapping) else {}, value)
+        else:
+            merged[key] = value
+    return merged
+
+
+def lookup(values: Any, path: str, default: Any = None) -> Any:
+    for part in path.split("."):
+        if not isinstance(values, Mapping) or part not in values:
+            return default
+        values = values[part]
+    return values
+
+
+def nested(path: str, value: Any) -> Values:
+    head, _, rest = path.partition(".")
+    return {head: nested(rest, value) if rest else value}
+
+
+def leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping) and value:
+            yield from leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, Mapping):
+        return {key: map_leaves(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_leaves(item, change) for item in value]
+    return change(value)
+
+
+def shown(value: Any) -> Any:
+    """`value` as it can be printed or written to a file."""
+    return map_leaves(value, lambda leaf: repr(leaf) if isinstance(leaf, Opaque) else leaf)
+
+
+def mappings_in(value: Any) -> list[Mapping[str, Any]]:
+    """The well-formed entries of what should be a list of mappings."""
+    return [item for item in value if isinstance(item, Mapping)] if isinstance(value, list) else []
+
+
+def env_list(variables: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [{"name": name, "value": value} for name, value in variables.items()]

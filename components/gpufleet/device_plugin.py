@@ -1,0 +1,59 @@
+"""NVIDIA's standalone device plugin, for GPU containers on Talos 1.12."""
+
+from typing import Annotated, Required, Unpack
+
+import pulumi
+
+from gpufleet.core import device_plugin
+from gpufleet.core.labels import GPU_RESOURCE
+from gpufleet.parts.arguments import ObjectName, default, strict_keys, validated
+from gpufleet.parts.cluster import Cluster, ClusterArgs
+from gpufleet.parts.component import Members, pools_of
+from gpufleet.parts.errors import without_traceback
+from gpufleet.parts.helm import Chart, ReleaseComponent, ReleaseSettings
+
+_TOKEN = "gpufleet:index:DevicePluginRelease"
+_CHART = Chart(device_plugin.VERSION, device_plugin.REPOSITORY, "GPUFLEET_PLUGIN_CHART")
+
+
+@strict_keys
+class DevicePluginSettings(ReleaseSettings, total=False):
+    namespace: Annotated[ObjectName, default("nvidia-device-plugin")]
+    """Where the plugin runs."""
+
+
+@strict_keys
+class DevicePluginReleaseArgs(DevicePluginSettings, ClusterArgs, total=False):
+    pools: Required[Members]
+    """Container pools whose image has the driver and the toolkit."""
+
+
+@pulumi.type_token(_TOKEN)
+class DevicePluginRelease(ReleaseComponent):
+    """Installs the `nvidia` RuntimeClass and the plugin. Refused beside the operator."""
+
+    resource_name: str = GPU_RESOURCE
+    """What a container requests to get a GPU."""
+    runtime_class_name: str = device_plugin.RUNTIME_CLASS
+    """A GPU pod must name it, or it starts without its GPU."""
+
+    @without_traceback()
+    def __init__(
+        self,
+        name: str,
+        opts: pulumi.ResourceOptions | None = None,
+        **args: Unpack[DevicePluginReleaseArgs],
+    ) -> None:
+        subject = f"DevicePluginRelease {name!r}"
+        args = validated(subject, DevicePluginReleaseArgs, args)
+        cluster = Cluster(subject, args["pools"], args, opts)
+        plan = device_plugin.plan_device_plugin(pools_of(args["pools"]), args["namespace"])
+        super().__init__(_TOKEN, name, plan, cluster, opts)
+        self._install(_CHART, args["namespace"], args)
+        self.register_outputs(
+            {
+                "namespace": self.namespace,
+                "resource_name": self.resource_name,
+                "runtime_class_name": self.runtime_class_name,
+            }
+        )

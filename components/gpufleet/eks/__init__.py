@@ -1,0 +1,7 @@
+from gpufleet.parts.errors import require_extra
+
+require_extra("pulumi_aws", "aws", "EksGpuNodePool")
+
+from gpufleet.eks.node_pool import EksGpuNodePool  # noqa: E402
+
+__all__ = ["EksGpuNodePool"]

@@ -1,0 +1,128 @@
+"""The arguments of EksGpuNodePool, and the pool that they describe."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Literal, Required, cast
+
+from pydantic import Field
+
+from gpufleet.core.aws_instances import Instance, resolve_instances
+from gpufleet.core.findings import Problems
+from gpufleet.core.gpus import Gpu
+from gpufleet.core.labels import GPU_RESOURCE
+from gpufleet.core.pool import Pool
+from gpufleet.core.taints import GPU_TAINT
+from gpufleet.parts.arguments import GpuModel, Identifier, Identifiers, default, strict_keys
+from gpufleet.parts.pool_settings import NodeSettings, check_size, checked_pool
+
+# Without it the autoscaler adds more nodes while a new one's GPUs are not yet advertised.
+_ACCELERATOR_LABEL = "k8s.amazonaws.com/accelerator"
+_MAX_KEY_LENGTH = 63
+_MAX_TAINTS = 50
+
+
+@strict_keys
+class EksPoolSettings(NodeSettings, total=False):
+    instance_types: Required[Annotated[Sequence[str], Field(min_length=1, max_length=20)]]
+    """EC2 types with NVIDIA GPUs, of one architecture. Several improve the odds of spot."""
+    image: Annotated[Literal["al2023", "bottlerocket"], default("al2023")]
+    """The family of the NVIDIA image: `al2023` or `bottlerocket`."""
+    min_size: Annotated[int, default(0, ge=0)]
+    """The fewest nodes. A new pool starts with this many."""
+    max_size: Annotated[int | None, default(None, ge=1)]
+    """The most nodes. Default: 4, or `min_size` if that is more."""
+    spot: Annotated[bool, default(False)]
+    """Use Spot capacity."""
+    capacity_reservation_id: Annotated[Identifier | None, default(None)]
+    """Launch into this reservation. Needs one instance type, and `subnet_ids` in its zone."""
+    capacity_block: Annotated[bool, default(False)]
+    """The reservation is a Capacity Block."""
+    subnet_ids: Annotated[Identifiers | None, default(None)]
+    """Default: the cluster's subnets, which may lack egress or the instance type."""
+    security_group_ids: Annotated[Identifiers | None, default(None)]
+    """Groups for the nodes, besides the cluster's own."""
+    node_role_arn: Annotated[Identifier | None, default(None)]
+    """Default: a new role with the worker, image pull and CNI policies."""
+    attach_cni_policy: Annotated[bool, default(True)]
+    """Give the new role the IPv4 CNI policy. Turn it off if the CNI has its own role."""
+    disk_size_gib: Annotated[int, default(200, ge=50)]
+    """The encrypted gp3 disk that holds container images."""
+    metadata_hop_limit: Annotated[int, default(1, ge=1, le=64)]
+    """IMDSv2's hop limit. 2 lets pods use the node's role."""
+    tags: Annotated[Mapping[str, Identifier], default({})]
+    """AWS tags for everything that the pool creates, instances and disks included."""
+    gpu: Annotated[GpuModel | None, default(None)]
+    """The GPU of an instance type that gpufleet does not know."""
+    gpu_count: Annotated[int | None, default(None, ge=1)]
+    """How many GPUs such a type has. Default: 1."""
+    architecture: Annotated[Literal["x86_64", "arm64"] | None, default(None)]
+    """Such a type's CPU: `x86_64` or `arm64`. Default: told from its name."""
+
+
+@strict_keys
+class EksGpuNodePoolArgs(EksPoolSettings, total=False):
+    cluster_name: Required[Identifier]
+    """An existing EKS cluster."""
+    aws_profile: Annotated[str | None, default(None)]
+    """The profile that `kubeconfig` logs in with. Default: whatever the AWS CLI would use."""
+
+
+def max_size(args: EksPoolSettings) -> int:
+    return args["max_size"] or max(4, args["min_size"])
+
+
+def describe(name: str, args: EksPoolSettings, problems: Problems) -> tuple[Pool, list[Instance]]:
+    instances = resolve_instances(
+        args["instance_types"],
+        problems,
+        gpu=cast(Gpu | None, args["gpu"]),
+        gpu_count=args["gpu_count"],
+        architecture=args["architecture"],
+    )
+    check_size(args["min_size"], max_size(args), problems)
+    _check_reservation(args, problems)
+    gpus = [instance.gpu for instance in instances]
+    accelerator = {_ACCELERATOR_LABEL: f"nvidia-{gpus[0].name.lower()}"} if gpus else {}
+    own_gpu_taint = any(
+        t.startswith((f"{GPU_RESOURCE}=", f"{GPU_RESOURCE}:")) for t in args["taints"]
+    )
+    pool = checked_pool(
+        name,
+        f"eks-{args['image']}",
+        problems,
+        gpu=gpus,
+        labels={**accelerator, **args["labels"]},
+        taints=args["taints"] if own_gpu_taint else [GPU_TAINT, *args["taints"]],
+    )
+    _check_api_limits(pool, problems)
+    return pool, instances
+
+
+def _check_reservation(args: EksPoolSettings, problems: Problems) -> None:
+    key = "capacity_reservation_id"
+    if args["capacity_reservation_id"] is None:
+        if args["capacity_block"]:
+            problems.add(key, "capacity_block needs the block's reservation.", f"Set {key}.")
+        return
+    if args["spot"]:
+        problems.add("spot", "Spot instances cannot use a reservation.", f"Remove spot or {key}.")
+    if len(args["instance_types"]) > 1:
+        message = "A reservation is for one instance type."
+        problems.add("instance_types", message, "List only the reserved type.")
+    if args["subnet_ids"] is None:
+        message = "A reservation is in one zone, and the cluster's subnets span several."
+        problems.add("subnet_ids", message, "Give a subnet in the reservation's zone.")
+
+
+def _check_api_limits(pool: Pool, problems: Problems) -> None:
+    for key, value in pool.labels.items():
+        if not value:
+            problems.add("labels", f"EKS refuses the empty value of {key}.", "Give it a value.")
+        if key.startswith(("eks.amazonaws.com/", "kubernetes.io/")):
+            problems.add("labels", f"EKS reserves the label {key}.", "Use another prefix.")
+    for setting, keys in (("labels", [*pool.labels]), ("taints", [t.key for t in pool.taints])):
+        for key in keys:
+            if len(key) > _MAX_KEY_LENGTH:
+                fix = f"Shorten it to {_MAX_KEY_LENGTH} characters, prefix included."
+                problems.add(setting, f"EKS refuses a key as long as {key}.", fix)
+    if len(pool.taints) > _MAX_TAINTS:
+        problems.add("taints", f"EKS allows {_MAX_TAINTS} taints.", "Remove some.")

@@ -1,0 +1,7 @@
+from gpufleet.parts.errors import require_extra
+
+require_extra("pulumi_gcp", "gcp", "GcpSpotGpuPool")
+
+from gpufleet.gcp.node_pool import GcpSpotGpuPool  # noqa: E402
+
+__all__ = ["GcpSpotGpuPool"]

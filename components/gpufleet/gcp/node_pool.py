@@ -1,0 +1,131 @@
+"""A node pool of GPU machines, Spot by default, on an existing GKE cluster."""
+
+import math
+from typing import Any, Unpack
+
+import pulumi
+import pulumi_gcp as gcp
+
+from gpufleet.core.findings import Problems
+from gpufleet.core.gcp_machines import Accelerator, boot_disk_type
+from gpufleet.core.taints import GPU_TAINT
+from gpufleet.gcp.settings import GcpSpotGpuPoolArgs, describe
+from gpufleet.parts.arguments import validated
+from gpufleet.parts.component import PoolComponent
+from gpufleet.parts.errors import refusal, without_traceback
+from gpufleet.parts.kubeconfig import exec_kubeconfig
+
+_TOKEN = "gpufleet:index:GcpSpotGpuPool"
+# GKE's defaults. The driver's download needs the first.
+_DEFAULT_ACCOUNT_SCOPES = (
+    "devstorage.read_only",
+    "logging.write",
+    "monitoring",
+    "service.management.readonly",
+    "servicecontrol",
+    "trace.append",
+)
+
+
+@pulumi.type_token(_TOKEN)
+class GcpSpotGpuPool(PoolComponent):
+    """An autoscaled GKE node pool, with GKE's own driver and device plugin turned off."""
+
+    node_pool: gcp.container.NodePool
+
+    @without_traceback()
+    def __init__(
+        self,
+        name: str,
+        opts: pulumi.ResourceOptions | None = None,
+        **args: Unpack[GcpSpotGpuPoolArgs],
+    ) -> None:
+        problems = Problems(f"GcpSpotGpuPool {name!r}")
+        self._args = args = validated(problems.subject, GcpSpotGpuPoolArgs, args)
+        pool, accelerator = describe(name, args, problems)
+        if problems.findings or accelerator is None:
+            raise problems.refusal()
+        super().__init__(_TOKEN, pool, opts)
+
+        self.cluster = {
+            "cluster_name": args["cluster_name"],
+            "location": args["location"],
+            "project": args["project"],
+        }
+        gke = gcp.container.get_cluster_output(
+            name=args["cluster_name"],
+            location=args["location"],
+            project=args["project"],
+            opts=pulumi.InvokeOptions(parent=self),
+        ).apply(self._standard_cluster)
+        self.kubeconfig = gke.apply(_kubeconfig_for)
+        self.node_pool = gcp.container.NodePool(
+            f"{name}-pool",
+            cluster=args["cluster_name"],
+            location=args["location"],
+            project=args["project"],
+            node_locations=args["zones"],
+            initial_node_count=gke.apply(self._initial_nodes_per_zone),
+            autoscaling={
+                "total_min_node_count": args["min_size"],
+                "total_max_node_count": args["max_size"],
+                "location_policy": "ANY" if args["spot"] else "BALANCED",
+            },
+            node_config=self._node_config(accelerator),
+            # A new initial count would replace the pool.
+            opts=self._child(ignore_changes=["initialNodeCount"]),
+        )
+        self._finish(node_pool_name=self.node_pool.name)
+
+    def _standard_cluster(
+        self, cluster: gcp.container.GetClusterResult
+    ) -> gcp.container.GetClusterResult:
+        if cluster.enable_autopilot:
+            raise refusal(
+                f"GcpSpotGpuPool {self.pool.name!r}",
+                "cluster_name",
+                f"{cluster.name} is an Autopilot cluster, which cannot run the GPU Operator.",
+                "Use a Standard cluster.",
+            )
+        return cluster
+
+    def _initial_nodes_per_zone(self, cluster: gcp.container.GetClusterResult) -> int:
+        """GKE's autoscaler does not grow a pool to its minimum, so it starts there."""
+        args = self._args
+        zones = args["zones"] or cluster.node_locations or []
+        # A zonal cluster lists only its additional zones.
+        own_zone = not args["zones"] and (cluster.location or "").count("-") == 2
+        count = max(1, len(zones) + own_zone)
+        return min(math.ceil(args["min_size"] / count), args["max_size"] // count)
+
+    def _node_config(self, accelerator: Accelerator) -> Any:
+        args = self._args
+        own_account = args["service_account"] is not None
+        scopes = ("cloud-platform",) if own_account else _DEFAULT_ACCOUNT_SCOPES
+        return {
+            "machine_type": args["machine_type"],
+            "image_type": f"{args['image'].upper()}_CONTAINERD",
+            "spot": args["spot"],
+            "disk_size_gb": args["disk_size_gib"],
+            "disk_type": boot_disk_type(args["machine_type"]),
+            "guest_accelerators": [
+                {
+                    "type": accelerator.type,
+                    "count": accelerator.count,
+                    # GKE's installer runs inside the device plugin that the pool's label turns off.
+                    "gpu_driver_installation_config": {
+                        "gpu_driver_version": "INSTALLATION_DISABLED"
+                    },
+                }
+            ],
+            "labels": self.pool.node_labels,
+            # GKE adds the GPU taint itself, and can refuse a pool that repeats it.
+            "taints": [taint.for_cloud() for taint in self.pool.taints if taint != GPU_TAINT],
+            "service_account": args["service_account"],
+            "oauth_scopes": [f"https://www.googleapis.com/auth/{scope}" for scope in scopes],
+        }
+
+
+def _kubeconfig_for(cluster: gcp.container.GetClusterResult) -> str:
+    authority = cluster.master_auths[0].cluster_ca_certificate
+    return exec_kubeconfig(f"https://{cluster.endpoint}", authority, ["gke-gcloud-auth-plugin"])

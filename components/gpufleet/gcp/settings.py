@@ -1,0 +1,79 @@
+"""The arguments of GcpSpotGpuPool, and the pool that they describe."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal, Required, cast
+
+from gpufleet.core.findings import Problems
+from gpufleet.core.gcp_machines import Accelerator, resolve_accelerator
+from gpufleet.core.gpus import Gpu
+from gpufleet.core.pool import Pool
+from gpufleet.core.taints import GPU_TAINT, Taint
+from gpufleet.parts.arguments import GpuModel, Identifier, default, strict_keys
+from gpufleet.parts.pool_settings import NodeSettings, check_size, checked_pool
+
+_SPOT_TAINT = Taint("cloud.google.com/gke-spot", "true")
+# GKE allows 40, and the node pool's name gains "-pool" and a random suffix.
+_MAX_NAME_LENGTH = 27
+
+
+@strict_keys
+class GcpPoolSettings(NodeSettings, total=False):
+    machine_type: Required[str]
+    """An N1 type, or one with GPUs built in, such as `g2-standard-8`."""
+    gpu_type: Annotated[str | None, default(None)]
+    """The accelerator, such as `nvidia-tesla-t4`. Required on N1; otherwise the machine's own."""
+    gpu_count: Annotated[int | None, default(None, ge=1)]
+    """GPUs on each node. Default: 1 on N1; otherwise the machine's own."""
+    image: Annotated[Literal["ubuntu", "cos"], default("ubuntu")]
+    """`ubuntu` gets the operator's driver, `cos` Google's."""
+    spot: Annotated[bool, default(True)]
+    """Use Spot VMs, and taint them as such."""
+    min_size: Annotated[int, default(0, ge=0)]
+    """The fewest nodes, over all zones."""
+    max_size: Annotated[int, default(4, ge=1)]
+    """The most nodes, over all zones."""
+    zones: Annotated[Sequence[str] | None, default(None, min_length=1)]
+    """Zones that offer the GPU. Default: all of the cluster's, which may not."""
+    disk_size_gib: Annotated[int, default(200, ge=50)]
+    """The boot disk, which holds container images."""
+    service_account: Annotated[Identifier | None, default(None)]
+    """The nodes' service account. Default: the project's Compute Engine one."""
+    driver_version: Annotated[str | None, default(None)]
+    """Pins the operator's driver on Ubuntu. Default: the newest that fits the GPU."""
+    gpu: Annotated[GpuModel | None, default(None)]
+    """The GPU of a machine type that gpufleet does not know."""
+
+
+@strict_keys
+class GcpSpotGpuPoolArgs(GcpPoolSettings, total=False):
+    cluster_name: Required[Identifier]
+    """An existing GKE Standard cluster."""
+    location: Annotated[Identifier | None, default(None)]
+    """The cluster's region or zone. Default: the provider's."""
+    project: Annotated[Identifier | None, default(None)]
+    """Default: the provider's."""
+
+
+def describe(
+    name: str, args: GcpPoolSettings, problems: Problems
+) -> tuple[Pool, Accelerator | None]:
+    stated = cast(Gpu | None, args["gpu"])
+    accelerator = resolve_accelerator(
+        args["machine_type"], args["gpu_type"], args["gpu_count"], problems, gpu=stated
+    )
+    if accelerator and stated not in (None, accelerator.gpu):
+        problems.add("gpu", f"{accelerator.type} is {accelerator.gpu.name}.", "Remove gpu.")
+    check_size(args["min_size"], args["max_size"], problems)
+    if len(name) > _MAX_NAME_LENGTH or name[:1].isdigit():
+        fix = f"Start with a letter, and use at most {_MAX_NAME_LENGTH} characters."
+        problems.add("name", f"{name!r} cannot name a GKE node pool.", fix)
+    pool = checked_pool(
+        name,
+        f"gke-{args['image']}",
+        problems,
+        gpu=accelerator.gpu if accelerator else None,
+        labels=args["labels"],
+        taints=[GPU_TAINT, *([_SPOT_TAINT] if args["spot"] else []), *args["taints"]],
+        driver_version=args["driver_version"],
+    )
+    return pool, accelerator

@@ -1,0 +1,84 @@
+"""The NVIDIA GPU Operator, with the values that its pools need."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated, Any, Required, Unpack
+
+import pulumi
+
+from gpufleet.core import chart
+from gpufleet.core.derive import Options
+from gpufleet.core.labels import GPU_RESOURCE
+from gpufleet.core.release import plan_operator
+from gpufleet.parts.arguments import Labels, ObjectName, default, strict_keys, validated
+from gpufleet.parts.cluster import Cluster, ClusterArgs
+from gpufleet.parts.component import Members, pools_of
+from gpufleet.parts.errors import refusal, without_traceback
+from gpufleet.parts.helm import Chart, ReleaseComponent, ReleaseSettings, hide_outputs
+
+_TOKEN = "gpufleet:index:GpuOperatorRelease"
+_CHART = Chart(chart.VERSION, chart.REPOSITORY, "GPUFLEET_CHART")
+
+
+@strict_keys
+class GpuOperatorSettings(ReleaseSettings, total=False):
+    namespace: Annotated[ObjectName, default("gpu-operator")]
+    """Where the operator runs."""
+    existing_nfd: Annotated[bool, default(False)]
+    """The cluster already runs Node Feature Discovery, so install none."""
+    service_monitor_labels: Annotated[Labels, default({})]
+    """Labels on the DCGM exporter's ServiceMonitor, for your Prometheus to select."""
+    service_monitor_interval: Annotated[str | None, default(None)]
+    """How often Prometheus scrapes it, such as `30s`. Default: the chart's 15 seconds."""
+    values: Annotated[Mapping[str, Any], default({})]
+    """Helm values merged over the derived ones, then checked. A string may be an Output."""
+    secret_values: Annotated[bool, default(False)]
+    """Keep all the values secret in the state. A secret Output in `values` is secret anyway."""
+    waive: Annotated[Sequence[str], default([])]
+    """Names of rules to skip."""
+
+
+@strict_keys
+class GpuOperatorReleaseArgs(GpuOperatorSettings, ClusterArgs, total=False):
+    pools: Required[Members]
+    """Pool components, or `Pool` descriptions of nodes made elsewhere."""
+
+
+@pulumi.type_token(_TOKEN)
+class GpuOperatorRelease(ReleaseComponent):
+    """Installs the operator in its pools' cluster, or refuses if their GPUs would not work."""
+
+    resource_name: str = GPU_RESOURCE
+    """What a container requests to get a GPU."""
+
+    @without_traceback()
+    def __init__(
+        self,
+        name: str,
+        opts: pulumi.ResourceOptions | None = None,
+        **args: Unpack[GpuOperatorReleaseArgs],
+    ) -> None:
+        subject = f"GpuOperatorRelease {name!r}"
+        args = validated(subject, GpuOperatorReleaseArgs, args)
+        pools = pools_of(args["pools"])
+        if any(pool.platform.name == "openshift" for pool in pools):
+            message = "On OpenShift the operator is installed through OLM, and this uses Helm."
+            raise refusal(subject, "pools", message, "Install it from OperatorHub.")
+        cluster = Cluster(subject, args["pools"], args, opts)
+        options = Options(
+            existing_nfd=args["existing_nfd"],
+            monitor_labels=args["service_monitor_labels"],
+            monitor_interval=args["service_monitor_interval"],
+        )
+        plan = plan_operator(
+            pools,
+            namespace=args["namespace"],
+            options=options,
+            overrides=hide_outputs(args["values"]),
+            waive=args["waive"],
+        )
+        super().__init__(
+            _TOKEN, name, replace(plan, is_secret=args["secret_values"]), cluster, opts
+        )
+        self._install(_CHART, args["namespace"], args)
+        self.register_outputs({"namespace": self.namespace, "resource_name": self.resource_name})

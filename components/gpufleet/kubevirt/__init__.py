@@ -1,0 +1,3 @@
+from gpufleet.kubevirt.passthrough import KubevirtPassthrough
+
+__all__ = ["KubevirtPassthrough"]

@@ -1,0 +1,55 @@
+"""Reads the live KubeVirt resource during `up`, and decides what the patch may write.
+
+Pulumi's state holds this module's path and the provider's class name: keep both.
+"""
+
+import sys
+from typing import Any
+
+import pulumi
+from pulumi import dynamic
+
+from gpufleet.core.findings import Refused, invalid
+from gpufleet.core.kubevirt_ownership import safe_to_write
+
+_INPUTS = ("kubeconfig", "context", "target", "manager", "configuration")
+
+
+class OwnershipGateProvider(dynamic.ResourceProvider):
+    def create(self, props: dict[str, Any]) -> dynamic.CreateResult:
+        return dynamic.CreateResult("gate", _decide(props))
+
+    def diff(self, _id: str, olds: dict[str, Any], news: dict[str, Any]) -> dynamic.DiffResult:
+        asked = {**olds, "configuration": olds.get("wanted")}
+        return dynamic.DiffResult(changes=any(asked.get(key) != news.get(key) for key in _INPUTS))
+
+    def update(self, _id: str, _olds: dict[str, Any], news: dict[str, Any]) -> dynamic.UpdateResult:
+        return dynamic.UpdateResult(_decide(news))
+
+
+def _decide(props: dict[str, Any]) -> dict[str, Any]:
+    from gpufleet import live  # noqa: PLC0415  (a large import that a preview does not need)
+
+    namespace, name = props["target"]["namespace"], props["target"]["name"]
+    wanted = props["configuration"]
+    try:
+        with live.Reader(props.get("kubeconfig"), props.get("context")) as cluster:
+            resource = cluster.get(f"/apis/kubevirt.io/v1/namespaces/{namespace}/kubevirts/{name}")
+        if resource is None:
+            message = f"The cluster has no KubeVirt resource {namespace}/{name}."
+            fix = "Install KubeVirt first, or set kubevirt_name and namespace."
+            raise Refused("KubevirtPassthrough", [invalid("kubevirt_name", message, fix)])
+        writable = safe_to_write(wanted, resource, props["manager"])
+    except (Refused, live.Unreadable):
+        sys.tracebacklimit = 0  # Pulumi's host for dynamic providers prints whatever is raised.
+        raise
+    return {**props, "wanted": wanted, "configuration": writable}
+
+
+class OwnershipGate(dynamic.Resource, module="gpufleet", name="KubevirtGate"):
+    configuration: pulumi.Output[dict[str, Any]]
+    """The part of the wanted configuration that no one else provides."""
+
+    def __init__(self, name: str, props: dict[str, Any], opts: pulumi.ResourceOptions) -> None:
+        secret = pulumi.ResourceOptions(additional_secret_outputs=["kubeconfig"])
+        super().__init__(OwnershipGateProvider(), name, props, opts.merge(secret))

@@ -1,0 +1,139 @@
+"""Permits the pools' GPUs in an existing KubeVirt installation."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Required, Unpack
+
+import pulumi
+from typing_extensions import TypedDict
+
+from gpufleet.core import kubevirt, yaml_text
+from gpufleet.core.findings import Problems
+from gpufleet.core.objects import manifest
+from gpufleet.core.pool import Workload
+from gpufleet.core.text import listed
+from gpufleet.core.values import merge
+from gpufleet.kubevirt.gate import OwnershipGate
+from gpufleet.parts.arguments import ObjectName, default, strict_keys, validated
+from gpufleet.parts.cluster import Cluster, ClusterArgs
+from gpufleet.parts.component import Component, Members, pools_of
+from gpufleet.parts.errors import without_traceback
+from gpufleet.parts.kubernetes_object import KubernetesObject
+from gpufleet.parts.report import note, report
+
+_TOKEN = "gpufleet:index:KubevirtPassthrough"
+
+
+@strict_keys
+class KubevirtSettings(TypedDict, total=False):
+    kubevirt_version: Required[str]
+    """The version that the cluster runs, such as `v1.9.0`. It decides the feature gates."""
+    kubevirt_name: Annotated[ObjectName, default("kubevirt")]
+    """The name of the KubeVirt resource."""
+    namespace: Annotated[ObjectName, default("kubevirt")]
+    """Its namespace."""
+    resource_names: Annotated[Mapping[str, str], default({})]
+    """Resource names by PCI ID, for cards that gpufleet does not know or a plugin that differs."""
+    disable_mdev_configuration: Annotated[bool, default(True)]
+    """Stop KubeVirt from managing mediated devices, as NVIDIA's operator expects."""
+
+
+@strict_keys
+class KubevirtPassthroughArgs(KubevirtSettings, ClusterArgs, total=False):
+    pools: Required[Members]
+    """All the cluster's passthrough pools. Container pools among them are passed over."""
+
+
+@pulumi.type_token(_TOKEN)
+class KubevirtPassthrough(Component):
+    """Patches the KubeVirt resource, and stops rather than displace another owner's entries."""
+
+    resource_names: dict[str, list[str]]
+    """By pool, the `deviceName`s that a VM can ask for."""
+    vm_snippets: dict[str, dict[str, Any]]
+    """By pool, what to merge into a VirtualMachine. Such a VM cannot live-migrate."""
+    patch: KubernetesObject
+
+    @without_traceback()
+    def __init__(
+        self,
+        name: str,
+        opts: pulumi.ResourceOptions | None = None,
+        **args: Unpack[KubevirtPassthroughArgs],
+    ) -> None:
+        problems = Problems(f"KubevirtPassthrough {name!r}")
+        args = validated(problems.subject, KubevirtPassthroughArgs, args)
+        cluster = Cluster(problems.subject, args["pools"], args, opts)
+        pools = [p for p in pools_of(args["pools"]) if p.workload is Workload.PASSTHROUGH]
+        version = kubevirt.read_version(args["kubevirt_version"], problems)
+        overrides = kubevirt.read_resource_names(args["resource_names"], problems)
+        devices = {pool.name: kubevirt.devices_of(pool, overrides, problems) for pool in pools}
+        if not pools:
+            problems.add(
+                "pools", "None is a passthrough pool.", "Set a pool's mode to passthrough."
+            )
+        if not cluster.is_readable:
+            problems.add(
+                "kubeconfig",
+                "Other owners' gates and devices can be protected only by reading the KubeVirt "
+                "resource first, and a provider's credentials cannot be borrowed for that.",
+                "Give kubeconfig or context as well.",
+            )
+        problems.refuse_if_any()
+        cluster.claim("KubeVirt's permitted devices", "Give all the pools to one of them.")
+        super().__init__(_TOKEN, name, opts)
+
+        wanted = kubevirt.configuration(
+            [device for found in devices.values() for device in found],
+            version,
+            disable_mdev=args["disable_mdev_configuration"],
+        )
+        self.patch = self._declare_patch(args, cluster, wanted)
+        self.resource_names = {
+            pool: [device.resource_name for device in found] for pool, found in devices.items()
+        }
+        self.vm_snippets = {
+            pool.name: kubevirt.vm_snippet(pool, self.resource_names[pool.name][0])
+            for pool in pools
+        }
+        for pool_name, snippet in self.vm_snippets.items():
+            report().files[f"kubevirt/{pool_name}-vm.yaml"] = yaml_text.dump(snippet)
+        note("A VM with a passed-through GPU cannot live-migrate; a drain shuts it down.", self)
+        if taints := {taint for pool in pools for taint in pool.taints if taint.repels}:
+            note(
+                f"No VM starts there until virt-handler tolerates {listed(sorted(taints))}. "
+                "Set that in the KubeVirt resource's spec.workloads.nodePlacement.tolerations.",
+                self,
+            )
+        self.register_outputs(
+            {"resource_names": self.resource_names, "vm_snippets": self.vm_snippets}
+        )
+
+    def _declare_patch(
+        self, args: KubevirtSettings, cluster: Cluster, wanted: Mapping[str, Any]
+    ) -> KubernetesObject:
+        # Unique to the stack, so that two stacks never take each other's entries for their own.
+        owner = f"gpufleet-{pulumi.get_project()}-{pulumi.get_stack()}"
+        manager = re.sub(r"[^A-Za-z0-9._-]", "-", owner)[:128]
+        target = manifest("kubevirt.io/v1", "KubeVirt", args["kubevirt_name"], args["namespace"])
+        gate = OwnershipGate(
+            f"{self._name}-gate",
+            {
+                "kubeconfig": cluster.kubeconfig,
+                "context": cluster.context,
+                "target": target["metadata"],
+                "manager": manager,
+                "configuration": wanted,
+            },
+            self._child(),
+        )
+        fields = {
+            "metadata": {"annotations": {"pulumi.com/patchFieldManager": manager}},
+            "spec": {"configuration": gate.configuration},
+        }
+        return KubernetesObject(
+            f"{self._name}-patch",
+            merge(target, fields),
+            self._child(provider=cluster.provider(self._name, self)),
+            patch=True,
+        )

@@ -1,0 +1,170 @@
+"""Finds the cluster that a component installs into. It is never "the current kubectl context"."""
+
+import json
+from collections.abc import Hashable, Mapping, Sequence
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import pulumi
+import pulumi_kubernetes
+import yaml
+from typing_extensions import TypedDict
+
+from gpufleet.core import yaml_text
+from gpufleet.core.findings import Problems
+from gpufleet.core.pool import Pool
+from gpufleet.core.text import listed
+from gpufleet.core.values import lookup, mappings_in
+from gpufleet.parts.arguments import Identifier, default, strict_keys
+from gpufleet.parts.component import PoolComponent, pools_of
+from gpufleet.parts.errors import refusal
+from gpufleet.parts.kubeconfig import is_contents
+
+_ONE_CLUSTER = "Install once for each cluster, with that cluster's pools."
+
+
+@strict_keys
+class ClusterArgs(TypedDict, total=False):
+    kubeconfig: Annotated[Identifier | None, default(None)]
+    """A kubeconfig's path or contents. Default: built from the pools, if they are in a cloud."""
+    context: Annotated[Identifier | None, default(None)]
+    """The context to use, from `kubeconfig` or else from your usual kubeconfig."""
+
+
+class _Claim(NamedTuple):
+    thing: str
+    holder: str
+    identities: frozenset[Hashable]
+
+
+# A context variable, so that each program, and each of a user's tests, starts with none.
+_CLAIMS: ContextVar[tuple[_Claim, ...]] = ContextVar("gpufleet_claims", default=())
+
+
+class Cluster:
+    def __init__(
+        self,
+        subject: str,
+        members: Sequence[Pool | PoolComponent],
+        args: ClusterArgs,
+        opts: pulumi.ResourceOptions | None,
+    ) -> None:
+        self._subject = subject
+        self._args = args
+        self._components = [member for member in members if isinstance(member, PoolComponent)]
+        self._callers_provider = _callers_provider(opts)
+        self.context = args["context"]
+        problems = Problems(subject)
+        self._check_one_cluster(pools_of(members), problems)
+        self._check_context_is_named(problems)
+        problems.refuse_if_any()
+        self.kubeconfig = self._kubeconfig()
+        if not (self._callers_provider or self.is_readable):
+            raise refusal(
+                subject,
+                "kubeconfig",
+                "These pools do not say which cluster they are in, and gpufleet never uses "
+                "whichever kubectl context is current.",
+                "Give kubeconfig or context, or a Kubernetes provider in opts.",
+            )
+
+    @property
+    def is_readable(self) -> bool:
+        """Whether we can reach it ourselves. A provider's credentials cannot be borrowed."""
+        return self.kubeconfig is not None or self.context is not None
+
+    def provider(self, name: str, parent: pulumi.Resource) -> pulumi.ProviderResource:
+        return self._callers_provider or pulumi_kubernetes.Provider(
+            f"{name}-cluster",
+            kubeconfig=self.kubeconfig,
+            context=self.context,
+            opts=pulumi.ResourceOptions(parent=parent),
+        )
+
+    def claim(self, thing: str, fix: str) -> None:
+        """Refuses if another component of this program has claimed `thing` on this cluster."""
+        identities = self._identities()
+        for claim in _CLAIMS.get():
+            if claim.thing == thing and claim.identities & identities:
+                message = f"{claim.holder} already manages {thing} on this cluster."
+                raise refusal(self._subject, "pools", message, fix)
+        _CLAIMS.set((*_CLAIMS.get(), _Claim(thing, self._subject, identities)))
+
+    def _identities(self) -> frozenset[Hashable]:
+        given = (self._args["kubeconfig"], self.context)
+        routes: list[Hashable] = [self._callers_provider] if self._callers_provider else []
+        if any(part is not None for part in given):
+            routes.append(given)
+        if not routes:
+            routes = [component.cluster_identity for component in self._components]
+        return frozenset([*routes, *self._components])
+
+    def _check_one_cluster(self, pools: Sequence[Pool], problems: Problems) -> None:
+        by_family = {pool.platform.family: pool for pool in pools}
+        if len(by_family) > 1:
+            where = listed(f"{pool.name!r} is on {family}" for family, pool in by_family.items())
+            problems.add("pools", f"The pools are on different clusters: {where}.", _ONE_CLUSTER)
+            return
+        for setting in {name for component in self._components for name in component.cluster}:
+            given = {c.cluster.get(setting): c.pool.name for c in self._components}
+            plain = [f"{n!r} has {setting} {v!r}" for v, n in given.items() if isinstance(v, str)]
+            if len(plain) > 1:
+                message = f"The pools are on different clusters: {listed(plain)}."
+                problems.add("pools", message, _ONE_CLUSTER)
+
+    def _check_context_is_named(self, problems: Problems) -> None:
+        kubeconfig = self._args["kubeconfig"]
+        if self.context is None and isinstance(kubeconfig, str):
+            contexts = _contexts_in(kubeconfig)
+            if len(contexts) > 1:
+                message = "The kubeconfig has several contexts, and the current one can change."
+                problems.add("context", message, f"Set context to one of: {listed(contexts)}.")
+
+    def _kubeconfig(self) -> pulumi.Input[str] | None:
+        of_pools = {c.pool.name: c.kubeconfig for c in self._components if c.kubeconfig is not None}
+        agreed = pulumi.Output.all(**of_pools).apply(self._agreed) if of_pools else None
+        given = self._args["kubeconfig"]
+        if given is None:
+            return agreed if self.context is None else None
+        if isinstance(given, pulumi.Output):
+            return pulumi.Output.secret(given.apply(self._not_empty))
+        return pulumi.Output.secret(given) if is_contents(given) else given
+
+    def _agreed(self, kubeconfigs: Mapping[str, str]) -> str:
+        """Catches what plain arguments cannot show: Outputs, and other regions or accounts."""
+        servers = {
+            json.loads(kubeconfig)["clusters"][0]["cluster"]["server"]: name
+            for name, kubeconfig in kubeconfigs.items()
+        }
+        if len(servers) > 1:
+            where = listed(f"{name!r} is on {server}" for server, name in servers.items())
+            message = f"The pools are on different clusters: {where}."
+            raise refusal(self._subject, "pools", message, _ONE_CLUSTER)
+        return next(iter(kubeconfigs.values()))
+
+    def _not_empty(self, kubeconfig: str) -> str:
+        if not kubeconfig:
+            message = "It is empty, and the provider would fall back on the current context."
+            raise refusal(self._subject, "kubeconfig", message, "Give the cluster's kubeconfig.")
+        return kubeconfig
+
+
+def _callers_provider(opts: pulumi.ResourceOptions | None) -> pulumi.ProviderResource | None:
+    if opts is None:
+        return None
+    given = opts.providers.values() if isinstance(opts.providers, Mapping) else opts.providers or ()
+    for provider in (opts.provider, *given):
+        if provider is not None and provider.package == "kubernetes":
+            return provider
+    return opts.parent.get_provider("kubernetes:core/v1:Namespace") if opts.parent else None
+
+
+def _contexts_in(kubeconfig: str) -> list[Any]:
+    """Empty if it cannot be read: `plan` needs no kubeconfig, and the provider explains itself."""
+    try:
+        text = kubeconfig if is_contents(kubeconfig) else Path(kubeconfig).expanduser().read_text()
+        documents = yaml_text.load_all(text)
+    except (OSError, ValueError, yaml.YAMLError):
+        return []
+    return [item.get("name") for doc in documents for item in mappings_in(lookup(doc, "contexts"))]

@@ -1,0 +1,73 @@
+"""Base classes of the components."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Annotated, Any
+
+import pulumi
+from pydantic import PlainValidator
+
+from gpufleet.core.pool import Pool
+from gpufleet.core.text import listed
+from gpufleet.parts.arguments import BadValue
+from gpufleet.parts.report import report
+
+
+class Component(pulumi.ComponentResource):
+    def __init__(self, token: str, name: str, opts: pulumi.ResourceOptions | None) -> None:
+        super().__init__(token, name, None, opts)
+
+    def _child(self, **options: Any) -> pulumi.ResourceOptions:
+        return pulumi.ResourceOptions(parent=self, **options)
+
+
+class PoolComponent(Component):
+    pool: Pool
+    node_selector: dict[str, str]
+    """Puts a workload on this pool."""
+    tolerations: list[dict[str, str]]
+    """Lets a workload past this pool's taints."""
+    kubeconfig: pulumi.Output[str] | None = None
+    """Reaches the pool's cluster through the cloud's own login command."""
+    cluster: Mapping[str, Hashable] = {}
+    """The arguments that name the pool's cluster."""
+
+    def __init__(self, token: str, pool: Pool, opts: pulumi.ResourceOptions | None) -> None:
+        super().__init__(token, pool.name, opts)
+        self.pool = pool
+        self.node_selector = pool.node_selector
+        self.tolerations = pool.tolerations
+        report().pools.append(pool)
+
+    @property
+    def cluster_identity(self) -> Hashable:
+        """Equal for two pools that are certain to be in one cluster."""
+        if not self.cluster:
+            return self
+        clouds = (self.get_provider(f"{package}:index:Any") for package in ("aws", "gcp"))
+        return (*self.cluster.items(), *clouds)
+
+    def _finish(self, **outputs: Any) -> None:
+        self.register_outputs(
+            {"node_selector": self.node_selector, "tolerations": self.tolerations, **outputs}
+        )
+
+
+def pools_of(members: Sequence[Pool | PoolComponent]) -> list[Pool]:
+    return [member if isinstance(member, Pool) else member.pool for member in members]
+
+
+def _members(value: Any) -> list[Pool | PoolComponent]:
+    fix = "Give a list of pool components, such as EksGpuNodePool, or of Pool descriptions."
+    if not isinstance(value, list | tuple) or not value:
+        raise BadValue("It is not a list with at least one pool.", fix)
+    for member in value:
+        if not isinstance(member, Pool | PoolComponent):
+            raise BadValue(f"A {type(member).__name__} is not a pool.", fix)
+    names = Counter(pool.name for pool in pools_of(value))
+    if repeated := [repr(name) for name, count in names.items() if count > 1]:
+        raise BadValue(f"More than one pool is named {listed(repeated)}.", "Rename one of them.")
+    return list(value)
+
+
+Members = Annotated[Sequence[Pool | PoolComponent], PlainValidator(_members)]

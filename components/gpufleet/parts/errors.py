@@ -1,0 +1,33 @@
+"""Errors that Pulumi prints without a traceback."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+
+import pulumi
+
+from gpufleet.core.findings import Refused, invalid
+
+
+class RefusedInProgram(Refused, pulumi.RunError):
+    pass
+
+
+@contextmanager
+def without_traceback() -> Iterator[None]:
+    try:
+        yield
+    except Refused as refusal:
+        raise RefusedInProgram(refusal.subject, refusal.findings) from None
+
+
+def refusal(subject: str, key: str, message: str, fix: str) -> RefusedInProgram:
+    return RefusedInProgram(subject, [invalid(key, message, fix)])
+
+
+def require_extra(module: str, extra: str, component: str) -> None:
+    if find_spec(module) is None:
+        raise pulumi.RunError(
+            f"{component} needs {module}, which is not installed. "
+            f"Install gpufleet with the {extra!r} extra: gpufleet[{extra}]."
+        )

@@ -1,0 +1,25 @@
+"""A manifest as a Pulumi resource."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pulumi
+
+
+class KubernetesObject(pulumi.CustomResource):
+    """Has the SDK's own type token, without importing its large modules of typed classes."""
+
+    metadata: pulumi.Output[dict[str, Any]]
+
+    def __init__(
+        self,
+        name: str,
+        manifest: Mapping[str, Any],
+        opts: pulumi.ResourceOptions,
+        *,
+        patch: bool = False,
+    ) -> None:
+        """:param patch: Applies these fields to an object that someone else created."""
+        group = "core/v1" if manifest["apiVersion"] == "v1" else manifest["apiVersion"]
+        token = f"kubernetes:{group}:{manifest['kind']}{'Patch' if patch else ''}"
+        super().__init__(token, name, dict(manifest), opts)

@@ -1,0 +1,3 @@
+from gpufleet.talos.patches import TalosGpuPatches
+
+__all__ = ["TalosGpuPatches"]

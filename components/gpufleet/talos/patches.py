@@ -1,0 +1,150 @@
+"""The image and machine patches that make Talos nodes a GPU pool."""
+
+from typing import Any, Unpack
+
+import pulumi
+
+from gpufleet.core.findings import Problems
+from gpufleet.core.text import listed
+from gpufleet.parts.arguments import validated
+from gpufleet.parts.component import PoolComponent
+from gpufleet.parts.errors import refusal, require_extra, without_traceback
+from gpufleet.parts.report import note, report
+from gpufleet.talos.settings import CLIENT_FIELDS, TalosGpuPatchesArgs, TalosNode, describe
+
+_TOKEN = "gpufleet:index:TalosGpuPatches"
+
+
+@pulumi.type_token(_TOKEN)
+class TalosGpuPatches(PoolComponent):
+    """Works out a Talos GPU pool's image and patches, and applies them if it is given nodes."""
+
+    schematic: str
+    """The Image Factory schematic, as YAML."""
+    schematic_id: str
+    installer_image: str
+    patches: list[str]
+    """Machine patches. Apply them to an unpatched configuration: Talos appends to lists."""
+    upgrade_command: pulumi.Output[str]
+    """Moves the nodes to the new image. Applying the patches does not."""
+    notes: list[str]
+    """What is left for you to do."""
+    applies: list[pulumi.CustomResource]
+    """One ConfigurationApply for each node."""
+
+    @without_traceback()
+    def __init__(
+        self,
+        name: str,
+        opts: pulumi.ResourceOptions | None = None,
+        **args: Unpack[TalosGpuPatchesArgs],
+    ) -> None:
+        problems = Problems(f"TalosGpuPatches {name!r}")
+        self._subject = problems.subject
+        self._args = args = validated(problems.subject, TalosGpuPatchesArgs, args)
+        self._machine = machine = describe(name, args, problems)
+        problems.refuse_if_any()
+        if args["nodes"]:
+            require_extra("pulumiverse_talos", "talos", "TalosGpuPatches with nodes")
+        super().__init__(_TOKEN, machine.pool, opts)
+
+        self.schematic = machine.schematic.yaml
+        self.schematic_id = machine.schematic.id
+        self.installer_image = machine.installer_image
+        self.patches = machine.patches
+        addresses = pulumi.Output.all(*(node["address"] for node in args["nodes"]))
+        self.upgrade_command = addresses.apply(machine.upgrade_command)
+        self.applies = self._apply() if args["nodes"] else []
+        self.notes = self._notes()
+        for text in self.notes:
+            note(f"Pool {name!r}: {text}", self)
+        report().files[f"talos/{name}/schematic.yaml"] = self.schematic
+        report().files[f"talos/{name}/patch.yaml"] = "---\n".join(self.patches)
+        self._finish(
+            schematic=self.schematic,
+            schematic_id=self.schematic_id,
+            installer_image=self.installer_image,
+            patches=self.patches,
+            upgrade_command=self.upgrade_command,
+        )
+
+    def _apply(self) -> list[pulumi.CustomResource]:
+        import pulumiverse_talos as talos  # noqa: PLC0415  (an extra that only this path needs)
+
+        args = self._args
+        registered = talos.imagefactory.Schematic(
+            f"{self.pool.name}-schematic", schematic=self.schematic, opts=self._child()
+        )
+        credentials: Any = pulumi.Output.secret(args["client_configuration"]).apply(
+            _as_client_fields
+        )
+        # The patches name the image by the ID computed here, so they wait for the factory's word.
+        patches = registered.id.apply(self._patches_if_id_agrees)
+        return [
+            talos.machine.ConfigurationApply(
+                f"{self.pool.name}-{node['name'] or node['address']}",
+                node=node["address"],
+                endpoint=args["endpoint"],
+                client_configuration=credentials,
+                machine_configuration_input=self._checked_base(node),
+                config_patches=patches,
+                apply_mode=args["apply_mode"],
+                opts=self._child(additional_secret_outputs=["clientConfiguration"]),
+            )
+            for node in args["nodes"]
+        ]
+
+    def _patches_if_id_agrees(self, factory_id: str) -> list[str]:
+        if factory_id != self.schematic_id:
+            raise refusal(
+                self._subject,
+                "schematic",
+                f"The factory gave it the ID {factory_id}, not {self.schematic_id}.",
+                "Use the public factory: an Enterprise one adds its owner to the ID.",
+            )
+        return self.patches
+
+    def _checked_base(self, node: TalosNode) -> pulumi.Output[str]:
+        def checked(base: str) -> str:
+            if flaw := self._machine.flaw_in_base(base):
+                raise refusal(
+                    self._subject,
+                    "nodes",
+                    f"The base_configuration of {node['name'] or node['address']} {flaw}.",
+                    "Give the node's configuration as it was before any GPU patch.",
+                )
+            return base
+
+        return pulumi.Output.secret(node["base_configuration"]).apply(checked)
+
+    def _notes(self) -> list[str]:
+        notes = ["a running node gets the new image only when you run upgrade_command."]
+        if not self._args["nodes"]:
+            notes.append(
+                "apply the patches yourself, and POST the schematic to "
+                "https://factory.talos.dev/schematics, which serves no image for it until then."
+            )
+        if self.pool.taints:
+            taints = " ".join(str(taint) for taint in self.pool.taints)
+            notes.append(
+                "taints do not reach nodes that are already registered. "
+                f"For those, run: kubectl taint nodes NODE {taints}"
+            )
+        if not self.pool.runs_containers:
+            notes.append(
+                "passthrough needs the IOMMU and virtualisation turned on in the firmware."
+            )
+        elif self._args["fabric_manager"] is None and (
+            switched := [gpu.name for gpu in self.pool.gpus if gpu.nvswitch]
+        ):
+            notes.append(
+                f"on a board with NVSwitch, CUDA fails on the {listed(switched)} without the "
+                "fabric manager. Set fabric_manager to true for such a board, or else to false."
+            )
+        return notes
+
+
+def _as_client_fields(configuration: Any) -> dict[str, Any]:
+    if isinstance(configuration, dict) and CLIENT_FIELDS[0] in configuration:
+        return {field: configuration[field] for field in CLIENT_FIELDS}
+    return {field: getattr(configuration, field) for field in CLIENT_FIELDS}

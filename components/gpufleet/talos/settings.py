@@ -1,0 +1,196 @@
+"""The arguments of TalosGpuPatches, and the machine that they describe."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, Required, cast
+
+import pulumi
+from pydantic import PlainValidator
+from typing_extensions import TypedDict
+
+from gpufleet.core.findings import Problems
+from gpufleet.core.gpus import Gpu
+from gpufleet.core.pool import Pool, Workload
+from gpufleet.core.talos import pci
+from gpufleet.core.talos.machine import Machine, driver_extensions, read_version
+from gpufleet.core.talos.schematic import Schematic, is_plain
+from gpufleet.parts.arguments import BadValue, GpuModel, Identifier, default, strict_keys
+from gpufleet.parts.pool_settings import NodeSettings, checked_pool
+
+CLIENT_FIELDS = ("ca_certificate", "client_certificate", "client_key")
+
+
+def _client_configuration(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        is_complete = all(value.get(field) is not None for field in CLIENT_FIELDS)
+    else:
+        is_complete = isinstance(value, pulumi.Output) or hasattr(value, CLIENT_FIELDS[0])
+    if not is_complete:
+        fix = f"Give {', '.join(CLIENT_FIELDS)}, or the client_configuration of your Talos Secrets."
+        raise BadValue("It is not a Talos client configuration.", fix)
+    return value
+
+
+@strict_keys
+class TalosNode(TypedDict, total=False):
+    address: Required[Identifier]
+    """The node's address for the Talos API."""
+    base_configuration: Required[Identifier]
+    """Its whole machine configuration, without these patches. Kept secret."""
+    name: Annotated[str | None, default(None)]
+    """Names its resource. Default: the address, which must then be a plain string."""
+
+
+@strict_keys
+class TalosPoolSettings(NodeSettings, total=False):
+    mode: Annotated[Literal["container", "passthrough", "vm-passthrough"], default("container")]
+    """`container`, or `passthrough` to give whole GPUs to KubeVirt VMs."""
+    gpu: Annotated[GpuModel | None, default(None)]
+    """The GPU model. Container mode needs it, unless `pci_devices` or `pci_ids` tell it."""
+    pci_devices: Annotated[str | None, default(None)]
+    """The output of `talosctl get pcidevices`: table, YAML or JSON."""
+    pci_addresses: Annotated[Sequence[str], default([])]
+    """The GPUs to pass through, such as `0000:01:00.0`. Default: all in `pci_devices`."""
+    pci_ids: Annotated[Sequence[str], default([])]
+    """The cards' PCI IDs, such as `10de:2330`. Default: from `pci_devices` or `gpu`."""
+    kernel_modules: Annotated[Literal["open", "proprietary"] | None, default(None)]
+    """`open` or `proprietary`. Default: open, unless the GPU is older than Turing."""
+    driver_branch: Annotated[Literal["lts", "production"] | None, default(None)]
+    """The extensions' branch, `lts` or `production`. Default: `lts`."""
+    fabric_manager: Annotated[bool | None, default(None)]
+    """Add the fabric manager, which boards with NVSwitch need. Default: no, with a reminder."""
+    extra_extensions: Annotated[Sequence[str], default([])]
+    """Other extensions, such as `siderolabs/iscsi-tools`. The new image has only those listed."""
+    extra_kernel_args: Annotated[Sequence[str], default([])]
+    """Other kernel arguments. The new image has only those listed."""
+    image_platform: Annotated[str, default("metal", pattern=r"^[a-z0-9-]+$")]
+    """The Image Factory platform, such as `nocloud` or `aws`."""
+    secure_boot: Annotated[bool, default(False)]
+    """Use the SecureBoot installer."""
+    apply_mode: Annotated[
+        Literal["staged_if_needing_reboot", "auto", "no_reboot", "reboot", "staged"],
+        default("staged_if_needing_reboot"),
+    ]
+    """How the configuration is applied to `nodes`. The default never reboots one."""
+    endpoint: Annotated[Identifier | None, default(None)]
+    """The Talos API endpoint through which `nodes` are reached. Default: each node itself."""
+
+
+@strict_keys
+class TalosGpuPatchesArgs(TalosPoolSettings, total=False):
+    talos_version: Required[str]
+    """The full version that the nodes should run, in the 1.12 or 1.13 line."""
+    nodes: Annotated[Sequence[TalosNode], default([])]
+    """Nodes to apply the patches to. Default: none; pass `.patches` to your own apply."""
+    client_configuration: Annotated[Any, PlainValidator(_client_configuration), default(None)]
+    """Credentials for `nodes`, as pulumiverse-talos takes them. Kept secret."""
+
+
+def describe(name: str, args: TalosGpuPatchesArgs, problems: Problems) -> Machine:
+    version = read_version(args["talos_version"], problems)
+    passthrough = args["mode"] != "container"
+    gpus = _chosen_gpus(args, problems)
+    pool = checked_pool(
+        name,
+        "talos",
+        problems,
+        os=f"talos {version}",
+        gpu=cast(Gpu | None, args["gpu"]),
+        labels=args["labels"],
+        taints=args["taints"],
+        workload=Workload.PASSTHROUGH if passthrough else Workload.CONTAINER,
+        pci_ids=args["pci_ids"] or [gpu.device_id for gpu in gpus if gpu.device_id],
+    )
+    _check_mode(args, pool, problems)
+    _check_nodes(args, problems)
+    if version is None:
+        raise problems.refusal()
+    return Machine(
+        pool,
+        version,
+        _schematic(args, pool, version, problems),
+        [gpu.address for gpu in gpus] if passthrough else [],
+        args["image_platform"],
+        args["secure_boot"],
+    )
+
+
+def _chosen_gpus(args: TalosPoolSettings, problems: Problems) -> list[pci.PciGpu]:
+    found: dict[str, pci.PciGpu] = {}
+    try:
+        if args["pci_devices"] is not None:
+            found = {gpu.address: gpu for gpu in pci.read_gpus(args["pci_devices"])}
+    except ValueError as error:
+        fix = "Give the output of `talosctl -n NODE get pcidevices -o yaml` for this pool's nodes."
+        problems.add("pci_devices", str(error), fix)
+    chosen = {}
+    for text in args["pci_addresses"]:
+        try:
+            address = pci.read_address(text)
+        except ValueError as error:
+            problems.add("pci_addresses", str(error), "Write it as '0000:01:00.0', in quotes.")
+            continue
+        if found and address not in found:
+            message = f"pci_devices shows no NVIDIA GPU at {address}."
+            problems.add("pci_addresses", message, f"Choose from: {', '.join(found)}.")
+        chosen[address] = found.get(address, pci.PciGpu(address, None))
+    return list((chosen or found).values())
+
+
+def _check_mode(args: TalosPoolSettings, pool: Pool, problems: Problems) -> None:
+    if pool.runs_containers:
+        useless = {"pci_addresses": args["pci_addresses"]}
+        if not pool.gpus and args["kernel_modules"] is None:
+            message = (
+                "The kernel modules depend on the GPU, and the pool does not say which it has."
+            )
+            problems.add("gpu", message, "Set gpu, or choose kernel_modules yourself.")
+    else:
+        driver_settings = ("kernel_modules", "driver_branch", "fabric_manager")
+        useless = {key: cast(Any, args)[key] for key in driver_settings}
+        if not args["pci_addresses"] and args["pci_devices"] is None:
+            message = "Passthrough binds GPUs to vfio-pci by address, and none is given."
+            problems.add("pci_addresses", message, "Set pci_addresses or pci_devices.")
+    for key, value in useless.items():
+        if value:
+            problems.add(
+                key, f"It has no effect in {args['mode']} mode.", "Remove it, or change mode."
+            )
+
+
+def _check_nodes(args: TalosGpuPatchesArgs, problems: Problems) -> None:
+    if args["nodes"] and args["client_configuration"] is None:
+        problems.add("client_configuration", "nodes needs credentials.", "Give them.")
+    if not args["nodes"] and args["client_configuration"] is not None:
+        message = "client_configuration is given, but no node to apply the patches to."
+        problems.add("nodes", message, "List the nodes, or remove client_configuration.")
+    names = [node["name"] or node["address"] for node in args["nodes"]]
+    if not all(isinstance(name, str) for name in names):
+        problems.add("nodes", "A node whose address is an Output needs a name.", "Give it one.")
+    elif len(set(names)) < len(names):
+        problems.add("nodes", "A node is listed twice.", "List each node once.")
+
+
+def _schematic(args: TalosPoolSettings, pool: Pool, version: str, problems: Problems) -> Schematic:
+    extensions = []
+    if pool.runs_containers:
+        branch = args["driver_branch"] or "lts"
+        extensions = driver_extensions(pool, version, args["kernel_modules"], branch, problems)
+        if args["fabric_manager"]:
+            extensions.append(f"siderolabs/nvidia-fabricmanager-{branch}")
+    for extension in args["extra_extensions"]:
+        if not re.fullmatch(r"siderolabs/[a-z0-9][a-z0-9._-]*", extension):
+            message = f"{extension!r} is not an official extension's name."
+            problems.add("extra_extensions", message, "Write it as siderolabs/iscsi-tools.")
+        elif re.search(r"nvidia-(open|container|fabric)|kmod-nvidia", extension):
+            message = f"{extension} would clash with the NVIDIA setup that mode chooses."
+            problems.add("extra_extensions", message, "Use kernel_modules or fabric_manager.")
+    for argument in args["extra_kernel_args"]:
+        if not is_plain(argument):
+            message = f"gpufleet cannot compute a schematic's ID with the argument {argument!r}."
+            problems.add("extra_kernel_args", message, "Give one argument per entry, unquoted.")
+    iommu = [] if pool.runs_containers else ["iommu=pt"]
+    return Schematic(
+        tuple(dict.fromkeys([*iommu, *args["extra_kernel_args"]])),
+        tuple(sorted({*extensions, *args["extra_extensions"]})),
+    )

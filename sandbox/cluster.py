@@ -1,0 +1,67 @@
+"""A running cluster with one CPU node, and the environment for the programs that talk to it."""
+
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sandbox import tools
+from sandbox.api import Api
+from sandbox.control_plane import control_plane
+from sandbox.crds import Crd
+from sandbox.kubelet import Kubelet
+from sandbox.processes import output_of, wait_for
+
+
+@dataclass
+class Cluster:
+    folder: Path
+    api: Api
+    kubelet: Kubelet
+
+    @property
+    def kubeconfig(self) -> Path:
+        return self.folder / "kubeconfig"
+
+    @property
+    def env(self) -> dict[str, str]:
+        """Built from nothing, so none of the user's credentials, logins or proxies is in it."""
+        path = [self.folder / "bin", tools.installed() / "bin", Path(sys.executable).parent]
+        return {
+            "PATH": os.pathsep.join([*map(str, path), os.defpath]),
+            "HOME": str(self.folder),
+            "TMPDIR": str(self.folder),
+            "KUBECONFIG": str(self.kubeconfig),
+            "LANG": "C.UTF-8",
+        }
+
+    def kubectl(self, *arguments: str, stdin: str = "") -> str:
+        return output_of(["kubectl", *arguments], self.env, stdin)
+
+    def apply(self, *manifests: Mapping[str, Any], manager: str = "cluster-admin") -> None:
+        options = ("--server-side", f"--field-manager={manager}", "--filename=-")
+        self.kubectl("apply", *options, stdin="\n".join(map(json.dumps, manifests)))
+
+    def install_crds(self, *crds: Crd) -> None:
+        for crd in crds:
+            self.kubectl("apply", "--server-side", "--filename=-", stdin=crd.text())
+        for crd in crds:
+            path = f"/apis/{crd.group}/{crd.version}/{crd.plural}"
+            wait_for(f"the API server to serve {crd.name}", partial(self.api.get, path))
+
+
+@contextmanager
+def running_cluster(*, limit_critical_pods: bool = False) -> Iterator[Cluster]:
+    with (
+        tempfile.TemporaryDirectory(prefix="gpufleet-sandbox-", ignore_cleanup_errors=True) as name,
+        control_plane(Path(name), limit_critical_pods=limit_critical_pods) as api,
+        Kubelet(api).running() as kubelet,
+    ):
+        kubelet.register("cpu", {})
+        yield Cluster(Path(name), api, kubelet)

@@ -1,0 +1,53 @@
+"""The CRDs that the stacks need: upstream's if GPUFLEET_UPSTREAM names them, else schemaless."""
+
+import json
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Crd(NamedTuple):
+    kind: str
+    plural: str
+    group: str
+    version: str
+    scope: str
+    upstream_folder: str = "crds"
+
+    @property
+    def name(self) -> str:
+        return f"{self.plural}.{self.group}"
+
+    def text(self) -> str:
+        if upstream := os.environ.get("GPUFLEET_UPSTREAM"):
+            file = f"{self.group}_{self.plural}.yaml"
+            return (Path(upstream) / self.upstream_folder / file).read_text()
+        schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+        version = {
+            "name": self.version,
+            "served": True,
+            "storage": True,
+            "schema": {"openAPIV3Schema": schema},
+            "subresources": {"status": {}},
+        }
+        return json.dumps(
+            {
+                "apiVersion": "apiextensions.k8s.io/v1",
+                "kind": "CustomResourceDefinition",
+                "metadata": {"name": self.name},
+                "spec": {
+                    "group": self.group,
+                    "scope": self.scope,
+                    "names": {"kind": self.kind, "plural": self.plural},
+                    "versions": [version],
+                },
+            }
+        )
+
+
+_OPERATOR_FOLDER = "gpu-operator/v26.7.0/crds"
+OPERATOR = (
+    Crd("ClusterPolicy", "clusterpolicies", "nvidia.com", "v1", "Cluster", _OPERATOR_FOLDER),
+    Crd("NVIDIADriver", "nvidiadrivers", "nvidia.com", "v1alpha1", "Cluster", _OPERATOR_FOLDER),
+)
+KUBEVIRT = Crd("KubeVirt", "kubevirts", "kubevirt.io", "v1", "Namespaced")

@@ -1,0 +1,90 @@
+"""Stands in for every node's kubelet. No container runs."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import urllib3
+
+from gpufleet.core.taints import Taint
+from sandbox.api import Api
+from sandbox.tools import SandboxError
+
+_ROOM = {"cpu": "8", "memory": "32Gi", "pods": "110"}
+
+
+class Kubelet:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self.withheld_nodes: set[str] = set()
+        """Nodes that register without GPUs."""
+
+    def register(
+        self,
+        name: str,
+        labels: Mapping[str, str],
+        taints: Sequence[Taint] = (),
+        gpus: Mapping[str, int] | None = None,
+    ) -> None:
+        """Replaces any node of that name."""
+        self.remove(name)
+        well_known = {"kubernetes.io/os": "linux", "kubernetes.io/hostname": name}
+        node = {
+            "metadata": {"name": name, "labels": {**well_known, **labels}},
+            "spec": {
+                "taints": [{"key": t.key, "value": t.value, "effect": t.effect} for t in taints]
+            },
+            "status": {
+                "capacity": _ROOM,
+                "allocatable": _ROOM,
+                "conditions": [{"type": "Ready", "status": "True"}],
+            },
+        }
+        self._api.request("POST", "/api/v1/nodes", node)
+        self.advertise(name, gpus or {})
+
+    def advertise(self, name: str, gpus: Mapping[str, int]) -> None:
+        if gpus and name not in self.withheld_nodes:
+            counts = {resource: str(count) for resource, count in gpus.items()}
+            status = {"capacity": counts, "allocatable": counts}
+            self._api.patch(f"/api/v1/nodes/{name}/status", {"status": status})
+
+    def remove(self, name: str) -> None:
+        self._api.request("DELETE", f"/api/v1/nodes/{name}")
+
+    @contextmanager
+    def running(self) -> Iterator["Kubelet"]:
+        stop = threading.Event()
+
+        def loop() -> None:
+            while not stop.wait(0.25):
+                # A pod can change or go between the list and the write; the next pass retries.
+                with suppress(SandboxError, urllib3.exceptions.HTTPError):
+                    for pod in self._api.items("/api/v1/pods?fieldSelector=spec.nodeName!="):
+                        self._sync(pod)
+
+        thread = threading.Thread(target=loop, daemon=True)
+        thread.start()
+        try:
+            yield self
+        finally:
+            stop.set()
+            thread.join()
+
+    def _sync(self, pod: Mapping[str, Any]) -> None:
+        metadata = pod["metadata"]
+        path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
+        if "deletionTimestamp" in metadata:
+            self._api.request("DELETE", f"{path}?gracePeriodSeconds=0")
+        elif pod["status"]["phase"] == "Pending" and "containerStatuses" not in pod["status"]:
+            is_job = any(owner["kind"] == "Job" for owner in metadata.get("ownerReferences", []))
+            ready = {
+                "type": "Ready",
+                "status": "True",
+                "lastTransitionTime": metadata["creationTimestamp"],
+            }
+            status = (
+                {"phase": "Succeeded"} if is_job else {"phase": "Running", "conditions": [ready]}
+            )
+            self._api.patch(f"{path}/status", {"status": status})

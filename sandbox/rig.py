@@ -1,0 +1,155 @@
+"""The real Pulumi CLI, wired to a sandbox cluster and the stand-in providers."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gpufleet.core import yaml_text
+from sandbox import crds, real_provider
+from sandbox.cluster import Cluster, running_cluster
+from sandbox.decoy import Decoy
+from sandbox.stand_in import clouds
+from sandbox.stand_in.kubernetes import Kubernetes
+from sandbox.stand_in.server import serve
+from sandbox.tools import SandboxError
+
+_CHARTS = Path(__file__).parent / "charts"
+_LOGIN_COMMANDS = ("aws", "gke-gcloud-auth-plugin")
+
+
+@dataclass
+class Rig:
+    cluster: Cluster
+    clouds: clouds.Clouds
+    decoy: Decoy
+    env: dict[str, str]
+    real_provider: Path | None
+
+    def project(self, name: str, stack: str, python: str = sys.prefix) -> "Stack":
+        """An empty project with one stack, run in the virtual environment at `python`."""
+        folder = self.cluster.folder / "projects" / name / stack
+        folder.mkdir(parents=True)
+        runtime = {"name": "python", "options": {"virtualenv": python}}
+        (folder / "Pulumi.yaml").write_text(yaml_text.dump({"name": name, "runtime": runtime}))
+        created = Stack(self, folder, stack)
+        created.pulumi("stack", "init", stack)
+        return created
+
+
+@dataclass
+class Stack:
+    rig: Rig
+    folder: Path
+    name: str
+
+    @property
+    def config_file(self) -> Path:
+        return self.folder / f"Pulumi.{self.name}.yaml"
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return dict(yaml_text.load_all(self.config_file.read_text())[0].get("config", {}))
+
+    def configure(self, config: Mapping[str, Any]) -> None:
+        (settings,) = yaml_text.load_all(self.config_file.read_text())
+        self.config_file.write_text(yaml_text.dump({**settings, "config": dict(config)}))
+
+    def pulumi(self, *arguments: str, show: bool = False) -> str:
+        """Returns what it printed, unless it is shown as it comes."""
+        done = subprocess.run(
+            ["pulumi", *arguments],
+            cwd=self.folder,
+            env={**self.rig.env, "TERM": os.environ.get("TERM", "dumb")},
+            stdin=None if show else subprocess.DEVNULL,
+            capture_output=not show,
+            text=True,
+            check=False,
+        )
+        if done.returncode:
+            printed = "" if show else f"\n{done.stdout}{done.stderr}"
+            raise SandboxError(f"pulumi {arguments[0]} failed.{printed}")
+        return done.stdout or ""
+
+    def up(self, *, show: bool = False) -> str:
+        return self.pulumi("up", "--yes", "--skip-preview", show=show)
+
+    def destroy(self, *, show: bool = False) -> str:
+        return self.pulumi("destroy", "--yes", "--skip-preview", "--suppress-outputs", show=show)
+
+    def pending(self) -> list[tuple[str, str]]:
+        """What an `up` would change, as operation and resource name."""
+        steps = json.loads(self.pulumi("preview", "--json")).get("steps", [])
+        return [(s["op"], s["urn"].rpartition("::")[2]) for s in steps if s["op"] != "same"]
+
+    def outputs(self) -> dict[str, Any]:
+        return dict(json.loads(self.pulumi("stack", "output", "--json")))
+
+
+def _chart(variable: str, name: str, folder: Path) -> str:
+    if given := os.environ.get(variable):
+        if not Path(given).exists():
+            raise SandboxError(f"{variable} names {given}, which does not exist.")
+        return str(Path(given).resolve())
+    chart = Path(shutil.copytree(_CHARTS / name, folder / "charts" / name))
+    if name == "gpu-operator":
+        (chart / "crds").mkdir()
+        for crd in crds.OPERATOR:
+            (chart / "crds" / f"{crd.name}.yaml").write_text(crd.text())
+    return str(chart)
+
+
+def _write_login_commands(cluster: Cluster) -> None:
+    credential = {
+        "apiVersion": "client.authentication.k8s.io/v1beta1",
+        "kind": "ExecCredential",
+        "status": {"token": cluster.api.token},
+    }
+    for name in _LOGIN_COMMANDS:
+        script = cluster.folder / "bin" / name
+        script.write_text(f"#!/bin/sh\necho {shlex.quote(json.dumps(credential))}\n")
+        script.chmod(0o700)
+
+
+@contextmanager
+def running_rig(*, limit_critical_pods: bool = False, use_stand_in: bool = False) -> Iterator[Rig]:
+    """:param use_stand_in: For Kubernetes too, even if the real provider is installed."""
+    with ExitStack() as running:
+        cluster = running.enter_context(running_cluster(limit_critical_pods=limit_critical_pods))
+        folder = cluster.folder
+        for name in ("bin", "state"):
+            (folder / name).mkdir()
+        _write_login_commands(cluster)
+        decoy = running.enter_context(closing(Decoy()))
+        ambient = folder / "kubeconfig-with-decoy"
+        ambient.write_text(json.dumps(decoy.as_current_context(cluster.api.kubeconfig())))
+        env = {
+            **cluster.env,
+            "KUBECONFIG": str(ambient),
+            "PULUMI_BACKEND_URL": f"file://{folder / 'state'}",
+            "PULUMI_CONFIG_PASSPHRASE": "sandbox",
+            "PULUMI_SKIP_UPDATE_CHECK": "true",
+            "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
+            "PULUMI_DEV": "true",  # Silences warnings about the versions of the providers.
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "GPUFLEET_CHART": _chart("GPUFLEET_CHART", "gpu-operator", folder),
+            "GPUFLEET_PLUGIN_CHART": _chart(
+                "GPUFLEET_PLUGIN_CHART", "nvidia-device-plugin", folder
+            ),
+        }
+        cloud = clouds.Clouds(cluster.api, cluster.kubelet)
+        ports = dict.fromkeys(clouds.PACKAGES, running.enter_context(serve(cloud)))
+        plugin = None if use_stand_in else real_provider.find()
+        if plugin:
+            (folder / "bin" / real_provider.NAME).symlink_to(plugin)
+        else:
+            ports["kubernetes"] = running.enter_context(serve(Kubernetes(folder, env)))
+        env["PULUMI_DEBUG_PROVIDERS"] = ",".join(f"{name}:{port}" for name, port in ports.items())
+        yield Rig(cluster, cloud, decoy, env, plugin)

@@ -1,0 +1,118 @@
+"""AWS, Google Cloud and Talos, as far as the stacks use them. A pool becomes a Node."""
+
+import base64
+import itertools
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from gpufleet.core import yaml_text
+from gpufleet.core.aws_instances import INSTANCES
+from gpufleet.core.labels import GPU_RESOURCE
+from gpufleet.core.taints import CLOUD_EFFECTS, GPU_TAINT, Taint
+from gpufleet.core.values import lookup
+from gpufleet.parts import simulated_cloud
+from sandbox import talosctl
+from sandbox.api import Api
+from sandbox.kubelet import Kubelet
+from sandbox.stand_in.server import Properties
+from sandbox.tools import SandboxError
+
+PACKAGES = ("aws", "gcp", "talos")
+
+_NODE_GROUP = "aws:eks/nodeGroup:NodeGroup"
+_NODE_POOL = "gcp:container/nodePool:NodePool"
+_TALOS_APPLY = "talos:machine/configurationApply:ConfigurationApply"
+_REPLACED_BY = {
+    _NODE_GROUP: "amiType capacityType clusterName instanceTypes launchTemplate.id "
+    "nodeRoleArn subnetIds",
+    _NODE_POOL: "cluster location project initialNodeCount nodeConfig.spot "
+    "nodeConfig.guestAccelerators nodeConfig.serviceAccount nodeConfig.oauthScopes",
+    "aws:iam/rolePolicyAttachment:RolePolicyAttachment": "role policyArn",
+    "talos:imageFactory/schematic:Schematic": "schematic",
+}
+_EFFECTS = {cloud: kubernetes for kubernetes, cloud in CLOUD_EFFECTS.items()}
+
+
+class Clouds:
+    def __init__(self, api: Api, kubelet: Kubelet) -> None:
+        self._api = api
+        self._kubelet = kubelet
+        self._serial = itertools.count()
+        self.resources: dict[str, Properties] = {}
+        """What exists now, by ID. Tests change it to act as an autoscaler would."""
+
+    def configure(self, settings: Properties) -> None:
+        """Credentials and regions make no difference here."""
+
+    def replaced_by(self, token: str) -> tuple[str, ...]:
+        return tuple(_REPLACED_BY.get(token, "").split())
+
+    def invoke(self, token: str, args: Properties) -> Properties:
+        groups = {r["nodeGroupName"]: r for r in [*self.resources.values()] if "nodeGroupName" in r}
+        if token == simulated_cloud.EKS_NODE_GROUPS:
+            return {"names": list(groups)}
+        if token == "aws:eks/getNodeGroup:getNodeGroup":
+            group = groups[args["nodeGroupName"]]
+            return {"labels": group["labels"], "scalingConfigs": [group["scalingConfig"]]}
+        authority = base64.b64encode(self._api.certificate.read_bytes()).decode()
+        host = self._api.server.removeprefix("https://")
+        return simulated_cloud.looked_up(token, args, host, authority)
+
+    def write(
+        self, token: str, name: str, inputs: Properties, old: Properties | None
+    ) -> Properties:
+        # A replacement must not get the ID of the resource that it replaces.
+        unique = old["uniqueName"] if old else f"{name}-{next(self._serial)}"
+        id_, outputs = simulated_cloud.created(token, unique, inputs)
+        outputs |= {"id": id_, "uniqueName": unique}
+        if old and "latestVersion" in old:
+            outputs["latestVersion"] = old["latestVersion"] + 1
+        if join := {_NODE_GROUP: self._eks, _NODE_POOL: self._gke, _TALOS_APPLY: self._talos}.get(
+            token
+        ):
+            join(id_, inputs)
+        self.resources[id_] = {**inputs, **outputs}
+        return outputs
+
+    def delete(self, token: str, state: Properties) -> None:
+        self.resources.pop(state["id"], None)
+        if token in (_NODE_GROUP, _NODE_POOL, _TALOS_APPLY):
+            self._kubelet.remove(state["id"])
+
+    def _eks(self, node: str, group: Properties) -> None:
+        size = group["scalingConfig"]
+        if not size["minSize"] <= size["desiredSize"] <= size["maxSize"]:
+            raise SandboxError(f"EKS refuses a desired size outside the bounds: {size}")
+        instance_type = (group.get("instanceTypes") or [""])[0]
+        count = INSTANCES[instance_type].gpu_count if instance_type in INSTANCES else 1
+        labels = {**group["labels"], "eks.amazonaws.com/capacityType": group["capacityType"]}
+        self._kubelet.register(node, labels, _taints(group.get("taints")), {GPU_RESOURCE: count})
+
+    def _gke(self, node: str, pool: Properties) -> None:
+        config = pool["nodeConfig"]
+        (accelerator,) = config["guestAccelerators"]
+        labels = {**config["labels"], "cloud.google.com/gke-accelerator": accelerator["type"]}
+        if config["spot"]:
+            labels["cloud.google.com/gke-spot"] = "true"
+        taints = [*_taints(config.get("taints")), GPU_TAINT]
+        self._kubelet.register(node, labels, taints, {GPU_RESOURCE: int(accelerator["count"])})
+
+    def _talos(self, node: str, apply: Properties) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            base, patches = apply["machineConfigurationInput"], apply["configPatches"]
+            machine = yaml_text.load_all(talosctl.patched(Path(folder), base, patches))[0][
+                "machine"
+            ]
+        taints = _taints(lookup(machine, "kubelet.extraConfig.registerWithTaints"))
+        has_driver = {"name": "nvidia"} in lookup(machine, "kernel.modules", [])
+        self._kubelet.register(
+            node, machine["nodeLabels"], taints, {GPU_RESOURCE: 1} if has_driver else {}
+        )
+
+
+def _taints(given: Sequence[Mapping[str, str]] | None) -> list[Taint]:
+    return [
+        Taint(item["key"], item.get("value", ""), _EFFECTS.get(item["effect"], item["effect"]))
+        for item in given or []
+    ]

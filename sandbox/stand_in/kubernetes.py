@@ -1,0 +1,87 @@
+"""The Kubernetes provider's job, done with kubectl and helm."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from gpufleet.parts.kubeconfig import is_contents
+from sandbox.processes import output_of
+from sandbox.stand_in.server import Properties
+from sandbox.tools import SandboxError
+
+_RELEASE = "kubernetes:helm.sh/v3:Release"
+
+
+class Kubernetes:
+    """Goes wherever the provider's settings point, as the real one would."""
+
+    def __init__(self, folder: Path, env: Mapping[str, str]) -> None:
+        self._folder = folder
+        self._ambient = env
+        self._env = env
+        self._context = ""
+
+    def configure(self, settings: Properties) -> None:
+        kubeconfig = settings.get("kubeconfig") or self._ambient["KUBECONFIG"]
+        if is_contents(kubeconfig):
+            path = self._folder / f"provider-{abs(hash(kubeconfig))}.kubeconfig"
+            if not path.exists():
+                path.touch(mode=0o600)
+                path.write_text(kubeconfig)
+            kubeconfig = str(path)
+        self._env = {**self._ambient, "KUBECONFIG": kubeconfig}
+        self._context = settings.get("context", "")
+
+    def invoke(self, token: str, args: Properties) -> Properties:
+        raise SandboxError(f"The stand-in has no function {token}.")
+
+    def replaced_by(self, token: str) -> tuple[str, ...]:
+        return (
+            ("name", "namespace") if token == _RELEASE else ("metadata.name", "metadata.namespace")
+        )
+
+    def write(
+        self, token: str, name: str, inputs: Properties, old: Properties | None
+    ) -> Properties:
+        if token == _RELEASE:
+            if "repositoryOpts" in inputs or "://" in inputs["chart"]:
+                raise SandboxError("The sandbox installs charts from local paths only.")
+            verb = "upgrade" if old else "install"
+            values = json.dumps(inputs.get("values", {}))
+            self._helm(inputs, verb, inputs["name"], inputs["chart"], "--values=-", stdin=values)
+            return {"id": f"{inputs['namespace']}/{inputs['name']}"}
+        if not old:
+            exists = bool(self._kubectl(inputs, "get", "--ignore-not-found"))
+            if exists != token.endswith("Patch"):
+                state = "already exists" if exists else "does not exist"
+                raise SandboxError(f"{inputs['kind']} {inputs['metadata']['name']} {state}.")
+        self._apply(inputs, inputs)
+        return {"id": inputs["metadata"]["name"]}
+
+    def delete(self, token: str, state: Properties) -> None:
+        if token == _RELEASE:
+            self._helm(state, "uninstall", state["name"])
+        elif token.endswith("Patch"):
+            self._apply(_identity(state), state)
+        else:
+            self._kubectl(_identity(state), "delete", "--ignore-not-found")
+
+    def _apply(self, manifest: Properties, inputs: Properties) -> None:
+        annotations = inputs["metadata"].get("annotations", {})
+        manager = annotations.get("pulumi.com/patchFieldManager", "stand-in")
+        self._kubectl(manifest, "apply", "--server-side", f"--field-manager={manager}")
+
+    def _kubectl(self, manifest: Properties, *arguments: str) -> str:
+        command = ["kubectl", f"--context={self._context}", *arguments, "--filename=-"]
+        return output_of(command, self._env, json.dumps(manifest))
+
+    def _helm(self, release: Properties, *arguments: str, stdin: str = "") -> None:
+        target = [f"--kube-context={self._context}", f"--namespace={release['namespace']}"]
+        output_of(["helm", *arguments, *target, "--wait=legacy", "--timeout=2m"], self._env, stdin)
+
+
+def _identity(state: Properties) -> Properties:
+    metadata = {
+        key: value for key, value in state["metadata"].items() if key in ("name", "namespace")
+    }
+    return {"apiVersion": state["apiVersion"], "kind": state["kind"], "metadata": metadata}

@@ -1,0 +1,130 @@
+"""Serves a Backend to the Pulumi engine as a resource provider."""
+
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+import grpc
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.json_format import MessageToDict, ParseDict
+from google.protobuf.struct_pb2 import Struct
+from pulumi.runtime.proto import plugin_pb2, provider_pb2, provider_pb2_grpc
+
+from gpufleet.core.values import lookup
+from sandbox.processes import LOOPBACK
+from sandbox.tools import SandboxError
+
+Properties = dict[str, Any]
+
+
+class Backend(Protocol):
+    def configure(self, settings: Properties) -> None: ...
+
+    def invoke(self, token: str, args: Properties) -> Properties: ...
+
+    def replaced_by(self, token: str) -> tuple[str, ...]:
+        """The inputs, as dotted paths, that the real provider cannot change in place."""
+
+    def write(
+        self, token: str, name: str, inputs: Properties, old: Properties | None
+    ) -> Properties:
+        """Creates or updates. Returns the computed outputs, `id` among them."""
+
+    def delete(self, token: str, state: Properties) -> None: ...
+
+
+def _struct(properties: Mapping[str, Any]) -> Any:
+    return ParseDict(properties, Struct())
+
+
+def _token_and_name(urn: str) -> tuple[str, str]:
+    _, _, types, name = urn.split("::", 3)
+    return types.rpartition("$")[2], name
+
+
+@contextmanager
+def _reported(context: Any) -> Iterator[None]:
+    try:
+        yield
+    except SandboxError as error:
+        context.abort(grpc.StatusCode.UNKNOWN, str(error))
+
+
+class _Provider(provider_pb2_grpc.ResourceProviderServicer):
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+
+    def Attach(self, request: Any, context: Any) -> Any:
+        return Empty()
+
+    def Cancel(self, request: Any, context: Any) -> Any:
+        return Empty()
+
+    def GetPluginInfo(self, request: Any, context: Any) -> Any:
+        return plugin_pb2.PluginInfo()
+
+    def CheckConfig(self, request: Any, context: Any) -> Any:
+        return provider_pb2.CheckResponse(inputs=request.news)
+
+    def DiffConfig(self, request: Any, context: Any) -> Any:
+        return provider_pb2.DiffResponse()
+
+    def Configure(self, request: Any, context: Any) -> Any:
+        self._backend.configure(MessageToDict(request.args))
+        # Declining secrets makes the engine unwrap them for us, and wrap the outputs again.
+        return provider_pb2.ConfigureResponse(acceptSecrets=False)
+
+    def Invoke(self, request: Any, context: Any) -> Any:
+        with _reported(context):
+            answer = self._backend.invoke(request.tok, MessageToDict(request.args))
+        returned: Any = {"return": _struct(answer)}
+        return provider_pb2.InvokeResponse(**returned)
+
+    def Check(self, request: Any, context: Any) -> Any:
+        return provider_pb2.CheckResponse(inputs=request.news)
+
+    def Diff(self, request: Any, context: Any) -> Any:
+        old, new = MessageToDict(request.old_inputs), MessageToDict(request.news)
+        changed = sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
+        fixed = self._backend.replaced_by(_token_and_name(request.urn)[0])
+        replaces = [p.partition(".")[0] for p in fixed if lookup(old, p) != lookup(new, p)]
+        response = provider_pb2.DiffResponse
+        changes = response.DIFF_SOME if changed else response.DIFF_NONE
+        return response(changes=changes, diffs=changed, replaces=replaces)
+
+    def Create(self, request: Any, context: Any) -> Any:
+        state = self._write(request.urn, request.properties, None, context)
+        return provider_pb2.CreateResponse(id=state["id"], properties=_struct(state))
+
+    def Update(self, request: Any, context: Any) -> Any:
+        state = self._write(request.urn, request.news, MessageToDict(request.olds), context)
+        return provider_pb2.UpdateResponse(properties=_struct(state))
+
+    def Read(self, request: Any, context: Any) -> Any:
+        return provider_pb2.ReadResponse(
+            id=request.id, properties=request.properties, inputs=request.inputs
+        )
+
+    def Delete(self, request: Any, context: Any) -> Any:
+        with _reported(context):
+            self._backend.delete(_token_and_name(request.urn)[0], MessageToDict(request.properties))
+        return Empty()
+
+    def _write(self, urn: str, given: Any, old: Properties | None, context: Any) -> Properties:
+        inputs = MessageToDict(given)
+        with _reported(context):
+            return {**inputs, **self._backend.write(*_token_and_name(urn), inputs, old)}
+
+
+@contextmanager
+def serve(backend: Backend) -> Iterator[int]:
+    """Yields the port to name in PULUMI_DEBUG_PROVIDERS."""
+    server = grpc.server(ThreadPoolExecutor(16))
+    provider_pb2_grpc.add_ResourceProviderServicer_to_server(_Provider(backend), server)
+    port = server.add_insecure_port(f"{LOOPBACK}:0")
+    server.start()
+    try:
+        yield port
+    finally:
+        server.stop(grace=None).wait()

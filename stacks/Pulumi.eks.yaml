@@ -1,0 +1,28 @@
+# GPU node groups on an existing EKS cluster. Needs AWS credentials and the `aws` command.
+# Every setting is in docs/reference.md.
+config:
+  aws:region: us-west-2
+  # aws:profile: prod
+
+  gpufleet:program: eks
+  gpufleet:cluster_name: my-cluster
+
+  gpufleet:pools:
+    # Always on. Leave min_size out to scale to zero.
+    base:
+      instance_types: [g6.xlarge]
+      min_size: 1
+      max_size: 2
+      # The cluster's own subnets are the default, but may lack egress or this instance type.
+      # subnet_ids: [subnet-0123456789abcdef0]
+
+    # Starts empty; the cluster autoscaler grows it.
+    burst:
+      instance_types: [g6.xlarge, g6.2xlarge]
+      spot: true
+      max_size: 20
+      # taints: ["spot=true:NoSchedule"]
+
+  # gpufleet:operator:
+  #   service_monitor_labels: {release: kube-prometheus-stack}
+  #   values: {dcgm: {enabled: true}}

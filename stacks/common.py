@@ -1,0 +1,92 @@
+"""Reading a stack's config, and what every stack does with it."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Annotated, Any, TypeVar
+
+import pulumi
+from pulumi.runtime import config as runtime_config
+from pydantic import BeforeValidator, Field
+
+from gpufleet import GpuOperatorRelease, Refused
+from gpufleet.core.findings import Finding
+from gpufleet.gpu_operator import GpuOperatorSettings
+from gpufleet.parts.arguments import default, strict_keys, validated
+from gpufleet.parts.cluster import ClusterArgs
+from gpufleet.parts.component import Members, PoolComponent
+
+T = TypeVar("T")
+Built = TypeVar("Built")
+
+Pools = Annotated[Mapping[str, T], Field(min_length=1)]
+# An omitted or empty section has its defaults.
+Section = Annotated[T, BeforeValidator(lambda v: v or {}), Field(default={}, validate_default=True)]
+
+
+@strict_keys
+class StackConfig(ClusterArgs, total=False):
+    program: Annotated[str | None, default(None)]
+
+
+@strict_keys
+class OperatorStackConfig(StackConfig, total=False):
+    operator: Section[GpuOperatorSettings]
+
+
+def _subject() -> str:
+    return f"The config of stack {pulumi.get_stack()!r}"
+
+
+def read_config(schema: type[T]) -> T:
+    """All of the project's keys, so that a misspelt one is noticed."""
+    prefix = f"{pulumi.get_project()}:"
+    raw = {**runtime_config.get_config_env(), **runtime_config.CONFIG.get()}
+    own = {k.removeprefix(prefix): v for k, v in raw.items() if k.startswith(prefix)}
+    return validated(_subject(), schema, {key: _decoded(key, text) for key, text in own.items()})
+
+
+def _decoded(key: str, text: str) -> Any:
+    if key == "kubeconfig" or not text.startswith(("{", "[")):
+        return text or None
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def build_pools(pools: Mapping[str, T], build: Callable[[str, T], Built]) -> list[Built]:
+    """Tries every pool, so that all their mistakes are reported at once."""
+    built = []
+    findings: list[Finding] = []
+    for name, settings in pools.items():
+        try:
+            built.append(build(name, settings))
+        except Refused as refused:
+            for finding in refused.findings:
+                is_own = isinstance(settings, Mapping) and finding.key in (*settings, "name")
+                key = f"pools.{name}.{finding.key}" if is_own else finding.key
+                findings.append(replace(finding, key=key))
+    if findings:
+        raise Refused(_subject(), dict.fromkeys(findings))
+    return built
+
+
+def cluster_of(config: StackConfig) -> ClusterArgs:
+    return {"kubeconfig": config["kubeconfig"], "context": config["context"]}
+
+
+def install_operator(config: OperatorStackConfig, pools: Members) -> GpuOperatorRelease:
+    settings = config["operator"].copy()
+    # Pulumi says that the key holds a secret, but not where in it.
+    settings["secret_values"] |= pulumi.runtime.is_config_secret(f"{pulumi.get_project()}:operator")
+    return GpuOperatorRelease("gpu", pools=pools, **cluster_of(config), **settings)
+
+
+def workload_needs(pool: PoolComponent, resource_name: str, **more: Any) -> dict[str, Any]:
+    return {
+        "node_selector": pool.node_selector,
+        "tolerations": pool.tolerations,
+        "resource_name": resource_name,
+        **more,
+    }

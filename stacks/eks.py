@@ -1,0 +1,32 @@
+"""GPU node groups on an existing EKS cluster, and the operator."""
+
+from typing import Required
+
+import pulumi
+
+from gpufleet import EksGpuNodePool
+from gpufleet.eks.settings import EksPoolSettings
+from gpufleet.parts.arguments import strict_keys
+from stacks import common
+
+
+@strict_keys
+class Config(common.OperatorStackConfig, total=False):
+    cluster_name: Required[str]
+    pools: Required[common.Pools[EksPoolSettings]]
+
+
+def main() -> None:
+    config = common.read_config(Config)
+    profile = pulumi.Config("aws").get("profile")
+    pools = common.build_pools(
+        config["pools"],
+        lambda name, settings: EksGpuNodePool(
+            name, cluster_name=config["cluster_name"], aws_profile=profile, **settings
+        ),
+    )
+    operator = common.install_operator(config, pools)
+    pulumi.export(
+        "pools",
+        {pool.pool.name: common.workload_needs(pool, operator.resource_name) for pool in pools},
+    )

@@ -1,0 +1,32 @@
+"""Spot GPU node pools on an existing GKE cluster, and the operator."""
+
+from typing import Required
+
+import pulumi
+
+from gpufleet import GcpSpotGpuPool
+from gpufleet.gcp.settings import GcpPoolSettings
+from gpufleet.parts.arguments import strict_keys
+from stacks import common
+
+
+@strict_keys
+class Config(common.OperatorStackConfig, total=False):
+    cluster_name: Required[str]
+    location: Required[str]
+    pools: Required[common.Pools[GcpPoolSettings]]
+
+
+def main() -> None:
+    config = common.read_config(Config)
+    pools = common.build_pools(
+        config["pools"],
+        lambda name, settings: GcpSpotGpuPool(
+            name, cluster_name=config["cluster_name"], location=config["location"], **settings
+        ),
+    )
+    operator = common.install_operator(config, pools)
+    pulumi.export(
+        "pools",
+        {pool.pool.name: common.workload_needs(pool, operator.resource_name) for pool in pools},
+    )

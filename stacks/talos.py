@@ -1,0 +1,30 @@
+"""GPU containers on Talos 1.12, with the standalone device plugin."""
+
+import pulumi
+
+from gpufleet import DevicePluginRelease
+from gpufleet.device_plugin import DevicePluginSettings
+from gpufleet.parts.arguments import strict_keys
+from stacks import common, talos_pools
+
+
+@strict_keys
+class Config(talos_pools.TalosConfig, total=False):
+    device_plugin: common.Section[DevicePluginSettings]
+
+
+def main() -> None:
+    config = common.read_config(Config)
+    pools = talos_pools.build(config)
+    plugin = DevicePluginRelease(
+        "gpu", pools=pools, **common.cluster_of(config), **config["device_plugin"]
+    )
+    pulumi.export(
+        "pools",
+        {
+            pool.pool.name: common.workload_needs(
+                pool, plugin.resource_name, runtime_class_name=plugin.runtime_class_name
+            )
+            for pool in pools
+        },
+    )

@@ -1,0 +1,81 @@
+"""The Talos pools of a stack, with their credentials read from files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Required, cast
+
+import pulumi
+import yaml
+from typing_extensions import TypedDict
+
+from gpufleet import TalosGpuPatches
+from gpufleet.core import yaml_text
+from gpufleet.parts.arguments import default, strict_keys
+from gpufleet.parts.errors import refusal
+from gpufleet.talos.settings import TalosNode, TalosPoolSettings
+from stacks import common
+
+
+@strict_keys
+class NodeConfig(TypedDict):
+    address: str
+    base_configuration_file: str
+
+
+@strict_keys
+class PoolConfig(TalosPoolSettings, total=False):
+    nodes: Annotated[Sequence[NodeConfig], default([])]
+
+
+@strict_keys
+class TalosConfig(common.StackConfig, total=False):
+    talos_version: Required[str]
+    talosconfig: Annotated[str | None, default(None)]
+    pools: Required[common.Pools[PoolConfig]]
+
+
+def build(config: TalosConfig) -> list[TalosGpuPatches]:
+    def pool(name: str, settings: PoolConfig) -> TalosGpuPatches:
+        nodes = [
+            TalosNode(
+                address=node["address"],
+                base_configuration=_read("nodes", node["base_configuration_file"]),
+            )
+            for node in settings["nodes"]
+        ]
+        return TalosGpuPatches(
+            name,
+            talos_version=config["talos_version"],
+            client_configuration=_credentials(config["talosconfig"]) if nodes else None,
+            **cast(Any, {**settings, "nodes": nodes}),
+        )
+
+    pools = common.build_pools(config["pools"], pool)
+    fields = ("schematic", "schematic_id", "installer_image", "patches", "upgrade_command", "notes")
+    pulumi.export("talos", {p.pool.name: {f: getattr(p, f) for f in fields} for p in pools})
+    return pools
+
+
+def _read(key: str, path: str) -> str:
+    try:
+        return yaml_text.decode(Path(path).expanduser().read_bytes())
+    except (OSError, ValueError) as error:
+        reason = error.strerror if isinstance(error, OSError) else "it is not text"
+        fix = "Give a path that is absolute, or relative to the project's folder."
+        raise refusal(key, key, f"{path} cannot be read: {reason}.", fix) from None
+
+
+def _credentials(path: str | None) -> dict[str, str]:
+    key, fix = "talosconfig", "Set talosconfig to the path of the file that talosctl uses."
+    if path is None:
+        raise refusal(key, key, "Applying patches to nodes needs credentials.", fix)
+    try:
+        (document,) = yaml_text.load_all(_read(key, path))
+        context = document["contexts"][document["context"]]
+        return {
+            "ca_certificate": context["ca"],
+            "client_certificate": context["crt"],
+            "client_key": context["key"],
+        }
+    except (yaml.YAMLError, LookupError, TypeError, ValueError):
+        raise refusal(key, key, f"{path} has no current context with a certificate.", fix) from None

@@ -1,0 +1,168 @@
+import shutil
+
+import pytest
+import yaml
+
+from support import ROOT, STACKS, gpufleet
+
+
+@pytest.fixture
+def project(tmp_path):
+    for name in ("Pulumi.yaml", "__main__.py"):
+        shutil.copy(ROOT / name, tmp_path)
+    shutil.copytree(ROOT / "stacks", tmp_path / "stacks")
+    return tmp_path
+
+
+def edit(project, stack, old, new):
+    path = project / f"stacks/Pulumi.{stack}.yaml"
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+@pytest.mark.parametrize("stack", STACKS)
+def test_every_stack_plans_as_committed_with_no_pulumi_cli(stack):
+    done = gpufleet("plan", stack, "--json", env={"PATH": ""})
+    assert done.returncode == 0
+    assert [finding for finding in done.json["findings"] if finding["severity"] == "error"] == []
+    assert {key for pool in done.json["pools"] for key in pool} == {
+        "name",
+        "platform",
+        "labels",
+        "taints",
+        "owners",
+    }
+    assert {key for resource in done.json["resources"] for key in resource} == {
+        "type",
+        "name",
+        "inputs",
+    }
+    assert done.json["outputs"]["pools"].keys() == {pool["name"] for pool in done.json["pools"]}
+
+
+def test_the_tables_show_owners_reasons_and_resources():
+    lines = [" ".join(line.split()) for line in gpufleet("plan", "eks").stdout.splitlines()]
+    assert "base eks-al2023 L4 image image operator nvidia.com/gpu=present:NoSchedule" in lines
+    assert "driver.enabled false The node image ships the driver." in lines
+    assert "aws:eks/nodeGroup:NodeGroup burst-nodes" in lines
+
+
+def test_the_standalone_plugin_is_shown_as_the_owner():
+    plan = gpufleet("plan", "talos", "--json").json
+    assert (plan["values"], plan["pools"][0]["owners"]["device_plugin"]) == ({}, "plugin-chart")
+
+
+def test_a_stack_reuses_a_program_by_name(project):
+    shutil.copy(project / "stacks/Pulumi.eks.yaml", project / "stacks/Pulumi.prod-eu.yaml")
+    assert gpufleet("plan", "prod-eu", "--json", cwd=project).json["values"]["cdi"] == {
+        "enabled": False
+    }
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "key", "phrase"),
+    [
+        (
+            "gpufleet:cluster_name",
+            "gpufleet:clustername",
+            "clustername",
+            "Did you mean 'cluster_name'",
+        ),
+        ("max_size: 20", "max_sise: 20", "pools.burst.max_sise", "Did you mean 'max_size'"),
+        (
+            "# gpufleet:operator:",
+            "gpufleet:operator: {wave: []}",
+            "operator.wave",
+            "Did you mean 'waive'",
+        ),
+        ("program: eks", "program: ekss", "program", "Did you mean 'eks'"),
+        ("[g6.xlarge]", "[m5.large]", "pools.base.instance_types", "families"),
+    ],
+)
+def test_a_config_mistake_is_a_finding(project, old, new, key, phrase):
+    edit(project, "eks", old, new)
+    done = gpufleet("plan", "eks", "--json", cwd=project)
+    assert done.returncode == 1
+    assert phrase in {finding["key"]: finding["fix"] for finding in done.json["findings"]}[key]
+
+
+def test_a_refused_plan_still_shows_the_values_and_writes_nothing(project):
+    edit(
+        project,
+        "eks",
+        "# gpufleet:operator:",
+        "gpufleet:operator: {values: {driver: {enabled: true}}}",
+    )
+    done = gpufleet("plan", "eks", "--json", "--out", "out", cwd=project)
+    assert (done.returncode, done.json["values"]["driver"]) == (1, {"enabled": True})
+    assert done.json["findings"][0].keys() == {"rule", "severity", "key", "message", "fix"}
+    assert not (project / "out").exists()
+
+
+def test_out_writes_values_manifests_and_patches_but_no_secret(project):
+    (project / "worker.yaml").write_text("machine: {token: hunter2}\n")
+    (project / "talosconfig").write_text(
+        "context: a\ncontexts: {a: {ca: x, crt: y, key: hunter2}}\n"
+    )
+    edit(project, "talos-kubevirt", "# gpufleet:talosconfig", "gpufleet:talosconfig")
+    edit(project, "talos-kubevirt", "# nodes:\n      #   -", "nodes:\n        -")
+    edit(project, "talos-kubevirt", '["0000:01:00.0", "0000:11:00.0"]', "[0000:01:00.0]")
+    secret = "gpufleet:operator: {values: {gfd: {env: [{name: A, value: {secure: v1:hunter2}}]}}}"
+    edit(project, "talos-kubevirt", "gpufleet:kubevirt:", f"{secret}\n  gpufleet:kubevirt:")
+    done = gpufleet("plan", "talos-kubevirt", "--json", "--out", "out", cwd=project)
+    files = {
+        str(p.relative_to(project / "out")): p.read_text()
+        for p in (project / "out").rglob("*.yaml")
+    }
+    assert {"gpu-operator-values.yaml", "manifests.yaml", "talos/vms/patch.yaml"} <= files.keys()
+    assert yaml.safe_load(files["gpu-operator-values.yaml"]) == done.json["values"]
+    assert list(yaml.safe_load_all(files["talos/vms/patch.yaml"]))[1]["name"] == "0000:01:00.0"
+    assert "ConfigurationApply" in done.stdout
+    assert "hunter2" not in done.stdout + "".join(files.values())
+
+
+def test_it_plans_a_users_own_project_and_keeps_its_prints_out_of_the_json(tmp_path):
+    (tmp_path / "Pulumi.yaml").write_text(
+        "name: mine\nruntime: python\nconfig: {gpu: {default: T4}}\n"
+    )
+    (tmp_path / "Pulumi.dev.yaml").write_bytes("config: {mine:context: 1.10}\r\n".encode("utf-16"))
+    (tmp_path / "__main__.py").write_text(
+        "import pulumi, gpufleet\n"
+        "print('hello')\n"
+        "config = pulumi.Config()\n"
+        "pool = gpufleet.Pool('a', 'k3s', gpu=config.require('gpu'))\n"
+        "gpufleet.GpuOperatorRelease('gpu', pools=[pool], context=config.require('context'))\n"
+    )
+    plan = gpufleet("plan", "dev", "--json", cwd=tmp_path).json
+    assert plan["values"]["cdi"] == {"nriPluginEnabled": True}
+    assert plan["resources"][-1]["inputs"]["context"] == "1.10"
+
+
+def test_users_text_is_not_markup(project):
+    edit(
+        project, "eks", "# gpufleet:operator:", 'gpufleet:operator: {values: {"[/bold]\\e[2J": 1}}'
+    )
+    printed = gpufleet("plan", "eks", cwd=project).stdout
+    assert "[/bold]\\x1b[2J" in printed
+    assert "\x1b" not in printed
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "stack", "phrase"),
+    [
+        ("unrelated", "", "gcp-spt", "Did you mean 'gcp-spot'"),
+        ("stacks/Pulumi.eks.yaml", "config:\n  a: [\n", "eks", "Pulumi.eks.yaml:3"),
+        ("stacks/Pulumi.eks.yaml", "config:\n  a: 1\n  a: 2\n", "eks", "written twice"),
+        ("__main__.py", "\n1 / 0", "eks", "__main__.py:2: ZeroDivisionError"),
+    ],
+)
+def test_what_cannot_run_exits_with_2(project, file, content, stack, phrase):
+    (project / file).write_text(content)
+    done = gpufleet("plan", stack, "--json", cwd=project)
+    assert done.returncode == 2
+    assert phrase in done.stderr
+
+
+def test_outside_a_project_it_says_so(tmp_path):
+    done = gpufleet("plan", "eks", cwd=tmp_path)
+    assert (done.returncode, "no Pulumi.yaml" in done.stderr) == (2, True)

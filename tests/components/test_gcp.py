@@ -1,0 +1,121 @@
+import pytest
+
+from gpufleet import GcpSpotGpuPool, GpuOperatorRelease, Refused, testing
+from support import assert_refused
+
+T4 = {"machine_type": "n1-standard-4", "gpu_type": "nvidia-tesla-t4"}
+
+
+def pool(name="infer", **settings):
+    return lambda: GcpSpotGpuPool(
+        name, cluster_name="prod", location="us-central1", **(settings or T4)
+    )
+
+
+def inputs(**settings):
+    return testing.run(pool(**settings)).one("NodePool").inputs
+
+
+def test_the_default_is_tainted_spot_from_zero_to_four_without_gkes_gpu_software():
+    resource = testing.run(pool()).one("NodePool")
+    config = resource.inputs["nodeConfig"]
+    scaling = {"totalMinNodeCount": 0, "totalMaxNodeCount": 4, "locationPolicy": "ANY"}
+    assert resource.inputs["autoscaling"] == scaling
+    assert (config["spot"], config["imageType"]) == (True, "UBUNTU_CONTAINERD")
+    assert config["taints"] == [
+        {"key": "cloud.google.com/gke-spot", "value": "true", "effect": "NO_SCHEDULE"}
+    ]
+    assert config["labels"]["gke-no-default-nvidia-gpu-device-plugin"] == "true"
+    assert config["guestAccelerators"] == [
+        {
+            "type": "nvidia-tesla-t4",
+            "count": 1,
+            "gpuDriverInstallationConfig": {"gpuDriverVersion": "INSTALLATION_DISABLED"},
+        }
+    ]
+    assert "https://www.googleapis.com/auth/devstorage.read_only" in config["oauthScopes"]
+    assert "nodeCount" not in resource.inputs
+    assert resource.ignore_changes == ("initialNodeCount",)
+
+
+def test_on_demand_has_no_spot_taint_but_still_tolerates_gkes_own():
+    result = testing.run(pool(**T4, spot=False))
+    assert result.one("NodePool").inputs["nodeConfig"]["taints"] == []
+    assert [str(taint) for taint in result.pools[0].taints] == ["nvidia.com/gpu=present:NoSchedule"]
+
+
+@pytest.mark.parametrize(
+    ("machine", "accelerator", "count", "disk"),
+    [
+        ("g2-standard-24", "nvidia-l4", 2, "pd-balanced"),
+        ("a2-megagpu-16g", "nvidia-tesla-a100", 16, "pd-balanced"),
+        ("g4-standard-192", "nvidia-rtx-pro-6000", 4, "hyperdisk-balanced"),
+    ],
+)
+def test_a_machine_with_built_in_gpus_needs_no_more(machine, accelerator, count, disk):
+    config = inputs(machine_type=machine)["nodeConfig"]
+    (attached,) = config["guestAccelerators"]
+    assert (attached["type"], attached["count"], config["diskType"]) == (accelerator, count, disk)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "per_zone"),
+    [
+        ({}, 0),
+        ({"min_size": 3}, 1),
+        ({"min_size": 3, "zones": ["us-central1-a"]}, 3),
+        ({"min_size": 1, "max_size": 1}, 0),
+    ],
+)
+def test_the_pool_starts_at_its_minimum_without_passing_its_maximum(sizes, per_zone):
+    assert inputs(**T4, **sizes)["initialNodeCount"] == per_zone
+
+
+def test_googles_installer_runs_on_each_cos_pool_alone():
+    result = testing.run(lambda: GpuOperatorRelease("gpu", pools=[pool(**T4, image="cos")()]))
+    pod = result.one("DaemonSet").inputs["spec"]["template"]["spec"]
+    assert pod["nodeSelector"] == {"gpufleet.io/pool": "infer"}
+    assert pod["initContainers"][0]["image"] == "cos-nvidia-installer:fixed"
+    assert {"name": "NVIDIA_INSTALL_DIR_HOST", "value": "/home/kubernetes/bin/nvidia"} in pod[
+        "initContainers"
+    ][0]["env"]
+    assert result.of_type("NVIDIADriver") == []
+
+
+def test_ubuntu_gets_the_operators_driver_and_the_quota_comes_first():
+    result = testing.run(lambda: GpuOperatorRelease("gpu", pools=[pool()()]))
+    assert result.of_type("DaemonSet") == []
+    assert result.one("ResourceQuota").name in result.one("Release").depends_on
+    assert "gpu-release" in result.one("NVIDIADriver").depends_on
+
+
+def test_autopilot_is_refused():
+    class Autopilot(testing.Mocks):
+        def call(self, args):
+            return {**super().call(args)[0], "enableAutopilot": True}, []
+
+    with pytest.raises(Refused, match="Autopilot"):
+        testing.run(pool(), mocks=Autopilot())
+
+
+@pytest.mark.parametrize(
+    ("settings", "key", "phrase"),
+    [
+        ({"machine_type": "n1-standard-4"}, "gpu_type", "missing"),
+        ({**T4, "gpu_type": "nvidia-l4"}, "gpu_type", "g2-standard-4"),
+        ({**T4, "gpu_type": "nvidia-tesla-a100"}, "gpu_type", "cannot attach"),
+        ({**T4, "gpu_type": "T4"}, "gpu_type", "Did you mean 'nvidia-tesla-t4'"),
+        ({**T4, "gpu_type": "nvidia-tesla-p100"}, "gpu_type", "ended support"),
+        ({**T4, "gpu_count": 3}, "gpu_count", "1, 2, 4"),
+        ({**T4, "machine_type": "n1-standard-64"}, "machine_type", "48 vCPUs"),
+        ({**T4, "machine_type": "e2-medium"}, "machine_type", "cannot have a GPU"),
+        ({**T4, "machine_type": "g2-standard-8"}, "gpu_type", "comes with 1 nvidia-l4"),
+        ({"machine_type": "g2-standard-8", "gpu_count": 2}, "gpu_count", "g2-standard-24 (2)"),
+        ({"machine_type": "g2-standard-5"}, "machine_type", "state its gpu"),
+        ({**T4, "min_size": 5}, "min_size", "above max_size"),
+        ({**T4, "image": "cos", "driver_version": "580.173.02"}, "driver_version", "no effect"),
+        ({**T4, "name": "a" * 28}, "name", "27"),
+    ],
+)
+def test_bad_settings_are_refused(settings, key, phrase):
+    assert_refused(pool(**settings), key, phrase)

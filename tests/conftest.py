@@ -1,0 +1,25 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=150
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def default_chart_sources(request, monkeypatch):
+    """Only the sandbox tests follow a developer's own copies of the charts."""
+    if "sandbox" not in request.keywords:
+        monkeypatch.delenv("GPUFLEET_CHART", raising=False)
+        monkeypatch.delenv("GPUFLEET_PLUGIN_CHART", raising=False)
+
+
+@pytest.fixture(scope="session")
+def upstream():
+    if folder := os.environ.get("GPUFLEET_UPSTREAM"):
+        return Path(folder)
+    pytest.skip("GPUFLEET_UPSTREAM does not name the folder of upstream CRDs and values")

@@ -1,0 +1,87 @@
+"""The package as other people get it: from a wheel or a git URL, in a program of their own."""
+
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from sandbox.rig import running_rig
+from support import ROOT
+
+pytestmark = pytest.mark.sandbox
+
+README_LINES = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+# The cluster's name is unknown during the first preview, as it is when the program creates it.
+FROM_OUTPUT = "import pulumi_aws\nname = pulumi_aws.iam.Role('prod', assume_role_policy='{}').id\n"
+
+
+def run(*command, cwd=None):
+    subprocess.run([str(part) for part in command], cwd=cwd, check=True, capture_output=True)
+
+
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sources")
+    repository = folder / "repository"
+    shutil.copytree(ROOT / "components", repository / "components")
+    for name in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copy(ROOT / name, repository)
+    run("git", "init", cwd=repository)
+    run("git", "add", ".", cwd=repository)
+    run(
+        "git",
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=test@example.invalid",
+        "commit",
+        "-m.",
+        cwd=repository,
+    )
+    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", folder, repository)
+    return {"wheel": next(folder.glob("*.whl")), "git": f"git+file://{repository}"}
+
+
+def environment_with(source, folder):
+    """Borrows this environment's dependencies, but not its editable link to the checkout."""
+    venv.create(folder, symlinks=True)
+    packages = next(folder.glob("lib/python*/site-packages"))
+    for entry in Path(sysconfig.get_path("purelib")).iterdir():
+        if "gpufleet" not in entry.name:
+            (packages / entry.name).symlink_to(entry)
+    options = ("--no-index", "--no-build-isolation")
+    run(folder / "bin/python", "-m", "pip", "install", *options, f"gpufleet[aws] @ {source}")
+    assert (packages / "gpufleet/py.typed").is_file()
+    return folder
+
+
+def test_the_wheel_holds_the_package_alone(sources):
+    tops = {name.partition("/")[0] for name in zipfile.ZipFile(sources["wheel"]).namelist()}
+    assert {top for top in tops if not top.endswith(".dist-info")} == {"gpufleet"}
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_readmes_lines_run_with_a_plain_name_and_with_an_output(sources, source, tmp_path):
+    url = sources[source] if source == "git" else sources[source].as_uri()
+    python = environment_with(url, tmp_path / "venv")
+    programs = {
+        "plain": README_LINES,
+        "output": FROM_OUTPUT + README_LINES.replace('"prod"', "name"),
+    }
+    with running_rig() as rig:
+        for name, program in programs.items():
+            stack = rig.project("theirs", name, str(python))
+            (stack.folder / "__main__.py").write_text(program)
+            stack.pulumi("up", "--yes")
+            assert stack.pending() == []
+            (policy,) = rig.cluster.api.items("/apis/nvidia.com/v1/clusterpolicies")
+            assert policy["spec"]["driver"]["enabled"] is False
+            assert len(rig.cluster.api.items("/api/v1/nodes?labelSelector=gpufleet.io/pool")) == 2
+            stack.destroy()
+        assert rig.decoy.visits == 0

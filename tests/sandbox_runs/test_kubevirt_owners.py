@@ -1,0 +1,108 @@
+"""Other owners' gates and devices, against the real API server's field ownership."""
+
+import pytest
+
+from gpufleet.core.objects import manifest
+from sandbox.processes import output_of
+from sandbox.rehearsal import OTHERS_GATES, install_kubevirt
+from sandbox.rig import running_rig
+from sandbox.tools import SandboxError
+
+pytestmark = pytest.mark.sandbox
+
+PATH = "/apis/kubevirt.io/v1/namespaces/kubevirt/kubevirts/kubevirt"
+THEIR_DEVICE = {"pciVendorSelector": "8086:6F54", "resourceName": "intel.com/qat"}
+PROGRAM = """
+from gpufleet import KubevirtPassthrough, Pool
+pool = Pool("vms", "talos", workload="vm-passthrough", gpu="L4")
+KubevirtPassthrough("kv", pools=[pool], kubevirt_version={version!r}, context="sandbox")
+"""
+
+
+@pytest.fixture(scope="module")
+def rig():
+    with running_rig() as running:
+        install_kubevirt(running.cluster)
+        yield running
+
+
+@pytest.fixture
+def stack_for(rig, request):
+    def make(version, configuration):
+        rig.cluster.kubectl("delete", "kubevirt", "--all", "--namespace=kubevirt")
+        if configuration is not None:
+            spec = {"configuration": configuration} if configuration else {}
+            rig.cluster.apply(
+                manifest("kubevirt.io/v1", "KubeVirt", "kubevirt", "kubevirt", spec=spec)
+            )
+        stack = rig.project("kv", request.node.originalname[:90].replace("_", "-"))
+        (stack.folder / "__main__.py").write_text(PROGRAM.format(version=version))
+        return stack
+
+    return make
+
+
+def live(rig):
+    return rig.cluster.api.get(PATH)["spec"].get("configuration", {})
+
+
+def refused(stack):
+    with pytest.raises(SandboxError) as failure:
+        stack.up()
+    assert "Traceback" not in str(failure.value)
+    return str(failure.value)
+
+
+def run_the_suggested_commands(rig, message):
+    commands = {
+        line.partition("By hand: ")[2] for line in message.splitlines() if "By hand: " in line
+    }
+    for command in commands:
+        output_of(["sh", "-c", command], rig.cluster.env)
+
+
+def test_lists_of_theirs_stop_the_update_until_they_hold_ours_and_then_survive(rig, stack_for):
+    theirs = {
+        "developerConfiguration": {"featureGates": OTHERS_GATES},
+        "permittedHostDevices": {"pciHostDevices": [THEIR_DEVICE]},
+    }
+    stack = stack_for("v1.7.0", theirs)
+    message = refused(stack)
+    assert "cluster-admin owns this field" in message
+    assert live(rig) == theirs
+
+    run_the_suggested_commands(rig, message)
+    stack.up()
+    assert stack.pending() == []
+    stack.destroy()
+    assert live(rig)["developerConfiguration"]["featureGates"] == [
+        *OTHERS_GATES,
+        "DisableMDEVConfiguration",
+    ]
+    assert THEIR_DEVICE in live(rig)["permittedHostDevices"]["pciHostDevices"]
+
+
+def test_an_empty_resource_gets_the_gates_and_loses_them_again(rig, stack_for):
+    stack = stack_for("v1.3.1", {})
+    stack.up()
+    assert live(rig)["developerConfiguration"]["featureGates"] == [
+        "GPU",
+        "DisableMDEVConfiguration",
+    ]
+    stack.destroy()
+    assert live(rig) == {}
+
+
+def test_a_device_added_by_hand_to_our_list_survives_destroy(rig, stack_for):
+    stack = stack_for("v1.9.0", {"developerConfiguration": {"featureGates": OTHERS_GATES}})
+    stack.up()
+    devices = [*live(rig)["permittedHostDevices"]["pciHostDevices"], THEIR_DEVICE]
+    rig.cluster.api.patch(
+        PATH, {"spec": {"configuration": {"permittedHostDevices": {"pciHostDevices": devices}}}}
+    )
+    stack.destroy()
+    assert THEIR_DEVICE in live(rig)["permittedHostDevices"]["pciHostDevices"]
+
+
+def test_a_missing_kubevirt_is_explained(stack_for):
+    assert "no KubeVirt resource kubevirt/kubevirt" in refused(stack_for("v1.9.0", None))

@@ -1,0 +1,156 @@
+"""Every stack's whole life, under the real engine and control plane."""
+
+import copy
+import json
+
+import pytest
+
+from gpufleet.cli.project import Project
+from sandbox import real_provider
+from sandbox.processes import wait_for
+from sandbox.rehearsal import OTHERS_GATES, configure, place_pod, rehearsal
+from support import STACKS
+
+pytestmark = pytest.mark.sandbox
+
+KINDS = "namespaces,nodes,runtimeclasses,clusterroles,clusterrolebindings,resourcequotas,daemonsets"
+KUBEVIRT = "/apis/kubevirt.io/v1/namespaces/kubevirt/kubevirts/kubevirt"
+# Where a copy of the stack's last pool would not do as one more.
+ADDED_POOL = {"talos-kubevirt": {"pci_ids": ["10de:1eb8"]}}
+
+
+def everything_in(cluster):
+    names = cluster.kubectl("get", KINDS, "--all-namespaces", "--output=name").split()
+    for kind in ("v1/clusterpolicies", "v1alpha1/nvidiadrivers"):
+        names += [
+            item["metadata"]["name"] for item in cluster.api.items(f"/apis/nvidia.com/{kind}")
+        ]
+    return sorted(names), (cluster.api.get(KUBEVIRT) or {}).get("spec")
+
+
+def assert_pods_land_on_their_pools(stack):
+    for name, needs in stack.outputs()["pools"].items():
+        node = place_pod(stack.rig.cluster, name, needs)
+        assert node["metadata"]["labels"]["gpufleet.io/pool"] == name
+
+
+def assert_daemonsets_reach_every_pool(stack):
+    """With NVIDIA's chart, that is the NFD worker; with the plugin's, the plugin."""
+    api = stack.rig.cluster.api
+    if api.items("/apis/apps/v1/daemonsets"):
+        pools = {
+            node["metadata"]["name"]
+            for node in api.items("/api/v1/nodes?labelSelector=gpufleet.io/pool")
+        }
+
+        def reached():
+            pods = [
+                pod
+                for pod in api.items("/api/v1/pods")
+                if pod["metadata"]["namespace"] != "default"
+            ]
+            return pools <= {pod["spec"].get("nodeName") for pod in pods}
+
+        wait_for("a DaemonSet pod on every pool", reached)
+
+
+@pytest.mark.parametrize(
+    ("name", "use_stand_in"), [*((name, False) for name in STACKS), ("talos-kubevirt", True)]
+)
+def test_up_converges_grows_and_leaves_nothing(name, use_stand_in):
+    with rehearsal(name, use_stand_in=use_stand_in) as stack:
+        rig = stack.rig
+        assert rig.real_provider == (None if use_stand_in else real_provider.find())
+        before = everything_in(rig.cluster)
+
+        assert {operation for operation, _ in stack.pending()} == {"create"}
+        stack.up()
+        assert stack.pending() == []
+        policies = rig.cluster.api.items("/apis/nvidia.com/v1/clusterpolicies")
+        assert len(policies) == (0 if name == "talos" else 1)
+
+        config = copy.deepcopy(stack.config)
+        last = list(config["gpufleet:pools"].values())[-1]
+        config["gpufleet:pools"] = {
+            "added": {**last, "taints": ["team=ml:NoSchedule"], **ADDED_POOL.get(name, {})},
+            **config["gpufleet:pools"],
+        }
+        configure(stack, config)
+        assert {operation for operation, _ in stack.pending()} == {"create", "update"}
+        stack.up()
+        assert_pods_land_on_their_pools(stack)
+        assert_daemonsets_reach_every_pool(stack)
+        if kubevirt := rig.cluster.api.get(KUBEVIRT):
+            configuration = kubevirt["spec"]["configuration"]
+            assert configuration["developerConfiguration"]["featureGates"] == OTHERS_GATES
+            assert len(configuration["permittedHostDevices"]["pciHostDevices"]) == 2
+        assert_no_secret_in_state(stack)
+
+        stack.destroy()
+        assert everything_in(rig.cluster) == before
+        assert rig.clouds.resources == {}
+        assert rig.decoy.visits == 0
+
+
+def assert_no_secret_in_state(stack):
+    state = stack.pulumi("stack", "export")
+    secrets = [stack.rig.cluster.api.token]
+    for resource in stack.rig.clouds.resources.values():
+        if "clientConfiguration" in resource:
+            token = resource["machineConfigurationInput"].partition("token: ")[2].split()[0]
+            secrets += [token, resource["clientConfiguration"]["clientKey"]]
+    for secret in secrets:
+        assert secret not in state
+
+
+def test_changing_the_bounds_keeps_the_size_that_the_autoscaler_chose():
+    with rehearsal("eks") as stack:
+        stack.up()
+
+        def burst():
+            groups = stack.rig.clouds.resources.values()
+            return next(g for g in groups if g.get("capacityType") == "SPOT")["scalingConfig"]
+
+        def change(**bounds):
+            config = stack.config
+            config["gpufleet:pools"]["burst"] |= bounds
+            stack.configure(config)
+            stack.up()
+            return burst()["desiredSize"]
+
+        assert change(min_size=2) == 2
+        burst()["desiredSize"] = 12
+        assert stack.pending() == []
+        assert change(max_size=30) == 12
+        assert change(max_size=5) == 5
+        assert stack.pending() == []
+
+
+def test_a_refusal_stops_the_preview_with_the_fix_and_no_traceback():
+    with rehearsal("eks") as stack:
+        stack.configure(
+            {**stack.config, "gpufleet:operator": {"values": {"driver": {"enabled": True}}}}
+        )
+        with pytest.raises(Exception, match=r"fix: Set driver\.enabled to false") as failure:
+            stack.pulumi("up", "--yes")
+        assert "Traceback" not in str(failure.value)
+        assert stack.rig.clouds.resources == {}
+
+
+def test_the_decoy_notices_a_provider_that_follows_the_current_context():
+    with rehearsal("eks") as stack:
+        (stack.folder / "__main__.py").write_text(
+            "import pulumi_kubernetes as k8s\nk8s.core.v1.Namespace('careless')\n"
+        )
+        with pytest.raises(Exception, match="pulumi up failed"):
+            stack.up()
+        assert stack.rig.decoy.visits > 0
+
+
+def test_plan_reads_stack_files_as_pulumi_does():
+    awkward = "  gpufleet:odd: {a: 0000:01:00.0, b: yes, c: 1e3, d: 010, e: 2026-01-01x}\n  gpufleet:v: 1.10\n"
+    with rehearsal("talos-kubevirt") as stack:
+        stack.config_file.write_text(stack.config_file.read_text() + awkward)
+        theirs = json.loads(stack.pulumi("config", "--json"))
+        ours, _ = Project.find(stack.folder).config(stack.name)
+        assert ours == {key: item.get("objectValue", item["value"]) for key, item in theirs.items()}

@@ -1,0 +1,66 @@
+"""The machine patches, judged by talosctl."""
+
+import pytest
+
+from gpufleet import TalosGpuPatches, testing
+from gpufleet.core import yaml_text
+from sandbox import talosctl
+from sandbox.tools import SandboxError
+
+pytestmark = pytest.mark.sandbox
+
+MODES = {
+    "container": {"gpu": "H100", "fabric_manager": True},
+    "passthrough": {"mode": "passthrough", "pci_addresses": ["0000:01:00.0", "0000:11:00.0"]},
+}
+
+
+@pytest.fixture(scope="module")
+def base(tmp_path_factory):
+    return talosctl.generate(tmp_path_factory.mktemp("talos"))[1].read_text()
+
+
+def patches(version="v1.12.6", mode="container", **settings):
+    built = []
+    testing.run(
+        lambda: built.append(
+            TalosGpuPatches("gpu", talos_version=version, **MODES[mode], **settings)
+        )
+    )
+    return built[0].patches
+
+
+@pytest.mark.parametrize("version", ["v1.12.6", "v1.13.7"])
+@pytest.mark.parametrize("mode", MODES)
+def test_the_patches_apply_and_pass_strict_validation(tmp_path, base, version, mode):
+    labels = {"a": "true", "b": "1e3", "c": "010", "d": "null"}
+    ours = patches(version, mode, labels=labels, taints=["gpu=1:NoSchedule"])
+    documents = yaml_text.load_all(talosctl.patched(tmp_path, base, ours))
+    machine = documents[0]["machine"]
+    assert labels.items() <= machine["nodeLabels"].items()
+    assert machine["install"]["image"].endswith(version)
+    rebinds = [
+        document["name"]
+        for document in documents
+        if document.get("kind") == "PCIDriverRebindConfig"
+    ]
+    assert rebinds == MODES[mode].get("pci_addresses", [])
+
+
+def test_the_single_file_that_plan_writes_applies_too(tmp_path, base):
+    assert "vfio-pci" in talosctl.patched(
+        tmp_path, base, ["---\n".join(patches(mode="passthrough"))]
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "phrase"),
+    [
+        ("modules:", "module:", "module"),
+        ("gpufleet.io/pool", "not a label", "not a label"),
+        ("  install:\n", "  install:\n    extraKernelArgs: [iommu=pt]\n", "extraKernelArgs"),
+    ],
+)
+def test_a_bad_patch_is_caught(tmp_path, base, old, new, phrase):
+    with pytest.raises(SandboxError, match=phrase):
+        talosctl.patched(tmp_path, base, [patches()[0].replace(old, new)])

@@ -1,0 +1,56 @@
+"""Helpers that several test modules share."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from gpufleet import Refused, testing
+
+ROOT = Path(__file__).parent.parent
+STACKS = sorted(
+    path.stem.removeprefix("Pulumi.") for path in (ROOT / "stacks").glob("Pulumi.*.yaml")
+)
+
+
+def cases(name):
+    return yaml.safe_load((ROOT / "tests/cases" / f"{name}.yaml").read_text())
+
+
+def refusal(program):
+    """The findings that refuse a program."""
+    with pytest.raises(Refused) as refused:
+        testing.run(program)
+    return refused.value.findings
+
+
+def assert_refused(program, key, *phrases):
+    findings = refusal(program)
+    on_key = "\n".join(str(finding) for finding in findings if finding.key == key)
+    assert on_key, findings
+    for phrase in phrases:
+        assert phrase in on_key
+
+
+def summary(findings):
+    return [(finding.rule, finding.severity, finding.key) for finding in findings]
+
+
+def gpufleet(*arguments, cwd=ROOT, stdin=b"", env=None):
+    """Runs the command as a user would."""
+    done = subprocess.run(
+        [sys.executable, "-m", "gpufleet", *map(str, arguments)],
+        cwd=cwd,
+        input=stdin,
+        env=env,
+        capture_output=True,
+        check=False,
+    )
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    assert "Traceback" not in done.stderr
+    if "--json" in arguments:
+        done.json = json.loads(done.stdout)
+    return done
