@@ -3,7 +3,9 @@
 import json
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+_ANY_OBJECT = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 
 
 class Crd(NamedTuple):
@@ -13,6 +15,8 @@ class Crd(NamedTuple):
     version: str
     scope: str
     upstream_folder: str = "crds"
+    shared_objects: tuple[str, ...] = ()
+    """Objects with several owners. Unless declared, removing one owner's fields removes all."""
 
     @property
     def name(self) -> str:
@@ -22,7 +26,11 @@ class Crd(NamedTuple):
         if upstream := os.environ.get("GPUFLEET_UPSTREAM"):
             file = f"{self.group}_{self.plural}.yaml"
             return (Path(upstream) / self.upstream_folder / file).read_text()
-        schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+        schema: dict[str, Any] = dict(_ANY_OBJECT)
+        for path in self.shared_objects:
+            level = schema
+            for name in path.split("."):
+                level = level.setdefault("properties", {}).setdefault(name, dict(_ANY_OBJECT))
         version = {
             "name": self.version,
             "served": True,
@@ -50,4 +58,14 @@ OPERATOR = (
     Crd("ClusterPolicy", "clusterpolicies", "nvidia.com", "v1", "Cluster", _OPERATOR_FOLDER),
     Crd("NVIDIADriver", "nvidiadrivers", "nvidia.com", "v1alpha1", "Cluster", _OPERATOR_FOLDER),
 )
-KUBEVIRT = Crd("KubeVirt", "kubevirts", "kubevirt.io", "v1", "Namespaced")
+KUBEVIRT = Crd(
+    "KubeVirt",
+    "kubevirts",
+    "kubevirt.io",
+    "v1",
+    "Namespaced",
+    shared_objects=(
+        "spec.configuration.developerConfiguration",
+        "spec.configuration.permittedHostDevices",
+    ),
+)

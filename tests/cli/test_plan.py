@@ -125,7 +125,9 @@ def test_it_plans_a_users_own_project_and_keeps_its_prints_out_of_the_json(tmp_p
     (tmp_path / "Pulumi.yaml").write_text(
         "name: mine\nruntime: python\nconfig: {gpu: {default: T4}}\n"
     )
-    (tmp_path / "Pulumi.dev.yaml").write_bytes("config: {mine:context: 1.10}\r\n".encode("utf-16"))
+    (tmp_path / "Pulumi.dev.yaml").write_bytes(
+        "config: {mine:context: 0000:01:00.0}\r\n".encode("utf-16")
+    )
     (tmp_path / "__main__.py").write_text(
         "import pulumi, gpufleet\n"
         "print('hello')\n"
@@ -135,7 +137,7 @@ def test_it_plans_a_users_own_project_and_keeps_its_prints_out_of_the_json(tmp_p
     )
     plan = gpufleet("plan", "dev", "--json", cwd=tmp_path).json
     assert plan["values"]["cdi"] == {"nriPluginEnabled": True}
-    assert plan["resources"][-1]["inputs"]["context"] == "1.10"
+    assert plan["resources"][-1]["inputs"]["context"] == "0000:01:00.0"
 
 
 def test_users_text_is_not_markup(project):

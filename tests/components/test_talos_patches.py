@@ -141,7 +141,8 @@ def vm_pool(name="v", **settings):
 
 def test_kubevirt_gets_one_unforced_patch_with_every_pools_devices():
     def program():
-        row = "n   hardware   PCIDevice   0000:01:00.0   1   Display controller      NVIDIA Corporation   AD102GL [L40S]"
+        cells = ("n", "hardware", "PCIDevice", "0000:01:00.0", "1", "Display controller")
+        row = "   ".join([*cells, "", "NVIDIA Corporation", "AD102GL [L40S]"])
         from_table = talos("a", mode="passthrough", gpu=None, pci_devices=row)()
         component = kubevirt(
             from_table, vm_pool("b", gpu="T4"), vm_pool("c", gpu="T4"), Pool("d", "talos")

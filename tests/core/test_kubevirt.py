@@ -50,7 +50,7 @@ def live(existing, owner="them"):
     }
     managed = [{"manager": owner, "fieldsV1": {"f:spec": {"f:configuration": fields}}}]
     metadata = {"name": "kubevirt", "namespace": "kubevirt", "managedFields": managed}
-    return {"metadata": metadata, "spec": {"configuration": existing}}
+    return {"metadata": metadata, "spec": {"imagePullPolicy": "Always", "configuration": existing}}
 
 
 def gates(*names):

@@ -45,7 +45,7 @@ def sources(tmp_path_factory):
         cwd=repository,
     )
     run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", folder, repository)
-    return {"wheel": next(folder.glob("*.whl")), "git": f"git+file://{repository}"}
+    return {"wheel": next(folder.glob("*.whl")), "git": f"git+file://localhost{repository}"}
 
 
 def environment_with(source, folder):

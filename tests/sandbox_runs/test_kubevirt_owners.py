@@ -84,6 +84,7 @@ def test_lists_of_theirs_stop_the_update_until_they_hold_ours_and_then_survive(r
 
 def test_an_empty_resource_gets_the_gates_and_loses_them_again(rig, stack_for):
     stack = stack_for("v1.3.1", {})
+    run_the_suggested_commands(rig, refused(stack))
     stack.up()
     assert live(rig)["developerConfiguration"]["featureGates"] == [
         "GPU",

@@ -148,7 +148,7 @@ def test_the_decoy_notices_a_provider_that_follows_the_current_context():
 
 
 def test_plan_reads_stack_files_as_pulumi_does():
-    awkward = "  gpufleet:odd: {a: 0000:01:00.0, b: yes, c: 1e3, d: 010, e: 2026-01-01x}\n  gpufleet:v: 1.10\n"
+    awkward = "  gpufleet:odd: {a: 0000:01:00.0, b: yes, c: 1e3, d: 010, f: 1.10, e: 2026-01-01x}\n"
     with rehearsal("talos-kubevirt") as stack:
         stack.config_file.write_text(stack.config_file.read_text() + awkward)
         theirs = json.loads(stack.pulumi("config", "--json"))

@@ -68,10 +68,7 @@ class Project:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        loader = yaml_text.Loader(yaml_text.decode(path.read_bytes()))
-        root = loader.get_node() if loader.check_node() else None
-        _keep_config_scalars_as_text(root)
-        document = loader.construct_document(root) if root else None
+        document = yaml.load(yaml_text.decode(path.read_bytes()), yaml_text.Loader)
     except yaml.MarkedYAMLError as error:
         where = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
         raise CannotRun(f"{path}{where}: {error.problem}") from None
@@ -80,16 +77,6 @@ def _read(path: Path) -> dict[str, Any]:
     if not isinstance(document, dict | None):
         raise CannotRun(f"{path} must hold a mapping.")
     return document or {}
-
-
-def _keep_config_scalars_as_text(root: yaml.Node | None) -> None:
-    """Pulumi hands a top-level scalar to the program as written, so 1.10 stays 1.10."""
-    sections = root.value if isinstance(root, yaml.MappingNode) else []
-    for name, section in sections:
-        if name.value == "config" and isinstance(section, yaml.MappingNode):
-            for _, value in section.value:
-                if isinstance(value, yaml.ScalarNode) and not value.tag.endswith(":null"):
-                    value.tag = "tag:yaml.org,2002:str"
 
 
 def _config_in(document: Mapping[str, Any], path: Path) -> dict[str, Any]:

@@ -33,8 +33,9 @@ def safe_to_write(wanted: Mapping[str, Any], live: Mapping[str, Any], manager: s
                 f"{others} owns this field and it lacks {json.dumps(missing)}. Writing it would "
                 "replace their entries, and destroying the stack would then delete them.",
                 "Add ours where that owner keeps its configuration, then run pulumi up again. "
-                f"By hand: {_command(metadata, path, missing)}",
+                f"By hand: {_command_for(metadata, path, missing)}",
             )
+    _check_something_remains(wanted, live, problems)
     problems.refuse_if_any()
     return writable
 
@@ -58,10 +59,28 @@ def _comparable(item: Any) -> Any:
     return item
 
 
-def _command(metadata: Mapping[str, Any], path: str, missing: list[Any]) -> str:
+def _check_something_remains(
+    wanted: Mapping[str, Any], live: Mapping[str, Any], problems: Problems
+) -> None:
+    ours = [f"configuration.{path}." for path, _ in leaves(wanted)]
+    present = (path for path, _ in leaves(live.get("spec") or {}))
+    if all(any(mine.startswith(f"{path}.") for mine in ours) for path in present):
+        command = _command(live["metadata"], "/spec/imagePullPolicy", ["IfNotPresent"])
+        problems.add(
+            "spec",
+            "Nothing else is set in it, so destroying the stack would leave it without a spec, "
+            "which the API server refuses.",
+            f"Set any other field, then run pulumi up again. By hand: {command}",
+        )
+
+
+def _command_for(metadata: Mapping[str, Any], path: str, missing: list[Any]) -> str:
     pointer = "/spec/configuration/" + path.replace(".", "/")
-    op, pointer = ("replace", pointer) if path == MDEV_ENABLED else ("add", f"{pointer}/-")
-    patch = json.dumps([{"op": op, "path": pointer, "value": item} for item in missing])
+    return _command(metadata, pointer if path == MDEV_ENABLED else f"{pointer}/-", missing)
+
+
+def _command(metadata: Mapping[str, Any], pointer: str, values: list[Any]) -> str:
+    patch = json.dumps([{"op": "add", "path": pointer, "value": item} for item in values])
     target = ["-n", metadata["namespace"], "patch", "kubevirt", metadata["name"]]
     return shlex.join(["kubectl", *target, "--type=json", "-p", patch])
 

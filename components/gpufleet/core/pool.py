@@ -59,6 +59,7 @@ class Pool:
         :param os: ID and VERSION_ID from os-release, such as `ubuntu 22.04`. Default: the
             platform's usual one.
         :param gpu: The model, or models. Without it, checks that depend on the GPU are skipped.
+        :param labels: Labels that the nodes have, besides those that gpufleet needs.
         :param taints: Each as `key=value:Effect`.
         :param workload: `container`, `vm-passthrough` or `vm-vgpu`.
         :param driver_version: Pins the operator's driver. Default: the newest that fits the GPU.

@@ -23,6 +23,7 @@ class Component(pulumi.ComponentResource):
 
 class PoolComponent(Component):
     pool: Pool
+    """Its description, for the operator."""
     node_selector: dict[str, str]
     """Puts a workload on this pool."""
     tolerations: list[dict[str, str]]

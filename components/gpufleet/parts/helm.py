@@ -52,9 +52,11 @@ def _restore_outputs(values: Mapping[str, Any]) -> Any:
 
 class ReleaseComponent(Component):
     namespace: str
+    """Where it is installed."""
     values: dict[str, Any]
     """The Helm values, overrides included."""
     release: HelmRelease
+    """The Helm release."""
     objects: dict[str, KubernetesObject]
     """The other Kubernetes objects, by `Kind/name`."""
 

@@ -1,0 +1,43 @@
+import re
+
+import pytest
+
+from docs.generate import pages
+from gpufleet import testing
+from gpufleet.core.rules import RULES
+from support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SNIPPETS = [
+    pytest.param(code, id=f"{page.name}-{number}")
+    for page in PAGES
+    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+]
+
+
+def test_generated_pages_are_current():
+    for path, text in pages().items():
+        assert path.read_text() == text, "run `make docs`"
+
+
+def test_every_rule_explains_itself():
+    assert [name for name, rule in RULES.items() if not (rule.explanation and rule.fix)] == []
+
+
+@pytest.mark.parametrize("code", SNIPPETS)
+def test_every_python_snippet_runs(code):
+    if "def test_" in code:
+        names = {}
+        exec(code, names)
+        for name in [name for name in names if name.startswith("test_")]:
+            names[name]()
+    else:
+        result = testing.run(lambda: exec(code, {}))
+        assert result.resources
+        assert result.findings == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists(), target
