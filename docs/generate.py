@@ -12,6 +12,7 @@ from typing import Any, get_args, get_type_hints
 from pydantic.fields import FieldInfo
 
 import gpufleet
+from gpufleet.core.diagnosis.diagnose import ALL_RULES
 from gpufleet.core.gpus import GPUS
 from gpufleet.core.platforms import PLATFORMS
 from gpufleet.core.rules import RULES
@@ -110,13 +111,20 @@ def _rules() -> Iterator[str]:
     yield "# Rules"
     yield (
         "An **error** means that GPUs will not work, and stops a preview. A **warning** means "
-        "risky or ignored. Waive a rule by its name, with `waive` on `GpuOperatorRelease`. "
+        "risky or ignored. Waive a rule by its name, with `waive` on `GpuOperatorRelease` or "
+        "`--waive` on the command line. "
         "`invalid-setting` and `unknown-setting` report bad arguments, and cannot be waived."
     )
-    for name, rule in sorted(RULES.items()):
-        yield f"## {name}"
-        yield f"**{rule.severity.capitalize()}.** {_one_line(rule.explanation)}"
-        yield f"Fix: {_one_line(rule.fix)}"
+    sections = {
+        "Values and pools": sorted(RULES),
+        "Live clusters (`doctor` only)": [name for name in ALL_RULES if name not in RULES],
+    }
+    for title, names in sections.items():
+        yield f"## {title}"
+        for rule in (ALL_RULES[name] for name in names):
+            yield f"### {rule.name}"
+            yield f"**{rule.severity.capitalize()}.** {rule.explanation}"
+            yield f"Fix: {rule.fix}"
 
 
 def pages() -> dict[Path, str]:

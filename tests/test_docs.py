@@ -4,7 +4,7 @@ import pytest
 
 from docs.generate import pages
 from gpufleet import testing
-from gpufleet.core.rules import RULES
+from gpufleet.core.diagnosis.diagnose import ALL_RULES
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -21,7 +21,7 @@ def test_generated_pages_are_current():
 
 
 def test_every_rule_explains_itself():
-    assert [name for name, rule in RULES.items() if not (rule.explanation and rule.fix)] == []
+    assert [name for name, rule in ALL_RULES.items() if not (rule.explanation and rule.fix)] == []
 
 
 @pytest.mark.parametrize("code", SNIPPETS)

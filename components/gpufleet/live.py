@@ -90,13 +90,15 @@ class Reader:
             raise Unreadable(f"The API server at {server} cannot be reached: {reason}") from None
         return _decoded(response.status, body, server)
 
-    def items(self, path: str, **query: str | int) -> Iterator[Any]:
-        """Every item of a list, a page at a time. Nothing if the server lacks that kind."""
+    def items(self, path: str, *, required: bool = False, **query: str | int) -> Iterator[Any]:
+        """Every item of a list, a page at a time. Nothing if the server lacks a kind not `required`."""
         while page := self.get(path, limit=_PAGE_SIZE, **query):
-            yield from page["items"] or []
-            if not (token := page["metadata"].get("continue")):
+            yield from page.get("items") or []
+            if not (token := page.get("metadata", {}).get("continue")):
                 return
             query["continue"] = token
+        if required:
+            raise Unreadable(f"{self._settings.host} has no {path}, so it is not an API server.")
 
 
 def _decoded(status: int, body: bytes, server: str) -> Any:
@@ -107,7 +109,9 @@ def _decoded(status: int, body: bytes, server: str) -> Any:
     try:
         document = json.loads(body)
     except ValueError:
-        raise Unreadable(f"{server} answered {status}, but not as an API server does.") from None
+        document = None
+    if not isinstance(document, dict):
+        raise Unreadable(f"{server} answered {status}, but not as an API server does.")
     if status == 403:
         raise Forbidden(f"A permission is missing: {document.get('message')}")
     if status != 200:

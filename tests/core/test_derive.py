@@ -169,7 +169,7 @@ def fleets(draw):
 @given(fleets())
 def test_derived_values_draw_no_finding_for_pools_that_we_accept(pools):
     findings = plan_operator(pools).findings
-    assume("pools-disagree" not in [finding.rule for finding in errors(findings)])
+    assume(not {"pools-disagree", "driver-without-toolkit"} & {f.rule for f in errors(findings)})
     assert findings == []
 
 

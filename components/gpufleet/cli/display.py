@@ -8,10 +8,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from gpufleet.core import yaml_text
 from gpufleet.core.findings import Finding, Severity, errors
 from gpufleet.core.text import printable
-from gpufleet.core.values import shown
 
 _COLOURS = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow"}
 
@@ -46,12 +44,13 @@ def findings(found: Sequence[Finding]) -> None:
     for finding in found:
         heading = text(finding.severity, _COLOURS[finding.severity])
         heading += text(f" [{finding.rule}] ", "dim") + text(finding.key, "bold")
+        if finding.file:
+            heading += text(f"  {finding.file}{f':{finding.line}' if finding.line else ''}", "cyan")
         console.print(heading, soft_wrap=True)
         line(f"  {finding.message}")
         line(f"  fix: {finding.fix}", "green")
-        if finding.patch:
-            patch = yaml_text.dump(shown(finding.patch)).splitlines()
-            line("\n".join(f"    {row}" for row in patch), "cyan")
+        if patch := finding.fix_yaml:
+            line("\n".join(f"    {row}" for row in patch.splitlines()), "cyan")
         console.print()
     failed = len(errors(found))
     counts = f"{_counted(failed, 'error')}, {_counted(len(found) - failed, 'warning')}."

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from gpufleet.cli.outcome import CannotRun, Outcome
 from gpufleet.core.findings import Finding, Severity, errors
-from gpufleet.core.text import printable
+from gpufleet.core.platforms import PLATFORMS
+from gpufleet.core.text import listed, printable
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -29,11 +30,47 @@ def _parser() -> argparse.ArgumentParser:
     plan = command("plan", "run the Pulumi project in this folder with no cloud or cluster")
     plan.add_argument("stack", metavar="STACK")
     plan.add_argument("--out", metavar="DIR", type=Path, help="write values, manifests and patches")
+
+    check = command("check", "check existing Helm values for one pool")
+    check.add_argument(
+        "files",
+        metavar="FILE",
+        nargs="*",
+        default=[],
+        help="values, a HelmRelease, an Application or a ClusterPolicy; - or none for standard input",
+    )
+    check.add_argument("--platform", metavar="P", required=True, help=listed(PLATFORMS))
+    check.add_argument("--gpu", metavar="G", help="the pool's GPU model, such as L4")
+    check.add_argument("--os", help="the nodes' OS, such as 'ubuntu 22.04'")
+    _repeatable(check, "--taint", "k=v:Effect", "a taint on the pool")
+    _repeatable(check, "--label", "k=v", "a label on the pool")
+    check.add_argument("--chart-version", metavar="V", help="default: the input's, or the newest")
+
+    doctor = command("doctor", "say why a live cluster's GPU nodes do not work (read-only)")
+    doctor.add_argument("--kubeconfig", metavar="PATH", help="default: your usual one")
+    doctor.add_argument("--context", metavar="NAME", help="default: the current one")
+    for parent in (check, doctor):
+        _repeatable(parent, "--waive", "RULE", "a rule to skip")
     return parser
 
 
+def _repeatable(parser: argparse.ArgumentParser, flag: str, metavar: str, summary: str) -> None:
+    parser.add_argument(flag, metavar=metavar, action="append", default=[], help=summary)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(argv)
+    parser = _parser()
+    args, rest = parser.parse_known_args(argv)
+    # argparse takes files from one place only, and `check a --gpu L4 b` has them in two.
+    if (
+        rest
+        and args.command == "check"
+        and not any(item.startswith("-") and item != "-" for item in rest)
+    ):
+        args.files += rest
+    elif rest:
+        parser.error(printable(f"unrecognized arguments: {' '.join(rest)}"))
+    args.files = getattr(args, "files", None) or ["-"]
     try:
         # Each command imports only what it needs.
         outcome: Outcome = import_module(f"gpufleet.cli.{args.command}").run(args)

@@ -1,9 +1,10 @@
 """What a command returns."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gpufleet.core.findings import Finding
+from gpufleet.core.text import did_you_mean
 
 
 class CannotRun(Exception):
@@ -16,3 +17,10 @@ class Outcome(NamedTuple):
     """The JSON object's fields, besides `findings`."""
     show: Callable[[], None]
     """Prints it for a person."""
+
+
+def checked_waivers(names: Sequence[str], known: Collection[str]) -> Sequence[str]:
+    for name in names:
+        if name not in known:
+            raise CannotRun(f"--waive: {name!r} is not a rule. {did_you_mean(name, known)}".strip())
+    return names

@@ -57,6 +57,11 @@ _GPU_FAMILY = re.compile(r"(g|gr|p)\d+(?!\d|ad?\.)[a-z0-9-]*\.[a-z0-9-]+")
 _ARM_FAMILY = re.compile(r"[a-z]+\d+(g[a-z]*|[a-z]*-g[bh]\d+)\.")
 
 
+def is_gpu_type(name: str) -> bool:
+    """Whether it has an NVIDIA GPU, going by its name."""
+    return _GPU_FAMILY.fullmatch(name) is not None
+
+
 def resolve_instances(
     types: Sequence[str],
     problems: Problems,
@@ -70,7 +75,7 @@ def resolve_instances(
     for name in types:
         if name in INSTANCES:
             found[name] = INSTANCES[name]
-        elif not _GPU_FAMILY.fullmatch(name):
+        elif not is_gpu_type(name):
             families = dict.fromkeys(known.partition(".")[0] for known in INSTANCES)
             hint = did_you_mean(name, INSTANCES) if name.lower().startswith(("g", "p")) else ""
             problems.add(

@@ -1,5 +1,6 @@
 """A line of NVIDIA's chart, and values as that chart sees them."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,22 @@ RELEASE_NAME = "gpu-operator"
 REPOSITORY = "https://helm.ngc.nvidia.com/nvidia"
 
 _ABSENT = object()
+
+
+def minor_of(version: object) -> tuple[int, int] | None:
+    """The first two numbers of a version, whatever surrounds them."""
+    match = re.search(r"(\d{1,6})\.(\d{1,6})", str(version))
+    return (int(match[1]), int(match[2])) if match else None
+
+
+def nearest_line(version: str | None) -> str:
+    """Lines are named for a year and a month. Without a version, the newest."""
+
+    def months(name: object) -> int:
+        year, month = minor_of(name) or minor_of(VERSION) or (0, 0)
+        return year * 12 + month
+
+    return min(reversed(LINES), key=lambda line: abs(months(line) - months(version)))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from gpufleet.core import yaml_text
 from gpufleet.core.text import did_you_mean, listed, printable
+from gpufleet.core.values import shown
 
 INVALID_SETTING = "invalid-setting"
 UNKNOWN_SETTING = "unknown-setting"
@@ -27,14 +29,22 @@ class Finding:
     fix: str
     patch: Mapping[str, Any] | None = field(default=None, compare=False)
     """Helm values that apply the fix, where values can."""
+    file: str | None = None
+    line: int | None = None
+
+    @property
+    def fix_yaml(self) -> str | None:
+        return yaml_text.dump(shown(self.patch)) if self.patch else None
 
     def as_json(self) -> dict[str, Any]:
+        place = {"file": self.file, "line": self.line, "fix_yaml": self.fix_yaml}
         return {
             "rule": self.rule,
             "severity": self.severity.value,
             "key": self.key,
             "message": self.message,
             "fix": self.fix,
+            **(place if self.file else {}),
         }
 
     def __str__(self) -> str:

@@ -164,6 +164,13 @@ def find_gpu(name: str) -> Gpu | None:
     return _BY_SQUASHED_NAME.get(re.sub(r"^(nvidia)?(tesla|geforce)?", "", squashed(name)))
 
 
+def gpu_in_product(product: str) -> Gpu | None:
+    """The model in a longer name, such as the node label `NVIDIA-A100-SXM4-80GB`."""
+    words = re.sub(r"(?i)\b(sxm\d*|pcie|hbm\w*)\b|-mig-.*", "", product).replace("-", " ").split()
+    candidates = (find_gpu(" ".join(words[:count])) for count in range(len(words), 0, -1))
+    return next(filter(None, candidates), None)
+
+
 def gpu_with_device(device_id: str) -> Gpu | None:
     return next((gpu for gpu in _ROWS if device_id in gpu.devices), None)
 

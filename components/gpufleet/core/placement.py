@@ -8,7 +8,7 @@ from gpufleet.core import drivers, labels
 from gpufleet.core.chart import RELEASE_NAME, ChartValues
 from gpufleet.core.pool import Pool, Workload
 from gpufleet.core.taints import GPU_TAINT, Taint, Toleration, untolerated
-from gpufleet.core.values import NFD, mappings_in
+from gpufleet.core.values import NFD, lookup, mappings_in
 
 NFD_WORKER = f"{RELEASE_NAME}-node-feature-discovery-worker"
 NFD_TOLERATIONS = f"{NFD}.worker.tolerations"
@@ -79,12 +79,13 @@ class Node:
     taints: Sequence[Taint] = ()
     os: str = "ubuntu 24.04"
     has_gpu: bool = True
+    runtime: str | None = None
+    """As a live node reports it: `containerd://2.1.4`."""
+    kubernetes: str | None = None
 
     @classmethod
     def of(cls, pool: Pool) -> "Node":
-        # GPU feature discovery sets this label soon after the node joins.
-        mig = {labels.MIG_CAPABLE: "true"} if any(gpu.mig_profiles for gpu in pool.gpus) else {}
-        return cls(pool.name, {**mig, **pool.node_labels}, pool.taints, pool.os)
+        return cls(pool.name, {**discovered_labels(pool), **pool.node_labels}, pool.taints, pool.os)
 
     def matches(self, selector: Any) -> bool:
         known = {"kubernetes.io/os": "linux", **self.labels}
@@ -109,15 +110,19 @@ class Placement:
     ) -> None:
         self.values = values
         self.nodes = {node.name: node for node in nodes}
-        self._own_drivers = {
-            item["metadata"]["name"]: item["spec"]
+        self.own_drivers = {
+            str(lookup(item, "metadata.name")): item["spec"]
             for item in objects
-            if item.get("kind") == "NVIDIADriver"
+            if item.get("kind") == "NVIDIADriver" and isinstance(item.get("spec"), Mapping)
         }
+        if self.has_default_driver and not values.is_at_least("26.7"):
+            # Before 26.7 the chart's own is no fallback, but one more that selects nodes.
+            selector = values.get("driver.nvidiaDriverCRD.nodeSelector")
+            self.own_drivers["default"] = {**self._default_driver, "nodeSelector": selector}
         self._selecting_drivers = {
             node.name: [
                 name
-                for name, spec in self._own_drivers.items()
+                for name, spec in self.own_drivers.items()
                 if not spec.get("default") and node.matches(spec.get("nodeSelector"))
             ]
             for node in self.nodes.values()
@@ -129,6 +134,11 @@ class Placement:
     @property
     def uses_driver_crd(self) -> bool:
         return self.values.on("driver.nvidiaDriverCRD.enabled")
+
+    @property
+    def has_default_driver(self) -> bool:
+        switches = ("enabled", "nvidiaDriverCRD.enabled", "nvidiaDriverCRD.deployDefaultCR")
+        return all(self.values.on(f"driver.{switch}") for switch in switches)
 
     def daemonsets(self, name: str) -> list[str]:
         """The names of the DaemonSets that have a pod on that node."""
@@ -210,24 +220,27 @@ class Placement:
 
     @property
     def _driver_in_values(self) -> Mapping[str, Any]:
-        settings = ("version", "kernelModuleType", "usePrecompiled")
+        settings = ("repository", "version", "kernelModuleType", "usePrecompiled")
         return {name: self.values.get(f"driver.{name}") for name in settings}
+
+    @property
+    def _default_driver(self) -> Mapping[str, Any]:
+        return {
+            **self._driver_in_values,
+            "driverType": self.values.get("driver.nvidiaDriverCRD.driverType"),
+            "tolerations": self.values.get(OPERAND_TOLERATIONS),
+        }
 
     def _nvidia_drivers(self, node: Node, role: str) -> list[DaemonSet]:
         if self.driver_conflicts:
             return []  # One contested node stalls every NVIDIADriver.
-        fallbacks = [name for name, spec in self._own_drivers.items() if spec.get("default")]
+        fallbacks = [name for name, spec in self.own_drivers.items() if spec.get("default")]
         if names := self._selecting_drivers[node.name] or fallbacks:
-            spec, key = self._own_drivers[names[0]], f"NVIDIADriver.{names[0]}.spec.tolerations"
-        elif self.values.on("driver.enabled") and self.values.on(
-            "driver.nvidiaDriverCRD.deployDefaultCR"
-        ):
-            key = OPERAND_TOLERATIONS
-            spec = {
-                **self._driver_in_values,
-                "driverType": self.values.get("driver.nvidiaDriverCRD.driverType"),
-                "tolerations": self.values.get(key),
-            }
+            spec, key = self.own_drivers[names[0]], f"NVIDIADriver.{names[0]}.spec.tolerations"
+            if self.has_default_driver and names == ["default"]:
+                key = OPERAND_TOLERATIONS
+        elif self.has_default_driver and self.values.is_at_least("26.7"):
+            spec, key = self._default_driver, OPERAND_TOLERATIONS
         else:
             return []
         driver_type = spec.get("driverType") or "gpu"
@@ -236,6 +249,11 @@ class Placement:
         name = f"nvidia-{driver_type}-driver-{drivers.image_suffix(node.os)}"
         tolerations = [GPU_TAINT.toleration, *mappings_in(spec.get("tolerations"))]
         return [DaemonSet(name, role, tolerations, key, spec)]
+
+
+def discovered_labels(pool: Pool) -> dict[str, str]:
+    """What GPU feature discovery adds soon after a node joins."""
+    return {labels.MIG_CAPABLE: "true"} if any(gpu.mig_profiles for gpu in pool.gpus) else {}
 
 
 def registers_as_gpu_node(node: Node) -> bool:

@@ -46,12 +46,20 @@ class Platform:
     toolkit_beside_driver: bool = False
     """Whether the operator's toolkit must be installed in `host_driver_dir` too."""
     toolkit_env: Mapping[str, str] = field(default_factory=dict, hash=False)
+    runtime_paths: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """Containerd's real paths, by the toolkit's variable, where `toolkit_env` leaves them out."""
     nri: bool = False
     cdi: bool | None = None
     """None where either setting works."""
     runtime_reason: str = ""
     """Why `toolkit_env`, `nri` or `cdi` is set."""
     needs_priority_quota: bool = False
+    spot_taint: str | None = None
+    """The taint that the platform itself puts on spot nodes."""
+    rewrites_runtime_config: bool = False
+    """Whether it keeps undoing the toolkit's changes, so that nothing but NRI lasts."""
+    has_toolkit_only_image: bool = True
+    """Whether a node can have a toolkit of its own without a driver of its own."""
     node_labels: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
@@ -62,7 +70,8 @@ _CONFIG_FROM_FILE_REASON = (
 )
 _GOOGLE_DRIVER_DIR = "/home/kubernetes/bin/nvidia"
 _MICROK8S = "/var/snap/microk8s"
-K3S_SOCKET = "/run/k3s/containerd/containerd.sock"
+_RANCHER_CONFIG = "/var/lib/rancher/{}/agent/etc/containerd/config.toml"
+_K3S_SOCKET = "/run/k3s/containerd/containerd.sock"
 
 _ROWS = (
     Platform(
@@ -113,6 +122,8 @@ _ROWS = (
         "aks",
         "aks",
         host_runtime_class="nvidia-container-runtime",
+        has_toolkit_only_image=False,
+        spot_taint="kubernetes.azure.com/scalesetpriority=spot:NoSchedule",
         toolkit_env=_CONFIG_FROM_FILE,
         runtime_reason=_CONFIG_FROM_FILE_REASON,
     ),
@@ -123,24 +134,32 @@ _ROWS = (
         driver=Owner.IMAGE,
         toolkit=Owner.IMAGE,
         vfio=Owner.IMAGE,
+        cdi=True,
         host_driver_dir="/usr/local",
     ),
     Platform(
         "claudie",
         "claudie",
         nri=True,
+        rewrites_runtime_config=True,
+        spot_taint="claudie.io/spot=true:NoSchedule",
         runtime_reason="Claudie rewrites containerd's configuration; NRI needs no change to it.",
     ),
     Platform(
         "k3s",
         "k3s",
         nri=True,
+        runtime_paths={
+            "CONTAINERD_SOCKET": _K3S_SOCKET,
+            "CONTAINERD_CONFIG": _RANCHER_CONFIG.format("k3s"),
+        },
         runtime_reason="k3s regenerates containerd's configuration; NRI needs no change to it.",
     ),
     Platform(
         "rke2",
         "rke2",
-        toolkit_env={"CONTAINERD_SOCKET": K3S_SOCKET},
+        toolkit_env={"CONTAINERD_SOCKET": _K3S_SOCKET},
+        runtime_paths={"CONTAINERD_CONFIG": _RANCHER_CONFIG.format("rke2")},
         runtime_reason="RKE2 keeps containerd's socket under /run/k3s.",
     ),
     Platform("rke", "rke"),

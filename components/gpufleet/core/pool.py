@@ -80,7 +80,7 @@ class Pool:
             "os": " ".join((os or row.os).lower().split()),
             "gpus": _read_gpus(gpu, device_ids, problems),
             "labels": MappingProxyType(dict(labels or {})),
-            "taints": _read_taints(taints, problems),
+            "taints": read_taints(taints, problems),
             "workload": _read_workload(workload, problems),
             "driver_version": driver_version,
             "host_driver": host_driver,
@@ -229,7 +229,7 @@ def _read_pci_ids(given: Iterable[str], problems: Problems) -> tuple[str, ...]:
     return tuple(dict.fromkeys(device_ids))
 
 
-def _read_taints(given: Iterable[str | Taint], problems: Problems) -> tuple[Taint, ...]:
+def read_taints(given: Iterable[str | Taint], problems: Problems) -> tuple[Taint, ...]:
     taints: dict[tuple[str, str], Taint] = {}
     for item in [given] if isinstance(given, str) else given:
         try:

@@ -8,13 +8,19 @@ from gpufleet.core.rules import (  # noqa: F401  (importing a module registers i
     drivers,
     fleet,
     keys,
+    mig,
+    node_labels,
     ownership,
     reach,
+    runtime,
+    sharing,
+    toolkit,
+    versions,
 )
-from gpufleet.core.rules.base import RULES, Subject
+from gpufleet.core.rules.base import RULES, Source, Subject
 from gpufleet.core.text import did_you_mean
 
-__all__ = ["RULES", "Subject", "check"]
+__all__ = ["RULES", "Source", "Subject", "check"]
 
 
 def check(subject: Subject, waive: Iterable[str] = ()) -> list[Finding]:

@@ -1,10 +1,10 @@
 """What a rule is, and what it gets to look at."""
 
-import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from gpufleet.core.chart import ChartValues
 from gpufleet.core.findings import Finding, Severity
@@ -24,7 +24,18 @@ class Site(NamedTuple):
         return next((item for item in self.operands if item.role == role), None)
 
     def __str__(self) -> str:
-        return f"pool {self.pool.name!r}"
+        return f"pool {self.node.name!r}" if self.node.name else "the pool"
+
+
+class Source(Enum):
+    """Where the facts come from, which decides how much their silence means."""
+
+    PROGRAM = auto()
+    """The pools state who owns each layer, and every label and object is known."""
+    FILE = auto()
+    """The hosts may bring any layer, and there may be labels and objects that we do not see."""
+    CLUSTER = auto()
+    """The hosts may bring any layer, but every label and object is known."""
 
 
 @dataclass(frozen=True)
@@ -32,18 +43,24 @@ class Subject:
     values: ChartValues
     pools: Sequence[Pool]
     objects: Sequence[Mapping[str, Any]] = ()
+    source: Source = Source.PROGRAM
+    nodes: Sequence[Node] = ()
+    """One for each pool, if they are not just as the pools would register them."""
+    is_policy: bool = False
+    """The values come from a ClusterPolicy, so those of the chart alone are unknown."""
+    chart_version: str | None = None
+    repeated_keys: Sequence[str] = ()
+    unread_values: Sequence[str] = ()
+    """Places that hold more values, which we could not read."""
 
     @cached_property
     def placement(self) -> Placement:
-        return Placement(self.values, map(Node.of, self.pools), self.objects)
+        return Placement(self.values, self.nodes or map(Node.of, self.pools), self.objects)
 
     @cached_property
     def sites(self) -> list[Site]:
-        nodes = self.placement.nodes
-        return [
-            Site(pool, nodes[pool.name], self.placement.operands(nodes[pool.name]))
-            for pool in self.pools
-        ]
+        pairs = zip(self.pools, self.placement.nodes.values(), strict=True)
+        return [Site(pool, node, self.placement.operands(node)) for pool, node in pairs]
 
 
 class Problem(NamedTuple):
@@ -61,36 +78,37 @@ def set_value(key: str, value: Any, message: str, *, certain: bool = True) -> Pr
     return Problem(key, message, f"Set {key} to {shown}.", nested(key, value), certain)
 
 
-Check = Callable[[Subject], Iterable[Problem]]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Rule:
+class Rule(Generic[T]):
     name: str
     severity: Severity
     explanation: str
     fix: str
-    check: Check
+    check: Callable[[T], Iterable[Problem]]
 
-    def findings(self, subject: Subject) -> Iterator[Finding]:
+    def findings(self, subject: T) -> Iterator[Finding]:
         for key, message, fix, patch, certain in self.check(subject):
             severity = self.severity if certain else Severity.WARNING
             yield Finding(self.name, severity, key, message, fix, patch)
 
 
-RULES: dict[str, Rule] = {}
+def registrar(
+    registry: dict[str, Rule[T]], severity: Severity
+) -> Callable[[Callable[[T], Iterable[Problem]]], Rule[T]]:
+    """The function's name is the rule's, and is public. Its docstring explains, then says "Fix:"."""
 
-
-def _rule(severity: Severity) -> Callable[[Check], Rule]:
-    def register(check: Check) -> Rule:
-        explanation, _, fix = (inspect.getdoc(check) or "").partition("\n\nFix: ")
+    def register(check: Callable[[T], Iterable[Problem]]) -> Rule[T]:
+        explanation, _, fix = " ".join((check.__doc__ or "").split()).partition(" Fix: ")
         name = check.__name__.replace("_", "-")
-        RULES[name] = Rule(name, severity, explanation, fix, check)
-        return RULES[name]
+        registry[name] = Rule(name, severity, explanation, fix, check)
+        return registry[name]
 
     return register
 
 
-# The function's name is the rule's, and is public. Its docstring explains it, then says "Fix:".
-error = _rule(Severity.ERROR)
-warning = _rule(Severity.WARNING)
+RULES: dict[str, Rule[Subject]] = {}
+error = registrar(RULES, Severity.ERROR)
+warning = registrar(RULES, Severity.WARNING)

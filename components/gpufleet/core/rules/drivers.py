@@ -7,7 +7,7 @@ from typing import Any
 from gpufleet.core import drivers
 from gpufleet.core.gpus import Gpu
 from gpufleet.core.platforms import Layer
-from gpufleet.core.rules.base import Problem, Site, Subject, error, set_value, warning
+from gpufleet.core.rules.base import Problem, Site, Source, Subject, error, set_value, warning
 from gpufleet.core.text import listed
 
 _OS_SUFFIX = re.compile(r"-(ubuntu|rhel|rhcos|centos|rocky|sles|amzn|ubi)[\d.]*$")
@@ -44,6 +44,54 @@ def driver_version_has_os(subject: Subject) -> Iterator[Problem]:
         if suffix := _OS_SUFFIX.search(version):
             message = f"The operator appends the OS to {version}, and no such image exists."
             yield _version_problem(site, message, version[: suffix.start()])
+
+
+@error
+def driver_version_malformed(subject: Subject) -> Iterator[Problem]:
+    """NVIDIA tags its driver images with a full version, and its precompiled ones with a branch
+    alone. An NVIDIADriver also refuses a digest for a precompiled driver.
+
+    Fix: Give a version such as `580.173.02`, or a branch such as `580` with `usePrecompiled`.
+    """
+    for site, driver in _operator_drivers(subject):
+        version, branch = driver.get("version"), drivers.branch_of(driver.get("version"))
+        if (
+            not isinstance(version, str | int | float)
+            or not version
+            or _OS_SUFFIX.search(str(version))
+        ):
+            continue
+        is_precompiled = driver.get("usePrecompiled") in (True, "true")
+        pinned = drivers.pinned_version_for(site.pool.gpus)
+        if str(version).startswith("sha256:"):
+            if is_precompiled and subject.placement.uses_driver_crd:
+                message = "An NVIDIADriver refuses a digest for a precompiled driver."
+                yield _version_problem(site, message, pinned[:3])
+        elif driver.get("repository") not in (None, "nvcr.io/nvidia"):
+            continue  # Your own images have whatever tags you gave them.
+        elif is_precompiled and not re.fullmatch(r"\d{3}(\.0)?", str(version)):
+            message = f"A precompiled driver is named by its branch alone, not by {version}."
+            yield _version_problem(site, message, str(branch or pinned[:3]))
+        elif not is_precompiled and not drivers.is_release(version):
+            yield _version_problem(site, f"NVIDIA publishes no driver image for {version}.", pinned)
+
+
+@warning
+def driver_unpinned(subject: Subject) -> Iterator[Problem]:
+    """Without `driver.version`, a chart upgrade changes the driver, which evicts every GPU pod.
+
+    Fix: Pin the version that runs now.
+    """
+    values = subject.values
+    if subject.source is not Source.FILE or subject.is_policy or values.is_given("driver.version"):
+        return
+    for site, driver in _operator_drivers(subject):
+        version = values.default("driver.version")
+        is_usable = all(gpu.runs_on(drivers.branch_of(version) or 0) for gpu in site.pool.gpus)
+        is_charts = not subject.objects and not driver.get("usePrecompiled")
+        if is_usable and is_charts and values.on("driver.upgradePolicy.autoUpgrade"):
+            message = "The next chart upgrade will change the driver and evict every GPU pod."
+            yield set_value("driver.version", version, message)
 
 
 @error
@@ -107,8 +155,68 @@ def no_driver_image_for_os(subject: Subject) -> Iterator[Problem]:
             yield Problem(
                 "driver.enabled",
                 f"NVIDIA publishes no driver container for {site.pool.os}, which {site} runs.",
-                "Use a node image that ships the driver, and set host_driver on the pool.",
+                "Use a node image that ships the driver, and turn the operator's off for it.",
             )
+
+
+@error
+def driver_selectors_overlap(subject: Subject) -> Iterator[Problem]:
+    """When two NVIDIADrivers select one node, the operator stalls all of them. Before chart 26.7
+    that includes the chart's default one, which selects every GPU node.
+
+    Fix: Give each a selector of its own, and turn `deployDefaultCR` off.
+    """
+    placement = subject.placement
+    for site in subject.sites if placement.uses_driver_crd else ():
+        if names := placement.driver_conflicts.get(site.node.name):
+            message = f"The NVIDIADrivers {listed(names)} all select {site}, so none is deployed."
+            if "default" in names and placement.has_default_driver:
+                yield set_value("driver.nvidiaDriverCRD.deployDefaultCR", False, message)
+            else:
+                key = f"NVIDIADriver.{names[-1]}.spec.nodeSelector"
+                yield Problem(key, message, "Change the selectors so that each node matches one.")
+
+
+@error
+def legacy_licensing_lost(subject: Subject) -> Iterator[Problem]:
+    """The chart's default NVIDIADriver turns `nlsEnabled: false` into true, so the driver looks
+    for a token that a legacy licence does not have.
+
+    Fix: Turn `deployDefaultCR` off, and create an NVIDIADriver of your own.
+    """
+    values, section = subject.values, "driver.licensingConfig"
+    is_licensed = values.get(f"{section}.secretName") or values.get(f"{section}.configMapName")
+    if (
+        is_licensed
+        and subject.placement.has_default_driver
+        and not values.on(f"{section}.nlsEnabled")
+    ):
+        yield Problem(
+            f"{section}.nlsEnabled",
+            "The chart's default NVIDIADriver turns false into true.",
+            "Set driver.nvidiaDriverCRD.deployDefaultCR to false, and create your own NVIDIADriver.",
+        )
+
+
+@warning
+def vgpu_manager_ignored(subject: Subject) -> Iterator[Problem]:
+    """The `vgpuManager` values deploy nothing while sandbox workloads are off, or while drivers
+    come from NVIDIADrivers.
+
+    Fix: Turn sandbox workloads on. With NVIDIADrivers, create one of type `vgpu-host-manager`.
+    """
+    values = subject.values
+    if not values.on("vgpuManager.enabled"):
+        return
+    types = [spec.get("driverType") for spec in subject.placement.own_drivers.values()]
+    if not values.on("sandboxWorkloads.enabled"):
+        yield set_value("sandboxWorkloads.enabled", True, "vgpuManager.enabled has no effect.")
+    elif subject.placement.uses_driver_crd and "vgpu-host-manager" not in types:
+        yield Problem(
+            "vgpuManager.enabled",
+            "It has no effect while driver.nvidiaDriverCRD.enabled is true.",
+            "Create an NVIDIADriver of type vgpu-host-manager for the vGPU hosts.",
+        )
 
 
 @error

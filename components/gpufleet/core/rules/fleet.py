@@ -1,11 +1,11 @@
 """One operator can serve these pools."""
 
-import re
 from collections.abc import Iterator
 
 from gpufleet.core.cluster_wide import Need, needs_of
 from gpufleet.core.pool import Pool
-from gpufleet.core.rules.base import Problem, Subject, error
+from gpufleet.core.rules.base import Problem, Source, Subject, error, set_value
+from gpufleet.core.text import listed
 
 
 @error
@@ -15,6 +15,8 @@ def pools_disagree(subject: Subject) -> Iterator[Problem]:
 
     Fix: Give the pools the same kind of node image, or put them in separate clusters.
     """
+    if subject.source is not Source.PROGRAM:
+        return  # What a pool needs follows from who owns its layers, which only a program states.
     first: dict[str, tuple[Pool, Need]] = {}
     for pool in subject.pools:
         for need in needs_of(pool):
@@ -34,17 +36,16 @@ def _wants(pool: Pool, need: Need) -> str:
 
 
 @error
-def talos_too_old(subject: Subject) -> Iterator[Problem]:
-    """Before Talos 1.13 the toolkit extension generates no CDI specifications, so the operator
-    cannot run GPU containers.
+def runtimes_differ(subject: Subject) -> Iterator[Problem]:
+    """The operator's toolkit configures one kind of container runtime for the whole cluster.
 
-    Fix: Upgrade the pool to Talos 1.13, or use the standalone device plugin.
+    Fix: Use one runtime on all GPU nodes, or turn `cdi.nriPluginEnabled` on.
     """
-    for pool in subject.pools:
-        version = re.match(r"talos v?(\d+)\.(\d+)", pool.os)
-        if pool.runs_containers and version and (int(version[1]), int(version[2])) < (1, 13):
-            yield Problem(
-                "pools",
-                f"The operator cannot run GPU containers on pool {pool.name!r} ({pool.os}).",
-                "Upgrade it to Talos 1.13, or use DevicePluginRelease in the operator's place.",
-            )
+    by_runtime = {
+        site.node.runtime.partition(":")[0]: site
+        for site in subject.sites
+        if site.node.runtime and site.operand("container-toolkit")
+    }
+    if len(by_runtime) > 1 and not subject.values.on("cdi.nriPluginEnabled"):
+        pools = listed(f"{site} ({runtime})" for runtime, site in by_runtime.items())
+        yield set_value("cdi.nriPluginEnabled", True, f"One toolkit cannot configure {pools}.")

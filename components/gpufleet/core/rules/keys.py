@@ -1,6 +1,7 @@
 """Each key is one that the chart reads, and holds a value that the chart and its CRD accept."""
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from gpufleet.core.chart import ChartValues
@@ -9,6 +10,9 @@ from gpufleet.core.rules.base import Problem, Subject, error, warning
 from gpufleet.core.text import nearest, squashed
 from gpufleet.core.value_types import mistakes_in
 from gpufleet.core.values import leaves, nested
+
+# Any more, and these are not this chart's values at all.
+_MOST_UNKNOWN_KEYS = 200
 
 # Keys that guides and old values files carry, and why each does nothing.
 _DEAD = {
@@ -23,6 +27,30 @@ _DEAD_FROM_26_7 = {
     "driver.nvidiaDriverCRD.nodeSelector": "The default NVIDIADriver takes no selector.",
     "kataManager.enabled": "The operator no longer runs the Kata manager.",
 }
+
+
+@warning
+def repeated_key(subject: Subject) -> Iterator[Problem]:
+    """A key is written twice in one mapping. Helm keeps the last, and drops everything under the
+    first without a word.
+
+    Fix: Join the two.
+    """
+    for key in subject.repeated_keys:
+        message = f"{key} is written twice. Helm drops the first, with everything under it."
+        yield Problem(key, message, "Join the two into one.")
+
+
+@warning
+def values_not_read(subject: Subject) -> Iterator[Problem]:
+    """A HelmRelease or an Application takes more values from a place that `check` was not given,
+    so its other findings may be wrong.
+
+    Fix: Pass those values as another file, before this one.
+    """
+    for place in subject.unread_values:
+        message = f"More values come from {place}, which was not read."
+        yield Problem("valuesFrom", message, "Pass them as another file, before this one.")
 
 
 @warning
@@ -50,9 +78,12 @@ def unknown_key(subject: Subject) -> Iterator[Problem]:
     Fix: Use the key that the finding names, or remove this one.
     """
     values = subject.values
-    for key, value in values.entries():
-        if key in values.keys or key in values.sections or key in _DEAD:
-            continue
+    unknown = (
+        (key, value)
+        for key, value in values.entries()
+        if key not in values.keys and key not in values.sections and key not in _DEAD
+    )
+    for key, value in islice(unknown, _MOST_UNKNOWN_KEYS):
         message = f"Chart {values.line} has no key {key}, so it has no effect."
         if lines := [line for line in LINES if _has(line, key)]:
             yield Problem(key, message, f"Remove it, or use a chart that has it: {lines[-1]}.")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gpufleet.core import labels
 from gpufleet.core.platforms import Layer, Owner
 from gpufleet.core.pool import Workload
-from gpufleet.core.rules.base import Problem, Site, Subject, error, set_value
+from gpufleet.core.rules.base import Problem, Site, Source, Subject, error, set_value, warning
 
 
 class _Provider(NamedTuple):
@@ -65,23 +65,62 @@ def no_owner(subject: Subject) -> Iterator[Problem]:
 
     Fix: Turn the operator's component on, or say that the hosts bring their own.
     """
+    if subject.source is Source.PROGRAM:
+        for site, layer, provider in _left_to_others(subject):
+            missing = f"Nothing would provide the {layer.noun} on {site}."
+            yield _why_missing(subject, site, layer, provider, missing)
+
+
+@warning
+def owner_assumed(subject: Subject) -> Iterator[Problem]:
+    """The values leave a driver, container toolkit or device plugin to someone else, and the
+    platform's stock image has none. That works if you bring your own.
+
+    Fix: Waive this rule if you do. Otherwise turn the operator's component on.
+    """
+    if subject.source is Source.FILE and not subject.values.on("gpuCluster.deployCR"):
+        for site, layer, provider in _left_to_others(subject):
+            missing = f"The operator provides no {layer.noun} on {site}, so something else must."
+            problem = _why_missing(subject, site, layer, provider, missing)
+            yield problem._replace(
+                fix=f"If you bring your own, waive this rule. If not: {problem.fix}"
+            )
+
+
+@error
+def driver_without_toolkit(subject: Subject) -> Iterator[Problem]:
+    """On AKS a node image has both the driver and the toolkit, or neither. With the operator's
+    driver but not its toolkit, nothing configures the container runtime.
+
+    Fix: Turn both on, or both off.
+    """
+    for site in subject.sites:
+        is_split = site.operand("driver") and not site.operand("container-toolkit")
+        if is_split and not site.pool.platform.has_toolkit_only_image:
+            message = f"No {site.pool.platform.name} image has a toolkit without a driver."
+            yield set_value("toolkit.enabled", True, f"{message} So {site} would have none.")
+
+
+def _left_to_others(subject: Subject) -> Iterator[tuple[Site, Layer, _Provider]]:
     for site in subject.sites:
         if subject.placement.workload(site.node) is not site.pool.workload:
             continue  # wrong-workload names the cause.
         for layer, provider in _PROVIDERS[site.pool.workload].items():
             if site.pool.owners[layer] is Owner.OPERATOR and not site.operand(provider.role):
-                yield _why_missing(subject, site, layer, provider)
+                yield site, layer, provider
 
 
-def _why_missing(subject: Subject, site: Site, layer: Layer, provider: _Provider) -> Problem:
+def _why_missing(
+    subject: Subject, site: Site, layer: Layer, provider: _Provider, missing: str
+) -> Problem:
     values = subject.values
-    missing = f"Nothing would provide the {layer.noun} on {site}."
     if values.is_at_least("26.7") and not values.on("clusterPolicy.deployCR"):
         return set_value("clusterPolicy.deployCR", True, missing)
     if subject.placement.opts_out(site.node, provider.role):
         opt_outs = f"{labels.DEPLOY_PREFIX}{provider.role} and {labels.DEPLOY_PREFIX}operands"
         return Problem("labels", f"{missing} A label opts it out.", f"Remove {opt_outs}.")
-    if not values.on(f"{provider.component}.enabled"):
+    needs_own_driver = provider.component == "vgpuManager" and subject.placement.uses_driver_crd
+    if not values.on(f"{provider.component}.enabled") and not needs_own_driver:
         return set_value(f"{provider.component}.enabled", True, missing)
     if layer is Layer.DEVICE_PLUGIN:
         return set_value("sandboxWorkloads.mode", "kubevirt", missing)

@@ -3,11 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from gpufleet.core.placement import NFD_TOLERATIONS, DaemonSet, registers_as_gpu_node
-from gpufleet.core.rules.base import Problem, Site, Subject, error, set_value, warning
-from gpufleet.core.taints import GPU_TAINT, tolerating, untolerated
+from gpufleet.core.placement import (
+    NFD_TOLERATIONS,
+    OPERAND_TOLERATIONS,
+    DaemonSet,
+    registers_as_gpu_node,
+)
+from gpufleet.core.rules.base import Problem, Site, Source, Subject, error, set_value, warning
+from gpufleet.core.taints import GPU_TAINT, Taint, tolerating, untolerated
 from gpufleet.core.text import listed
-from gpufleet.core.values import NFD, nested
+from gpufleet.core.values import NFD, lookup, mappings_in, nested
 
 
 def _blocked(site: Site, daemonsets: Sequence[DaemonSet], message: str) -> Iterator[Problem]:
@@ -29,6 +34,8 @@ def nfd_blocked_by_taint(subject: Subject) -> Iterator[Problem]:
 
     Fix: Add the toleration to `node-feature-discovery.worker.tolerations`.
     """
+    if subject.source is Source.FILE and subject.values.on("nfd.enabled"):
+        yield from _tolerated_by_operands_alone(subject)
     for site in subject.sites:
         if worker := subject.placement.nfd_worker(site.node):
             message = (
@@ -36,6 +43,49 @@ def nfd_blocked_by_taint(subject: Subject) -> Iterator[Problem]:
             )
             for problem in _blocked(site, [worker], message):
                 yield problem._replace(certain=not registers_as_gpu_node(site.node))
+
+
+def _tolerated_by_operands_alone(subject: Subject) -> Iterator[Problem]:
+    """A toleration shows that a taint exists, even if nobody told us of it."""
+    (site,) = subject.sites
+    workers = mappings_in(subject.values.get(NFD_TOLERATIONS))
+    spot = site.pool.platform.spot_taint
+    for toleration in mappings_in(subject.values.get(OPERAND_TOLERATIONS)):
+        key, value, effect = (toleration.get(field) for field in ("key", "value", "effect"))
+        if not key or any(taint.key == key for taint in site.node.taints):
+            continue
+        is_spot = spot is not None and Taint.parse(spot).is_tolerated_by(toleration)
+        taint = Taint(str(key), str(value or ""), str(effect or "NoSchedule"))
+        if not any(other.get("key") == key for other in workers) and untolerated([taint], workers):
+            yield Problem(
+                NFD_TOLERATIONS,
+                f"The operands tolerate {key}, but it is missing from the NFD worker's "
+                "tolerations, so GPUs on nodes with that taint are never discovered.",
+                f"Tolerate it in {NFD_TOLERATIONS}, keeping the entries that are there now.",
+                nested(NFD_TOLERATIONS, [*workers, dict(toleration)]),
+                certain=is_spot and not site.node.taints,
+            )
+
+
+@warning
+def gpu_toleration_dropped(subject: Subject) -> Iterator[Problem]:
+    """A list of tolerations replaces the chart's own, which tolerates `nvidia.com/gpu`. Most
+    clouds and autoscalers put that taint on GPU nodes.
+
+    Fix: Repeat the `nvidia.com/gpu` toleration in your list.
+    """
+    stated = any(t.key == GPU_TAINT.key for site in subject.sites for t in site.node.taints)
+    if subject.source is not Source.FILE or stated:
+        return
+    for key in (OPERAND_TOLERATIONS, NFD_TOLERATIONS):
+        given = mappings_in(subject.values.get(key))
+        if given and all(item.get("key") not in (None, "", GPU_TAINT.key) for item in given):
+            yield Problem(
+                key,
+                f"{key} replaces the default list, so nodes tainted {GPU_TAINT.key} get no GPUs.",
+                "Add that toleration back.",
+                nested(key, [GPU_TAINT.toleration, *given]),
+            )
 
 
 @error
@@ -69,8 +119,37 @@ def nfd_not_running(subject: Subject) -> Iterator[Problem]:
             yield set_value(key, True, f"Without the NFD {daemon} no GPU is discovered.")
     for site in subject.sites:
         if not site.node.matches(values.get(key := f"{NFD}.worker.nodeSelector")):
-            message = f"The NFD worker does not select {site}, so its GPUs are never discovered."
-            yield Problem(key, message, "Remove the selector, or label the pool to match it.")
+            yield Problem(
+                key,
+                f"The NFD worker selects labels that {site} is not known to have, so its GPUs "
+                "would never be discovered.",
+                "Remove the selector, or label the pool to match it.",
+                certain=subject.source is not Source.FILE,
+            )
+
+
+@error
+def nfd_misses_gpus(subject: Subject) -> Iterator[Problem]:
+    """The operator looks for NFD's label of NVIDIA's PCI vendor. NFD sets none that it knows if
+    it is told to skip display controllers, or to build its labels from other fields.
+
+    Fix: Keep classes `0300` and `0302` in `deviceClassWhitelist`, and `deviceLabelFields` at `vendor`.
+    """
+    key = f"{NFD}.worker.config.sources.pci"
+    pci = lookup(subject.values.given, key)
+    if not subject.values.on("nfd.enabled"):
+        return
+    classes, fields = lookup(pci, "deviceClassWhitelist"), lookup(pci, "deviceLabelFields")
+    if isinstance(classes, list) and classes and not any(str(c).startswith("03") for c in classes):
+        message = "NFD would skip display controllers, which is what GPUs are."
+        yield set_value(f"{key}.deviceClassWhitelist", [*classes, "0300", "0302"], message)
+    if isinstance(fields, list) and sorted(map(str, fields)) not in (
+        [],
+        ["vendor"],
+        ["class", "vendor"],
+    ):
+        message = f"The operator does not recognise PCI labels made of {listed(fields)}."
+        yield set_value(f"{key}.deviceLabelFields", ["vendor"], message)
 
 
 @warning
@@ -80,7 +159,7 @@ def existing_nfd_unchecked(subject: Subject) -> Iterator[Problem]:
 
     Fix: Make sure that its worker tolerates the taints, then waive this rule.
     """
-    if subject.values.on("nfd.enabled"):
+    if subject.values.on("nfd.enabled") or subject.source is Source.CLUSTER:
         return
     for site in subject.sites:
         if taints := untolerated(site.node.taints, [GPU_TAINT.toleration]):

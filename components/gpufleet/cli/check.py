@@ -1,0 +1,109 @@
+"""`gpufleet check`: runs the rules on existing values, for one pool. It never imports Pulumi."""
+
+import argparse
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from gpufleet.cli import display
+from gpufleet.cli.outcome import CannotRun, Outcome, checked_waivers
+from gpufleet.core import labels, rules, yaml_text
+from gpufleet.core.chart import ChartValues, minor_of, nearest_line
+from gpufleet.core.cluster_policy import POLICY_KEY_OF
+from gpufleet.core.findings import Finding, Problems
+from gpufleet.core.gpus import Gpu, gpu_in_product
+from gpufleet.core.observed import observed
+from gpufleet.core.placement import Node
+from gpufleet.core.platforms import PLATFORMS
+from gpufleet.core.pool import read_gpu, read_taints
+from gpufleet.core.text import listed
+from gpufleet.core.values import lookup, nested
+from gpufleet.core.values_sources import NoValues, Sources
+
+_MAX_BYTES = 5_000_000
+
+
+def run(args: argparse.Namespace) -> Outcome:
+    node, gpu = _pool_options(args)
+    waived = checked_waivers(args.waive, rules.RULES)
+    files = [_read(name) for name in args.files]
+    try:
+        sources = Sources.of(files)
+    except NoValues as reason:
+        raise CannotRun(str(reason)) from None
+    version = args.chart_version or sources.chart_version
+    values = ChartValues(sources.values, nearest_line(version))
+    pool, node = observed(node, args.platform, gpu, values)
+    subject = rules.Subject(
+        values,
+        [pool],
+        [driver for _, driver in sources.drivers],
+        rules.Source.FILE,
+        [node],
+        is_policy=sources.is_policy,
+        chart_version=version,
+        repeated_keys=list(sources.repeats),
+        unread_values=sources.unread,
+    )
+    findings = [_placed(found, sources, files[-1][0]) for found in rules.check(subject, waived)]
+    daemonsets = subject.placement.daemonsets(node.name)
+
+    def show() -> None:
+        display.line(f"Would run on the pool: {listed(daemonsets) or 'nothing'}\n", "dim")
+        display.findings(findings)
+
+    return Outcome(findings, {"daemonsets": daemonsets}, show)
+
+
+def _pool_options(args: argparse.Namespace) -> tuple[Node, Gpu | None]:
+    problems = Problems("check")
+    if args.platform.strip().lower() not in PLATFORMS:
+        problems.add_unknown("platform", args.platform, "a known platform", PLATFORMS)
+    gpu = (gpu_in_product(args.gpu) or read_gpu(args.gpu, problems)) if args.gpu else None
+    taints = read_taints(args.taint, problems)
+    node_labels = {}
+    for text in args.label:
+        key, equals, node_labels[key] = text.partition("=")
+        if not (equals and labels.is_key(key) and labels.is_value(node_labels[key])):
+            problems.add("label", f"{text!r} is not a label.", "Write it as key=value.")
+    if args.chart_version is not None and not minor_of(args.chart_version):
+        problems.add(
+            "chart-version", f"{args.chart_version!r} is not a version.", "Write it as v26.7.0."
+        )
+    if problems.findings:
+        raise CannotRun(
+            "\n".join(f"--{f.key.rstrip('s')}: {f.message} {f.fix}" for f in problems.findings)
+        )
+    return Node("", node_labels, taints, args.os or ""), gpu
+
+
+def _read(name: str) -> tuple[str, str]:
+    shown = "<stdin>" if name == "-" else name
+    try:
+        with sys.stdin.buffer if name == "-" else Path(name).open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise CannotRun(f"{shown} cannot be read: {getattr(error, 'strerror', error)}.") from None
+    if len(data) > _MAX_BYTES:
+        raise CannotRun(f"{shown} is larger than 5 MB, which no values file is.")
+    try:
+        return shown, yaml_text.decode(data)
+    except UnicodeDecodeError as error:
+        line = data[: error.start].count(b"\n") + 1
+        raise CannotRun(
+            f"{shown}:{line}: it is neither UTF-8 nor UTF-16. Save it as UTF-8."
+        ) from None
+
+
+def _placed(finding: Finding, sources: Sources, last_file: str) -> Finding:
+    """With its file and line, and its patch in the form that the file has."""
+    if finding.rule == "repeated-key":
+        file, line = sources.repeats[finding.key]
+        return replace(finding, file=file, line=line)
+    layer, found_line = sources.place_of(finding.key)
+    patch = finding.patch
+    if patch and sources.is_policy and finding.key in POLICY_KEY_OF:
+        patch = nested(POLICY_KEY_OF[finding.key], lookup(patch, finding.key))
+    if patch and layer and layer.prefix:
+        patch = nested(layer.prefix, patch)
+    return replace(finding, patch=patch, file=layer.file if layer else last_file, line=found_line)

@@ -1,0 +1,177 @@
+"""What a live Node object says about its platform, pool and GPU."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from gpufleet.core import aws_instances, gcp_machines, labels
+from gpufleet.core.gpus import Gpu, gpu_in_product
+from gpufleet.core.taints import Taint
+from gpufleet.core.values import lookup, mappings_in
+
+NodeObject = Mapping[str, Any]
+
+_POOL_LABELS = (
+    labels.POOL,
+    "eks.amazonaws.com/nodegroup",
+    "karpenter.sh/nodepool",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "agentpool",
+    "claudie.io/nodepool",
+    "ibm-cloud.kubernetes.io/worker-pool-name",
+)
+_INSTANCE_TYPE_LABELS = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
+_MODEL_LABELS = (
+    "nvidia.com/gpu.product",
+    "cloud.google.com/gke-accelerator",
+    "k8s.amazonaws.com/accelerator",
+    "karpenter.k8s.aws/instance-gpu-name",
+)
+_VENDOR_LABELS = (
+    *_MODEL_LABELS,
+    "karpenter.k8s.aws/instance-gpu-manufacturer",
+    "kubernetes.azure.com/accelerator",
+    "accelerator",
+)
+# Azure's N series without its AMD and FPGA sizes, IBM's gx without Gaudi and MI300, Exoscale's gpu.
+_OTHER_GPU_TYPES = re.compile(
+    r"standard_n[cdv](?!.*(mi300|v710|v620))(?!\d+as_v4).*|gx\d\w*\.(?!.*(gaudi|mi300)).*|gpu\w*\.\w+"
+)
+_OS_IMAGES = {
+    r"Ubuntu (\d+\.\d+)": "ubuntu {}",
+    r"Amazon Linux (\d+)": "amzn {}",
+    r"Bottlerocket()": "bottlerocket",
+    r"Container-Optimized OS()": "cos",
+    r"Talos \((v[\w.-]+)\)": "talos {}",
+    r"Red Hat Enterprise Linux CoreOS()": "rhcos",
+    r"Red Hat Enterprise Linux.*?(\d+\.\d+)": "rhel {}",
+}
+# Kubernetes and the autoscalers put these on a node that is starting, leaving or unwell.
+_PASSING_TAINTS = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "karpenter.sh/",
+    "ToBeDeletedByClusterAutoscaler",
+    "DeletionCandidateOfClusterAutoscaler",
+)
+
+
+def labels_of(item: Mapping[str, Any]) -> Mapping[str, str]:
+    return lookup(item, "metadata.labels") or {}
+
+
+def _first_label(node: NodeObject, keys: tuple[str, ...]) -> str:
+    return next(filter(None, map(labels_of(node).get, keys)), "")
+
+
+def _info(node: NodeObject, field: str) -> str:
+    return lookup(node, f"status.nodeInfo.{field}") or ""
+
+
+def runtime_of(node: NodeObject) -> str | None:
+    return _info(node, "containerRuntimeVersion") or None
+
+
+def kubernetes_of(node: NodeObject) -> str | None:
+    return _info(node, "kubeletVersion") or None
+
+
+def os_of(node: NodeObject) -> str:
+    """Empty if the node does not say."""
+    for pattern, name in _OS_IMAGES.items():
+        if match := re.match(pattern, _info(node, "osImage")):
+            return name.format(match[1])
+    release = "feature.node.kubernetes.io/system-os_release"
+    return " ".join(
+        labels_of(node).get(f"{release}.{part}", "") for part in ("ID", "VERSION_ID")
+    ).strip()
+
+
+def platform_of(node: NodeObject) -> str:
+    """`kubeadm` stands for any node that bears no distribution's mark."""
+    kubelet, provider, os = (
+        _info(node, "kubeletVersion"),
+        lookup(node, "spec.providerID") or "",
+        os_of(node),
+    )
+    keys = (*labels_of(node), *(lookup(node, "metadata.annotations") or ()))
+    prefixes = {key.partition("/")[0] for key in keys}
+    # Distributions come first, since any of them can run in a cloud.
+    for name in ("rke2", "k3s", "k0s"):
+        if f"+{name}" in kubelet or provider.startswith(f"{name}://"):
+            return name
+    marks = {
+        "talos": os.startswith("talos"),
+        "openshift": os.startswith("rhcos") or "node.openshift.io" in prefixes,
+        "claudie": "claudie.io" in prefixes,
+        "microk8s": "microk8s.io" in prefixes,
+        "rke": "rke.cattle.io" in prefixes,
+        "aks": "kubernetes.azure.com" in prefixes,
+        "eks-al2023": os.startswith("amzn"),
+        "eks-bottlerocket": os.startswith("bottlerocket"),
+        "eks-ubuntu": "-eks-" in kubelet
+        or not prefixes.isdisjoint({"eks.amazonaws.com", "karpenter.k8s.aws"}),
+        "gke-cos": os.startswith("cos")
+        or labels_of(node).get("cloud.google.com/gke-os-distribution") == "cos",
+        "gke-ubuntu": "-gke." in kubelet
+        or any(key.startswith("cloud.google.com/gke-") for key in keys),
+    }
+    return next((name for name, is_marked in marks.items() if is_marked), "kubeadm")
+
+
+def taints_of(node: NodeObject) -> tuple[Taint, ...]:
+    """Those that belong to its pool."""
+    return tuple(
+        sorted(
+            Taint(item["key"], item.get("value") or "", item["effect"])
+            for item in mappings_in(lookup(node, "spec.taints"))
+            if not item["key"].startswith(_PASSING_TAINTS)
+        )
+    )
+
+
+def advertised_by(node: NodeObject) -> list[str]:
+    """The NVIDIA resources of which it has at least one."""
+    allocatable = lookup(node, "status.allocatable") or {}
+    return [
+        name
+        for name, count in allocatable.items()
+        if name.startswith("nvidia.com/") and count != "0"
+    ]
+
+
+def is_discovered(node: NodeObject) -> bool:
+    node_labels = labels_of(node)
+    has_pci = any(node_labels.get(key) == "true" for key in labels.NVIDIA_PCI_VARIANTS)
+    # The operator gives its deploy labels to discovered nodes only.
+    return has_pci or any(
+        k.startswith(labels.DEPLOY_PREFIX) and v == "true" for k, v in node_labels.items()
+    )
+
+
+def has_gpu(node: NodeObject) -> bool:
+    """Also for a node that NFD never reached."""
+    node_labels, instance_type = labels_of(node), _first_label(node, _INSTANCE_TYPE_LABELS)
+    return bool(
+        is_discovered(node)
+        or advertised_by(node)
+        or labels.POOL in node_labels
+        or labels.WORKLOAD in node_labels
+        or node_labels.get("nvidia.com/gpu.present") == "true"
+        or any(node_labels.get(key, "").lower().startswith("nvidia") for key in _VENDOR_LABELS)
+        or any(taint.key == labels.GPU_RESOURCE for taint in taints_of(node))
+        or aws_instances.is_gpu_type(instance_type)
+        or instance_type in gcp_machines.BUILT_IN
+        or _OTHER_GPU_TYPES.fullmatch(instance_type.lower())
+    )
+
+
+def gpu_of(node: NodeObject) -> Gpu | None:
+    instance_type = _first_label(node, _INSTANCE_TYPE_LABELS)
+    machine = aws_instances.INSTANCES.get(instance_type) or gcp_machines.BUILT_IN.get(instance_type)
+    return machine.gpu if machine else gpu_in_product(_first_label(node, _MODEL_LABELS))
+
+
+def pool_of(node: NodeObject) -> str:
+    return _first_label(node, (*_POOL_LABELS, *_INSTANCE_TYPE_LABELS, *_MODEL_LABELS)) or "unnamed"

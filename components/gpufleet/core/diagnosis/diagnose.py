@@ -1,0 +1,194 @@
+"""Groups the GPU nodes into pools, then runs the rules and follows each node's chain."""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from gpufleet.core import cluster_policy, detection, labels, rules
+from gpufleet.core.chart import ChartValues, nearest_line
+from gpufleet.core.diagnosis.evidence import Evidence, Running
+from gpufleet.core.diagnosis.installation import INSTALLATION
+from gpufleet.core.diagnosis.links import LINKS, node_not_ready
+from gpufleet.core.diagnosis.snapshot import NFD_ROLE, Object, Snapshot
+from gpufleet.core.findings import Finding, Severity
+from gpufleet.core.observed import observed
+from gpufleet.core.placement import Node
+from gpufleet.core.rules.base import Site
+from gpufleet.core.text import listed
+from gpufleet.core.values import NFD, Values, merge, nested
+
+ALL_RULES = {**rules.RULES, **LINKS, **INSTALLATION}
+
+# The API server has already judged the ClusterPolicy's keys, by its own version of the CRD.
+_NOT_FOR_LIVE_VALUES = ("unknown-key", "ignored-key", "invalid-value", "image-incomplete")
+_DECIDING_LABELS = (
+    labels.DEPLOY_PREFIX,
+    labels.WORKLOAD,
+    labels.MIG_CONFIG,
+    labels.MIG_CAPABLE,
+    labels.PLUGIN_CONFIG,
+    labels.GKE_PLUGIN_OFF,
+    *labels.NVIDIA_PCI_VARIANTS,
+)
+
+
+class PoolHealth(NamedTuple):
+    name: str
+    platform: str
+    runtime: str
+    gpu: str
+    nodes: int
+    working: int
+    broken_link: str | None
+
+
+class Diagnosis(NamedTuple):
+    pools: list[PoolHealth]
+    findings: list[Finding]
+
+
+def diagnose(snapshot: Snapshot, waived: Collection[str] = ()) -> Diagnosis:
+    daemonsets = [Running.of(item) for item in snapshot.daemonsets]
+    groups = _alike_nodes(snapshot, daemonsets)
+    subject = _subject(snapshot, daemonsets, groups)
+    by_pool: dict[str, list[Evidence]] = defaultdict(list)
+    for site, nodes in zip(subject.sites, groups, strict=True):
+        by_pool[detection.pool_of(nodes[0])] += (
+            Evidence(n, site, snapshot, daemonsets) for n in nodes
+        )
+
+    findings = [
+        f
+        for rule in INSTALLATION.values()
+        if rule.name not in waived
+        for f in rule.findings(snapshot)
+    ]
+    pools = []
+    for name, cases in sorted(by_pool.items()):
+        faults = {case.name: fault for case in cases if (fault := _first_fault(case, waived))}
+        summary = _summary(name, faults, len(cases))
+        findings += filter(None, [summary])
+        pools.append(_health(name, cases, faults, summary))
+    if snapshot.policy:
+        findings += rules.check(subject, [*_NOT_FOR_LIVE_VALUES, *rules.RULES.keys() & waived])
+    return Diagnosis(
+        pools, sorted(findings, key=lambda finding: finding.severity is not Severity.ERROR)
+    )
+
+
+def _alike_nodes(snapshot: Snapshot, daemonsets: Sequence[Running]) -> list[list[Object]]:
+    """Nodes that the rules cannot tell apart, so that each kind is checked once."""
+    selectors = [item["spec"].get("nodeSelector") for item in snapshot.drivers]
+    selectors += [item.pod_spec.get("nodeSelector") for item in daemonsets]
+    selected = {key for selector in selectors for key in selector or ()}
+    groups: dict[Hashable, list[Object]] = defaultdict(list)
+    for node in filter(detection.has_gpu, snapshot.nodes):
+        pairs = detection.labels_of(node).items()
+        deciding = frozenset(
+            (k, v) for k, v in pairs if k in selected or k.startswith(_DECIDING_LABELS)
+        )
+        facts = (
+            detection.pool_of,
+            detection.os_of,
+            detection.gpu_of,
+            detection.taints_of,
+            detection.runtime_of,
+        )
+        groups[(deciding, *(fact(node) for fact in facts))].append(node)
+    return list(groups.values())
+
+
+def _subject(
+    snapshot: Snapshot, daemonsets: Sequence[Running], groups: Iterable[list[Object]]
+) -> rules.Subject:
+    version = cluster_policy.chart_version_of(snapshot.policy or {})
+    values = ChartValues(_live_values(snapshot, daemonsets), nearest_line(version))
+    pools, nodes = [], {}
+    for first, *_ in groups:
+        name = detection.pool_of(first)
+        node = Node(
+            f"{name}, node {first['metadata']['name']}" if name in nodes else name,
+            detection.labels_of(first),
+            detection.taints_of(first),
+            detection.os_of(first),
+            runtime=detection.runtime_of(first),
+            kubernetes=detection.kubernetes_of(first),
+        )
+        pool, nodes[node.name] = observed(
+            node, detection.platform_of(first), detection.gpu_of(first), values
+        )
+        pools.append(pool)
+    return rules.Subject(
+        values,
+        pools,
+        [{**driver, "kind": "NVIDIADriver"} for driver in snapshot.drivers],
+        rules.Source.CLUSTER,
+        list(nodes.values()),
+        is_policy=True,
+        chart_version=version,
+    )
+
+
+def _live_values(snapshot: Snapshot, daemonsets: Sequence[Running]) -> Values:
+    """The ClusterPolicy's, and what other objects show of the rest."""
+    values = cluster_policy.values_of(snapshot.policy or {})
+    for worker in daemonsets:
+        if worker.role == NFD_ROLE and worker.namespace == snapshot.operator_namespace:
+            reach = {name: worker.pod_spec.get(name) for name in ("tolerations", "nodeSelector")}
+            values = merge(values, {"nfd": {"enabled": True}, NFD: {"worker": reach}})
+    if snapshot.plugin_config:
+        config = {"create": True, "data": snapshot.plugin_config}
+        values = merge(values, nested("devicePlugin.config", config))
+    return values
+
+
+def _first_fault(case: Evidence, waived: Collection[str]) -> Finding | None:
+    """The first error along the chain, or else the first warning."""
+    first = None
+    for rule in LINKS.values():
+        for finding in () if rule.name in waived else rule.findings(case):
+            # Nothing that a node reports can be trusted while it is not ready.
+            if finding.severity is Severity.ERROR or rule is node_not_ready:
+                return finding
+            first = first or finding
+    return first
+
+
+def _summary(pool: str, faults: dict[str, Finding], size: int) -> Finding | None:
+    if not faults:
+        return None
+    order = list(LINKS)
+    node, first = min(
+        faults.items(),
+        key=lambda item: (item[1].severity is not Severity.ERROR, order.index(item[1].rule)),
+    )
+    alike = sum(fault.rule == first.rule for fault in faults.values())
+    if first.rule == node_not_ready.name and alike == size:
+        first = replace(first, severity=Severity.ERROR)
+    where = f"node {node}" if size == 1 else f"{alike} of {size} nodes, such as {node}"
+    return replace(
+        first, key=f"pools.{pool}", message=f"Pool {pool!r}, on {where}: {first.message}"
+    )
+
+
+def _health(
+    name: str, cases: Sequence[Evidence], faults: dict[str, Finding], summary: Finding | None
+) -> PoolHealth:
+    sites: list[Site] = list({case.site.node.name: case.site for case in cases}.values())
+    failed = {
+        node
+        for node, f in faults.items()
+        if f.severity is Severity.ERROR or f.rule == node_not_ready.name
+    }
+    return PoolHealth(
+        name,
+        listed(sorted({site.pool.platform.name for site in sites})),
+        listed(
+            sorted({site.node.runtime.partition(":")[0] for site in sites if site.node.runtime})
+        ),
+        listed(sorted({gpu.name for site in sites for gpu in site.pool.gpus})),
+        len(cases),
+        sum(bool(case.advertised) and case.name not in failed for case in cases),
+        summary.rule if summary else None,
+    )

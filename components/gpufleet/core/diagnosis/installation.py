@@ -1,0 +1,72 @@
+"""Faults of the operator's installation as a whole, whatever nodes there are."""
+
+from collections.abc import Iterator
+
+from gpufleet.core.diagnosis.links import PRIVILEGED_FIX, QUOTA_FIX
+from gpufleet.core.diagnosis.snapshot import Snapshot, condition, name_of, namespace_of
+from gpufleet.core.findings import Severity
+from gpufleet.core.rules.base import Problem, Rule, registrar
+from gpufleet.core.values import lookup
+
+INSTALLATION: dict[str, Rule[Snapshot]] = {}
+error = registrar(INSTALLATION, Severity.ERROR)
+warning = registrar(INSTALLATION, Severity.WARNING)
+
+
+@error
+def operator_not_running(snapshot: Snapshot) -> Iterator[Problem]:
+    """The operator's own Deployment has no available pod, so no new node gets its operands.
+
+    Fix: The finding quotes the reason. On GKE it is usually the missing quota.
+    """
+    for deployment in snapshot.operators:
+        if lookup(deployment, "status.availableReplicas"):
+            continue
+        namespace = namespace_of(deployment)
+        reason = condition(deployment, "ReplicaFailure").get("message", "")
+        if "quota" in reason:
+            fix = QUOTA_FIX.format(namespace)
+        elif "PodSecurity" in reason:
+            fix = f"Run: {PRIVILEGED_FIX.format(namespace)}"
+        else:
+            fix = f"Run: kubectl describe pods -n {namespace} -l app=gpu-operator"
+        yield Problem("operator", f"The operator has no running pod. {reason}".strip(), fix)
+
+
+@warning
+def extra_cluster_policy(snapshot: Snapshot) -> Iterator[Problem]:
+    """The operator follows one ClusterPolicy and ignores any other.
+
+    Fix: Delete the others.
+    """
+    for policy in snapshot.policies:
+        if policy is not snapshot.policy:
+            name = name_of(policy)
+            yield Problem(f"ClusterPolicy.{name}", f"The operator ignores {name}.", "Delete it.")
+
+
+@warning
+def operator_reports_error(snapshot: Snapshot) -> Iterator[Problem]:
+    """The operator has set the Error condition on the ClusterPolicy or on an NVIDIADriver. It does
+    so for a missing `secretEnv` Secret, for example.
+
+    Fix: The finding quotes the operator.
+    """
+    for kind, items in (("ClusterPolicy", snapshot.policies), ("NVIDIADriver", snapshot.drivers)):
+        for item in items:
+            if (found := condition(item, "Error")).get("status") == "True":
+                key, message = (
+                    f"{kind}.{name_of(item)}",
+                    found.get("message") or found.get("reason"),
+                )
+                yield Problem(key, f"The operator says: {message}", "Read the operator's log.")
+
+
+@warning
+def view_incomplete(snapshot: Snapshot) -> Iterator[Problem]:
+    """`doctor` may not read something that only sharpens its diagnosis.
+
+    Fix: Grant the permission that the finding names.
+    """
+    for reason in snapshot.unreadable:
+        yield Problem("permissions", reason, "Grant it for a fuller diagnosis.")

@@ -1,0 +1,158 @@
+"""The objects that a diagnosis looks at, and what each has to do with GPUs."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from gpufleet.core.placement import OPERANDS
+from gpufleet.core.values import lookup, mappings_in
+
+Object = Mapping[str, Any]
+
+NFD_ROLE = "nfd"
+_ROLE_PATTERNS = (
+    (r"(.*-)?(node-feature-discovery|nfd)-worker", NFD_ROLE),
+    (r"nvidia-vgpu-host-manager-driver", "vgpu-manager"),
+    (r"nvidia-v?gpu-driver-|nvidia-driver-installer|cos-driver-", "driver"),
+    (r".*mps-control-daemon", "mps-control-daemon"),
+    # Longest first, as nvidia-dcgm is the start of nvidia-dcgm-exporter.
+    *((o.daemonset, o.role) for o in sorted(OPERANDS, key=lambda o: -len(o.daemonset))),
+    (r".*gpu-feature-discovery", "gpu-feature-discovery"),
+    (r"(.*-)?nvidia-(gpu-)?device-plugin", "device-plugin"),
+)
+_ROLES = re.compile(
+    "|".join(f"(?P<r{n}>{pattern})" for n, (pattern, _) in enumerate(_ROLE_PATTERNS))
+)
+_STILL_STARTING = ("PodInitializing", "ContainerCreating", "Completed")
+
+
+@lru_cache(maxsize=256)
+def role_of(name: str) -> str | None:
+    """Of a DaemonSet, or of one of its pods."""
+    match = _ROLES.match(name)
+    return _ROLE_PATTERNS[int(match.lastgroup[1:])][1] if match and match.lastgroup else None
+
+
+def name_of(item: Object) -> str:
+    return str(item["metadata"]["name"])
+
+
+def namespace_of(item: Object) -> str:
+    return str(item["metadata"]["namespace"])
+
+
+def condition(item: Object, kind: str) -> Object:
+    conditions = mappings_in(lookup(item, "status.conditions"))
+    return next((found for found in conditions if found.get("type") == kind), {})
+
+
+class Pod(NamedTuple):
+    """Little enough to keep for every pod of a large cluster."""
+
+    namespace: str
+    name: str
+    role: str
+    node: str | None
+    is_ready: bool
+    failure: str | None
+    unschedulable: str | None
+    created: str
+
+    @classmethod
+    def of(cls, pod: Object) -> "Pod | None":
+        """None for a pod that is no operand, or that is on its way out."""
+        metadata = pod["metadata"]
+        role = role_of(metadata.get("generateName") or metadata["name"])
+        if role is None or "deletionTimestamp" in metadata:
+            return None
+        scheduled = condition(pod, "PodScheduled")
+        is_ready = condition(pod, "Ready").get("status") == "True"
+        return cls(
+            metadata["namespace"],
+            metadata["name"],
+            role,
+            pod["spec"].get("nodeName") or _intended_node(pod),
+            is_ready,
+            _failure(pod.get("status", {})),
+            scheduled.get("message", "") if scheduled.get("status") == "False" else None,
+            metadata["creationTimestamp"],
+        )
+
+
+def required_terms(pod_spec: Object) -> list[Object]:
+    path = "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
+    return mappings_in(lookup(pod_spec, path))
+
+
+def _intended_node(pod: Object) -> str | None:
+    """The DaemonSet controller names the node in the pod's affinity."""
+    fields = (
+        f for term in required_terms(pod["spec"]) for f in mappings_in(term.get("matchFields"))
+    )
+    return next((str(item["values"][0]) for item in fields), None)
+
+
+def _failure(status: Object) -> str | None:
+    for container in (
+        *status.get("initContainerStatuses", ()),
+        *status.get("containerStatuses", ()),
+    ):
+        state = container.get("state", {})
+        stopped = state.get("waiting") or state.get("terminated") or {}
+        reason = stopped.get("reason") or (
+            f"exit code {stopped['exitCode']}" if stopped.get("exitCode") else None
+        )
+        if reason and reason not in _STILL_STARTING:
+            return f"{reason} in its container {container['name']}"
+    return (status.get("reason") or "Failed") if status.get("phase") == "Failed" else None
+
+
+@dataclass
+class Snapshot:
+    nodes: Sequence[Object] = ()
+    policies: Sequence[Object] = ()
+    drivers: Sequence[Object] = ()
+    daemonsets: Sequence[Object] = ()
+    """Those with a role."""
+    operators: Sequence[Object] = ()
+    """The operator's Deployment."""
+    pods: dict[str | None, list[Pod]] = field(default_factory=dict)
+    """By node."""
+    refusals: dict[tuple[str, str], str] = field(default_factory=dict)
+    """The last FailedCreate message, by the namespace and name of what could not create a pod."""
+    namespaces: dict[str, Object] = field(default_factory=dict)
+    quotas: dict[str, Sequence[Object]] = field(default_factory=dict)
+    """By namespace. One that could not be read is left out."""
+    kubevirts: Sequence[Object] | None = None
+    plugin_config: Mapping[str, str] | None = None
+    unreadable: list[str] = field(default_factory=list)
+    now: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    @property
+    def policy(self) -> Object | None:
+        """The one in force."""
+        by_age = sorted(self.policies, key=lambda policy: policy["metadata"]["creationTimestamp"])
+        return next((p for p in by_age if lookup(p, "status.state") != "ignored"), None)
+
+    @property
+    def operator_namespace(self) -> str | None:
+        annotations = lookup(self.policy, "metadata.annotations") or {}
+        operands = [item for item in self.daemonsets if role_of(name_of(item)) != NFD_ROLE]
+        candidates = (
+            lookup(self.policy, "status.namespace"),
+            *map(namespace_of, self.operators),
+            annotations.get("meta.helm.sh/release-namespace"),
+            *(
+                namespace_of(item)
+                for item in operands
+                if self.policy and namespace_of(item) != "kube-system"
+            ),
+        )
+        return next(filter(None, candidates), None)
+
+    def add_pods(self, pods: Iterable[Object]) -> None:
+        for pod in filter(None, map(Pod.of, pods)):
+            self.pods.setdefault(pod.node, []).append(pod)

@@ -1,0 +1,174 @@
+"""Reads YAML and JSON as Helm does, remembering lines and refusing input that would blow up."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import yaml
+
+from gpufleet.core import yaml_text
+
+MAX_DEPTH = 100
+MAX_ALIASED_SIZE = 100_000
+
+_TRUE = ("y", "yes", "on", "true")
+_SURROGATE_PAIR = re.compile(r"(?<!\\)\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
+
+
+class BadYaml(Exception):
+    def __init__(self, line: int, reason: str) -> None:
+        super().__init__(f"line {line}: {reason}")
+        self.line = line
+        self.reason = reason
+
+
+class Located(dict[str, Any]):
+    """A mapping that knows the line of each key."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: dict[str, int] = {}
+
+
+class Repeat(NamedTuple):
+    path: tuple[str, ...]
+    line: int
+
+
+@dataclass
+class Parsed:
+    documents: list[Any] = field(default_factory=list)
+    repeats: list[Repeat] = field(default_factory=list)
+
+
+def read_scalar(text: str) -> Any:
+    """An unquoted scalar. As in Helm, `no` is false, 1e3 a number, and 1:30 or a date a string."""
+    if yaml_text.NULL.match(text):
+        return None
+    if yaml_text.BOOL.match(text) or yaml_text.OLD_BOOL.match(text):
+        return text.lower() in _TRUE
+    if len(text) < 300 and text[0] in "+-.0123456789":
+        try:
+            if yaml_text.INT.match(text):
+                return yaml_text.read_int(text)
+            if yaml_text.FLOAT.match(text):
+                number = float(text.replace("_", ""))
+                # Helm passes values through JSON, which has one kind of number.
+                return int(number) if number.is_integer() and abs(number) < 1e15 else number
+        except ValueError:
+            pass
+    return text
+
+
+class _Built(NamedTuple):
+    value: Any
+    size: int = 1
+    height: int = 0
+
+
+class _Builder:
+    def __init__(self, events: Iterator[Any], first_line: int) -> None:
+        self._events = events
+        self._first_line = first_line
+        self._anchors: dict[str, _Built] = {}
+        self._aliased = 0
+        self.parsed = Parsed()
+
+    def read(self) -> Parsed:
+        for event in self._events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                document = self._node(next(self._events), ()).value
+                if document is not None:
+                    self.parsed.documents.append(document)
+        return self.parsed
+
+    def _line(self, event: Any) -> int:
+        return int(event.start_mark.line + self._first_line)
+
+    def _node(self, event: Any, path: tuple[str, ...]) -> _Built:
+        if isinstance(event, yaml.AliasEvent):
+            built = self._alias(event)
+        elif isinstance(event, yaml.ScalarEvent):
+            is_typed = (
+                event.tag.endswith((":int", ":bool", ":float", ":null"))
+                if event.tag
+                else not event.style
+            )
+            value = read_scalar(event.value) if is_typed else event.value
+            built = _Built(value, 1 + len(event.value) // 100)
+        elif len(path) >= MAX_DEPTH:
+            built = _Built(None, height=1)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            built = self._sequence(path)
+        else:
+            built = self._mapping(path)
+        if len(path) + built.height > MAX_DEPTH:
+            raise BadYaml(self._line(event), f"it is nested more than {MAX_DEPTH} deep")
+        if event.anchor:
+            self._anchors[event.anchor] = built
+        return built
+
+    def _alias(self, event: Any) -> _Built:
+        if event.anchor not in self._anchors:
+            raise BadYaml(self._line(event), f"the alias *{event.anchor} has no anchor before it")
+        self._aliased += self._anchors[event.anchor].size
+        if self._aliased > MAX_ALIASED_SIZE:
+            raise BadYaml(
+                self._line(event), f"its aliases expand to over {MAX_ALIASED_SIZE:,} values"
+            )
+        return self._anchors[event.anchor]
+
+    def _sequence(self, path: tuple[str, ...]) -> _Built:
+        items: list[_Built] = []
+        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
+            items.append(self._node(event, (*path, str(len(items)))))
+        return _collected([item.value for item in items], items)
+
+    def _mapping(self, path: tuple[str, ...]) -> _Built:
+        mapping, children, written = Located(), [], set()
+        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
+            line, name = self._line(event), self._node(event, path).value
+            if isinstance(name, dict | list) or name is None:
+                raise BadYaml(line, "a key must be a name; is a {{ template }} left unrendered?")
+            name = name if isinstance(name, str) else str(name).lower()
+            children.append(child := self._node(next(self._events), (*path, name)))
+            if name == "<<" and not getattr(event, "style", None):
+                _merge_into(mapping, child.value, line)
+                continue
+            if name in written:
+                self.parsed.repeats.append(Repeat((*path, name), line))
+            written.add(name)
+            mapping[name], mapping.lines[name] = child.value, line
+        return _collected(mapping, children)
+
+
+def _collected(value: Any, children: list[_Built]) -> _Built:
+    height = 1 + max((child.height for child in children), default=0)
+    return _Built(value, 1 + sum(child.size for child in children), height)
+
+
+def _merge_into(mapping: Located, merged: Any, line: int) -> None:
+    """Helm lets a merge override the keys written before it, which YAML's own rules do not."""
+    for source in reversed(merged) if isinstance(merged, list) else [merged]:
+        if not isinstance(source, Located):
+            raise BadYaml(line, "<< must be given a mapping, or a list of them")
+        mapping.update(source)
+        mapping.lines.update(source.lines)
+
+
+def read_documents(text: str, first_line: int = 1) -> Parsed:
+    """Empty documents are left out. Raises BadYaml."""
+    if text.lstrip().startswith("{"):
+        # JSON allows tabs between tokens, and escapes that YAML lacks.
+        text = _SURROGATE_PAIR.sub("?", re.sub(r"(?m)^\t+", " ", text))
+    try:
+        return _Builder(yaml.parse(text, yaml_text.Loader), first_line).read()
+    except yaml.MarkedYAMLError as error:
+        line = (error.problem_mark.line if error.problem_mark else 0) + first_line
+        start = error.context_mark.line + first_line if error.context_mark else line
+        context = f" ({error.context} from line {start})" if start != line else ""
+        raise BadYaml(line, f"{error.problem}{context}") from None
+    except yaml.reader.ReaderError as error:
+        line = text.encode()[: error.position].count(b"\n") + first_line
+        raise BadYaml(line, error.reason) from None

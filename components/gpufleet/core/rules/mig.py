@@ -1,0 +1,79 @@
+"""A pool's MIG layout is one that its GPU has, and that something applies and advertises."""
+
+import re
+from collections.abc import Iterator
+
+from gpufleet.core import labels
+from gpufleet.core.rules.base import Problem, Site, Subject, error, set_value
+from gpufleet.core.text import listed
+
+_KEY = f"labels.{labels.MIG_CONFIG}"
+_NO_SLICES = ("all-disabled", "all-enabled")
+_BALANCED = "all-balanced"
+
+
+def sliced_sites(subject: Subject) -> Iterator[tuple[Site, str]]:
+    for site in subject.sites:
+        layout = site.node.labels.get(labels.MIG_CONFIG)
+        if layout and layout not in _NO_SLICES and site.pool.runs_containers:
+            yield site, layout
+
+
+@error
+def mig_profile_unfit(subject: Subject) -> Iterator[Problem]:
+    """The label `nvidia.com/mig.config` names a layout that the GPU does not have. Profiles differ
+    by model and by memory size. Layouts from a ConfigMap of your own are not checked.
+
+    Fix: Use one of the GPU's own profiles, as `all-<profile>`.
+    """
+    is_custom = subject.values.get("migManager.config.name") not in (
+        None,
+        "",
+        "default-mig-parted-config",
+    )
+    for site, layout in sliced_sites(subject):
+        # A suffix such as .me or .gfx selects a variant of the same profile.
+        profile = re.fullmatch(r"all-(\d+g\.\d+gb)([.+-][a-z.]+)?", layout)
+        if not (profile or is_custom or layout == _BALANCED or site.pool.gpus):
+            yield Problem(_KEY, f"{layout!r} is not a MIG layout.", "Write it as all-1g.10gb.")
+        for gpu in site.pool.gpus:
+            if not gpu.mig_profiles:
+                yield Problem(_KEY, f"The {gpu.name} on {site} has no MIG.", "Remove the label.")
+            elif not (
+                is_custom or layout == _BALANCED or (profile and profile[1] in gpu.mig_profiles)
+            ):
+                choices = listed(f"all-{name}" for name in gpu.mig_profiles)
+                message = f"The {gpu.name} on {site} has no MIG layout {layout}."
+                yield Problem(_KEY, message, f"Use one of: {choices}, {_BALANCED}.")
+
+
+@error
+def mig_not_served(subject: Subject) -> Iterator[Problem]:
+    """The `single` strategy advertises slices only if all are alike, and `none` never does. Without
+    the MIG manager, the layout is applied only if the host does it (a warning).
+
+    Fix: Use `mig.strategy: mixed` for unlike slices, and leave the MIG manager on.
+    """
+    values = subject.values
+    for site, layout in sliced_sites(subject):
+        strategy = values.get("mig.strategy") or "single"
+        needed = "mixed" if layout == _BALANCED else "single"
+        if site.operand("device-plugin") and strategy not in (needed, "mixed"):
+            message = f"The {strategy} strategy advertises none of the {layout} slices on {site}."
+            yield set_value("mig.strategy", needed, message)
+        if not values.on("migManager.enabled"):
+            message = f"The operator would not apply {layout} on {site}."
+            yield set_value("migManager.enabled", True, message, certain=False)
+
+
+@error
+def mig_config_incomplete(subject: Subject) -> Iterator[Problem]:
+    """The chart is asked to create the MIG manager's ConfigMap without a name or without data.
+
+    Fix: Give `migManager.config.name` and `migManager.config.data`.
+    """
+    values = subject.values
+    name, data = values.get("migManager.config.name"), values.get("migManager.config.data")
+    if values.on("migManager.config.create") and bool(name) != bool(data):
+        key = f"migManager.config.{'data' if name else 'name'}"
+        yield Problem(key, f"migManager.config.create is true, but {key} is empty.", f"Give {key}.")

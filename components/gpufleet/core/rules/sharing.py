@@ -1,0 +1,136 @@
+"""The device plugin's configuration, which is how GPUs are shared, is valid and takes effect."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from gpufleet.core import labels
+from gpufleet.core.gpus import Architecture
+from gpufleet.core.plugin_config import PluginConfig
+from gpufleet.core.rules.base import Problem, Site, Source, Subject, error, set_value, warning
+from gpufleet.core.rules.mig import sliced_sites
+from gpufleet.core.text import did_you_mean, listed
+
+_CREATE, _NAME, _DEFAULT, _DATA = (
+    f"devicePlugin.config.{name}" for name in ("create", "name", "default", "data")
+)
+
+
+def _data(subject: Subject) -> Mapping[str, Any]:
+    """Empty if the ConfigMap is kept outside the chart."""
+    data = subject.values.get(_DATA)
+    return data if subject.values.on(_CREATE) and isinstance(data, Mapping) else {}
+
+
+def _entries(subject: Subject) -> dict[str, PluginConfig]:
+    return {
+        name: PluginConfig(text) for name, text in _data(subject).items() if isinstance(text, str)
+    }
+
+
+def _selected(subject: Subject, site: Site) -> Any:
+    return site.node.labels.get(labels.PLUGIN_CONFIG) or subject.values.get(_DEFAULT)
+
+
+@error
+def sharing_config_invalid(subject: Subject) -> Iterator[Problem]:
+    """The device plugin cannot load an entry of its ConfigMap, so it crashes, or shares nothing, on
+    each node that selects the entry.
+
+    Fix: Give `version: v1`, and under `sharing.timeSlicing` or `sharing.mps` a list of `resources`,
+    each with a `name` and at least two `replicas`.
+    """
+    for name, config in _entries(subject).items():
+        for mistake, fix in config.mistakes():
+            yield Problem(_DATA, f"The entry {name!r} {mistake}.", fix)
+
+
+@warning
+def sharing_key_ignored(subject: Subject) -> Iterator[Problem]:
+    """The device plugin ignores a misspelt or misplaced key in its configuration. It also ignores
+    `rename` and `devices` on a resource, and the top-level `resources`.
+
+    Fix: Move or remove the key.
+    """
+    for name, config in _entries(subject).items():
+        for path, meant in config.ignored_keys():
+            fix = f"Did you mean {meant}?" if meant else "Remove it."
+            yield Problem(_DATA, f"The plugin ignores {path} in the entry {name!r}.", fix)
+
+
+@error
+def sharing_config_unused(subject: Subject) -> Iterator[Problem]:
+    """The chart drops the whole `devicePlugin.config` block when it has no `name`. It also ignores
+    `data` without `create`, and a node uses no entry unless its label or `default` selects one;
+    those two are warnings.
+
+    Fix: Give the ConfigMap's name in `name`, and one of its entries in `default`.
+    """
+    values = subject.values
+    if values.get(_DATA) and not values.on(_CREATE):
+        message = f"{_DATA} is ignored while {_CREATE} is false."
+        yield set_value(_CREATE, True, message, certain=False)
+    for site in subject.sites:
+        if not site.operand("device-plugin"):
+            continue
+        selected = _selected(subject, site)
+        if selected and not values.get(_NAME) and not values.on(_CREATE):
+            yield Problem(
+                _NAME,
+                f"{selected!r} selects an entry, but no ConfigMap is named, so no GPU is shared.",
+                f"Set {_NAME} to the ConfigMap's name, and {_DEFAULT} to one of its entries.",
+            )
+        elif (data := _data(subject)) and not selected and subject.source is Source.FILE:
+            yield Problem(
+                _DEFAULT,
+                f"No entry applies to a node without the label {labels.PLUGIN_CONFIG}.",
+                f"Label the nodes, or set {_DEFAULT} to one of: {listed(data)}.",
+                certain=False,
+            )
+
+
+@error
+def sharing_entry_missing(subject: Subject) -> Iterator[Problem]:
+    """A node's `nvidia.com/device-plugin.config` label, or `devicePlugin.config.default`, names an
+    entry that the ConfigMap lacks. The plugin never starts there.
+
+    Fix: Name an entry that exists.
+    """
+    data = _data(subject)
+    for site in subject.sites if data else ():
+        selected = _selected(subject, site)
+        if isinstance(selected, str) and selected and selected not in data:
+            by_label = labels.PLUGIN_CONFIG in site.node.labels
+            yield Problem(
+                f"labels.{labels.PLUGIN_CONFIG}" if by_label else _DEFAULT,
+                f"The plugin's ConfigMap has no entry {selected!r}, so it cannot start on {site}.",
+                f"{did_you_mean(selected, data)}Use one of: {listed(data)}.",
+            )
+
+
+@error
+def mps_conflict(subject: Subject) -> Iterator[Problem]:
+    """MPS does not work on MIG slices or under the `mixed` MIG strategy, and serves at most 48
+    replicas, or 16 before Volta. Only a warning for an entry that the pool does not select.
+
+    Fix: Use time slicing, or fewer replicas.
+    """
+    sliced = [site for site, _ in sliced_sites(subject)]
+    for name, config in _entries(subject).items():
+        for site in subject.sites if config.resources("mps") else ():
+            in_use = _selected(subject, site) == name
+            is_old = any(gpu.architecture is Architecture.PASCAL for gpu in site.pool.gpus)
+            limit = 16 if is_old and in_use else 48
+            counts = [item.get("replicas") for item in config.resources("mps")]
+            strategy = subject.values.get("mig.strategy")
+            if any(type(count) is int and count > limit for count in counts):
+                mistake, fix = f"asks for more than its {limit} replicas", f"Use {limit} or fewer."
+            elif "mixed" in (strategy, config.mig_strategy):
+                mistake, fix = (
+                    "meets the mixed MIG strategy",
+                    "Use timeSlicing, or the single strategy.",
+                )
+            elif in_use and site in sliced:
+                mistake, fix = f"meets MIG on {site}", "Use timeSlicing, or remove the MIG label."
+            else:
+                continue
+            yield Problem(_DATA, f"MPS, in the entry {name!r}, {mistake}.", fix, certain=in_use)

@@ -1,0 +1,132 @@
+"""The chart, the platform and the nodes are of versions that go together."""
+
+from collections.abc import Iterator
+
+from gpufleet.core import drivers
+from gpufleet.core.chart import minor_of
+from gpufleet.core.durations import milliseconds
+from gpufleet.core.rules.base import Problem, Source, Subject, error, set_value, warning
+
+_KUBERNETES_MINORS = {"25.10": (30, 35), "26.3": (32, 36), "26.7": (33, 36)}
+_OLDEST_DRIVER_BRANCH = 535
+_MONITOR = "dcgmExporter.serviceMonitor"
+
+
+@warning
+def unknown_chart_version(subject: Subject) -> Iterator[Problem]:
+    """gpufleet knows chart lines 25.10, 26.3 and 26.7. Any other is checked as the nearest of
+    them, whose keys and defaults may differ.
+
+    Fix: Compare the findings with that chart's own values file.
+    """
+    version, line = subject.chart_version, subject.values.line
+    if version is not None and minor_of(version) != minor_of(line):
+        message = f"Chart {version} is not one that gpufleet knows, so it was checked as {line}."
+        yield Problem("chart-version", message, "Compare the findings with that chart's values.")
+
+
+@error
+def talos_too_old(subject: Subject) -> Iterator[Problem]:
+    """Before Talos 1.13 the toolkit extension generates no CDI specifications, so the stock
+    operator cannot run GPU containers. Only a warning for a cluster that may run a patched one.
+
+    Fix: Upgrade the pool to Talos 1.13, or use the standalone device plugin.
+    """
+    for site in subject.sites:
+        pool = site.pool
+        if (
+            pool.runs_containers
+            and pool.os.startswith("talos")
+            and (minor_of(pool.os) or (9, 9)) < (1, 13)
+        ):
+            yield Problem(
+                "pools",
+                f"The operator cannot run GPU containers on {site} ({pool.os}).",
+                "Upgrade it to Talos 1.13, or use DevicePluginRelease in the operator's place.",
+                certain=subject.source is not Source.CLUSTER,
+            )
+
+
+@warning
+def chart_too_old_for_talos(subject: Subject) -> Iterator[Problem]:
+    """GPU containers on Talos need operator 26.3.1 or newer, unless you have patched it.
+
+    Fix: Upgrade the chart.
+    """
+    on_talos = any(p.runs_containers and p.platform.name == "talos" for p in subject.pools)
+    is_first_26_3 = (subject.chart_version or "").lstrip("v") == "26.3.0"
+    if on_talos and (is_first_26_3 or not subject.values.is_at_least("26.3")):
+        message = "Talos needs operator 26.3.1 or newer for GPU containers."
+        yield Problem("chart-version", message, "Upgrade the chart, one line at a time.")
+
+
+@warning
+def kubernetes_unsupported(subject: Subject) -> Iterator[Problem]:
+    """The nodes run a Kubernetes version outside those that NVIDIA lists for this chart.
+
+    Fix: Upgrade whichever is older.
+    """
+    line = subject.values.line
+    oldest, newest = _KUBERNETES_MINORS[line]
+    for site in subject.sites if subject.chart_version else ():
+        version = minor_of(site.node.kubernetes)
+        if version and not (1, oldest) <= version <= (1, newest):
+            yield Problem(
+                "chart-version",
+                f"Chart {line} supports Kubernetes 1.{oldest} to 1.{newest}, and {site} runs "
+                f"{site.node.kubernetes}.",
+                "Upgrade whichever is older.",
+            )
+
+
+@warning
+def driver_too_old_for_chart(subject: Subject) -> Iterator[Problem]:
+    """None of the known chart lines supports a driver branch older than 535, and those branches
+    have no image for recent operating systems.
+
+    Fix: Use a supported branch.
+    """
+    for site in subject.sites:
+        operand = site.operand("driver")
+        version = operand.driver.get("version") if operand and operand.driver else None
+        if (drivers.branch_of(version) or _OLDEST_DRIVER_BRANCH) < _OLDEST_DRIVER_BRANCH:
+            message = f"Chart {subject.values.line} does not support driver {version}."
+            yield set_value("driver.version", drivers.pinned_version_for(site.pool.gpus), message)
+
+
+@error
+def openshift_mismatch(subject: Subject) -> Iterator[Problem]:
+    """With `platform.openshift` the chart creates a SecurityContextConstraints object, a kind that
+    only OpenShift has. Without it, OpenShift may not admit the operator's pod (a warning).
+
+    Fix: Set `platform.openshift` on OpenShift, and nowhere else.
+    """
+    is_set = subject.values.on("platform.openshift")
+    for pool in () if subject.is_policy else subject.pools:
+        if is_set and pool.platform.name != "openshift":
+            message = f"The chart would create an OpenShift object on {pool.platform.name}."
+            yield set_value("platform.openshift", False, message)
+        elif not is_set and pool.platform.name == "openshift":
+            message = "The chart would not create the security constraints that its pod asks for."
+            yield set_value("platform.openshift", True, message, certain=False)
+
+
+@warning
+def service_monitor_at_risk(subject: Subject) -> Iterator[Problem]:
+    """Before chart 26.7 the ClusterPolicy stays `notReady` if the exporter's ServiceMonitor is on
+    and its CRD is missing. Prometheus drops a ServiceMonitor whose timeout exceeds its interval.
+
+    Fix: Install the Prometheus Operator first, and keep the timeout within the interval.
+    """
+    values = subject.values
+    if not (values.on("dcgmExporter.enabled") and values.on(f"{_MONITOR}.enabled")):
+        return
+    if not values.is_at_least("26.7") and subject.source is Source.FILE:
+        message = "Without the ServiceMonitor CRD, the ClusterPolicy never becomes ready."
+        yield Problem(f"{_MONITOR}.enabled", message, "Install that CRD, then waive this rule.")
+    interval, timeout = (values.get(f"{_MONITOR}.{name}") for name in ("interval", "scrapeTimeout"))
+    if 0 < (milliseconds(interval) or 0) < (milliseconds(timeout) or 0):
+        message = (
+            f"Prometheus drops it, as the timeout, {timeout}, exceeds the interval, {interval}."
+        )
+        yield set_value(f"{_MONITOR}.scrapeTimeout", interval, message)
