@@ -4,7 +4,7 @@ STACK ?= eks
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo stop test lint provider docs
+.PHONY: setup demo stop test lint provider docs bench
 
 setup: $(READY)
 
@@ -35,6 +35,9 @@ lint: $(READY)
 
 provider: $(READY)
 	$(BIN)/python -m sandbox.real_provider
+
+bench: $(READY)
+	$(BIN)/python -m bench $(ARGS)
 
 docs: $(READY)
 	$(BIN)/python -m docs.generate

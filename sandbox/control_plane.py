@@ -61,7 +61,9 @@ def _admission(limit_critical_pods: bool) -> dict[str, Any]:
 
 
 @contextmanager
-def control_plane(folder: Path, *, limit_critical_pods: bool = False) -> Iterator[Api]:
+def control_plane(
+    folder: Path, *, limit_critical_pods: bool = False, controllers: bool = True
+) -> Iterator[Api]:
     """Also leaves an administrator's kubeconfig in the folder, as `kubeconfig`."""
     programs = tools.installed() / "bin"
     etcd_port, peer_port, api_port = free_ports(3)
@@ -118,6 +120,9 @@ def control_plane(folder: Path, *, limit_critical_pods: bool = False) -> Iterato
             disable_admission_plugins="TaintNodesByCondition",
         )
         wait_for("the API server", lambda: alive() and api.is_ready())
+        if not controllers:
+            yield api
+            return
         client = {"kubeconfig": folder / "kubeconfig", "leader_elect": "false", "secure_port": 0}
         start("kube-scheduler", **client)
         start(

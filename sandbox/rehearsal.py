@@ -46,7 +46,10 @@ def configure(stack: Stack, config: Mapping[str, Any]) -> None:
             talosctl.generate(stack.folder)
         config["gpufleet:talosconfig"] = "talosconfig"
         config["gpufleet:pools"] = {
-            name: {**pool, "nodes": [{"address": "node", "base_configuration_file": "worker.yaml"}]}
+            name: {
+                **pool,
+                "nodes": [{"address": f"{name}.invalid", "base_configuration_file": "worker.yaml"}],
+            }
             for name, pool in config["gpufleet:pools"].items()
         }
     stack.configure(config)

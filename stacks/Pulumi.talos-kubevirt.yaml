@@ -20,7 +20,8 @@ config:
 
     vms:
       mode: passthrough
-      # Or set pci_devices to the output of `talosctl get pcidevices -o yaml`, which gives both.
+      # Every GPU of the node. Or set pci_devices to the output of
+      # `talosctl get pcidevices -o yaml`, which gives both of these.
       pci_addresses: ["0000:01:00.0", "0000:11:00.0"]
       pci_ids: ["10de:2bb5"]
       # nodes:

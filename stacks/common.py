@@ -10,7 +10,8 @@ from pulumi.runtime import config as runtime_config
 from pydantic import BeforeValidator, Field
 
 from gpufleet import GpuOperatorRelease, Refused
-from gpufleet.core.findings import Finding
+from gpufleet.core.findings import Finding, Problems
+from gpufleet.core.text import nearest
 from gpufleet.gpu_operator import GpuOperatorSettings
 from gpufleet.parts.arguments import default, strict_keys, validated
 from gpufleet.parts.cluster import ClusterArgs
@@ -43,6 +44,13 @@ def read_config(schema: type[T]) -> T:
     prefix = f"{pulumi.get_project()}:"
     raw = {**runtime_config.get_config_env(), **runtime_config.CONFIG.get()}
     own = {k.removeprefix(prefix): v for k, v in raw.items() if k.startswith(prefix)}
+    problems = Problems(_subject())
+    for key in raw.keys() - {prefix + name for name in own}:
+        if nearest(key.partition(":")[0], [prefix], cutoff=0.8):
+            problems.add(
+                key, "Nothing reads this key.", f"Did you mean {prefix}{key.partition(':')[2]}?"
+            )
+    problems.refuse_if_any()
     return validated(_subject(), schema, {key: _decoded(key, text) for key, text in own.items()})
 
 

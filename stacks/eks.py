@@ -1,28 +1,31 @@
 """GPU node groups on an existing EKS cluster, and the operator."""
 
-from typing import Required
+from typing import Annotated, Required
 
 import pulumi
 
 from gpufleet import EksGpuNodePool
 from gpufleet.eks.settings import EksPoolSettings
-from gpufleet.parts.arguments import strict_keys
+from gpufleet.parts.arguments import default, strict_keys
 from stacks import common
 
 
 @strict_keys
 class Config(common.OperatorStackConfig, total=False):
     cluster_name: Required[str]
+    aws_role_arn: Annotated[str | None, default(None)]
     pools: Required[common.Pools[EksPoolSettings]]
 
 
 def main() -> None:
     config = common.read_config(Config)
-    profile = pulumi.Config("aws").get("profile")
     pools = common.build_pools(
         config["pools"],
         lambda name, settings: EksGpuNodePool(
-            name, cluster_name=config["cluster_name"], aws_profile=profile, **settings
+            name,
+            cluster_name=config["cluster_name"],
+            aws_role_arn=config["aws_role_arn"],
+            **settings,
         ),
     )
     operator = common.install_operator(config, pools)

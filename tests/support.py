@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from gpufleet import Refused, testing
+from gpufleet.core.values import merge, nested
 
 ROOT = Path(__file__).parent.parent
 STACKS = sorted(
@@ -33,6 +34,13 @@ def assert_refused(program, key, *phrases):
     assert on_key, findings
     for phrase in phrases:
         assert phrase in on_key
+
+
+def as_values(by_path):
+    values = {}
+    for path, value in by_path.items():
+        values = merge(values, nested(path, value))
+    return values
 
 
 def summary(findings):

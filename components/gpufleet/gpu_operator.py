@@ -1,7 +1,6 @@
 """The NVIDIA GPU Operator, with the values that its pools need."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Annotated, Any, Required, Unpack
 
 import pulumi
@@ -76,9 +75,8 @@ class GpuOperatorRelease(ReleaseComponent):
             options=options,
             overrides=hide_outputs(args["values"]),
             waive=args["waive"],
+            is_secret=args["secret_values"],
         )
-        super().__init__(
-            _TOKEN, name, replace(plan, is_secret=args["secret_values"]), cluster, opts
-        )
+        super().__init__(_TOKEN, name, plan, cluster, opts)
         self._install(_CHART, args["namespace"], args)
         self.register_outputs({"namespace": self.namespace, "resource_name": self.resource_name})

@@ -91,7 +91,7 @@ class Reader:
         return _decoded(response.status, body, server)
 
     def items(self, path: str, *, required: bool = False, **query: str | int) -> Iterator[Any]:
-        """Every item of a list, a page at a time. Nothing if the server lacks a kind not `required`."""
+        """Every item, a page at a time. Nothing if the server lacks a kind not `required`."""
         while page := self.get(path, limit=_PAGE_SIZE, **query):
             yield from page.get("items") or []
             if not (token := page.get("metadata", {}).get("continue")):

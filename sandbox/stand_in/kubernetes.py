@@ -1,6 +1,7 @@
 """The Kubernetes provider's job, done with kubectl and helm."""
 
 import json
+import secrets
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -55,20 +56,19 @@ class Kubernetes:
             if exists != token.endswith("Patch"):
                 state = "already exists" if exists else "does not exist"
                 raise SandboxError(f"{inputs['kind']} {inputs['metadata']['name']} {state}.")
-        self._apply(inputs, inputs)
-        return {"id": inputs["metadata"]["name"]}
+        manager = old["manager"] if old else f"stand-in-{secrets.token_hex(4)}"
+        self._apply(inputs, manager)
+        return {"id": inputs["metadata"]["name"], "manager": manager}
 
     def delete(self, token: str, state: Properties) -> None:
         if token == _RELEASE:
             self._helm(state, "uninstall", state["name"])
         elif token.endswith("Patch"):
-            self._apply(_identity(state), state)
+            self._apply(_identity(state), state["manager"])
         else:
             self._kubectl(_identity(state), "delete", "--ignore-not-found")
 
-    def _apply(self, manifest: Properties, inputs: Properties) -> None:
-        annotations = inputs["metadata"].get("annotations", {})
-        manager = annotations.get("pulumi.com/patchFieldManager", "stand-in")
+    def _apply(self, manifest: Properties, manager: str) -> None:
         self._kubectl(manifest, "apply", "--server-side", f"--field-manager={manager}")
 
     def _kubectl(self, manifest: Properties, *arguments: str) -> str:

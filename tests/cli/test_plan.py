@@ -52,6 +52,11 @@ def test_the_standalone_plugin_is_shown_as_the_owner():
     assert (plan["values"], plan["pools"][0]["owners"]["device_plugin"]) == ({}, "plugin-chart")
 
 
+def test_a_setting_left_empty_has_its_default(project):
+    edit(project, "eks", "# taints: [", "taints: # [")
+    assert gpufleet("plan", "eks", cwd=project).returncode == 0
+
+
 def test_a_stack_reuses_a_program_by_name(project):
     shutil.copy(project / "stacks/Pulumi.eks.yaml", project / "stacks/Pulumi.prod-eu.yaml")
     assert gpufleet("plan", "prod-eu", "--json", cwd=project).json["values"]["cdi"] == {
@@ -74,6 +79,12 @@ def test_a_stack_reuses_a_program_by_name(project):
             "gpufleet:operator: {wave: []}",
             "operator.wave",
             "Did you mean 'waive'",
+        ),
+        (
+            "gpufleet:cluster_name",
+            "gpuflet:cluster_name",
+            "gpuflet:cluster_name",
+            "gpufleet:cluster_name",
         ),
         ("program: eks", "program: ekss", "program", "Did you mean 'eks'"),
         ("[g6.xlarge]", "[m5.large]", "pools.base.instance_types", "families"),

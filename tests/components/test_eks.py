@@ -1,6 +1,7 @@
 import json
 
 import pulumi
+import pulumi_aws
 import pytest
 
 from gpufleet import EksGpuNodePool, testing
@@ -133,6 +134,19 @@ def test_policies_and_login_follow_the_clusters_partition_and_region():
     login = json.loads(result.outputs["k"])["users"][0]["user"]["exec"]
     assert "--region=us-gov-west-1" in login["args"]
     assert login["env"] == [{"name": "AWS_PROFILE", "value": "gov"}]
+
+
+def test_the_login_has_the_providers_profile_and_the_given_role():
+    def program():
+        made = pool(aws_role_arn="arn:role")()
+        pulumi.export("default", made.kubeconfig)
+        mine = pulumi_aws.Provider("mine", profile="explicit")
+        pulumi.export("mine", pool("b", opts=pulumi.ResourceOptions(provider=mine))().kubeconfig)
+
+    outputs = testing.run(program, config={"aws:profile": "ambient"}).outputs
+    assert "ambient" in outputs["default"]
+    assert "--role-arn=arn:role" in outputs["default"]
+    assert "explicit" in outputs["mine"]
 
 
 def test_identifiers_may_be_outputs():

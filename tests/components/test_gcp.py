@@ -71,6 +71,14 @@ def test_the_pool_starts_at_its_minimum_without_passing_its_maximum(sizes, per_z
     assert inputs(**T4, **sizes)["initialNodeCount"] == per_zone
 
 
+def test_a_pool_that_starts_below_its_minimum_says_so():
+    (finding,) = testing.run(pool(**T4, min_size=1, max_size=2)).findings
+    assert (finding.severity, finding.fix) == (
+        "warning",
+        "Set zones to fewer, or raise max_size to 3.",
+    )
+
+
 def test_googles_installer_runs_on_each_cos_pool_alone():
     result = testing.run(lambda: GpuOperatorRelease("gpu", pools=[pool(**T4, image="cos")()]))
     pod = result.one("DaemonSet").inputs["spec"]["template"]["spec"]
@@ -108,10 +116,13 @@ def test_autopilot_is_refused():
         ({**T4, "gpu_type": "nvidia-tesla-p100"}, "gpu_type", "ended support"),
         ({**T4, "gpu_count": 3}, "gpu_count", "1, 2, 4"),
         ({**T4, "machine_type": "n1-standard-64"}, "machine_type", "48 vCPUs"),
-        ({**T4, "machine_type": "e2-medium"}, "machine_type", "cannot have a GPU"),
+        ({**T4, "machine_type": "e2-medium"}, "machine_type", "that can have a GPU"),
         ({**T4, "machine_type": "g2-standard-8"}, "gpu_type", "comes with 1 nvidia-l4"),
         ({"machine_type": "g2-standard-8", "gpu_count": 2}, "gpu_count", "g2-standard-24 (2)"),
         ({"machine_type": "g2-standard-5"}, "machine_type", "state its gpu"),
+        ({**T4, "machine_type": "n1-standard-7"}, "machine_type", "that can have a GPU"),
+        ({**T4, "zones": ["europe-west4-a"]}, "zones", "us-central1-a"),
+        ({**T4, "name": None}, "name", "cannot name a pool"),
         ({**T4, "min_size": 5}, "min_size", "above max_size"),
         ({**T4, "image": "cos", "driver_version": "580.173.02"}, "driver_version", "no effect"),
         ({**T4, "name": "a" * 28}, "name", "27"),

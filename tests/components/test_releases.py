@@ -75,6 +75,26 @@ def test_the_current_context_is_never_assumed(tmp_path):
     )
 
 
+@pytest.mark.parametrize("nothing", [None, ""])
+def test_a_context_that_turns_out_empty_is_refused(nothing):
+    assert_refused(
+        lambda: operator(context=pulumi.Output.from_input(nothing))(), "context", "empty"
+    )
+
+
+def test_a_bare_pools_refusal_is_printed_without_a_traceback():
+    with pytest.raises(pulumi.RunError):
+        Pool("a", "kubeadm", gpu="L44")
+
+
+def test_a_finding_does_not_quote_secret_values():
+    (finding,) = refusal(
+        operator(values={"driver": {"env": "TOKEN=my hunter2"}}, secret_values=True)
+    )
+    assert finding.key == "driver.env"
+    assert "hunter2" not in repr(finding)
+
+
 def test_a_kubeconfigs_contents_become_a_secret():
     result = testing.run(operator(kubeconfig="users:\n- user: {token: hunter2}\n"))
     assert result.one(PROVIDER).inputs["kubeconfig"] == testing.SECRET
@@ -186,6 +206,7 @@ def test_secret_values_hides_them_all():
         ({"pools": TALOS}, "pools", "DevicePluginRelease"),
         ({"namespace": "GPU Operator"}, "namespace", "not a valid name"),
         ({"service_monitor_interval": "often"}, "dcgmExporter.serviceMonitor.interval", "duration"),
+        ({"service_monitor_labels": {"bad key": "a"}}, "service_monitor_labels", "not a label key"),
         ({"value": {}}, "value", "Did you mean 'values'"),
     ],
 )

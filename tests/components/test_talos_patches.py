@@ -93,6 +93,15 @@ def test_with_nodes_the_schematic_is_registered_first_and_secrets_stay_secret():
     assert " && talosctl upgrade --nodes 'a; reboot' " in result.outputs["upgrade"]
 
 
+TWO_GPUS = "".join(
+    f"hardware   PCIDevice   0000:0{n}:00.0   1   Display controller   NVIDIA Corporation\n"
+    for n in "12"
+)
+NOCLOUD_IMAGE = f"factory.talos.dev/nocloud-installer-secureboot/{'a' * 64}"
+NOCLOUD = {
+    **NODE,
+    "base_configuration": f"machine: {{install: {{image: {NOCLOUD_IMAGE}}}}}",
+}
 PATCHED = {**NODE, "base_configuration": "machine: {kernel: {modules: [{name: nvidia}]}}"}
 
 
@@ -115,6 +124,12 @@ PATCHED = {**NODE, "base_configuration": "machine: {kernel: {modules: [{name: nv
         ({"extra_kernel_args": ["a b"]}, "extra_kernel_args", "one argument"),
         ({"extra_extensions": ["siderolabs/nonfree-kmod-nvidia-lts"]}, "extra_extensions", "clash"),
         ({"labels": {"node-role.kubernetes.io/gpu": ""}}, "labels", "never join"),
+        ({**VMS, "pci_devices": TWO_GPUS}, "pci_addresses", "0000:02:00.0 would not be"),
+        (
+            {"nodes": [NOCLOUD], "client_configuration": CLIENT},
+            "nodes",
+            "'nocloud' and secure_boot to True",
+        ),
         ({"nodes": [NODE]}, "client_configuration", "credentials"),
         ({"nodes": [NODE, NODE], "client_configuration": CLIENT}, "nodes", "twice"),
         (
@@ -127,6 +142,11 @@ PATCHED = {**NODE, "base_configuration": "machine: {kernel: {modules: [{name: nv
 )
 def test_bad_settings_are_refused(settings, key, phrase):
     assert_refused(talos(**settings), key, phrase)
+
+
+def test_a_node_in_two_pools_is_refused():
+    both = [talos(name, nodes=[NODE], client_configuration=CLIENT) for name in "ab"]
+    assert_refused(lambda: [make() for make in both], "nodes", "TalosGpuPatches 'a' already")
 
 
 def kubevirt(*pools, **settings):

@@ -6,6 +6,7 @@ import yaml
 from gpufleet import Pool
 from gpufleet.core.chart import ChartValues
 from gpufleet.core.chart_keys import Kind
+from gpufleet.core.cluster_policy import values_of
 from gpufleet.core.rules import RULES, Subject
 from gpufleet.core.values import NFD, leaves, lookup, merge
 
@@ -47,6 +48,20 @@ def test_every_scalar_default_of_the_chart_is_recorded(upstream, line):
     for path, value in leaves(read(upstream, line, "values.yaml")):
         if path in keys and keys[path].kind is not Kind.ANY and isinstance(value, str | int):
             assert keys[path].default == value, path
+
+
+def test_every_field_of_a_cluster_policy_is_known(upstream, line):
+    crd = read(upstream, line, "crds/nvidia.com_clusterpolicies.yaml")
+
+    def filled(schema):
+        return {
+            name: filled(field) if "properties" in field else 1
+            for name, field in schema["properties"].items()
+        }
+
+    policy = filled(crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"])
+    subject = Subject(ChartValues(values_of(policy), line), [Pool("a", "kubeadm")])
+    assert list(RULES["unknown-key"].findings(subject)) == []
 
 
 def test_choices_are_those_of_the_crd(upstream, line):

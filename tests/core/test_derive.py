@@ -125,6 +125,13 @@ def test_driver_overrides_reach_the_per_pool_drivers():
     assert spec["upgradePolicy"] == {"podDeletion": {"force": True}}
 
 
+@pytest.mark.parametrize(("version", "branch"), [({}, "595"), ({"version": 580}, "580")])
+def test_a_precompiled_driver_is_named_by_its_branch_in_the_crds_types(version, branch):
+    driver = {"usePrecompiled": True, "rdma": {"enabled": "true"}, **version}
+    (item,) = plan_operator([Pool("a", "kubeadm")], overrides={"driver": driver}).after
+    assert (item["spec"]["version"], item["spec"]["rdma"]) == (branch, {"enabled": True})
+
+
 def test_talos_serves_containers_and_vms_with_one_operator():
     pools = Pool("c", "talos", gpu="H100"), Pool("v", "talos", workload="vm-passthrough")
     sandbox = {"sandboxWorkloads.enabled": True, "vfioManager.enabled": False}

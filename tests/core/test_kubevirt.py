@@ -3,7 +3,7 @@ import pytest
 from gpufleet import Refused
 from gpufleet.core.gpus import gpu_with_device
 from gpufleet.core.kubevirt import Device, configuration, plugin_resource_name
-from gpufleet.core.kubevirt_ownership import safe_to_write
+from gpufleet.core.kubevirt_ownership import MARK_PREFIX, safe_to_write
 
 L4 = [Device("27b8", "nvidia.com/AD104GL_L4")]
 
@@ -48,7 +48,12 @@ def live(existing, owner="them"):
     fields = {
         f"f:{section}": {f"f:{name}": {} for name in body} for section, body in existing.items()
     }
-    managed = [{"manager": owner, "fieldsV1": {"f:spec": {"f:configuration": fields}}}]
+    marks = (
+        {}
+        if owner == "them"
+        else {"f:metadata": {"f:annotations": {f"f:{MARK_PREFIX}{owner}": {}}}}
+    )
+    managed = [{"manager": owner, "fieldsV1": {"f:spec": {"f:configuration": fields}, **marks}}]
     metadata = {"name": "kubevirt", "namespace": "kubevirt", "managedFields": managed}
     return {"metadata": metadata, "spec": {"imagePullPolicy": "Always", "configuration": existing}}
 
@@ -57,16 +62,23 @@ def gates(*names):
     return {"developerConfiguration": {"featureGates": list(names)}}
 
 
+US = f"{MARK_PREFIX}us"
 OLD = configuration(L4, (1, 7), disable_mdev=True)
 
 
 def test_fields_that_are_free_or_ours_are_written():
-    assert safe_to_write(OLD, live({}), "us") == OLD
-    assert safe_to_write(OLD, live(gates("GPU"), owner="us"), "us") == OLD
+    assert safe_to_write(OLD, live({}), US) == OLD
+    assert safe_to_write(OLD, live(gates("GPU"), owner="us"), US) == OLD
+
+
+def test_another_of_our_patches_is_joined_if_equal_and_never_relied_on():
+    assert safe_to_write(OLD, live(OLD, owner="old-name"), US) == OLD
+    with pytest.raises(Refused, match="Another KubevirtPassthrough"):
+        safe_to_write(OLD, live(gates("GPU", "DisableMDEVConfiguration"), owner="other"), US)
 
 
 def test_a_list_of_theirs_that_has_what_we_need_is_left_alone():
-    written = safe_to_write(OLD, live(gates("Snapshot", "DisableMDEVConfiguration")), "us")
+    written = safe_to_write(OLD, live(gates("Snapshot", "DisableMDEVConfiguration")), US)
     assert list(written) == ["permittedHostDevices"]
 
 
@@ -87,4 +99,4 @@ def test_a_list_of_theirs_that_has_what_we_need_is_left_alone():
 )
 def test_anything_that_would_displace_theirs_is_refused(existing, phrase):
     with pytest.raises(Refused, match=phrase):
-        safe_to_write(OLD, live(existing), "us")
+        safe_to_write(OLD, live(existing), US)

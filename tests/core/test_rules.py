@@ -4,8 +4,8 @@ import pytest
 
 from gpufleet import Pool
 from gpufleet.core.release import plan_operator
-from gpufleet.core.values import merge, nested
-from support import summary
+from gpufleet.core.values import merge
+from support import as_values, summary
 
 NFD = "node-feature-discovery"
 KUBEADM = [Pool("a", "kubeadm", gpu="L4")]
@@ -94,6 +94,20 @@ ERRORS = [
         TWO_SYSTEMS,
         {"driver.nvidiaDriverCRD.enabled": False},
     ),
+    (
+        "driver-pin-ignored",
+        "driver.nvidiaDriverCRD.enabled",
+        [Pool("a", "kubeadm", driver_version="580.173.02")],
+        {"driver.nvidiaDriverCRD.enabled": False},
+    ),
+    ("invalid-value", "dcgm", KUBEADM, {"dcgm": None}),
+    ("invalid-value", "operator.cleanupCRD", KUBEADM, {"operator.cleanupCRD": "false"}),
+    (
+        "invalid-value",
+        "driver.startupProbe.periodSeconds",
+        KUBEADM,
+        {"driver.startupProbe.periodSeconds": "3"},
+    ),
     ("invalid-value", "mig.strategy", KUBEADM, {"mig.strategy": "mixd"}),
     ("invalid-value", "ccManager.defaultMode", KUBEADM, {"ccManager.defaultMode": False}),
     ("invalid-value", "cdi.enabled", KUBEADM, {"cdi.enabled": "true"}),
@@ -134,13 +148,6 @@ WARNINGS = [
     ("unknown-key", "dcgm.enable", KUBEADM, {"dcgm.enable": True}),
     ("invalid-value", "dcgm.enabled", KUBEADM, {"dcgm.enabled": "true"}),
 ]
-
-
-def as_values(by_path):
-    values = {}
-    for path, value in by_path.items():
-        values = merge(values, nested(path, value))
-    return values
 
 
 @pytest.mark.parametrize(

@@ -105,5 +105,15 @@ def test_a_device_added_by_hand_to_our_list_survives_destroy(rig, stack_for):
     assert THEIR_DEVICE in live(rig)["permittedHostDevices"]["pciHostDevices"]
 
 
+def test_renaming_the_component_keeps_the_devices(rig, stack_for):
+    stack = stack_for("v1.9.0", {"developerConfiguration": {"featureGates": OTHERS_GATES}})
+    stack.up()
+    before = live(rig)
+    program = stack.folder / "__main__.py"
+    program.write_text(program.read_text().replace('"kv"', '"renamed"'))
+    stack.up()
+    assert live(rig) == before
+
+
 def test_a_missing_kubevirt_is_explained(stack_for):
     assert "no KubeVirt resource kubevirt/kubevirt" in refused(stack_for("v1.9.0", None))

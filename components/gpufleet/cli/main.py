@@ -37,7 +37,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FILE",
         nargs="*",
         default=[],
-        help="values, a HelmRelease, an Application or a ClusterPolicy; - or none for standard input",
+        help="values, HelmRelease, Application or ClusterPolicy; - or none for standard input",
     )
     check.add_argument("--platform", metavar="P", required=True, help=listed(PLATFORMS))
     check.add_argument("--gpu", metavar="G", help="the pool's GPU model, such as L4")

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from gpufleet.core.chart_keys import LINES, Key, keys_of
+from gpufleet.core.value_types import typed
 from gpufleet.core.values import lookup, mappings_in
 
 VERSION = "v26.7.0"
@@ -60,13 +61,12 @@ class ChartValues:
 
     def get(self, path: str) -> Any:
         """The value in effect; None for a key that this line lacks, or that null deleted."""
-        return lookup(self.given, path, self.default(path)) if path in self.keys else None
+        if path not in self.keys:
+            return None
+        return typed(lookup(self.given, path, self.default(path)), self.keys[path])
 
     def on(self, path: str) -> bool:
         value = self.get(path)
-        # The chart pastes most switches into YAML unquoted, where "false" becomes false again.
-        if isinstance(value, str) and value.lower() in ("true", "false"):
-            return value.lower() == "true"
         return value if isinstance(value, bool) else bool(self.default(path))
 
     def env(self, component: str) -> dict[str, Any]:

@@ -345,7 +345,7 @@ _CHART: Mapping[str, Any] = {
         }
     ),
     NFD: {
-        "image": {"repository": Kind.TEXT, "tag": Kind.SCALAR, "pullPolicy": Kind.TEXT},
+        "image": {"repository": Kind.TEXT, "tag": Kind.TEXT, "pullPolicy": Kind.TEXT},
         "imagePullSecrets": Kind.LIST,
         "nameOverride": Kind.TEXT,
         "fullnameOverride": Kind.TEXT,

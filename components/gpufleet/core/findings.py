@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, ClassVar
 
 from gpufleet.core import yaml_text
 from gpufleet.core.text import did_you_mean, listed, printable
@@ -72,6 +72,9 @@ def invalid(key: str, message: str, fix: str) -> Finding:
 class Problems:
     """Collects what is wrong with one set of settings, so that all of it is reported at once."""
 
+    raises: ClassVar[type[Refused]] = Refused
+    """Once Pulumi is in use, a subclass that it prints without a traceback."""
+
     def __init__(self, subject: str) -> None:
         self.subject = subject
         self.findings: list[Finding] = []
@@ -92,4 +95,4 @@ class Problems:
             raise self.refusal()
 
     def refusal(self) -> Refused:
-        return Refused(self.subject, self.findings)
+        return self.raises(self.subject, self.findings)

@@ -36,7 +36,9 @@ _N1_VCPU_LIMITS = {
     "nvidia-tesla-p4": {1: 24, 2: 48, 4: 96},
     "nvidia-tesla-v100": {1: 12, 2: 24, 4: 48, 8: 96},
 }
-_N1 = re.compile(r"(?:n1-(?:standard|highmem|highcpu)|(?:n1-)?custom)-(\d+)(?:-\d+(?:-ext)?)?")
+_N1 = re.compile(
+    r"n1-(?:standard|highmem|highcpu)-(1|2|4|8|16|32|64|96)|(?:n1-)?custom-(\d+)-\d+(?:-ext)?"
+)
 _GPU_SERIES = re.compile(r"[ag]\d+[a-z]*-[a-z0-9-]+")
 
 
@@ -82,11 +84,11 @@ def resolve_accelerator(
     elif machine_type in BUILT_IN:
         return _built_in(machine_type, gpu_type, gpu_count, problems)
     elif n1 := _N1.fullmatch(machine_type):
-        return _attached(machine_type, int(n1[1]), gpu_type, gpu_count or 1, problems)
+        return _attached(machine_type, int(n1[1] or n1[2]), gpu_type, gpu_count or 1, problems)
     elif not _GPU_SERIES.fullmatch(machine_type):
         problems.add(
             "machine_type",
-            f"{machine_type!r} cannot have a GPU.",
+            f"{machine_type!r} is not a machine type that can have a GPU.",
             "Use an N1 machine type with gpu_type, or one from the G2, G4, A2, A3 or A4 series.",
         )
     elif gpu and gpu_type and gpu_count:

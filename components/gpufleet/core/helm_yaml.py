@@ -12,6 +12,7 @@ from gpufleet.core import yaml_text
 MAX_DEPTH = 100
 MAX_ALIASED_SIZE = 100_000
 
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
 _TRUE = ("y", "yes", "on", "true")
 _SURROGATE_PAIR = re.compile(r"(?<!\\)\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
 
@@ -104,7 +105,7 @@ class _Builder:
         else:
             built = self._mapping(path)
         if len(path) + built.height > MAX_DEPTH:
-            raise BadYaml(self._line(event), f"it is nested more than {MAX_DEPTH} deep")
+            raise BadYaml(self._line(event), _TOO_DEEP)
         if event.anchor:
             self._anchors[event.anchor] = built
         return built
@@ -166,6 +167,8 @@ def read_documents(text: str, first_line: int = 1) -> Parsed:
         return _Builder(yaml.parse(text, yaml_text.Loader), first_line).read()
     except yaml.MarkedYAMLError as error:
         line = (error.problem_mark.line if error.problem_mark else 0) + first_line
+        if "nesting depth" in str(error.problem):  # The parser's own limit, met as it looks ahead.
+            raise BadYaml(line, _TOO_DEEP) from None
         start = error.context_mark.line + first_line if error.context_mark else line
         context = f" ({error.context} from line {start})" if start != line else ""
         raise BadYaml(line, f"{error.problem}{context}") from None

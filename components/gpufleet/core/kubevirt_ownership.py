@@ -6,7 +6,7 @@ it on destroy.
 
 import json
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gpufleet.core.findings import Problems
@@ -14,24 +14,36 @@ from gpufleet.core.kubevirt import FEATURE_GATES, MDEV_ENABLED, MDEV_GATE
 from gpufleet.core.text import listed
 from gpufleet.core.values import Values, leaves, lookup, mappings_in, merge, nested
 
+MARK_PREFIX = "gpufleet.io/patch-"
 
-def safe_to_write(wanted: Mapping[str, Any], live: Mapping[str, Any], manager: str) -> Values:
-    """`wanted` without what others already provide. Raises Refused if it would displace theirs."""
+
+def safe_to_write(wanted: Mapping[str, Any], live: Mapping[str, Any], mark: str) -> Values:
+    """`wanted` without what others already provide. Raises Refused if it would displace theirs.
+
+    :param mark: The annotation that our patch, and no other, applies.
+    """
     metadata = live["metadata"]
     problems = Problems(f"The change to KubeVirt {metadata['namespace']}/{metadata['name']}")
     _check_mediated_devices(wanted, lookup(live, "spec.configuration", {}), problems)
+    ours, gpufleets = _marked_by(live, mark), _marked_by(live, MARK_PREFIX)
     writable: Values = {}
     for path, value in leaves(wanted):
-        current = lookup(live, f"spec.configuration.{path}")
-        owners = _owners(live, path)
-        if current is None or owners == [manager]:
+        key = f"spec.configuration.{path}"
+        current, owners = lookup(live, key), _owners(live, key)
+        # An equal value can have two owners, so a renamed component takes over without a gap.
+        if current is None or (owners and owners <= (gpufleets if current == value else ours)):
             writable = merge(writable, nested(path, value))
-        elif missing := _missing(value, current):
-            others = listed(owner for owner in owners if owner != manager) or "someone else"
+        elif owners & (gpufleets - ours):
+            message = "Another KubevirtPassthrough owns this field, with other contents."
             problems.add(
-                f"spec.configuration.{path}",
-                f"{others} owns this field and it lacks {json.dumps(missing)}. Writing it would "
-                "replace their entries, and destroying the stack would then delete them.",
+                key, message, "Use one for the cluster. To rename it, change nothing else at once."
+            )
+        elif missing := _missing(value, current):
+            problems.add(
+                key,
+                f"{listed(sorted(owners - ours)) or 'Someone else'} owns this field and it lacks "
+                f"{json.dumps(missing)}. Writing it would replace their entries, and "
+                "destroying the stack would then delete them.",
                 "Add ours where that owner keeps its configuration, then run pulumi up again. "
                 f"By hand: {_command_for(metadata, path, missing)}",
             )
@@ -40,10 +52,23 @@ def safe_to_write(wanted: Mapping[str, Any], live: Mapping[str, Any], manager: s
     return writable
 
 
-def _owners(live: Mapping[str, Any], path: str) -> list[str]:
-    field = ".".join(f"f:{part}" for part in f"spec.configuration.{path}".split("."))
-    entries = mappings_in(lookup(live, "metadata.managedFields"))
-    return sorted({e["manager"] for e in entries if lookup(e.get("fieldsV1"), field) is not None})
+def _fields_at(live: Mapping[str, Any], path: str) -> Iterator[tuple[str, Any]]:
+    """Each manager that owns something at `path`, with what it owns there."""
+    field = ".".join(f"f:{part}" for part in path.split("."))
+    for entry in mappings_in(lookup(live, "metadata.managedFields")):
+        if (owned := lookup(entry.get("fieldsV1"), field)) is not None:
+            yield entry["manager"], owned
+
+
+def _owners(live: Mapping[str, Any], path: str) -> set[str]:
+    return {manager for manager, _ in _fields_at(live, path)}
+
+
+def _marked_by(live: Mapping[str, Any], mark: str) -> set[str]:
+    annotations = _fields_at(live, "metadata.annotations")
+    return {
+        manager for manager, owned in annotations if any(k.startswith(f"f:{mark}") for k in owned)
+    }
 
 
 def _missing(wanted: Any, current: Any) -> list[Any]:

@@ -8,6 +8,7 @@ from gpufleet.core.chart import ChartValues
 from gpufleet.core.platforms import Layer, Owner
 from gpufleet.core.pool import Pool
 from gpufleet.core.taints import GPU_TAINT, tolerating
+from gpufleet.core.value_types import as_text
 from gpufleet.core.values import lookup, merge, nested
 
 Manifest = dict[str, Any]
@@ -74,15 +75,16 @@ def _nvidia_driver(pool: Pool, values: ChartValues) -> Manifest:
         "driverType": values.get("driver.nvidiaDriverCRD.driverType"),
         "repository": values.get("driver.repository"),
         "image": values.get("driver.image"),
-        "version": pool.driver_version
-        or lookup(values.given, "driver.version")
-        or drivers.pinned_version_for(pool.gpus),
+        "version": _driver_version(pool, values),
         "nodeSelector": pool.node_selector,
         "tolerations": tolerating(pool.taints, [GPU_TAINT.toleration]),
     }
-    for key, field in _SPEC_FIELD_BY_VALUES_KEY.items():
-        if (value := lookup(values.given, key)) not in (None, ""):
-            spec = merge(spec, nested(field, value))
+    for key in values.keys:
+        if not values.is_given(key) or values.get(key) in (None, ""):
+            continue
+        for section, field in _SPEC_FIELD_BY_VALUES_KEY.items():
+            if f"{key}.".startswith(f"{section}."):
+                spec = merge(spec, nested(field + key.removeprefix(section), values.get(key)))
     for sidecar in ("gds", "gdrcopy"):
         if values.on(f"{sidecar}.enabled"):
             spec[sidecar] = _section(values, sidecar)
@@ -91,10 +93,20 @@ def _nvidia_driver(pool: Pool, values: ChartValues) -> Manifest:
     return manifest("nvidia.com/v1alpha1", "NVIDIADriver", f"gpufleet-{pool.name}", spec=spec)
 
 
+def _driver_version(pool: Pool, values: ChartValues) -> Any:
+    given = lookup(values.given, "driver.version")
+    if given and not pool.driver_version:
+        return as_text(given)
+    version = pool.driver_version or drivers.pinned_version_for(pool.gpus)
+    # A precompiled image is named by its branch alone.
+    return str(drivers.branch_of(version)) if values.on("driver.usePrecompiled") else version
+
+
 def _section(values: ChartValues, section: str) -> Mapping[str, Any]:
     """A section with its defaults, since the operator needs all three parts of an image's name."""
     prefix = f"{section}."
     filled = {k.removeprefix(prefix): values.get(k) for k in values.keys if k.startswith(prefix)}
+    filled["version"] = as_text(filled["version"])
     return {name: value for name, value in filled.items() if value is not None}
 
 

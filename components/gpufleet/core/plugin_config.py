@@ -45,6 +45,7 @@ def _paths(keys: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
 class PluginConfig:
     def __init__(self, text: str) -> None:
         self._unreadable = None
+        self._settings: Any
         try:
             self._settings = next(iter(read_documents(text).documents), {})
         except BadYaml as error:

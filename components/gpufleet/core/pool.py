@@ -1,7 +1,7 @@
 """A pool: nodes that are alike in everything that matters to their GPUs."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from types import MappingProxyType
@@ -68,6 +68,10 @@ class Pool:
         :param pci_ids: The cards' PCI IDs, such as `10de:2330`, for KubeVirt.
         """
         problems = Problems(f"Pool {name!r}")
+        _check_types(
+            problems, os=os, labels=labels, host_driver=host_driver, host_toolkit=host_toolkit
+        )
+        problems.refuse_if_any()
         _check_name(name, problems)
         row = PLATFORMS.get(str(platform).strip().lower())
         if row is None:
@@ -184,6 +188,21 @@ class Pool:
             )
 
 
+def _check_types(problems: Problems, **given: object) -> None:
+    kinds: dict[str, tuple[Any, str]] = {"os": (str, "a string"), "labels": (Mapping, "a mapping")}
+    for setting, value in given.items():
+        kind, noun = kinds.get(setting, (bool, "True or False"))
+        if not isinstance(value, kind | None):
+            problems.add(setting, f"{value!r} is not {noun}.", f"Give {noun}.")
+
+
+def _several(given: Any) -> Iterable[Any]:
+    """One item stands for a list of one."""
+    if given is None:
+        return ()
+    return given if isinstance(given, list | tuple | set | Iterator) else [given]
+
+
 def _check_name(name: str, problems: Problems) -> None:
     if not label_keys.is_dns_label(name) or len(name) > MAX_NAME_LENGTH:
         problems.add(
@@ -204,8 +223,7 @@ def read_gpu(given: str | Gpu, problems: Problems) -> Gpu | None:
 def _read_gpus(
     given: str | Gpu | Sequence[str | Gpu] | None, device_ids: Sequence[str], problems: Problems
 ) -> tuple[Gpu, ...]:
-    names = [given] if isinstance(given, str | Gpu) else given or []
-    stated = [model for name in names if (model := read_gpu(name, problems))]
+    stated = [model for name in _several(given) if (model := read_gpu(name, problems))]
     seen = {id_: model for id_ in device_ids if (model := gpu_with_device(id_))}
     for device_id, model in seen.items():
         if stated and not any(device_id in gpu.devices for gpu in stated):
@@ -220,7 +238,7 @@ def _read_gpus(
 
 def _read_pci_ids(given: Iterable[str], problems: Problems) -> tuple[str, ...]:
     device_ids = []
-    for text in given:
+    for text in _several(given):
         if match := re.fullmatch(r"(?:10de:|0x)?([0-9a-f]{4})", str(text).strip().lower()):
             device_ids.append(match[1])
         else:
@@ -231,7 +249,7 @@ def _read_pci_ids(given: Iterable[str], problems: Problems) -> tuple[str, ...]:
 
 def read_taints(given: Iterable[str | Taint], problems: Problems) -> tuple[Taint, ...]:
     taints: dict[tuple[str, str], Taint] = {}
-    for item in [given] if isinstance(given, str) else given:
+    for item in _several(given):
         try:
             taint = Taint.parse(str(item))
         except ValueError as error:

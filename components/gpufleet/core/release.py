@@ -1,7 +1,8 @@
 """Everything that one Helm release will install, worked out and checked."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpufleet.core import chart, rules
@@ -61,17 +62,31 @@ def plan_operator(
     options: Options | None = None,
     overrides: Mapping[str, Any] | None = None,
     waive: Iterable[str] = (),
+    is_secret: bool = False,
 ) -> Release:
     derived = derive(pools, options or Options())
     values = chart.ChartValues(merge(as_values(derived), overrides or {}))
     objects = driver_objects(pools, values, namespace)
+    findings = rules.check(rules.Subject(values, pools, objects), waive)
     needs_quota = any(pool.platform.needs_priority_quota for pool in pools)
     return Release(
         chart.RELEASE_NAME,
         pools,
         derived,
         overrides or {},
-        rules.check(rules.Subject(values, pools, objects), waive),
+        [_redacted(finding, overrides) for finding in findings] if is_secret else findings,
         before=[priority_quota(namespace)] if needs_quota else [],
         after=objects,
+        is_secret=is_secret,
     )
+
+
+def _redacted(finding: Finding, secrets: Any) -> Finding:
+    texts: list[Any] = []
+    map_leaves(secrets, texts.append)
+    message, fix = finding.message, finding.fix
+    # A message may cut a value short, so its start is enough. Shorter ones would hit plain words.
+    for start in {text[:12] for text in texts if isinstance(text, str) and len(text) > 3}:
+        quoting = re.compile(rf"{re.escape(start)}[^'\"]*")
+        message, fix = (quoting.sub(repr(Opaque()), text) for text in (message, fix))
+    return replace(finding, message=message, fix=fix, patch=None)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from gpufleet.core.chart_keys import Key, Kind
 from gpufleet.core.durations import milliseconds
+from gpufleet.core.helm_yaml import read_scalar
 from gpufleet.core.taints import CLOUD_EFFECTS
 from gpufleet.core.text import did_you_mean, listed, nearest
 from gpufleet.core.values import Opaque
@@ -28,7 +29,7 @@ def _is_int(value: Any) -> bool:
     return type(value) is int or (type(value) is float and value.is_integer())
 
 
-def _as_text(value: Any) -> Any:
+def as_text(value: Any) -> Any:
     if isinstance(value, bool | int | float):
         return str(value).lower()
     return value
@@ -58,6 +59,14 @@ _ACCEPTS: Mapping[Kind, Callable[[Any], bool]] = {
 }
 
 
+def typed(value: Any, key: Key) -> Any:
+    """A quoted boolean or number, as it reads once a template has pasted it without its quotes."""
+    if isinstance(value, str) and key.kind in (Kind.BOOL, Kind.INT):
+        unquoted = read_scalar(value)
+        return unquoted if _ACCEPTS[key.kind](unquoted) else value
+    return value
+
+
 def mistakes_in(value: Any, key: Key) -> Iterator[Mistake]:
     if value is None or (value in ([], {}, "") and not key.default and key.kind is not Kind.BOOL):
         return  # The chart skips an empty value, whatever its type.
@@ -81,20 +90,18 @@ def _wrong_kind(value: Any, key: Key) -> Mistake:
         return Mistake(
             "decides what is installed, so it cannot be an Output.", "Give a plain value."
         )
-    shown = _as_text(value) if isinstance(value, bool) else f"{value!r:.80}"
+    shown = as_text(value) if isinstance(value, bool) else f"{value!r:.80}"
     message = f"must be {key.kind}, not {shown}."
-    if key.kind is Kind.BOOL and str(value).lower() in ("true", "false"):
-        return Mistake(message, "Remove the quotes.", value.lower() == "true", fatal=False)
-    if key.kind is Kind.INT and isinstance(value, str) and value.isdecimal():
-        return Mistake(message, "Remove the quotes.", int(value[:18]), fatal=False)
+    if (unquoted := typed(value, key)) is not value:
+        return Mistake(message, "Remove the quotes.", unquoted, fatal=False)
     if isinstance(value, bool) and (word := "on" if value else "off") in key.allowed:
         return Mistake(message, f'Write "{word}" in quotes: without them it is a boolean.', word)
     if key.allowed:
         return Mistake(message, f"Use one of: {listed(map(repr, key.allowed))}.")
-    if key.kind is Kind.TEXT and _is_text(_as_text(value)):
-        return Mistake(message, "Put it in quotes.", _as_text(value))
+    if key.kind is Kind.TEXT and _is_text(as_text(value)):
+        return Mistake(message, "Put it in quotes.", as_text(value))
     if key.kind is Kind.NAMES and isinstance(value, list):
-        names = [item.get("name") if _is_mapping(item) else _as_text(item) for item in value]
+        names = [item.get("name") if _is_mapping(item) else as_text(item) for item in value]
         return Mistake(message, "List plain strings.", names if all(map(_is_text, names)) else None)
     return Mistake(message, f"Give {key.kind}.")
 
@@ -114,8 +121,8 @@ def _text_map_mistakes(mapping: Mapping[str, Any]) -> Iterator[Mistake]:
         if _is_mapping(value) or isinstance(value, list):
             yield Mistake(f"must hold a string under {name!r}.", f"Write `{name}: |` above it.")
         elif value is not None and not _is_text(value):
-            message = f"must hold a string under {name!r}, not {_as_text(value)}."
-            yield Mistake(message, "Put it in quotes.", {name: _as_text(value)})
+            message = f"must hold a string under {name!r}, not {as_text(value)}."
+            yield Mistake(message, "Put it in quotes.", {name: as_text(value)})
 
 
 def _env_mistakes(entries: list[Mapping[str, Any]]) -> Iterator[Mistake]:
@@ -127,8 +134,8 @@ def _env_mistakes(entries: list[Mapping[str, Any]]) -> Iterator[Mistake]:
             message = f"gives {name} the field {extra[0]}, which the CRD does not have."
             yield Mistake(message, "Use name and value alone.")
         elif value is not None and not _is_text(value):
-            corrected = [{field: _as_text(item) for field, item in e.items()} for e in entries]
-            message = f"gives {name} the value {_as_text(value)}, which is not a string."
+            corrected = [{field: as_text(item) for field, item in e.items()} for e in entries]
+            message = f"gives {name} the value {as_text(value)}, which is not a string."
             yield Mistake(message, "Put it in quotes.", corrected)
 
 

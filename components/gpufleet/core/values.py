@@ -50,7 +50,7 @@ def leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 
 def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(value, Mapping):
-        return {key: map_leaves(item, change) for key, item in value.items()}
+        return {str(key): map_leaves(item, change) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [map_leaves(item, change) for item in value]
     return change(value)

@@ -54,8 +54,8 @@ class Sources:
         if documents and not sources.layers:
             kinds = ", ".join(sorted({str(_kind(document)) for _, document in documents}))
             raise NoValues(
-                f"Found {kinds}, but no values for the {RELEASE_NAME} chart. Give plain values, its "
-                "HelmRelease or Application, or a ClusterPolicy."
+                f"Found {kinds}, but no values for the {RELEASE_NAME} chart. Give plain values, "
+                "its HelmRelease or Application, or a ClusterPolicy."
             )
         return sources
 

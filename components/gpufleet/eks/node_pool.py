@@ -57,7 +57,8 @@ class EksGpuNodePool(PoolComponent):
         self._eks = aws.eks.get_cluster_output(
             args["cluster_name"], opts=pulumi.InvokeOptions(parent=self)
         )
-        self.kubeconfig = self._eks.apply(self._kubeconfig_for)
+        login = pulumi.Output.all(self._eks, self._profile(), args["aws_role_arn"])
+        self.kubeconfig = login.apply(lambda known: _kubeconfig_for(*known))
         policies = self._declare_role()
         self.launch_template = self._declare_launch_template()
         self.node_group = self._declare_node_group(instances, policies)
@@ -65,17 +66,14 @@ class EksGpuNodePool(PoolComponent):
             node_group_name=self.node_group.node_group_name, node_role_arn=self.node_role_arn
         )
 
-    def _kubeconfig_for(self, cluster: aws.eks.GetClusterResult) -> str:
-        region, profile = cluster.arn.split(":")[3], self._args["aws_profile"]
-        return exec_kubeconfig(
-            cluster.endpoint,
-            cluster.certificate_authorities[0].data,
-            [
-                *("aws", "eks", "get-token", f"--cluster-name={cluster.name}"),
-                *(f"--region={region}", "--output=json"),
-            ],
-            {"AWS_PROFILE": profile} if profile else None,
+    def _profile(self) -> pulumi.Input[str | None]:
+        provider = self.get_provider("aws:eks/nodeGroup:NodeGroup")
+        of_provider = (
+            provider.profile
+            if isinstance(provider, aws.Provider)
+            else pulumi.Config("aws").get("profile")
         )
+        return self._args["aws_profile"] or of_provider
 
     def _declare_role(self) -> list[pulumi.Resource]:
         """Returns the policy attachments, which nodes need from first boot to last."""
@@ -119,7 +117,7 @@ class EksGpuNodePool(PoolComponent):
             # Groups in a template displace the cluster's, without which nodes cannot join.
             extras["vpc_security_group_ids"] = pulumi.Output.all(
                 self._eks.vpc_config.cluster_security_group_id, args["security_group_ids"]
-            ).apply(lambda groups: list(dict.fromkeys([groups[0], *groups[1]])))
+            ).apply(_with_clusters_group)
         if args["capacity_reservation_id"] is not None:
             target = {"capacity_reservation_id": args["capacity_reservation_id"]}
             extras["capacity_reservation_specification"] = {"capacity_reservation_target": target}
@@ -183,3 +181,21 @@ class EksGpuNodePool(PoolComponent):
                 transforms=[size.stop_ignoring_if_bounds_change],
             ),
         )
+
+
+def _with_clusters_group(groups: list[Any]) -> list[str]:
+    clusters, given = groups
+    return list(dict.fromkeys([clusters, *([given] if isinstance(given, str) else given or [])]))
+
+
+def _kubeconfig_for(
+    cluster: aws.eks.GetClusterResult, profile: str | None, role: str | None
+) -> str:
+    options = {"cluster-name": cluster.name, "region": cluster.arn.split(":")[3], "role-arn": role}
+    flags = [f"--{name}={value}" for name, value in options.items() if value]
+    return exec_kubeconfig(
+        cluster.endpoint,
+        cluster.certificate_authorities[0].data,
+        ["aws", "eks", "get-token", *flags, "--output=json"],
+        {"AWS_PROFILE": profile} if profile else None,
+    )

@@ -63,7 +63,9 @@ class EksGpuNodePoolArgs(EksPoolSettings, total=False):
     cluster_name: Required[Identifier]
     """An existing EKS cluster."""
     aws_profile: Annotated[str | None, default(None)]
-    """The profile that `kubeconfig` logs in with. Default: whatever the AWS CLI would use."""
+    """The profile that `kubeconfig` logs in with. Default: the AWS provider's."""
+    aws_role_arn: Annotated[Identifier | None, default(None)]
+    """A role that `kubeconfig` assumes. Give it if the AWS provider assumes one."""
 
 
 def max_size(args: EksPoolSettings) -> int:

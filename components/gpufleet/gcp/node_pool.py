@@ -6,7 +6,7 @@ from typing import Any, Unpack
 import pulumi
 import pulumi_gcp as gcp
 
-from gpufleet.core.findings import Problems
+from gpufleet.core.findings import INVALID_SETTING, Finding, Problems, Severity
 from gpufleet.core.gcp_machines import Accelerator, boot_disk_type
 from gpufleet.core.taints import GPU_TAINT
 from gpufleet.gcp.settings import GcpSpotGpuPoolArgs, describe
@@ -14,6 +14,7 @@ from gpufleet.parts.arguments import validated
 from gpufleet.parts.component import PoolComponent
 from gpufleet.parts.errors import refusal, without_traceback
 from gpufleet.parts.kubeconfig import exec_kubeconfig
+from gpufleet.parts.report import warn
 
 _TOKEN = "gpufleet:index:GcpSpotGpuPool"
 # GKE's defaults. The driver's download needs the first.
@@ -96,7 +97,15 @@ class GcpSpotGpuPool(PoolComponent):
         # A zonal cluster lists only its additional zones.
         own_zone = not args["zones"] and (cluster.location or "").count("-") == 2
         count = max(1, len(zones) + own_zone)
-        return min(math.ceil(args["min_size"] / count), args["max_size"] // count)
+        per_zone = min(math.ceil(args["min_size"] / count), args["max_size"] // count)
+        if per_zone * count < args["min_size"]:
+            message = (
+                f"Pool {self.pool.name!r} starts with {per_zone * count} nodes, below min_size, as "
+                f"each of its {count} zones gets the same number. Pending pods add the rest."
+            )
+            fix = f"Set zones to fewer, or raise max_size to {(per_zone + 1) * count}."
+            warn(Finding(INVALID_SETTING, Severity.WARNING, "min_size", message, fix), self)
+        return per_zone
 
     def _node_config(self, accelerator: Accelerator) -> Any:
         args = self._args

@@ -1,5 +1,6 @@
 """The arguments of GcpSpotGpuPool, and the pool that they describe."""
 
+import re
 from collections.abc import Sequence
 from typing import Annotated, Literal, Required, cast
 
@@ -55,7 +56,7 @@ class GcpSpotGpuPoolArgs(GcpPoolSettings, total=False):
 
 
 def describe(
-    name: str, args: GcpPoolSettings, problems: Problems
+    name: str, args: GcpSpotGpuPoolArgs, problems: Problems
 ) -> tuple[Pool, Accelerator | None]:
     stated = cast(Gpu | None, args["gpu"])
     accelerator = resolve_accelerator(
@@ -64,9 +65,16 @@ def describe(
     if accelerator and stated not in (None, accelerator.gpu):
         problems.add("gpu", f"{accelerator.type} is {accelerator.gpu.name}.", "Remove gpu.")
     check_size(args["min_size"], args["max_size"], problems)
-    if len(name) > _MAX_NAME_LENGTH or name[:1].isdigit():
+    if isinstance(name, str) and (len(name) > _MAX_NAME_LENGTH or name[:1].isdigit()):
         fix = f"Start with a letter, and use at most {_MAX_NAME_LENGTH} characters."
         problems.add("name", f"{name!r} cannot name a GKE node pool.", fix)
+    if isinstance(location := args["location"], str):
+        region = "-".join(location.split("-")[:2])
+        for zone in args["zones"] or ():
+            if not re.fullmatch(rf"{re.escape(region)}-\w+", zone):
+                problems.add(
+                    "zones", f"{zone!r} is not a zone of {region}.", f"Use one such as {region}-a."
+                )
     pool = checked_pool(
         name,
         f"gke-{args['image']}",

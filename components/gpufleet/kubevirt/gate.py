@@ -12,7 +12,7 @@ from pulumi import dynamic
 from gpufleet.core.findings import Refused, invalid
 from gpufleet.core.kubevirt_ownership import safe_to_write
 
-_INPUTS = ("kubeconfig", "context", "target", "manager", "configuration")
+_INPUTS = ("kubeconfig", "context", "target", "mark", "configuration")
 
 
 class OwnershipGateProvider(dynamic.ResourceProvider):
@@ -39,7 +39,7 @@ def _decide(props: dict[str, Any]) -> dict[str, Any]:
             message = f"The cluster has no KubeVirt resource {namespace}/{name}."
             fix = "Install KubeVirt first, or set kubevirt_name and namespace."
             raise Refused("KubevirtPassthrough", [invalid("kubevirt_name", message, fix)])
-        writable = safe_to_write(wanted, resource, props["manager"])
+        writable = safe_to_write(wanted, resource, props["mark"])
     except (Refused, live.Unreadable):
         sys.tracebacklimit = 0  # Pulumi's host for dynamic providers prints whatever is raised.
         raise

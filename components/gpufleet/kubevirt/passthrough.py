@@ -1,6 +1,6 @@
 """Permits the pools' GPUs in an existing KubeVirt installation."""
 
-import re
+import hashlib
 from collections.abc import Mapping
 from typing import Annotated, Any, Required, Unpack
 
@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from gpufleet.core import kubevirt, yaml_text
 from gpufleet.core.findings import Problems
+from gpufleet.core.kubevirt_ownership import MARK_PREFIX
 from gpufleet.core.objects import manifest
 from gpufleet.core.pool import Workload
 from gpufleet.core.text import listed
@@ -112,9 +113,9 @@ class KubevirtPassthrough(Component):
     def _declare_patch(
         self, args: KubevirtSettings, cluster: Cluster, wanted: Mapping[str, Any]
     ) -> KubernetesObject:
-        # Unique to the stack, so that two stacks never take each other's entries for their own.
-        owner = f"gpufleet-{pulumi.get_project()}-{pulumi.get_stack()}"
-        manager = re.sub(r"[^A-Za-z0-9._-]", "-", owner)[:128]
+        # The provider invents its field manager's name. The gate knows ours by this annotation.
+        identity = f"{pulumi.get_project()}/{pulumi.get_stack()}/{self._name}"
+        mark = MARK_PREFIX + hashlib.sha256(identity.encode()).hexdigest()[:12]
         target = manifest("kubevirt.io/v1", "KubeVirt", args["kubevirt_name"], args["namespace"])
         gate = OwnershipGate(
             f"{self._name}-gate",
@@ -122,13 +123,13 @@ class KubevirtPassthrough(Component):
                 "kubeconfig": cluster.kubeconfig,
                 "context": cluster.context,
                 "target": target["metadata"],
-                "manager": manager,
+                "mark": mark,
                 "configuration": wanted,
             },
             self._child(),
         )
         fields = {
-            "metadata": {"annotations": {"pulumi.com/patchFieldManager": manager}},
+            "metadata": {"annotations": {mark: "true"}},
             "spec": {"configuration": gate.configuration},
         }
         return KubernetesObject(

@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypeVar, cast, get_args, get_origin, get_type
 
 import pulumi
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -46,6 +47,8 @@ def default(value: Any, **limits: Any) -> Any:
 def _identifier(value: Any) -> Any:
     if isinstance(value, pulumi.Output) or (isinstance(value, str) and value.strip()):
         return value
+    if isinstance(value, int | float):
+        raise BadValue(f"It was read as the {type(value).__name__} {value}.", "Put it in quotes.")
     # The value may be a secret, so it is not shown.
     raise BadValue(f"It is {_kind_of(value)}.", "Give a string that is not empty, or an Output.")
 
@@ -65,6 +68,15 @@ def _kind_of(value: Any) -> str:
 def _label_value(value: Any) -> Any:
     """A stack file's unquoted `true` or `2` is meant as text."""
     return str(value).lower() if isinstance(value, bool | int) else value
+
+
+def _labels(value: Mapping[str, str]) -> Mapping[str, str]:
+    for key, text in value.items():
+        if not labels.is_key(key):
+            raise BadValue(f"{key!r} is not a label key.", labels.KEY_SYNTAX)
+        if not labels.is_value(text):
+            raise BadValue(f"{text!r} is not a label value, as {key} needs.", labels.VALUE_SYNTAX)
+    return value
 
 
 def _object_name(value: Any) -> Any:
@@ -94,7 +106,9 @@ Identifiers = Annotated[
     Sequence[str | pulumi.Output[str]] | pulumi.Output[Sequence[str]] | pulumi.Output[list[str]],
     PlainValidator(_identifiers),
 ]
-Labels = Mapping[str, Annotated[str, BeforeValidator(_label_value)]]
+Labels = Annotated[
+    Mapping[str, Annotated[str, BeforeValidator(_label_value)]], AfterValidator(_labels)
+]
 ObjectName = Annotated[str, PlainValidator(_object_name)]
 GpuModel = Annotated[str | Gpu, PlainValidator(_gpu)]
 
@@ -106,12 +120,27 @@ def _adapter(schema: type) -> TypeAdapter[Any]:
 
 def validated(subject: str, schema: type[T], given: Mapping[str, Any]) -> T:
     """`given` with its defaults filled in. None means "not given". Raises Refused."""
-    known = get_type_hints(schema)
-    stated = {key: value for key, value in given.items() if value is not None or key not in known}
     try:
-        return cast(T, _adapter(schema).validate_python(stated))  # type: ignore[arg-type]
+        return cast(T, _adapter(schema).validate_python(_stated(schema, given)))  # type: ignore[arg-type]
     except ValidationError as error:
         raise Refused(subject, _findings(schema, error.errors())) from None
+
+
+def _stated(annotation: Any, given: Any) -> Any:
+    """Without the settings that are None, at any depth: an empty `taints:` is no mistake."""
+    if is_typeddict(annotation) and isinstance(given, Mapping):
+        hints = get_type_hints(annotation)
+        kept = (
+            (key, value) for key, value in given.items() if value is not None or key not in hints
+        )
+        return {key: _stated(hints.get(key), value) for key, value in kept}
+    if (
+        get_origin(annotation) is Mapping
+        and is_typeddict(item := get_args(annotation)[1])
+        and isinstance(given, Mapping)
+    ):
+        return {key: _stated(item, {} if value is None else value) for key, value in given.items()}
+    return given
 
 
 def _findings(schema: type, errors: Sequence[ErrorDetails]) -> Iterator[Finding]:

@@ -2,9 +2,8 @@
 
 import json
 from collections.abc import Hashable, Mapping, Sequence
-from contextvars import ContextVar
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import pulumi
 import pulumi_kubernetes
@@ -16,6 +15,7 @@ from gpufleet.core.findings import Problems
 from gpufleet.core.pool import Pool
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup, mappings_in
+from gpufleet.parts import claims
 from gpufleet.parts.arguments import Identifier, default, strict_keys
 from gpufleet.parts.component import PoolComponent, pools_of
 from gpufleet.parts.errors import refusal
@@ -32,16 +32,6 @@ class ClusterArgs(TypedDict, total=False):
     """The context to use, from `kubeconfig` or else from your usual kubeconfig."""
 
 
-class _Claim(NamedTuple):
-    thing: str
-    holder: str
-    identities: frozenset[Hashable]
-
-
-# A context variable, so that each program, and each of a user's tests, starts with none.
-_CLAIMS: ContextVar[tuple[_Claim, ...]] = ContextVar("gpufleet_claims", default=())
-
-
 class Cluster:
     def __init__(
         self,
@@ -54,7 +44,10 @@ class Cluster:
         self._args = args
         self._components = [member for member in members if isinstance(member, PoolComponent)]
         self._callers_provider = _callers_provider(opts)
-        self.context = args["context"]
+        context = args["context"]
+        self.context = (
+            self._not_empty("context", context) if isinstance(context, pulumi.Output) else context
+        )
         problems = Problems(subject)
         self._check_one_cluster(pools_of(members), problems)
         self._check_context_is_named(problems)
@@ -77,22 +70,20 @@ class Cluster:
     def provider(self, name: str, parent: pulumi.Resource) -> pulumi.ProviderResource:
         return self._callers_provider or pulumi_kubernetes.Provider(
             f"{name}-cluster",
-            kubeconfig=self.kubeconfig,
+            # Given None, the SDK copies $KUBECONFIG here, which fails if that lists several files.
+            kubeconfig="" if self.kubeconfig is None else self.kubeconfig,
             context=self.context,
             opts=pulumi.ResourceOptions(parent=parent),
         )
 
     def claim(self, thing: str, fix: str) -> None:
         """Refuses if another component of this program has claimed `thing` on this cluster."""
-        identities = self._identities()
-        for claim in _CLAIMS.get():
-            if claim.thing == thing and claim.identities & identities:
-                message = f"{claim.holder} already manages {thing} on this cluster."
-                raise refusal(self._subject, "pools", message, fix)
-        _CLAIMS.set((*_CLAIMS.get(), _Claim(thing, self._subject, identities)))
+        if holder := claims.claim(thing, self._identities(), self._subject):
+            message = f"{holder} already manages {thing} on this cluster."
+            raise refusal(self._subject, "pools", message, fix)
 
     def _identities(self) -> frozenset[Hashable]:
-        given = (self._args["kubeconfig"], self.context)
+        given = (self._args["kubeconfig"], self._args["context"])
         routes: list[Hashable] = [self._callers_provider] if self._callers_provider else []
         if any(part is not None for part in given):
             routes.append(given)
@@ -128,7 +119,7 @@ class Cluster:
         if given is None:
             return agreed if self.context is None else None
         if isinstance(given, pulumi.Output):
-            return pulumi.Output.secret(given.apply(self._not_empty))
+            return pulumi.Output.secret(self._not_empty("kubeconfig", given))
         return pulumi.Output.secret(given) if is_contents(given) else given
 
     def _agreed(self, kubeconfigs: Mapping[str, str]) -> str:
@@ -143,11 +134,14 @@ class Cluster:
             raise refusal(self._subject, "pools", message, _ONE_CLUSTER)
         return next(iter(kubeconfigs.values()))
 
-    def _not_empty(self, kubeconfig: str) -> str:
-        if not kubeconfig:
-            message = "It is empty, and the provider would fall back on the current context."
-            raise refusal(self._subject, "kubeconfig", message, "Give the cluster's kubeconfig.")
-        return kubeconfig
+    def _not_empty(self, setting: str, value: pulumi.Output[str]) -> pulumi.Output[str]:
+        def checked(text: str | None) -> str:
+            if not text:
+                message = "It is empty, and the provider would fall back on the current context."
+                raise refusal(self._subject, setting, message, f"Give the cluster's {setting}.")
+            return text
+
+        return value.apply(checked)
 
 
 def _callers_provider(opts: pulumi.ResourceOptions | None) -> pulumi.ProviderResource | None:

@@ -6,11 +6,15 @@ from importlib.util import find_spec
 
 import pulumi
 
-from gpufleet.core.findings import Refused, invalid
+from gpufleet.core.findings import Problems, Refused, invalid
 
 
 class RefusedInProgram(Refused, pulumi.RunError):
     pass
+
+
+# A program builds a bare Pool outside any component, where nothing could convert its refusal.
+Problems.raises = RefusedInProgram
 
 
 @contextmanager

@@ -5,7 +5,8 @@ from typing import Any, Unpack
 import pulumi
 
 from gpufleet.core.findings import Problems
-from gpufleet.core.text import listed
+from gpufleet.core.text import listed, squashed
+from gpufleet.parts import claims
 from gpufleet.parts.arguments import validated
 from gpufleet.parts.component import PoolComponent
 from gpufleet.parts.errors import refusal, require_extra, without_traceback
@@ -43,6 +44,7 @@ class TalosGpuPatches(PoolComponent):
         self._subject = problems.subject
         self._args = args = validated(problems.subject, TalosGpuPatchesArgs, args)
         self._machine = machine = describe(name, args, problems)
+        self._claim_nodes(problems)
         problems.refuse_if_any()
         if args["nodes"]:
             require_extra("pulumiverse_talos", "talos", "TalosGpuPatches with nodes")
@@ -52,8 +54,8 @@ class TalosGpuPatches(PoolComponent):
         self.schematic_id = machine.schematic.id
         self.installer_image = machine.installer_image
         self.patches = machine.patches
-        addresses = pulumi.Output.all(*(node["address"] for node in args["nodes"]))
-        self.upgrade_command = addresses.apply(machine.upgrade_command)
+        targets = pulumi.Output.all([node["address"] for node in args["nodes"]], args["endpoint"])
+        self.upgrade_command = targets.apply(lambda known: machine.upgrade_command(*known))
         self.applies = self._apply() if args["nodes"] else []
         self.notes = self._notes()
         for text in self.notes:
@@ -68,6 +70,16 @@ class TalosGpuPatches(PoolComponent):
             upgrade_command=self.upgrade_command,
         )
 
+    def _claim_nodes(self, problems: Problems) -> None:
+        """Each apply replaces a node's whole configuration, so the last of two would win."""
+        client = self._args["client_configuration"]
+        cluster = client.get(CLIENT_FIELDS[0]) if isinstance(client, dict) else id(client)
+        for address in dict.fromkeys(node["address"] for node in self._args["nodes"]):
+            if holder := claims.claim("a Talos node", [(cluster, address)], self._subject):
+                problems.add(
+                    "nodes", f"{holder} already patches one of them.", "Put each node in one pool."
+                )
+
     def _apply(self) -> list[pulumi.CustomResource]:
         import pulumiverse_talos as talos  # noqa: PLC0415  (an extra that only this path needs)
 
@@ -76,7 +88,7 @@ class TalosGpuPatches(PoolComponent):
             f"{self.pool.name}-schematic", schematic=self.schematic, opts=self._child()
         )
         credentials: Any = pulumi.Output.secret(args["client_configuration"]).apply(
-            _as_client_fields
+            self._as_client_fields
         )
         # The patches name the image by the ID computed here, so they wait for the factory's word.
         patches = registered.id.apply(self._patches_if_id_agrees)
@@ -110,8 +122,8 @@ class TalosGpuPatches(PoolComponent):
                 raise refusal(
                     self._subject,
                     "nodes",
-                    f"The base_configuration of {node['name'] or node['address']} {flaw}.",
-                    "Give the node's configuration as it was before any GPU patch.",
+                    f"The base_configuration of {node['name'] or node['address']} {flaw[0]}.",
+                    flaw[1],
                 )
             return base
 
@@ -143,8 +155,19 @@ class TalosGpuPatches(PoolComponent):
             )
         return notes
 
-
-def _as_client_fields(configuration: Any) -> dict[str, Any]:
-    if isinstance(configuration, dict) and CLIENT_FIELDS[0] in configuration:
-        return {field: configuration[field] for field in CLIENT_FIELDS}
-    return {field: getattr(configuration, field) for field in CLIENT_FIELDS}
+    def _as_client_fields(self, configuration: Any) -> dict[str, Any]:
+        """From the SDK's own type, or from a mapping in either of Pulumi's spellings."""
+        by_name = (
+            {squashed(k): v for k, v in configuration.items()}
+            if isinstance(configuration, dict)
+            else {}
+        )
+        fields = {
+            f: by_name.get(squashed(f)) or getattr(configuration, f, None) for f in CLIENT_FIELDS
+        }
+        if not all(value is not None for value in fields.values()):
+            message = "It is not a Talos client configuration."
+            raise refusal(
+                self._subject, "client_configuration", message, f"Give {listed(CLIENT_FIELDS)}."
+            )
+        return fields

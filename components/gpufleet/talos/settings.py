@@ -50,7 +50,7 @@ class TalosPoolSettings(NodeSettings, total=False):
     pci_devices: Annotated[str | None, default(None)]
     """The output of `talosctl get pcidevices`: table, YAML or JSON."""
     pci_addresses: Annotated[Sequence[str], default([])]
-    """The GPUs to pass through, such as `0000:01:00.0`. Default: all in `pci_devices`."""
+    """The addresses of all the node's GPUs, such as `0000:01:00.0`. Default: from `pci_devices`."""
     pci_ids: Annotated[Sequence[str], default([])]
     """The cards' PCI IDs, such as `10de:2330`. Default: from `pci_devices` or `gpu`."""
     kernel_modules: Annotated[Literal["open", "proprietary"] | None, default(None)]
@@ -71,7 +71,7 @@ class TalosPoolSettings(NodeSettings, total=False):
         Literal["staged_if_needing_reboot", "auto", "no_reboot", "reboot", "staged"],
         default("staged_if_needing_reboot"),
     ]
-    """How the configuration is applied to `nodes`. The default never reboots one."""
+    """How `nodes` get the configuration. The default stages a change that would need a reboot."""
     endpoint: Annotated[Identifier | None, default(None)]
     """The Talos API endpoint through which `nodes` are reached. Default: each node itself."""
 
@@ -134,6 +134,9 @@ def _chosen_gpus(args: TalosPoolSettings, problems: Problems) -> list[pci.PciGpu
             message = f"pci_devices shows no NVIDIA GPU at {address}."
             problems.add("pci_addresses", message, f"Choose from: {', '.join(found)}.")
         chosen[address] = found.get(address, pci.PciGpu(address, None))
+    if chosen and (left_out := [address for address in found if address not in chosen]):
+        message = f"NVIDIA's validator needs every GPU bound; {', '.join(left_out)} would not be."
+        problems.add("pci_addresses", message, "Remove pci_addresses, or list every GPU.")
     return list((chosen or found).values())
 
 

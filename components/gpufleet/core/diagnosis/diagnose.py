@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpufleet.core import cluster_policy, detection, labels, rules
 from gpufleet.core.chart import ChartValues, nearest_line
@@ -14,11 +14,11 @@ from gpufleet.core.diagnosis.snapshot import NFD_ROLE, Object, Snapshot
 from gpufleet.core.findings import Finding, Severity
 from gpufleet.core.observed import observed
 from gpufleet.core.placement import Node
-from gpufleet.core.rules.base import Site
+from gpufleet.core.rules.base import Rule, Site
 from gpufleet.core.text import listed
 from gpufleet.core.values import NFD, Values, merge, nested
 
-ALL_RULES = {**rules.RULES, **LINKS, **INSTALLATION}
+ALL_RULES: dict[str, Rule[Any]] = {**rules.RULES, **LINKS, **INSTALLATION}
 
 # The API server has already judged the ClusterPolicy's keys, by its own version of the CRD.
 _NOT_FOR_LIVE_VALUES = ("unknown-key", "ignored-key", "invalid-value", "image-incomplete")

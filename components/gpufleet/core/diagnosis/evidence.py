@@ -102,6 +102,11 @@ class Evidence:
     def pods(self) -> Sequence[Pod]:
         return self.snapshot.pods.get(self.name, ())
 
+    @cached_property
+    def roles(self) -> set[str]:
+        """Of the DaemonSets that select it, and of the pods that it has."""
+        return {item.role for item in self.selecting} | {pod.role for pod in self.pods}
+
     def blocking(self, daemonset: Running) -> list[Taint]:
         return untolerated(
             self.site.node.taints, mappings_in(daemonset.pod_spec.get("tolerations"))

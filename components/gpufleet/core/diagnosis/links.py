@@ -15,6 +15,7 @@ from gpufleet.core.values import lookup, mappings_in
 LINKS: dict[str, Rule[Evidence]] = {}
 link = registrar(LINKS, Severity.ERROR)
 
+_OPERANDS = f"{labels.DEPLOY_PREFIX}operands"
 # Compiling a driver takes several minutes.
 _TIME_TO_START = timedelta(minutes=20)
 
@@ -41,11 +42,12 @@ def node_not_ready(case: Evidence) -> Iterator[Problem]:
     """The node's kubelet is not reporting. That is normal for a moment as a node joins or leaves,
     so it is an error only if no node of the pool is ready.
 
-    Fix: Look at the node's conditions. If it failed when the toolkit started, see `wrong-config-source`.
+    Fix: Look at the node's conditions. If it failed when the toolkit started, see
+    `wrong-config-source`.
     """
     ready = condition(case.node, "Ready")
     if ready.get("status") in ("False", "Unknown"):
-        message = f"The node is not ready: {ready.get('message') or ready.get('reason') or 'no reason given'}"
+        message = f"The node is not ready. {ready.get('message') or ''}".strip()
         yield _broken(message, f"Run: kubectl describe node {case.name}", certain=False)
 
 
@@ -124,23 +126,19 @@ def _absent_operands(case: Evidence) -> Iterator[Problem]:
         if daemonset.role in ESSENTIAL_ROLES:
             fix = f"Run: kubectl describe daemonset -n {daemonset.namespace} {daemonset.name}"
             yield _broken(f"{daemonset} selects the node, but has not scheduled a pod there.", fix)
-    present = {item.role for item in case.selecting} | {pod.role for pod in case.pods}
     expected = [item.role for item in case.site.operands] if case.has_operator else []
-    if (
-        case.has_operator
-        and detection.labels_of(case.node).get(f"{labels.DEPLOY_PREFIX}operands") == "false"
-    ):
-        message = f"No operand is scheduled, as the node is labelled {labels.DEPLOY_PREFIX}operands=false."
+    if case.has_operator and detection.labels_of(case.node).get(_OPERANDS) == "false":
+        message = f"No operand is scheduled, as the node has the label {_OPERANDS}=false."
         yield _broken(message, "Remove the label when the node is meant to serve.", certain=False)
     for role in ESSENTIAL_ROLES:
-        if role in expected and role not in present:
+        if role in expected and role not in case.roles:
             exists = any(item.role == role for item in case.daemonsets)
             yield _broken(
                 f"The {role} is not scheduled: "
                 + ("its DaemonSet does not select the node." if exists else "it has no DaemonSet."),
                 f"Check the node's label {labels.DEPLOY_PREFIX}{role}, and the operator's log.",
             )
-    if not case.has_operator and "device-plugin" not in present and case.daemonsets:
+    if not case.has_operator and "device-plugin" not in case.roles and case.daemonsets:
         fix = "Label the node nvidia.com/gpu.present=true, or change the plugin's affinity."
         yield _broken("The device plugin is not scheduled: it does not select the node.", fix)
 
@@ -205,11 +203,11 @@ def driver_not_installed(case: Evidence) -> Iterator[Problem]:
     Fix: Run Google's installer DaemonSet on the pool, or on Ubuntu the operator's driver.
     """
     is_off = detection.labels_of(case.node).get(labels.GKE_PLUGIN_OFF) == "true"
-    has_driver = any(item.role == "driver" for item in (*case.selecting, *case.pods))
+    has_driver = "driver" in case.roles
     if is_off and case.site.pool.runs_containers and not (has_driver or case.advertised):
         yield _broken(
             f"No driver is installed: {labels.GKE_PLUGIN_OFF}=true also turns off GKE's installer.",
-            "Run Google's driver installer DaemonSet on the pool; on Ubuntu, set driver.enabled to true.",
+            "Run Google's installer DaemonSet there, or on Ubuntu set driver.enabled to true.",
         )
 
 
@@ -245,7 +243,7 @@ def gpus_not_advertised(case: Evidence) -> Iterator[Problem]:
     Fix: Read the device plugin's log on that node.
     """
     is_starting = any(not pod.is_ready and pod.role in ESSENTIAL_ROLES for pod in case.pods)
-    is_held = detection.labels_of(case.node).get(f"{labels.DEPLOY_PREFIX}operands") == "false"
+    is_held = detection.labels_of(case.node).get(_OPERANDS) == "false"
     uses_claims = "nvidia.com/gpu.deploy.dra-driver" in detection.labels_of(case.node)
     if case.advertised or is_starting or is_held or uses_claims:
         return

@@ -98,7 +98,7 @@ class Rule(Generic[T]):
 def registrar(
     registry: dict[str, Rule[T]], severity: Severity
 ) -> Callable[[Callable[[T], Iterable[Problem]]], Rule[T]]:
-    """The function's name is the rule's, and is public. Its docstring explains, then says "Fix:"."""
+    """The function's name is the rule's public name. Its docstring explains, then says "Fix:"."""
 
     def register(check: Callable[[T], Iterable[Problem]]) -> Rule[T]:
         explanation, _, fix = " ".join((check.__doc__ or "").split()).partition(" Fix: ")

@@ -61,7 +61,7 @@ def driver_version_malformed(subject: Subject) -> Iterator[Problem]:
             or _OS_SUFFIX.search(str(version))
         ):
             continue
-        is_precompiled = driver.get("usePrecompiled") in (True, "true")
+        is_precompiled = driver.get("usePrecompiled") is True
         pinned = drivers.pinned_version_for(site.pool.gpus)
         if str(version).startswith("sha256:"):
             if is_precompiled and subject.placement.uses_driver_crd:
@@ -74,6 +74,19 @@ def driver_version_malformed(subject: Subject) -> Iterator[Problem]:
             yield _version_problem(site, message, str(branch or pinned[:3]))
         elif not is_precompiled and not drivers.is_release(version):
             yield _version_problem(site, f"NVIDIA publishes no driver image for {version}.", pinned)
+
+
+@error
+def driver_pin_ignored(subject: Subject) -> Iterator[Problem]:
+    """A pool's `driver_version` takes effect through its own NVIDIADriver. With those turned off,
+    the pool gets the cluster-wide driver.
+
+    Fix: Leave `driver.nvidiaDriverCRD.enabled` on.
+    """
+    for site, driver in () if subject.placement.uses_driver_crd else _operator_drivers(subject):
+        if site.pool.driver_version not in (None, driver.get("version")):
+            message = f"The driver on {site} would be {driver['version']}, not its driver_version."
+            yield set_value("driver.nvidiaDriverCRD.enabled", True, message)
 
 
 @warning
@@ -194,7 +207,7 @@ def legacy_licensing_lost(subject: Subject) -> Iterator[Problem]:
         yield Problem(
             f"{section}.nlsEnabled",
             "The chart's default NVIDIADriver turns false into true.",
-            "Set driver.nvidiaDriverCRD.deployDefaultCR to false, and create your own NVIDIADriver.",
+            "Set driver.nvidiaDriverCRD.deployDefaultCR to false, and write an NVIDIADriver.",
         )
 
 

@@ -1,15 +1,16 @@
 """Each key is one that the chart reads, and holds a value that the chart and its CRD accept."""
 
+import re
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
 from gpufleet.core.chart import ChartValues
 from gpufleet.core.chart_keys import LINES, keys_of
-from gpufleet.core.rules.base import Problem, Subject, error, warning
+from gpufleet.core.rules.base import Problem, Subject, error, set_value, warning
 from gpufleet.core.text import nearest, squashed
 from gpufleet.core.value_types import mistakes_in
-from gpufleet.core.values import leaves, nested
+from gpufleet.core.values import NFD, leaves, nested
 
 # Any more, and these are not this chart's values at all.
 _MOST_UNKNOWN_KEYS = 200
@@ -27,6 +28,27 @@ _DEAD_FROM_26_7 = {
     "driver.nvidiaDriverCRD.nodeSelector": "The default NVIDIADriver takes no selector.",
     "kataManager.enabled": "The operator no longer runs the Kata manager.",
 }
+
+
+# Helm reads null as "delete". The templates then fail on any section that they do not guard.
+_OPTIONAL_SECTIONS = ("gds", "gdrcopy", "draDriver", NFD)
+_NEEDED_SUBSECTIONS = (
+    "devicePlugin.config",
+    "migManager.config",
+    "operator.logging",
+    *(f"driver.{name}" for name in ("manager", "nvidiaDriverCRD", "rdma")),
+    *(f"driver.upgradePolicy.{name}" for name in ("drain", "gpuPodDeletion", "waitForCompletion")),
+    *(f"{name}.driverManager" for name in ("vfioManager", "vgpuManager")),
+    *(f"{NFD}.{name}" for name in ("gc", "image", "master", "prometheus", "worker")),
+)
+_NEVER_EMPTY = {"operator.runtimeClass": (None, ""), "ccManager.defaultMode": ("",)}
+_KEEPS_ITS_TYPE = re.compile(
+    rf"^cdi\.|^{NFD}\.|(Probe|serviceMonitor|licensingConfig|hpcJobMapping)\."
+)
+# To a template's `if`, the string "false" is true.
+_TESTED_FOR_EMPTINESS = re.compile(
+    r"^nfd\.|\.(create|deploy\w*CR|cleanupCRD|upgradeCRD|openshift)$"
+)
 
 
 @warning
@@ -104,7 +126,7 @@ def _nearest_key(values: ChartValues, key: str, value: Any) -> str | None:
         return path  # Written as one dotted name, the way --set takes it.
     parent, _, name = path.rpartition(".")
     if not parent and name in ("nfd-worker", "nodeFeatureDiscovery"):
-        return "node-feature-discovery"
+        return NFD
     siblings = {k.rpartition(".")[2]: k for k in known if k.rpartition(".")[0] == parent}
     if sibling := nearest(name, siblings, cutoff=0.75):
         return siblings[sibling]
@@ -112,7 +134,7 @@ def _nearest_key(values: ChartValues, key: str, value: Any) -> str | None:
     homes = [k for k in known if squashed(k.rpartition(".")[2]) == squashed(name)]
     below = [leaf for leaf, _ in leaves(value)] if isinstance(value, Mapping) else []
     fitting = [home for home in homes if any(f"{home}.{leaf}" in known for leaf in below)]
-    if parent == "nfd" and (in_subchart := f"node-feature-discovery.{name}") in known:
+    if parent == "nfd" and (in_subchart := f"{NFD}.{name}") in known:
         return in_subchart
     if name == "tolerations":
         return "daemonsets.tolerations"
@@ -128,14 +150,28 @@ def invalid_value(subject: Subject) -> Iterator[Problem]:
     """
     values = subject.values
     for key, value in values.entries():
-        if key in values.sections and value is not None:
-            yield Problem(
-                key, f"{key} must be a mapping, not {value!r}.", "Nest its keys under it."
-            )
+        if key in values.sections:
+            if value is not None:
+                yield Problem(
+                    key, f"{key} must be a mapping, not {value!r:.80}.", "Nest its keys under it."
+                )
+            elif key in _NEEDED_SUBSECTIONS or ("." not in key and key not in _OPTIONAL_SECTIONS):
+                message = (
+                    f"With nothing under it, {key} deletes the chart's defaults, and Helm fails."
+                )
+                yield Problem(key, message, f"Remove {key}, or write it as {{}}.", nested(key, {}))
+        elif key in _NEVER_EMPTY and value in _NEVER_EMPTY[key]:
+            yield set_value(key, values.default(key), f"The CRD rejects an empty {key}.")
         elif key in values.keys:
             for mistake in mistakes_in(value, values.keys[key]):
                 corrected = mistake.corrected
-                # The chart compares these two with a boolean, which fails on a string.
-                fatal = mistake.fatal or (key.startswith("cdi.") and values.is_at_least("26.3"))
+                fatal = mistake.fatal or (isinstance(value, str) and _quotes_matter(key, corrected))
                 patch = None if corrected is None else nested(key, corrected)
                 yield Problem(key, f"{key} {mistake.message}", mistake.fix, patch, fatal)
+
+
+def _quotes_matter(key: str, meant: Any) -> bool:
+    """Most values are pasted into a template, which removes their quotes."""
+    return bool(
+        _KEEPS_ITS_TYPE.search(key) or (meant is False and _TESTED_FOR_EMPTINESS.search(key))
+    )

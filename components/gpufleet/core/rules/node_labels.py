@@ -66,6 +66,6 @@ def gke_plugin_left_on(subject: Subject) -> Iterator[Problem]:
             yield Problem(
                 f"labels.{labels.GKE_PLUGIN_OFF}",
                 f"GKE's device plugin runs beside the operator's on {site}.",
-                f"Label the node pool {labels.GKE_PLUGIN_OFF}=true, with gpu-driver-version=disabled.",
+                f"Label the pool {labels.GKE_PLUGIN_OFF}=true, with gpu-driver-version=disabled.",
                 certain=is_certain,
             )

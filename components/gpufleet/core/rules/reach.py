@@ -133,7 +133,7 @@ def nfd_misses_gpus(subject: Subject) -> Iterator[Problem]:
     """The operator looks for NFD's label of NVIDIA's PCI vendor. NFD sets none that it knows if
     it is told to skip display controllers, or to build its labels from other fields.
 
-    Fix: Keep classes `0300` and `0302` in `deviceClassWhitelist`, and `deviceLabelFields` at `vendor`.
+    Fix: Keep `0300` and `0302` in `deviceClassWhitelist`, and `deviceLabelFields` at `vendor`.
     """
     key = f"{NFD}.worker.config.sources.pci"
     pci = lookup(subject.values.given, key)

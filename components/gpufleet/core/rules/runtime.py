@@ -93,7 +93,7 @@ def wrong_runtime_config(subject: Subject) -> Iterator[Problem]:
                     message = f"On {platform.name}, containerd does not read {_USUAL[variable]}."
                     yield _problem(subject, variable, right, message, certain=not platform.nri)
             elif given.endswith(".tmpl"):
-                message = f"Writing to {given} displaces the configuration that {platform.name} generates."
+                message = f"Writing to {given} displaces the settings of {platform.name}."
                 yield _problem(subject, variable, right, message)
             elif not _is_equivalent(variable, given, right):
                 message = f"On {platform.name}, {variable} should not be {given}."

@@ -98,7 +98,7 @@ def toolkit_version_unfit(subject: Subject) -> Iterator[Problem]:
     elif minor < (1, 19) and values.on("cdi.nriPluginEnabled"):
         yield set_value(key, tested, f"Toolkit {version} has no NRI plugin.")
     elif minor < (1, 18):
-        message = f"Toolkit {version} predates the drop-in files and CDI that chart {values.line} expects."
+        message = f"Toolkit {version} predates the CDI support that chart {values.line} expects."
         yield set_value(key, tested, message, certain=False)
 
 

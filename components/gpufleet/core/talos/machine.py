@@ -23,6 +23,7 @@ _MODULE_EXTENSIONS = {
     "open": "nvidia-open-gpu-kernel-modules",
     "proprietary": "nonfree-kmod-nvidia",
 }
+_INSTALLER = re.compile(r"/(?:([a-z0-9-]+)-)?installer(-secureboot)?/[0-9a-f]{64}")
 _CONTAINER_MODULES = ("nvidia", "nvidia_uvm", "nvidia_drm", "nvidia_modeset")
 _PASSTHROUGH_MODULES = ("vfio_pci", "vfio_iommu_type1")
 
@@ -114,25 +115,37 @@ class Machine:
         ]
         return [yaml_text.dump(document) for document in ({"machine": machine}, *rebinds)]
 
-    def upgrade_command(self, nodes: Sequence[str]) -> str:
+    def upgrade_command(self, nodes: Sequence[str], endpoint: str | None = None) -> str:
         """Upgrades one node after another, and stops at the first that fails."""
         targets = [shlex.quote(node) for node in nodes] or ['"$NODE"']
+        via = f" --endpoints {shlex.quote(endpoint)}" if endpoint else ""
         return " && ".join(
-            f"talosctl upgrade --nodes {target} --image {self.installer_image}"
+            f"talosctl upgrade{via} --nodes {target} --image {self.installer_image}"
             for target in targets
         )
 
-    def flaw_in_base(self, base: str) -> str | None:
-        """Why the patches cannot go on this configuration. Never quotes it: it holds keys."""
+    def flaw_in_base(self, base: object) -> tuple[str, str] | None:
+        """Why the patches cannot go on it, and the fix. Never quotes it: it holds keys."""
+        unpatched = "Give the node's configuration as it was before any GPU patch."
         try:
-            machines = [m for doc in yaml_text.load_all(base) if (m := lookup(doc, "machine"))]
+            documents = yaml_text.load_all(base) if isinstance(base, str) else []
         except yaml.YAMLError:
-            return "is not valid YAML"
-        if not machines:
-            return "is not a Talos machine configuration"
-        loaded = {
-            module.get("name") for module in mappings_in(lookup(machines[0], "kernel.modules"))
-        }
+            return "is not valid YAML", unpatched
+        machine = next(filter(None, (lookup(document, "machine") for document in documents)), None)
+        if machine is None:
+            return "is not a Talos machine configuration", unpatched
+        loaded = {module.get("name") for module in mappings_in(lookup(machine, "kernel.modules"))}
         if repeated := [name for name in self.kernel_modules if name in loaded]:
-            return f"already loads {repeated[0]}, and patching it again would duplicate its lists"
+            return (
+                f"already loads {repeated[0]}, and a second patch would duplicate its lists",
+                unpatched,
+            )
+        image = _INSTALLER.search(str(lookup(machine, "install.image")))
+        if image and (image[1] or self.image_platform, bool(image[2])) != (
+            self.image_platform,
+            self.secure_boot,
+        ):
+            platform = image[1] or self.image_platform
+            fix = f"Set image_platform to {platform!r} and secure_boot to {bool(image[2])}."
+            return "installs another kind of image, which an upgrade would replace", fix
         return None

@@ -1,0 +1,28 @@
+import json
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+from gpufleet.cli.main import main
+
+
+@pytest.fixture
+def check(tmp_path, capsys, monkeypatch):
+    """Runs `gpufleet check --json` in this process. Each input is values, text or bytes."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(platform, *inputs, options=""):
+        names = []
+        for number, content in enumerate(inputs, 1):
+            text = content if isinstance(content, str | bytes) else yaml.safe_dump(content)
+            names.append(f"{number}.yaml")
+            (tmp_path / names[-1]).write_bytes(text if isinstance(text, bytes) else text.encode())
+        status = main(["check", *names, "--platform", platform, *options.split(), "--json"])
+        printed = capsys.readouterr()
+        result = SimpleNamespace(status=status, stderr=printed.err, **json.loads(printed.out))
+        result.found = [(f["rule"], f["severity"], f["key"]) for f in result.findings]
+        result.errors = [finding for finding in result.findings if finding["severity"] == "error"]
+        return result
+
+    return run
