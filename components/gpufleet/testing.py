@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import json
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -134,11 +135,23 @@ def run(
 
 
 def _run_on_own_loop(main: Callable[[], Any]) -> None:
-    # A factory keeps the runner from replacing the loop that the caller's own mocks use.
-    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-        # After a refusal, outputs that are left unresolved are expected.
-        runner.get_loop().set_exception_handler(lambda *_: None)
-        runner.run(main())
+    # The SDK gives each worker thread a loop, and would leave closing it to the garbage collector.
+    worker_loops = []
+
+    def start_worker() -> None:
+        worker_loops.append(loop := asyncio.new_event_loop())
+        asyncio.set_event_loop(loop)
+
+    try:
+        # A factory keeps the runner from replacing the loop that the caller's own mocks use.
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+            runner.get_loop().set_default_executor(ThreadPoolExecutor(initializer=start_worker))
+            # After a refusal, outputs that are left unresolved are expected.
+            runner.get_loop().set_exception_handler(lambda *_: None)
+            runner.run(main())
+    finally:
+        for loop in worker_loops:
+            loop.close()
 
 
 class _Recorder(mocks.MockMonitor):

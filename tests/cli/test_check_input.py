@@ -157,6 +157,7 @@ CHAIN = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in range(1,
 UNREADABLE = {
     "unclosed": ("driver:\n  env: [\ntoolkit: {}\nx: y\n", "1.yaml:4:"),
     "tab": ("driver:\n\tenabled: false\n", "1.yaml:2:"),
+    "no-break space": ("a:\xa01\nb: 2\n", "line 1 has a no-break space"),
     "template": ("driver:\n  version: {{ .Values.v }}\n", "template"),
     "inside Argo's string": (
         f"{ARGO}      values: |\n        a: 1\n        b: c: d\n",

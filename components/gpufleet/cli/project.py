@@ -68,10 +68,13 @@ class Project:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        document = yaml.load(yaml_text.decode(path.read_bytes()), yaml_text.Loader)
+        text = yaml_text.decode(path.read_bytes())
+        document = yaml.load(text, yaml_text.Loader)
     except yaml.MarkedYAMLError as error:
-        where = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise CannotRun(f"{path}{where}: {error.problem}") from None
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise CannotRun(
+            f"{path}:{line}: {error.problem}{yaml_text.unseen_cause(text, line)}"
+        ) from None
     except (OSError, ValueError, yaml.YAMLError, RecursionError) as error:
         raise CannotRun(f"{path} cannot be read: {error}") from None
     if not isinstance(document, dict | None):

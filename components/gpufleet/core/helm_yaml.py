@@ -171,7 +171,8 @@ def read_documents(text: str, first_line: int = 1) -> Parsed:
             raise BadYaml(line, _TOO_DEEP) from None
         start = error.context_mark.line + first_line if error.context_mark else line
         context = f" ({error.context} from line {start})" if start != line else ""
-        raise BadYaml(line, f"{error.problem}{context}") from None
+        unseen = yaml_text.unseen_cause(text, line - first_line + 1)
+        raise BadYaml(line, f"{error.problem}{context}{unseen}") from None
     except yaml.reader.ReaderError as error:
         line = text.encode()[: error.position].count(b"\n") + first_line
         raise BadYaml(line, error.reason) from None

@@ -18,6 +18,12 @@ OLD_BOOL = re.compile(r"^(?:[yYnN]|yes|Yes|YES|no|No|NO|on|On|ON|off|Off|OFF)$")
 INT = re.compile(r"^[-+]?(?:0[xX][0-9a-fA-F_]+|0[oO]?[0-7_]+|0[bB][01_]+|0|[1-9][0-9_]*)$")
 FLOAT = re.compile(r"^[-+]?(?:\.[0-9]+|[0-9][0-9_]*(?:\.[0-9_]*)?)(?:[eE][-+]?[0-9]+)?$")
 
+_UNSEEN = {
+    r"^ *\t": "a tab for indentation",
+    "\xa0": "a no-break space",
+    "^```": "a Markdown fence",
+}
+
 _SafeLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -67,6 +73,15 @@ def decode(data: bytes) -> str:
     """Text saved as UTF-8, or as UTF-16 or UTF-32 with or without a byte order mark."""
 
     return data.decode(json.detect_encoding(data))
+
+
+def unseen_cause(text: str, line: int) -> str:
+    """Names what an editor does not show, on the line of an error or the one before it."""
+    for number, content in enumerate(text.split("\n", line)[:line], 1):
+        for pattern, cause in _UNSEEN.items():
+            if number >= line - 1 and re.search(pattern, content):
+                return f"; line {number} has {cause}"
+    return ""
 
 
 def load_all(text: str) -> list[Any]:
