@@ -16,7 +16,7 @@ from sandbox.api import Api
 from sandbox.control_plane import control_plane
 from sandbox.crds import Crd
 from sandbox.kubelet import Kubelet
-from sandbox.processes import output_of, wait_for
+from sandbox.processes import output_of, reconciling, wait_for
 
 
 @dataclass
@@ -61,7 +61,7 @@ def running_cluster(*, limit_critical_pods: bool = False) -> Iterator[Cluster]:
     with (
         tempfile.TemporaryDirectory(prefix="gpufleet-sandbox-", ignore_cleanup_errors=True) as name,
         control_plane(Path(name), limit_critical_pods=limit_critical_pods) as api,
-        Kubelet(api).running() as kubelet,
+        reconciling((kubelet := Kubelet(api)).sync_pods),
     ):
         kubelet.register("cpu", {})
         yield Cluster(Path(name), api, kubelet)

@@ -15,6 +15,7 @@ class Crd(NamedTuple):
     version: str
     scope: str
     upstream_folder: str = "crds"
+    upstream_suffix: str = ""
     shared_objects: tuple[str, ...] = ()
     """Objects with several owners. Unless declared, removing one owner's fields removes all."""
 
@@ -24,7 +25,7 @@ class Crd(NamedTuple):
 
     def text(self) -> str:
         if upstream := os.environ.get("GPUFLEET_UPSTREAM"):
-            file = f"{self.group}_{self.plural}.yaml"
+            file = f"{self.group}_{self.plural}{self.upstream_suffix}.yaml"
             return (Path(upstream) / self.upstream_folder / file).read_text()
         schema: dict[str, Any] = dict(_ANY_OBJECT)
         for path in self.shared_objects:
@@ -69,3 +70,15 @@ KUBEVIRT = Crd(
         "spec.configuration.permittedHostDevices",
     ),
 )
+KARPENTER = (
+    Crd("NodePool", "nodepools", "karpenter.sh", "v1", "Cluster"),
+    Crd("EC2NodeClass", "ec2nodeclasses", "karpenter.k8s.aws", "v1", "Cluster"),
+)
+_INPUT_MANIFEST = Crd("InputManifest", "inputmanifests", "claudie.io", "v1beta1", "Namespaced")
+CLAUDIE = {
+    "0.15": (_INPUT_MANIFEST._replace(upstream_suffix=".v0.15"),),
+    "0.16": (
+        _INPUT_MANIFEST,
+        Crd("TemplateGitReference", "templategitreferences", "claudie.io", "v1beta1", "Namespaced"),
+    ),
+}

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from gpufleet.cli import display
 from gpufleet.cli.outcome import CannotRun
 from sandbox import kept, tools
-from sandbox.rehearsal import ROOT, place_pod, rehearsal, stack_config
+from sandbox.rehearsal import ROOT, rehearsal, stack_config
 from sandbox.rig import Stack
 
 _STARTED = time.monotonic()
@@ -25,7 +25,10 @@ def _step(title: str) -> None:
 
 def _say_what_is_simulated(stack: Stack) -> None:
     real = ["Pulumi", "etcd", "the API server", "the controller manager", "the scheduler", "Helm"]
-    simulated = ["the cloud", "the nodes and their GPUs (no container runs)"]
+    provisioner = {"claudie": ["Claudie"], "eks-karpenter": ["Karpenter"]}.get(
+        stack.config.get("gpufleet:program", ""), []
+    )
+    simulated = ["the cloud", *provisioner, "the nodes and their GPUs (no container runs)"]
     (real if stack.rig.real_provider else simulated).append("Pulumi's Kubernetes provider")
     variable = (
         "GPUFLEET_PLUGIN_CHART"
@@ -43,13 +46,14 @@ def _deployed(name: str) -> Iterator[Stack]:
     _step("Checking the tools")
     tools.installed()
     _step("Starting a Kubernetes control plane on loopback")
-    with rehearsal(name) as stack:
+    with rehearsal(name) as staged:
+        stack = staged.stack
         _say_what_is_simulated(stack)
         _step(f"pulumi up --stack {name}")
         stack.up(show=True)
         _step("Scheduling a GPU pod on each pool, with the exported selector and tolerations")
         for pool, needs in stack.outputs()["pools"].items():
-            node = place_pod(stack.rig.cluster, pool, needs)
+            node = staged.place_pod(pool, needs)
             taints = ", ".join(taint["key"] for taint in node["spec"].get("taints", [])) or "none"
             display.line(
                 f"pod on-{pool} wants 1 {needs['resource_name']}: "

@@ -1,15 +1,10 @@
 """Stands in for every node's kubelet. No container runs."""
 
-import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
 from typing import Any
-
-import urllib3
 
 from gpufleet.core.taints import Taint
 from sandbox.api import Api
-from sandbox.tools import SandboxError
 
 _ROOM = {"cpu": "8", "memory": "32Gi", "pods": "110"}
 
@@ -32,9 +27,7 @@ class Kubelet:
         well_known = {"kubernetes.io/os": "linux", "kubernetes.io/hostname": name}
         node = {
             "metadata": {"name": name, "labels": {**well_known, **labels}},
-            "spec": {
-                "taints": [{"key": t.key, "value": t.value, "effect": t.effect} for t in taints]
-            },
+            "spec": {"taints": [taint.for_kubernetes() for taint in taints]},
             "status": {
                 "capacity": _ROOM,
                 "allocatable": _ROOM,
@@ -53,24 +46,9 @@ class Kubelet:
     def remove(self, name: str) -> None:
         self._api.request("DELETE", f"/api/v1/nodes/{name}")
 
-    @contextmanager
-    def running(self) -> Iterator["Kubelet"]:
-        stop = threading.Event()
-
-        def loop() -> None:
-            while not stop.wait(0.25):
-                # A pod can change or go between the list and the write; the next pass retries.
-                with suppress(SandboxError, urllib3.exceptions.HTTPError):
-                    for pod in self._api.items("/api/v1/pods?fieldSelector=spec.nodeName!="):
-                        self._sync(pod)
-
-        thread = threading.Thread(target=loop, daemon=True)
-        thread.start()
-        try:
-            yield self
-        finally:
-            stop.set()
-            thread.join()
+    def sync_pods(self) -> None:
+        for pod in self._api.items("/api/v1/pods?fieldSelector=spec.nodeName!="):
+            self._sync(pod)
 
     def _sync(self, pod: Mapping[str, Any]) -> None:
         metadata = pod["metadata"]

@@ -3,11 +3,14 @@
 import shutil
 import socket
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
+
+import urllib3
 
 from sandbox.tools import SandboxError
 
@@ -41,6 +44,26 @@ def daemon(command: Sequence[str], log: Path) -> Iterator[subprocess.Popen[bytes
     finally:
         process.kill()  # Its data is about to be deleted, so nothing is gained by asking.
         process.wait()
+
+
+@contextmanager
+def reconciling(step: Callable[[], None]) -> Iterator[None]:
+    """Repeats `step` in the background, as a controller would."""
+    stop = threading.Event()
+
+    def loop() -> None:
+        while not stop.wait(0.25):
+            # An object can change or go between the list and the write; the next pass retries.
+            with suppress(SandboxError, urllib3.exceptions.HTTPError):
+                step()
+
+    thread = threading.Thread(target=loop, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
 
 
 def output_of(command: Sequence[str | Path], env: Mapping[str, str], stdin: str = "") -> str:

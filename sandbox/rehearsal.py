@@ -2,19 +2,22 @@
 
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from gpufleet.cli.project import Project
-from gpufleet.core import labels
 from gpufleet.core.objects import manifest
+from gpufleet.core.taints import Taint
 from sandbox import crds, talosctl
-from sandbox.cluster import Cluster
-from sandbox.processes import wait_for
+from sandbox.cluster import Cluster, running_cluster
+from sandbox.processes import reconciling, wait_for
+from sandbox.provisioners import Claudie, Karpenter
 from sandbox.rig import Stack, running_rig
 
 ROOT = Path(__file__).parent.parent
+_MAKES_NO_NODES = ("existing", "kubevirt-vgpu", "rancher")
 OTHERS_GATES = ["Snapshot", "HotplugVolumes"]
 
 
@@ -35,9 +38,11 @@ def install_kubevirt(cluster: Cluster, name: str = "kubevirt", namespace: str = 
 
 def configure(stack: Stack, config: Mapping[str, Any]) -> None:
     """Sets the config, with every cluster, credential and chart in it swapped for the sandbox's."""
-    config = {key: value for key, value in config.items() if key != "gpufleet:kubeconfig"}
-    if "gpufleet:context" in config or "gpufleet:talos_version" in config:
+    config = dict(config)
+    if config.pop("gpufleet:kubeconfig", None) or "gpufleet:context" in config:
         config["gpufleet:context"] = "sandbox"
+    if path := config.get("gpufleet:manifest_file"):
+        config["gpufleet:manifest_file"] = str(ROOT / path)
     for key in ("gpufleet:operator", "gpufleet:device_plugin"):
         if isinstance(config.get(key), Mapping):
             config[key] = {name: value for name, value in config[key].items() if name != "chart"}
@@ -55,33 +60,82 @@ def configure(stack: Stack, config: Mapping[str, Any]) -> None:
     stack.configure(config)
 
 
+@dataclass
+class Rehearsal:
+    stack: Stack
+    cluster: Cluster
+    """The one with the GPU pools. For Claudie, that is not the rig's own."""
+    claudie: Claudie | None = None
+    hand_made_nodes: list[str] = field(default_factory=list)
+
+    def place_pod(self, pool: str, needs: Mapping[str, Any]) -> dict[str, Any]:
+        """Has the real scheduler place a pod made from a pool's exports. Returns its Node."""
+        kubelet = self.cluster.kubelet
+        selector = ",".join(f"{k}={v}" for k, v in needs["node_selector"].items())
+        if self.stack.config.get("gpufleet:program", self.stack.name) in _MAKES_NO_NODES:
+            self.hand_made_nodes.append(f"existing-{pool}")
+            kubelet.register(
+                f"existing-{pool}", needs["node_labels"], [*map(Taint.parse, needs["taints"])]
+            )
+        nodes = wait_for(
+            f"a node in pool {pool}",
+            lambda: self.cluster.api.items(f"/api/v1/nodes?labelSelector={selector}"),
+        )
+        # A node's own settings do not say what NVIDIA's plugins would advertise on these.
+        for name in (node["metadata"]["name"] for node in nodes):
+            if name in self.hand_made_nodes or "vm_snippet" in needs:
+                kubelet.advertise(name, {needs["resource_name"]: 1})
+        return _schedule(self.cluster, pool, needs)
+
+
 @contextmanager
-def rehearsal(name: str, *, use_stand_in: bool = False) -> Iterator[Stack]:
-    config = stack_config(name)
-    is_gke = config.get("gpufleet:program", name) == "gcp-spot"
-    with running_rig(limit_critical_pods=is_gke, use_stand_in=use_stand_in) as rig:
+def rehearsal(
+    name: str, config: Mapping[str, Any] | None = None, *, use_stand_in: bool = False
+) -> Iterator[Rehearsal]:
+    """:param config: In place of the stack file's."""
+    config = config or stack_config(name)
+    program = config.get("gpufleet:program", name)
+    is_gke = program == "gcp-spot" or str(config.get("gpufleet:platform")).startswith("gke")
+    with ExitStack() as running:
+        rig = running.enter_context(
+            running_rig(limit_critical_pods=is_gke, use_stand_in=use_stand_in)
+        )
         stack = rig.project("gpufleet", name)
         shutil.copy(ROOT / "__main__.py", stack.folder)
         shutil.copytree(
             ROOT / "stacks", stack.folder / "stacks", ignore=shutil.ignore_patterns("*.yaml")
         )
         configure(stack, config)
+        staged = Rehearsal(stack, rig.cluster)
         if kubevirt := config.get("gpufleet:kubevirt"):
             install_kubevirt(
                 rig.cluster,
                 kubevirt.get("kubevirt_name", "kubevirt"),
                 kubevirt.get("namespace", "kubevirt"),
             )
-        yield stack
+        if program == "eks-karpenter":
+            rig.cluster.install_crds(*crds.KARPENTER)
+            running.enter_context(reconciling(Karpenter(rig.cluster).reconcile))
+        if claudie := config.get("gpufleet:claudie"):
+            staged.cluster = running.enter_context(running_cluster())
+            staged.claudie = _install_claudie(rig.cluster, staged.cluster, claudie)
+            running.enter_context(reconciling(staged.claudie.reconcile))
+        yield staged
 
 
-def place_pod(cluster: Cluster, pool: str, needs: Mapping[str, Any]) -> dict[str, Any]:
-    """Has the real scheduler place a pod made from a pool's exports. Returns the Node it chose."""
+def _install_claudie(management: Cluster, built: Cluster, settings: Mapping[str, Any]) -> Claudie:
+    management.install_crds(
+        *crds.CLAUDIE["0.15" if "0.15" in str(settings.get("claudie_version")) else "0.16"]
+    )
+    own = settings.get("claudie_namespace", "claudie")
+    management.apply(
+        *(manifest("v1", "Namespace", name) for name in {own, settings.get("namespace", own)})
+    )
+    return Claudie(management, built, own)
+
+
+def _schedule(cluster: Cluster, pool: str, needs: Mapping[str, Any]) -> dict[str, Any]:
     resource = needs["resource_name"]
-    if "vm_snippet" in needs:
-        # NVIDIA's KubeVirt plugin would advertise this.
-        for node in cluster.api.items(f"/api/v1/nodes?labelSelector={labels.POOL}={pool}"):
-            cluster.kubelet.advertise(node["metadata"]["name"], {resource: 1})
     spec = {
         "nodeSelector": needs["node_selector"],
         "tolerations": needs["tolerations"],

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -146,11 +147,11 @@ def running_rig(*, limit_critical_pods: bool = False, use_stand_in: bool = False
             ),
         }
         cloud = clouds.Clouds(cluster.api, cluster.kubelet)
-        ports = dict.fromkeys(clouds.PACKAGES, running.enter_context(serve(cloud)))
+        ports = dict.fromkeys(clouds.PACKAGES, running.enter_context(serve(lambda _: cloud)))
         plugin = None if use_stand_in else real_provider.find()
         if plugin:
             (folder / "bin" / real_provider.NAME).symlink_to(plugin)
         else:
-            ports["kubernetes"] = running.enter_context(serve(Kubernetes(folder, env)))
+            ports["kubernetes"] = running.enter_context(serve(partial(Kubernetes, folder, env)))
         env["PULUMI_DEBUG_PROVIDERS"] = ",".join(f"{name}:{port}" for name, port in ports.items())
         yield Rig(cluster, cloud, decoy, env, plugin)

@@ -7,7 +7,17 @@ import pulumi
 from gpufleet.core.findings import Problems
 from gpufleet.parts.errors import without_traceback
 
-PROGRAMS = ("eks", "gcp-spot", "talos", "talos-kubevirt")
+PROGRAMS = (
+    "claudie",
+    "eks",
+    "eks-karpenter",
+    "existing",
+    "gcp-spot",
+    "kubevirt-vgpu",
+    "rancher",
+    "talos",
+    "talos-kubevirt",
+)
 
 
 @without_traceback()

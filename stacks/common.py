@@ -3,19 +3,26 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Annotated, Any, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import pulumi
 from pulumi.runtime import config as runtime_config
 from pydantic import BeforeValidator, Field
 
 from gpufleet import GpuOperatorRelease, Refused
+from gpufleet.core import yaml_text
 from gpufleet.core.findings import Finding, Problems
+from gpufleet.core.labels import GPU_RESOURCE
 from gpufleet.core.text import nearest
 from gpufleet.gpu_operator import GpuOperatorSettings
 from gpufleet.parts.arguments import default, strict_keys, validated
 from gpufleet.parts.cluster import ClusterArgs
-from gpufleet.parts.component import Members, PoolComponent
+from gpufleet.parts.component import Members, pools_of
+from gpufleet.parts.errors import refusal
+
+if TYPE_CHECKING:
+    from gpufleet import KubevirtPassthrough
 
 T = TypeVar("T")
 Built = TypeVar("Built")
@@ -84,17 +91,46 @@ def cluster_of(config: StackConfig) -> ClusterArgs:
     return {"kubeconfig": config["kubeconfig"], "context": config["context"]}
 
 
-def install_operator(config: OperatorStackConfig, pools: Members) -> GpuOperatorRelease:
+def operator_settings(config: OperatorStackConfig) -> GpuOperatorSettings:
     settings = config["operator"].copy()
     # Pulumi says that the key holds a secret, but not where in it.
-    settings["secret_values"] |= pulumi.runtime.is_config_secret(f"{pulumi.get_project()}:operator")
-    return GpuOperatorRelease("gpu", pools=pools, **cluster_of(config), **settings)
+    if settings["values"] and holds_secret("operator"):
+        settings["secret_values"] = True
+    return settings
 
 
-def workload_needs(pool: PoolComponent, resource_name: str, **more: Any) -> dict[str, Any]:
-    return {
-        "node_selector": pool.node_selector,
-        "tolerations": pool.tolerations,
-        "resource_name": resource_name,
-        **more,
-    }
+def holds_secret(key: str) -> bool:
+    return pulumi.runtime.is_config_secret(f"{pulumi.get_project()}:{key}")
+
+
+def install_operator(config: OperatorStackConfig, pools: Members) -> GpuOperatorRelease:
+    return GpuOperatorRelease("gpu", pools=pools, **cluster_of(config), **operator_settings(config))
+
+
+def read_file(key: str, path: str) -> str:
+    try:
+        return yaml_text.decode(Path(path).expanduser().read_bytes())
+    except (OSError, ValueError) as error:
+        reason = error.strerror if isinstance(error, OSError) else "it is not text"
+        fix = "Give a path that is absolute, or relative to the project's folder."
+        raise refusal(_subject(), key, f"{path} cannot be read: {reason}.", fix) from None
+
+
+def export_pools(
+    pools: Members, kubevirt: "KubevirtPassthrough | None" = None, **more: Any
+) -> None:
+    """What a workload needs to run on each pool, and what its nodes must look like."""
+    exports = {}
+    for pool in pools_of(pools):
+        exports[pool.name] = {
+            "node_selector": pool.node_selector,
+            "tolerations": pool.tolerations,
+            "resource_name": GPU_RESOURCE,
+            "node_labels": pool.node_labels,
+            "taints": [str(taint) for taint in pool.taints],
+            **more,
+        }
+        if kubevirt and pool.name in kubevirt.vm_snippets:
+            exports[pool.name]["resource_name"] = kubevirt.resource_names[pool.name][0]
+            exports[pool.name]["vm_snippet"] = kubevirt.vm_snippets[pool.name]
+    pulumi.export("pools", exports)

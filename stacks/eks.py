@@ -2,8 +2,6 @@
 
 from typing import Annotated, Required
 
-import pulumi
-
 from gpufleet import EksGpuNodePool
 from gpufleet.eks.settings import EksPoolSettings
 from gpufleet.parts.arguments import default, strict_keys
@@ -28,8 +26,5 @@ def main() -> None:
             **settings,
         ),
     )
-    operator = common.install_operator(config, pools)
-    pulumi.export(
-        "pools",
-        {pool.pool.name: common.workload_needs(pool, operator.resource_name) for pool in pools},
-    )
+    common.install_operator(config, pools)
+    common.export_pools(pools)

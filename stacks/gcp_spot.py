@@ -2,8 +2,6 @@
 
 from typing import Required
 
-import pulumi
-
 from gpufleet import GcpSpotGpuPool
 from gpufleet.gcp.settings import GcpPoolSettings
 from gpufleet.parts.arguments import strict_keys
@@ -25,8 +23,5 @@ def main() -> None:
             name, cluster_name=config["cluster_name"], location=config["location"], **settings
         ),
     )
-    operator = common.install_operator(config, pools)
-    pulumi.export(
-        "pools",
-        {pool.pool.name: common.workload_needs(pool, operator.resource_name) for pool in pools},
-    )
+    common.install_operator(config, pools)
+    common.export_pools(pools)

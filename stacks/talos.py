@@ -1,7 +1,5 @@
 """GPU containers on Talos 1.12, with the standalone device plugin."""
 
-import pulumi
-
 from gpufleet import DevicePluginRelease
 from gpufleet.device_plugin import DevicePluginSettings
 from gpufleet.parts.arguments import strict_keys
@@ -19,12 +17,4 @@ def main() -> None:
     plugin = DevicePluginRelease(
         "gpu", pools=pools, **common.cluster_of(config), **config["device_plugin"]
     )
-    pulumi.export(
-        "pools",
-        {
-            pool.pool.name: common.workload_needs(
-                pool, plugin.resource_name, runtime_class_name=plugin.runtime_class_name
-            )
-            for pool in pools
-        },
-    )
+    common.export_pools(pools, runtime_class_name=plugin.runtime_class_name)

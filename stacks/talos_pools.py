@@ -1,7 +1,6 @@
 """The Talos pools of a stack, with their credentials read from files."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Annotated, Any, Required, cast
 
 import pulumi
@@ -39,7 +38,7 @@ def build(config: TalosConfig) -> list[TalosGpuPatches]:
         nodes = [
             TalosNode(
                 address=node["address"],
-                base_configuration=_read("nodes", node["base_configuration_file"]),
+                base_configuration=common.read_file("nodes", node["base_configuration_file"]),
             )
             for node in settings["nodes"]
         ]
@@ -56,21 +55,12 @@ def build(config: TalosConfig) -> list[TalosGpuPatches]:
     return pools
 
 
-def _read(key: str, path: str) -> str:
-    try:
-        return yaml_text.decode(Path(path).expanduser().read_bytes())
-    except (OSError, ValueError) as error:
-        reason = error.strerror if isinstance(error, OSError) else "it is not text"
-        fix = "Give a path that is absolute, or relative to the project's folder."
-        raise refusal(key, key, f"{path} cannot be read: {reason}.", fix) from None
-
-
 def _credentials(path: str | None) -> dict[str, str]:
     key, fix = "talosconfig", "Set talosconfig to the path of the file that talosctl uses."
     if path is None:
         raise refusal(key, key, "Applying patches to nodes needs credentials.", fix)
     try:
-        (document,) = yaml_text.load_all(_read(key, path))
+        (document,) = yaml_text.load_all(common.read_file(key, path))
         context = document["contexts"][document["context"]]
         return {
             "ca_certificate": context["ca"],

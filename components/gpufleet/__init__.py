@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gpufleet.claudie import ClaudieGpuCluster as ClaudieGpuCluster
     from gpufleet.core.findings import Finding as Finding
     from gpufleet.core.findings import Refused as Refused
     from gpufleet.core.gpus import Architecture as Architecture
@@ -13,18 +14,23 @@ if TYPE_CHECKING:
     from gpufleet.eks import EksGpuNodePool as EksGpuNodePool
     from gpufleet.gcp import GcpSpotGpuPool as GcpSpotGpuPool
     from gpufleet.gpu_operator import GpuOperatorRelease as GpuOperatorRelease
+    from gpufleet.karpenter import KarpenterGpuNodePool as KarpenterGpuNodePool
     from gpufleet.kubevirt import KubevirtPassthrough as KubevirtPassthrough
+    from gpufleet.policy_adapter import GpuPolicyAdapter as GpuPolicyAdapter
     from gpufleet.talos import TalosGpuPatches as TalosGpuPatches
 
 # Imported on first use, so that a program loads only the SDKs it needs and the CLI loads none.
 _MODULE_OF = {
     "Architecture": "core.gpus",
+    "ClaudieGpuCluster": "claudie",
     "DevicePluginRelease": "device_plugin",
     "EksGpuNodePool": "eks",
     "Finding": "core.findings",
     "GcpSpotGpuPool": "gcp",
     "Gpu": "core.gpus",
     "GpuOperatorRelease": "gpu_operator",
+    "GpuPolicyAdapter": "policy_adapter",
+    "KarpenterGpuNodePool": "karpenter",
     "KubevirtPassthrough": "kubevirt",
     "Pool": "core.pool",
     "Refused": "core.findings",

@@ -1,16 +1,19 @@
 """NVIDIA's standalone device plugin, for GPU containers on Talos 1.12."""
 
+from dataclasses import replace
 from typing import Annotated, Required, Unpack
 
 import pulumi
 
 from gpufleet.core import device_plugin
+from gpufleet.core.findings import Problems
 from gpufleet.core.labels import GPU_RESOURCE
 from gpufleet.parts.arguments import ObjectName, default, strict_keys, validated
 from gpufleet.parts.cluster import Cluster, ClusterArgs
 from gpufleet.parts.component import Members, pools_of
 from gpufleet.parts.errors import without_traceback
 from gpufleet.parts.helm import Chart, ReleaseComponent, ReleaseSettings
+from gpufleet.parts.secret_settings import read_registry
 
 _TOKEN = "gpufleet:index:DevicePluginRelease"
 _CHART = Chart(device_plugin.VERSION, device_plugin.REPOSITORY, "GPUFLEET_PLUGIN_CHART")
@@ -47,9 +50,17 @@ class DevicePluginRelease(ReleaseComponent):
         subject = f"DevicePluginRelease {name!r}"
         args = validated(subject, DevicePluginReleaseArgs, args)
         cluster = Cluster(subject, args["pools"], args, opts)
-        plan = device_plugin.plan_device_plugin(pools_of(args["pools"]), args["namespace"])
-        super().__init__(_TOKEN, name, plan, cluster, opts)
+        problems = Problems(subject)
+        registry, secrets = read_registry(args, args["namespace"], problems)
+        problems.refuse_if_any()
+        plan = device_plugin.plan_device_plugin(
+            pools_of(args["pools"]), args["namespace"], registry
+        )
+        super().__init__(
+            _TOKEN, name, replace(plan, before=[*plan.before, *secrets]), cluster, opts
+        )
         self._install(_CHART, args["namespace"], args)
+        self._note_bare_pools(args["pools"])
         self.register_outputs(
             {
                 "namespace": self.namespace,

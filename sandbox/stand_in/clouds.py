@@ -42,9 +42,6 @@ class Clouds:
         self.resources: dict[str, Properties] = {}
         """What exists now, by ID. Tests change it to act as an autoscaler would."""
 
-    def configure(self, settings: Properties) -> None:
-        """Credentials and regions make no difference here."""
-
     def replaced_by(self, token: str) -> tuple[str, ...]:
         return tuple(_REPLACED_BY.get(token, "").split())
 

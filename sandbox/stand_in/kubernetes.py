@@ -16,21 +16,15 @@ _RELEASE = "kubernetes:helm.sh/v3:Release"
 class Kubernetes:
     """Goes wherever the provider's settings point, as the real one would."""
 
-    def __init__(self, folder: Path, env: Mapping[str, str]) -> None:
-        self._folder = folder
-        self._ambient = env
-        self._env = env
-        self._context = ""
-
-    def configure(self, settings: Properties) -> None:
-        kubeconfig = settings.get("kubeconfig") or self._ambient["KUBECONFIG"]
+    def __init__(self, folder: Path, ambient: Mapping[str, str], settings: Properties) -> None:
+        kubeconfig = settings.get("kubeconfig") or ambient["KUBECONFIG"]
         if is_contents(kubeconfig):
-            path = self._folder / f"provider-{abs(hash(kubeconfig))}.kubeconfig"
+            path = folder / f"provider-{abs(hash(kubeconfig))}.kubeconfig"
             if not path.exists():
                 path.touch(mode=0o600)
                 path.write_text(kubeconfig)
             kubeconfig = str(path)
-        self._env = {**self._ambient, "KUBECONFIG": kubeconfig}
+        self._env = {**ambient, "KUBECONFIG": kubeconfig}
         self._context = settings.get("context", "")
 
     def invoke(self, token: str, args: Properties) -> Properties:

@@ -1,6 +1,6 @@
 """Serves a Backend to the Pulumi engine as a resource provider."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, Protocol
@@ -19,8 +19,6 @@ Properties = dict[str, Any]
 
 
 class Backend(Protocol):
-    def configure(self, settings: Properties) -> None: ...
-
     def invoke(self, token: str, args: Properties) -> Properties: ...
 
     def replaced_by(self, token: str) -> tuple[str, ...]:
@@ -52,8 +50,13 @@ def _reported(context: Any) -> Iterator[None]:
 
 
 class _Provider(provider_pb2_grpc.ResourceProviderServicer):
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+    def __init__(self, configure: Callable[[Properties], Backend]) -> None:
+        self._configure = configure
+        # The engine opens one connection for each provider of a program.
+        self._backends: dict[str, Backend] = {}
+
+    def _backend(self, context: Any) -> Backend:
+        return self._backends[context.peer()]
 
     def Attach(self, request: Any, context: Any) -> Any:
         return Empty()
@@ -71,13 +74,13 @@ class _Provider(provider_pb2_grpc.ResourceProviderServicer):
         return provider_pb2.DiffResponse()
 
     def Configure(self, request: Any, context: Any) -> Any:
-        self._backend.configure(MessageToDict(request.args))
+        self._backends[context.peer()] = self._configure(MessageToDict(request.args))
         # Declining secrets makes the engine unwrap them for us, and wrap the outputs again.
         return provider_pb2.ConfigureResponse(acceptSecrets=False)
 
     def Invoke(self, request: Any, context: Any) -> Any:
         with _reported(context):
-            answer = self._backend.invoke(request.tok, MessageToDict(request.args))
+            answer = self._backend(context).invoke(request.tok, MessageToDict(request.args))
         returned: Any = {"return": _struct(answer)}
         return provider_pb2.InvokeResponse(**returned)
 
@@ -87,7 +90,7 @@ class _Provider(provider_pb2_grpc.ResourceProviderServicer):
     def Diff(self, request: Any, context: Any) -> Any:
         old, new = MessageToDict(request.old_inputs), MessageToDict(request.news)
         changed = sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
-        fixed = self._backend.replaced_by(_token_and_name(request.urn)[0])
+        fixed = self._backend(context).replaced_by(_token_and_name(request.urn)[0])
         replaces = [p.partition(".")[0] for p in fixed if lookup(old, p) != lookup(new, p)]
         response = provider_pb2.DiffResponse
         changes = response.DIFF_SOME if changed else response.DIFF_NONE
@@ -108,20 +111,22 @@ class _Provider(provider_pb2_grpc.ResourceProviderServicer):
 
     def Delete(self, request: Any, context: Any) -> Any:
         with _reported(context):
-            self._backend.delete(_token_and_name(request.urn)[0], MessageToDict(request.properties))
+            self._backend(context).delete(
+                _token_and_name(request.urn)[0], MessageToDict(request.properties)
+            )
         return Empty()
 
     def _write(self, urn: str, given: Any, old: Properties | None, context: Any) -> Properties:
         inputs = MessageToDict(given)
         with _reported(context):
-            return {**inputs, **self._backend.write(*_token_and_name(urn), inputs, old)}
+            return {**inputs, **self._backend(context).write(*_token_and_name(urn), inputs, old)}
 
 
 @contextmanager
-def serve(backend: Backend) -> Iterator[int]:
+def serve(configure: Callable[[Properties], Backend]) -> Iterator[int]:
     """Yields the port to name in PULUMI_DEBUG_PROVIDERS."""
     server = grpc.server(ThreadPoolExecutor(16))
-    provider_pb2_grpc.add_ResourceProviderServicer_to_server(_Provider(backend), server)
+    provider_pb2_grpc.add_ResourceProviderServicer_to_server(_Provider(configure), server)
     port = server.add_insecure_port(f"{LOOPBACK}:0")
     server.start()
     try:

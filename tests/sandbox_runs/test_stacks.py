@@ -8,65 +8,84 @@ import pytest
 from gpufleet.cli.project import Project
 from sandbox import real_provider
 from sandbox.processes import wait_for
-from sandbox.rehearsal import OTHERS_GATES, configure, place_pod, rehearsal
+from sandbox.rehearsal import OTHERS_GATES, configure, rehearsal
 from support import STACKS
 
 pytestmark = pytest.mark.sandbox
 
 KINDS = "namespaces,nodes,runtimeclasses,clusterroles,clusterrolebindings,resourcequotas,daemonsets"
+CUSTOM_KINDS = (
+    "nvidia.com/v1/clusterpolicies",
+    "nvidia.com/v1alpha1/nvidiadrivers",
+    "karpenter.sh/v1/nodepools",
+    "karpenter.k8s.aws/v1/ec2nodeclasses",
+    "claudie.io/v1beta1/inputmanifests",
+)
 KUBEVIRT = "/apis/kubevirt.io/v1/namespaces/kubevirt/kubevirts/kubevirt"
 # Where a copy of the stack's last pool would not do as one more.
-ADDED_POOL = {"talos-kubevirt": {"pci_ids": ["10de:1eb8"]}}
+ADDED_POOL = {
+    "existing": {"node_selector": {"kubernetes.azure.com/agentpool": "added"}},
+    "kubevirt-vgpu": {"vgpu_profile": "A10-24Q"},
+    "talos-kubevirt": {"pci_ids": ["10de:1eb8"]},
+}
 
 
-def everything_in(cluster):
-    names = cluster.kubectl("get", KINDS, "--all-namespaces", "--output=name").split()
-    for kind in ("v1/clusterpolicies", "v1alpha1/nvidiadrivers"):
-        names += [
-            item["metadata"]["name"] for item in cluster.api.items(f"/apis/nvidia.com/{kind}")
-        ]
-    return sorted(names), (cluster.api.get(KUBEVIRT) or {}).get("spec")
+def everything_in(staged):
+    found = []
+    for cluster in (staged.stack.rig.cluster, staged.cluster):
+        names = cluster.kubectl("get", f"{KINDS},secrets", "-A", "--output=name").split()
+        for kind in CUSTOM_KINDS:
+            names += [item["metadata"]["name"] for item in cluster.api.items(f"/apis/{kind}")]
+        found.append((sorted(names), (cluster.api.get(KUBEVIRT) or {}).get("spec")))
+    return found
 
 
-def assert_pods_land_on_their_pools(stack):
-    for name, needs in stack.outputs()["pools"].items():
-        node = place_pod(stack.rig.cluster, name, needs)
-        assert node["metadata"]["labels"]["gpufleet.io/pool"] == name
+def assert_pods_land_on_their_pools(staged):
+    nodes = set()
+    for name, needs in staged.stack.outputs()["pools"].items():
+        node = staged.place_pod(name, needs)["metadata"]
+        assert node["labels"].items() >= needs["node_labels"].items()
+        assert node["name"] not in nodes
+        nodes.add(node["name"])
+    return nodes
 
 
-def assert_daemonsets_reach_every_pool(stack):
+def assert_daemonsets_reach(nodes, api):
     """With NVIDIA's chart, that is the NFD worker; with the plugin's, the plugin."""
-    api = stack.rig.cluster.api
+
+    def reached():
+        pods = [pod for pod in api.items("/api/v1/pods") if "ownerReferences" in pod["metadata"]]
+        return nodes <= {pod["spec"].get("nodeName") for pod in pods}
+
     if api.items("/apis/apps/v1/daemonsets"):
-        pools = {
-            node["metadata"]["name"]
-            for node in api.items("/api/v1/nodes?labelSelector=gpufleet.io/pool")
-        }
-
-        def reached():
-            pods = [
-                pod
-                for pod in api.items("/api/v1/pods")
-                if pod["metadata"]["namespace"] != "default"
-            ]
-            return pools <= {pod["spec"].get("nodeName") for pod in pods}
-
         wait_for("a DaemonSet pod on every pool", reached)
 
 
+def assert_kubevirt_offers_every_vm_pool(staged):
+    if kubevirt := staged.cluster.api.get(KUBEVIRT):
+        configuration = kubevirt["spec"]["configuration"]
+        assert configuration["developerConfiguration"]["featureGates"] == OTHERS_GATES
+        offered = [d for devices in configuration["permittedHostDevices"].values() for d in devices]
+        pools = staged.stack.outputs()["pools"].values()
+        assert {device["resourceName"] for device in offered} == {
+            pool["resource_name"] for pool in pools if "vm_snippet" in pool
+        }
+
+
 @pytest.mark.parametrize(
-    ("name", "use_stand_in"), [*((name, False) for name in STACKS), ("talos-kubevirt", True)]
+    ("name", "use_stand_in"),
+    [*((name, False) for name in STACKS), ("claudie", True), ("talos-kubevirt", True)],
 )
 def test_up_converges_grows_and_leaves_nothing(name, use_stand_in):
-    with rehearsal(name, use_stand_in=use_stand_in) as stack:
-        rig = stack.rig
+    with rehearsal(name, use_stand_in=use_stand_in) as staged:
+        stack, rig = staged.stack, staged.stack.rig
         assert rig.real_provider == (None if use_stand_in else real_provider.find())
-        before = everything_in(rig.cluster)
+        before = everything_in(staged)
 
         assert {operation for operation, _ in stack.pending()} == {"create"}
         stack.up()
         assert stack.pending() == []
-        policies = rig.cluster.api.items("/apis/nvidia.com/v1/clusterpolicies")
+        policies = staged.cluster.api.items("/apis/nvidia.com/v1/clusterpolicies")
         assert len(policies) == (0 if name == "talos" else 1)
 
         config = copy.deepcopy(stack.config)
@@ -78,23 +97,22 @@ def test_up_converges_grows_and_leaves_nothing(name, use_stand_in):
         configure(stack, config)
         assert {operation for operation, _ in stack.pending()} == {"create", "update"}
         stack.up()
-        assert_pods_land_on_their_pools(stack)
-        assert_daemonsets_reach_every_pool(stack)
-        if kubevirt := rig.cluster.api.get(KUBEVIRT):
-            configuration = kubevirt["spec"]["configuration"]
-            assert configuration["developerConfiguration"]["featureGates"] == OTHERS_GATES
-            assert len(configuration["permittedHostDevices"]["pciHostDevices"]) == 2
-        assert_no_secret_in_state(stack)
+        assert_daemonsets_reach(assert_pods_land_on_their_pools(staged), staged.cluster.api)
+        assert_kubevirt_offers_every_vm_pool(staged)
+        assert_no_secret_in_state(staged)
 
         stack.destroy()
-        assert everything_in(rig.cluster) == before
+        for node in staged.hand_made_nodes:
+            staged.cluster.kubelet.remove(node)
+        wait_for("everything to be gone", lambda: everything_in(staged) == before, seconds=15)
         assert rig.clouds.resources == {}
         assert rig.decoy.visits == 0
 
 
-def assert_no_secret_in_state(stack):
+def assert_no_secret_in_state(staged):
+    stack = staged.stack
     state = stack.pulumi("stack", "export")
-    secrets = [stack.rig.cluster.api.token]
+    secrets = [stack.rig.cluster.api.token, staged.cluster.api.token]
     for resource in stack.rig.clouds.resources.values():
         if "clientConfiguration" in resource:
             token = resource["machineConfigurationInput"].partition("token: ")[2].split()[0]
@@ -104,7 +122,8 @@ def assert_no_secret_in_state(stack):
 
 
 def test_changing_the_bounds_keeps_the_size_that_the_autoscaler_chose():
-    with rehearsal("eks") as stack:
+    with rehearsal("eks") as staged:
+        stack = staged.stack
         stack.up()
 
         def burst():
@@ -127,7 +146,8 @@ def test_changing_the_bounds_keeps_the_size_that_the_autoscaler_chose():
 
 
 def test_a_refusal_stops_the_preview_with_the_fix_and_no_traceback():
-    with rehearsal("eks") as stack:
+    with rehearsal("eks") as staged:
+        stack = staged.stack
         stack.configure(
             {**stack.config, "gpufleet:operator": {"values": {"driver": {"enabled": True}}}}
         )
@@ -138,7 +158,8 @@ def test_a_refusal_stops_the_preview_with_the_fix_and_no_traceback():
 
 
 def test_the_decoy_notices_a_provider_that_follows_the_current_context():
-    with rehearsal("eks") as stack:
+    with rehearsal("eks") as staged:
+        stack = staged.stack
         (stack.folder / "__main__.py").write_text(
             "import pulumi_kubernetes as k8s\nk8s.core.v1.Namespace('careless')\n"
         )
@@ -149,7 +170,8 @@ def test_the_decoy_notices_a_provider_that_follows_the_current_context():
 
 def test_plan_reads_stack_files_as_pulumi_does():
     awkward = "  gpufleet:odd: {a: 0000:01:00.0, b: yes, c: 1e3, d: 010, f: 1.10, e: 2026-01-01x}\n"
-    with rehearsal("talos-kubevirt") as stack:
+    with rehearsal("talos-kubevirt") as staged:
+        stack = staged.stack
         stack.config_file.write_text(stack.config_file.read_text() + awkward)
         theirs = json.loads(stack.pulumi("config", "--json"))
         ours, _ = Project.find(stack.folder).config(stack.name)

@@ -15,7 +15,7 @@ from gpufleet.core.gpus import Gpu, gpu_in_product
 from gpufleet.core.observed import observed
 from gpufleet.core.placement import Node
 from gpufleet.core.platforms import PLATFORMS
-from gpufleet.core.pool import read_gpu, read_taints
+from gpufleet.core.pool_arguments import read_gpu, read_taints
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup, nested
 from gpufleet.core.values_sources import NoValues, Sources

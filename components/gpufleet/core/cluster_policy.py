@@ -31,14 +31,16 @@ _OFF_UNLESS_SET = (
 )
 
 
-def values_of(policy: Mapping[str, Any]) -> Values:
-    spec = policy.get("spec")
-    values = merge({}, spec if isinstance(spec, Mapping) else {})
+def translated(spec: Any) -> tuple[Values, list[str]]:
+    """The fields of a spec as values, and those for which the chart has no key."""
+    values = _without_blanks(spec if isinstance(spec, Mapping) else {})
     for values_key, policy_key in POLICY_KEY_OF.items():
         if (value := _pop(values, policy_key)) is not None:
             values = merge(values, nested(values_key, value))
-    for key in POLICY_ONLY:
-        _pop(values, key)
+    return values, [key for key in POLICY_ONLY if _pop(values, key) is not None]
+
+
+def values_of(policy: Mapping[str, Any]) -> Values:
     implied: Values = {
         "dcgm": {"enabled": True},
         "nfd": {"enabled": False},
@@ -46,7 +48,7 @@ def values_of(policy: Mapping[str, Any]) -> Values:
     }
     for section in _OFF_UNLESS_SET:
         implied = merge(implied, nested(f"{section}.enabled", False))
-    return merge(implied, _without_blanks(values))
+    return merge(implied, translated(policy.get("spec"))[0])
 
 
 def _without_blanks(values: Mapping[str, Any]) -> Values:

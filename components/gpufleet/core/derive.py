@@ -2,24 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
 
 from gpufleet.core.chart import ChartValues
 from gpufleet.core.cluster_wide import needs_of
 from gpufleet.core.durations import milliseconds
+from gpufleet.core.images import Registry
 from gpufleet.core.placement import NFD_TOLERATIONS, OPERAND_TOLERATIONS
 from gpufleet.core.platforms import Layer, Owner
 from gpufleet.core.pool import Pool, Workload
 from gpufleet.core.taints import CONTROL_PLANE_TOLERATION, tolerating
-from gpufleet.core.values import NFD, Values, merge, nested
+from gpufleet.core.values import NFD, Setting, Values, merge, nested
+from gpufleet.core.vgpu import License
 
 _DEFAULTS = ChartValues({})
-
-
-class Setting(NamedTuple):
-    key: str
-    value: Any
-    reason: str
 
 
 @dataclass(frozen=True)
@@ -27,17 +22,21 @@ class Options:
     existing_nfd: bool = False
     monitor_labels: Mapping[str, str] = field(default_factory=dict)
     monitor_interval: str | None = None
+    registry: Registry = field(default_factory=Registry)
+    license: License | None = None
 
 
 def derive(pools: Sequence[Pool], options: Options) -> list[Setting]:
     """The settings that differ from the chart's defaults."""
     candidates = (
         *_driver(pools),
-        *(Setting(*need) for pool in pools for need in needs_of(pool)),
+        *(need for pool in pools for need in needs_of(pool)),
         *_container_operands(pools),
         *_sandbox(pools),
         *_reach(pools, options),
         *_monitoring(options),
+        *_licensing(options.license),
+        *options.registry.operator_settings(),
     )
     # Where pools disagree the first one wins, and a rule refuses the mix.
     settings: dict[str, Setting] = {}
@@ -54,7 +53,7 @@ def as_values(settings: Sequence[Setting]) -> Values:
 
 
 def _driver(pools: Sequence[Pool]) -> Iterator[Setting]:
-    if any(pool.needs_operators(Layer.DRIVER) for pool in pools):
+    if any(pool.needs_operators(Layer.DRIVER) or pool.vgpu_manager_image for pool in pools):
         yield Setting(
             "driver.nvidiaDriverCRD.enabled", True, "Each pool gets its own pinned NVIDIADriver."
         )
@@ -85,10 +84,11 @@ def _container_operands(pools: Sequence[Pool]) -> Iterator[Setting]:
 
 def _sandbox(pools: Sequence[Pool]) -> Iterator[Setting]:
     passthrough = [pool for pool in pools if pool.workload is Workload.PASSTHROUGH]
-    if not passthrough:
-        return
-    yield Setting("sandboxWorkloads.enabled", True, "A pool passes its GPUs to virtual machines.")
-    if all(pool.owners[Layer.DRIVER] is not Owner.OPERATOR for pool in passthrough):
+    if not all(pool.runs_containers for pool in pools):
+        yield Setting(
+            "sandboxWorkloads.enabled", True, "A pool gives its GPUs to virtual machines."
+        )
+    if passthrough and all(pool.owners[Layer.DRIVER] is not Owner.OPERATOR for pool in passthrough):
         yield Setting("vfioManager.enabled", False, "The nodes bind vfio-pci themselves.")
 
 
@@ -112,6 +112,15 @@ def _reach(pools: Sequence[Pool], options: Options) -> Iterator[Setting]:
         [CONTROL_PLANE_TOLERATION],
         "Lets it run in a cluster whose only workers are tainted GPU nodes.",
     )
+
+
+def _licensing(license: License | None) -> Iterator[Setting]:
+    if license:
+        section, reason = "driver.licensingConfig", "Set by vgpu_license."
+        yield Setting("driver.nvidiaDriverCRD.driverType", "vgpu", "The nodes are vGPU guests.")
+        yield Setting(f"{section}.secretName", license.secret, reason)
+        yield Setting(f"{section}.configMapName", license.config_map, reason)
+        yield Setting(f"{section}.nlsEnabled", license.is_nls, reason)
 
 
 def _monitoring(options: Options) -> Iterator[Setting]:

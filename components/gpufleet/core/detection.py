@@ -158,7 +158,7 @@ def has_gpu(node: NodeObject) -> bool:
         or advertised_by(node)
         or labels.POOL in node_labels
         or labels.WORKLOAD in node_labels
-        or node_labels.get("nvidia.com/gpu.present") == "true"
+        or node_labels.get(labels.GPU_PRESENT) == "true"
         or any(node_labels.get(key, "").lower().startswith("nvidia") for key in _VENDOR_LABELS)
         or any(taint.key == labels.GPU_RESOURCE for taint in taints_of(node))
         or aws_instances.is_gpu_type(instance_type)

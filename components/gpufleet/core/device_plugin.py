@@ -1,38 +1,55 @@
 """NVIDIA's standalone device plugin chart, for nodes whose image has the driver and toolkit."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from gpufleet.core import labels
-from gpufleet.core.derive import Setting
 from gpufleet.core.findings import Problems
+from gpufleet.core.images import Registry
 from gpufleet.core.objects import manifest
 from gpufleet.core.platforms import Layer, Owner
 from gpufleet.core.pool import Pool
 from gpufleet.core.release import Release
 from gpufleet.core.taints import GPU_TAINT, tolerating
+from gpufleet.core.values import Setting
 
 VERSION = "0.20.0"
 RELEASE_NAME = "nvidia-device-plugin"
 REPOSITORY = "https://nvidia.github.io/k8s-device-plugin"
 RUNTIME_CLASS = "nvidia"
 
+_IMAGE = "nvcr.io/nvidia/k8s-device-plugin"
 _DEFAULT_TOLERATIONS = [{"key": "CriticalAddonsOnly", "operator": "Exists"}, GPU_TAINT.toleration]
 
 
-def plan_device_plugin(pools: Sequence[Pool], namespace: str) -> Release:
-    in_pools = {"key": labels.POOL, "operator": "In", "values": sorted(p.name for p in pools)}
+def _node_terms(pools: Sequence[Pool]) -> list[dict[str, Any]]:
+    def among(key: str, values: list[str]) -> dict[str, Any]:
+        return {"key": key, "operator": "In", "values": values}
+
+    by_name = sorted(pool.name for pool in pools if pool.node_selector == {labels.POOL: pool.name})
+    terms = [[among(labels.POOL, by_name)]] if by_name else []
+    others = (pool.node_selector for pool in pools if pool.name not in by_name)
+    terms += [[among(key, [value]) for key, value in selector.items()] for selector in others]
+    return [{"matchExpressions": term} for term in terms]
+
+
+def plan_device_plugin(pools: Sequence[Pool], namespace: str, registry: Registry) -> Release:
     settings = [
         Setting("runtimeClassName", RUNTIME_CLASS, "The nvidia runtime is not the default one."),
         Setting(
             "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution"
             ".nodeSelectorTerms",
-            [{"matchExpressions": [in_pools]}],
+            _node_terms(pools),
             "By default the chart waits for labels from NFD, which is not installed.",
         ),
     ]
     tolerations = tolerating((t for pool in pools for t in pool.taints), _DEFAULT_TOLERATIONS)
     if tolerations != _DEFAULT_TOLERATIONS:
         settings.append(Setting("tolerations", tolerations, "It must tolerate the pools' taints."))
+    if registry.host:
+        settings.append(Setting("image.repository", registry.redirect(_IMAGE), "Set by registry."))
+    if secrets := registry.secret_references:
+        settings.append(Setting("imagePullSecrets", secrets, "The registry's pull secrets."))
     runtime_class = manifest("node.k8s.io/v1", "RuntimeClass", RUNTIME_CLASS, handler="nvidia")
     return Release(
         RELEASE_NAME,

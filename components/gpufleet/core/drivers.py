@@ -8,6 +8,7 @@ from gpufleet.core.gpus import Gpu
 # Newest first. These change only when a user asks: a new version restarts every GPU pod.
 PINNED_VERSIONS = ("595.91.07", "580.173.02")
 
+OS_SUFFIX = re.compile(r"-(ubuntu|rhel|rhcos|centos|rocky|sles|amzn|ubi)[\d.]*$")
 OS_WITHOUT_DRIVER_IMAGE = ("amzn", "bottlerocket", "cos", "talos")
 
 

@@ -1,7 +1,8 @@
 """What gpufleet has to say about a configuration, and the exception that carries it."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, ClassVar
 
@@ -55,6 +56,10 @@ def errors(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.severity is Severity.ERROR]
 
 
+def errors_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: finding.severity is not Severity.ERROR)
+
+
 class Refused(Exception):
     """A configuration that cannot work, with every reason found."""
 
@@ -89,6 +94,26 @@ class Problems:
             f"{value!r} is not {what}.",
             f"{did_you_mean(str(value), names)}Use one of: {listed(names)}.",
         )
+
+    @contextmanager
+    def within(self, path: str) -> Iterator["Problems"]:
+        """Collects one part's problems under its path, and carries on if that part is refused."""
+        part = Problems(self.subject)
+        try:
+            yield part
+            found: Iterable[Finding] = part.findings
+        except Refused as refused:
+            found = dict.fromkeys([*part.findings, *refused.findings])
+        self.findings += [replace(finding, key=f"{path}.{finding.key}") for finding in found]
+
+    @contextmanager
+    def renaming(self, **keys: str) -> Iterator[None]:
+        """For a shared check that knows a setting by another name."""
+        start = len(self.findings)
+        yield
+        self.findings[start:] = [
+            replace(f, key=keys.get(f.key, f.key)) for f in self.findings[start:]
+        ]
 
     def refuse_if_any(self) -> None:
         if self.findings:

@@ -6,19 +6,22 @@ from typing import Any, NamedTuple
 
 from gpufleet.core import labels
 from gpufleet.core.findings import Problems
-from gpufleet.core.pool import Pool
+from gpufleet.core.pool import Pool, Workload
 from gpufleet.core.text import listed
-from gpufleet.core.values import Values, merge, nested
+from gpufleet.core.values import Values, lookup, merge, nested
 
 FEATURE_GATES = "developerConfiguration.featureGates"
 PCI_DEVICES = "permittedHostDevices.pciHostDevices"
+MEDIATED_DEVICES = "permittedHostDevices.mediatedDevices"
 MDEV_ENABLED = "mediatedDevicesConfiguration.enabled"
 MDEV_GATE = "DisableMDEVConfiguration"
 
 
 class Device(NamedTuple):
-    device_id: str
+    selector: str
+    """A PCI device ID, or the name of a mediated device."""
     resource_name: str
+    is_mediated: bool = False
 
 
 def plugin_resource_name(product: str) -> str:
@@ -49,6 +52,13 @@ def read_resource_names(given: Mapping[str, str], problems: Problems) -> dict[st
 
 
 def devices_of(pool: Pool, overrides: Mapping[str, str], problems: Problems) -> list[Device]:
+    if pool.workload is Workload.VGPU:
+        if profile := pool.vgpu_profile:
+            return [Device(profile.device, profile.resource_name, is_mediated=True)]
+        problems.add(
+            "vgpu_profile", f"Pool {pool.name!r} has no profile.", "Set one, such as A10-12Q."
+        )
+        return []
     products = {id_: product for gpu in pool.gpus for id_, product in gpu.devices.items()}
     device_ids = pool.pci_ids or tuple(products)
     if not pool.pci_ids and (not pool.gpus or any(len(gpu.devices) != 1 for gpu in pool.gpus)):
@@ -79,16 +89,17 @@ def devices_of(pool: Pool, overrides: Mapping[str, str], problems: Problems) -> 
 def configuration(
     devices: Sequence[Device], version: tuple[int, int], *, disable_mdev: bool
 ) -> Values:
-    """The part of `spec.configuration` that passthrough needs, and nothing else."""
-    permitted = [
-        {
-            "pciVendorSelector": f"10DE:{device.device_id.upper()}",
-            "resourceName": device.resource_name,
-            "externalResourceProvider": True,
-        }
-        for device in sorted(set(devices))
-    ]
-    needed = nested(PCI_DEVICES, permitted)
+    """The part of `spec.configuration` that the devices need, and nothing else."""
+    needed: Values = {}
+    for selector, resource_name, is_mediated in sorted(set(devices)):
+        path = MEDIATED_DEVICES if is_mediated else PCI_DEVICES
+        selects = (
+            {"mdevNameSelector": selector}
+            if is_mediated
+            else {"pciVendorSelector": f"10DE:{selector.upper()}"}
+        )
+        entry = {**selects, "resourceName": resource_name, "externalResourceProvider": True}
+        needed = merge(needed, nested(path, [*lookup(needed, path, []), entry]))
     gates = ["GPU"] if version < (1, 4) else []
     if disable_mdev and version < (1, 8):
         gates.append(MDEV_GATE)
@@ -97,7 +108,7 @@ def configuration(
     return merge(needed, nested(FEATURE_GATES, gates)) if gates else needed
 
 
-def vm_snippet(pool: Pool, resource_name: str) -> dict[str, Any]:
+def vm_snippet(pool: Pool, resource_name: str, license_secret: str | None = None) -> dict[str, Any]:
     """What to merge into a VirtualMachine to give it one of the pool's GPUs."""
     instance: dict[str, Any] = {
         # The VM cannot migrate, so a cluster-wide LiveMigrate strategy would block every drain.
@@ -107,4 +118,8 @@ def vm_snippet(pool: Pool, resource_name: str) -> dict[str, Any]:
     }
     if pool.tolerations:
         instance["tolerations"] = pool.tolerations
+    if license_secret and pool.workload is Workload.VGPU:
+        disk = {"name": "vgpu-license", "serial": "VGPULICENSE", "disk": {}}
+        instance["domain"]["devices"]["disks"] = [disk]
+        instance["volumes"] = [{"name": "vgpu-license", "secret": {"secretName": license_secret}}]
     return nested("spec.template.spec", instance)

@@ -4,6 +4,8 @@ import re
 
 POOL = "gpufleet.io/pool"
 GPU_RESOURCE = "nvidia.com/gpu"
+GPU_PRESENT = "nvidia.com/gpu.present"
+VGPU_CONFIG = "nvidia.com/vgpu.config"
 WORKLOAD = "nvidia.com/gpu.workload.config"
 DEPLOY_PREFIX = "nvidia.com/gpu.deploy."
 MIG_CAPABLE = "nvidia.com/mig.capable"

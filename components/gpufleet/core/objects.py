@@ -5,6 +5,7 @@ from typing import Any
 
 from gpufleet.core import drivers
 from gpufleet.core.chart import ChartValues
+from gpufleet.core.images import Image, Registry
 from gpufleet.core.platforms import Layer, Owner
 from gpufleet.core.pool import Pool
 from gpufleet.core.taints import GPU_TAINT, tolerating
@@ -33,6 +34,10 @@ _SPEC_FIELD_BY_VALUES_KEY = {
     "daemonsets.annotations": "annotations",
     "daemonsets.priorityClassName": "priorityClassName",
 }
+_SHARED_WITH_VGPU = (
+    *("nodeSelector", "tolerations", "labels", "annotations", "priorityClassName"),
+    *("imagePullPolicy", "imagePullSecrets", "manager", "repoConfig", "certConfig"),
+)
 
 
 def manifest(
@@ -58,15 +63,19 @@ def priority_quota(namespace: str) -> Manifest:
     return manifest("v1", "ResourceQuota", "gpufleet-critical-pods", namespace, spec=spec)
 
 
-def driver_objects(pools: Sequence[Pool], values: ChartValues, namespace: str) -> list[Manifest]:
+def driver_objects(
+    pools: Sequence[Pool], values: ChartValues, namespace: str, registry: Registry
+) -> list[Manifest]:
     """One object for each pool whose driver is not in its image."""
     per_pool = values.on("driver.enabled") and values.on("driver.nvidiaDriverCRD.enabled")
     objects = []
     for pool in pools:
         if per_pool and pool.needs_operators(Layer.DRIVER):
             objects.append(_nvidia_driver(pool, values))
+        elif per_pool and pool.vgpu_manager_image:
+            objects.append(_vgpu_manager(pool, pool.vgpu_manager_image, values))
         elif pool.owners[Layer.DRIVER] is Owner.CLOUD:
-            objects.append(_cos_installer(pool, namespace))
+            objects.append(_cos_installer(pool, namespace, registry))
     return objects
 
 
@@ -93,6 +102,18 @@ def _nvidia_driver(pool: Pool, values: ChartValues) -> Manifest:
     return manifest("nvidia.com/v1alpha1", "NVIDIADriver", f"gpufleet-{pool.name}", spec=spec)
 
 
+def _vgpu_manager(pool: Pool, image: Image, values: ChartValues) -> Manifest:
+    """Shares only the container driver's settings for placing pods and pulling images."""
+    like_the_others = _nvidia_driver(pool, values)
+    spec = {
+        name: value for name, value in like_the_others["spec"].items() if name in _SHARED_WITH_VGPU
+    }
+    return {
+        **like_the_others,
+        "spec": {"driverType": "vgpu-host-manager", **image._asdict(), **spec},
+    }
+
+
 def _driver_version(pool: Pool, values: ChartValues) -> Any:
     given = lookup(values.given, "driver.version")
     if given and not pool.driver_version:
@@ -110,7 +131,7 @@ def _section(values: ChartValues, section: str) -> Mapping[str, Any]:
     return {name: value for name, value in filled.items() if value is not None}
 
 
-def _cos_installer(pool: Pool, namespace: str) -> Manifest:
+def _cos_installer(pool: Pool, namespace: str, registry: Registry) -> Manifest:
     """Runs the installer that every COS node has preloaded, on this pool alone."""
     driver_dir = pool.platform.host_driver_dir
     # Volume, host path, container path, and the stem of the variables that name the two paths.
@@ -145,7 +166,8 @@ def _cos_installer(pool: Pool, namespace: str) -> Manifest:
         "nodeSelector": pool.node_selector,
         "tolerations": [{"operator": "Exists"}],
         "initContainers": [installer],
-        "containers": [{"name": "pause", "image": "gke.gcr.io/pause:3.8"}],
+        "containers": [{"name": "pause", "image": registry.redirect("gke.gcr.io/pause:3.8")}],
+        **({"imagePullSecrets": registry.secret_references} if registry.pull_secrets else {}),
         "volumes": [{"name": name, "hostPath": {"path": path}} for name, path, _, _ in mounts],
     }
     pod_labels = {"app.kubernetes.io/name": "cos-driver-installer", **pool.node_selector}

@@ -88,7 +88,11 @@ class Node:
         return cls(pool.name, {**discovered_labels(pool), **pool.node_labels}, pool.taints, pool.os)
 
     def matches(self, selector: Any) -> bool:
-        known = {"kubernetes.io/os": "linux", **self.labels}
+        known = {
+            "kubernetes.io/os": "linux",
+            labels.GPU_PRESENT: str(self.has_gpu).lower(),
+            **self.labels,
+        }
         wanted = selector.items() if isinstance(selector, Mapping) else ()
         return all(known.get(key) == value for key, value in wanted)
 

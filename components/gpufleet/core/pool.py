@@ -1,7 +1,6 @@
 """A pool: nodes that are alike in everything that matters to their GPUs."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from types import MappingProxyType
@@ -9,13 +8,15 @@ from typing import Any
 
 from gpufleet.core import drivers
 from gpufleet.core import labels as label_keys
+from gpufleet.core import pool_arguments as reading
 from gpufleet.core.findings import Problems
-from gpufleet.core.gpus import GPUS, Gpu, find_gpu, gpu_with_device
+from gpufleet.core.gpus import Gpu
+from gpufleet.core.images import REFERENCE_SYNTAX, Image
 from gpufleet.core.platforms import PLATFORMS, Layer, Owner, Platform
 from gpufleet.core.taints import Taint
+from gpufleet.core.vgpu import VgpuProfile
 
-# Leaves room, within 63 characters, for the prefixes and suffixes of the objects named after it.
-MAX_NAME_LENGTH = 48
+_PROFILE_SYNTAX = "Give a profile such as A10-12Q, or the name in the host's mdev_supported_types."
 
 
 class Workload(StrEnum):
@@ -39,6 +40,9 @@ class Pool:
     host_driver: bool
     host_toolkit: bool
     pci_ids: tuple[str, ...]
+    vgpu_profile: VgpuProfile | None
+    vgpu_manager_image: Image | None
+    _selector: Mapping[str, str]
 
     def __init__(
         self,
@@ -54,6 +58,9 @@ class Pool:
         host_driver: bool = False,
         host_toolkit: bool = False,
         pci_ids: Iterable[str] = (),
+        vgpu_profile: str | None = None,
+        vgpu_manager_image: str | None = None,
+        node_selector: Mapping[str, str] | None = None,
     ) -> None:
         """
         :param os: ID and VERSION_ID from os-release, such as `ubuntu 22.04`. Default: the
@@ -66,35 +73,52 @@ class Pool:
         :param host_driver: The hosts bring their own driver.
         :param host_toolkit: The hosts bring their own container toolkit.
         :param pci_ids: The cards' PCI IDs, such as `10de:2330`, for KubeVirt.
+        :param vgpu_profile: For `vm-vgpu`: a profile such as `A10-12Q`, or the device's whole name.
+        :param vgpu_manager_image: For `vm-vgpu`: your vGPU manager image, with no OS in its tag.
+        :param node_selector: Labels that already pick out these nodes and no others. Default:
+            `gpufleet.io/pool` with the pool's name, which you then give them.
         """
         problems = Problems(f"Pool {name!r}")
-        _check_types(
-            problems, os=os, labels=labels, host_driver=host_driver, host_toolkit=host_toolkit
+        reading.check_types(
+            problems,
+            os=os,
+            labels=labels,
+            node_selector=node_selector,
+            host_driver=host_driver,
+            host_toolkit=host_toolkit,
         )
         problems.refuse_if_any()
-        _check_name(name, problems)
+        reading.check_name(name, problems)
         row = PLATFORMS.get(str(platform).strip().lower())
         if row is None:
             problems.add_unknown("platform", platform, "a known platform", PLATFORMS)
             raise problems.refusal()
-        device_ids = _read_pci_ids(pci_ids, problems)
+        device_ids = reading.read_pci_ids(pci_ids, problems)
         settings = {
             "name": name,
             "platform": row,
             "os": " ".join((os or row.os).lower().split()),
-            "gpus": _read_gpus(gpu, device_ids, problems),
+            "gpus": reading.read_gpus(gpu, device_ids, problems),
             "labels": MappingProxyType(dict(labels or {})),
-            "taints": read_taints(taints, problems),
+            "taints": reading.read_taints(taints, problems),
             "workload": _read_workload(workload, problems),
             "driver_version": driver_version,
             "host_driver": host_driver,
             "host_toolkit": host_toolkit,
             "pci_ids": device_ids,
+            "vgpu_profile": reading.parsed(
+                "vgpu_profile", vgpu_profile, VgpuProfile.parse, _PROFILE_SYNTAX, problems
+            ),
+            "vgpu_manager_image": reading.parsed(
+                "vgpu_manager_image", vgpu_manager_image, Image.parse, REFERENCE_SYNTAX, problems
+            ),
+            "_selector": MappingProxyType(dict(node_selector or {label_keys.POOL: name})),
         }
         for setting, value in settings.items():
             object.__setattr__(self, setting, value)
         self._check_labels(problems)
         self._check_driver_version(problems)
+        self._check_vgpu(problems)
         problems.refuse_if_any()
 
     def __hash__(self) -> int:
@@ -110,7 +134,7 @@ class Pool:
 
     @property
     def node_selector(self) -> dict[str, str]:
-        return {label_keys.POOL: self.name}
+        return dict(self._selector)
 
     @property
     def tolerations(self) -> list[dict[str, str]]:
@@ -124,15 +148,17 @@ class Pool:
     @property
     def _required_labels(self) -> dict[str, str]:
         workload = {} if self.runs_containers else {label_keys.WORKLOAD: self.workload.value}
-        return {**self.node_selector, **self.platform.node_labels, **workload}
+        profile = {label_keys.VGPU_CONFIG: self.vgpu_profile.name} if self.vgpu_profile else {}
+        return {**self.node_selector, **self.platform.node_labels, **workload, **profile}
 
     @property
     def owners(self) -> dict[Layer, Owner]:
         """Who is meant to provide each layer."""
         row = self.platform
         if not self.runs_containers:
+            vgpu_manager = Owner.IMAGE if self.host_driver else Owner.OPERATOR
             return {
-                Layer.DRIVER: row.vfio if self.workload is Workload.PASSTHROUGH else Owner.OPERATOR,
+                Layer.DRIVER: row.vfio if self.workload is Workload.PASSTHROUGH else vgpu_manager,
                 Layer.TOOLKIT: Owner.NOT_NEEDED,
                 Layer.DEVICE_PLUGIN: Owner.OPERATOR,
             }
@@ -157,7 +183,8 @@ class Pool:
 
     def _check_labels(self, problems: Problems) -> None:
         required = {label_keys.WORKLOAD: self.workload.value, **self._required_labels}
-        for key, value in self.labels.items():
+        own_selector = {} if self._selector == {label_keys.POOL: self.name} else self._selector
+        for key, value in (*self.labels.items(), *own_selector.items()):
             if not label_keys.is_key(key):
                 problems.add("labels", f"{key!r} is not a label key.", label_keys.KEY_SYNTAX)
             elif not label_keys.is_value(value):
@@ -169,6 +196,18 @@ class Pool:
                     f"{key}={value} contradicts {key}={required[key]}, which this pool needs.",
                     "Remove the label; gpufleet derives it from the pool's other settings.",
                 )
+
+    def _check_vgpu(self, problems: Problems) -> None:
+        is_host = self.workload is Workload.VGPU
+        if self.vgpu_manager_image and (self.host_driver or not is_host):
+            message = "It would have no effect: the operator runs no vGPU manager on this pool."
+            problems.add("vgpu_manager_image", message, "Remove it, or set workload to vm-vgpu.")
+        if (profile := self.vgpu_profile) and not is_host:
+            message = f"{profile.name} would have no effect on a {self.workload} pool."
+            problems.add("vgpu_profile", message, "Remove it, or set workload to vm-vgpu.")
+        elif profile and (unfit := [gpu.name for gpu in self.gpus if not profile.fits(gpu)]):
+            message = f"{profile.name} is a profile of the {profile.board}, not of the {unfit[0]}."
+            problems.add("vgpu_profile", message, "Use one of the GPU's own profiles.")
 
     def _check_driver_version(self, problems: Problems) -> None:
         version = self.driver_version
@@ -188,93 +227,8 @@ class Pool:
             )
 
 
-def _check_types(problems: Problems, **given: object) -> None:
-    kinds: dict[str, tuple[Any, str]] = {"os": (str, "a string"), "labels": (Mapping, "a mapping")}
-    for setting, value in given.items():
-        kind, noun = kinds.get(setting, (bool, "True or False"))
-        if not isinstance(value, kind | None):
-            problems.add(setting, f"{value!r} is not {noun}.", f"Give {noun}.")
-
-
-def _several(given: Any) -> Iterable[Any]:
-    """One item stands for a list of one."""
-    if given is None:
-        return ()
-    return given if isinstance(given, list | tuple | set | Iterator) else [given]
-
-
-def _check_name(name: str, problems: Problems) -> None:
-    if not label_keys.is_dns_label(name) or len(name) > MAX_NAME_LENGTH:
-        problems.add(
-            "name",
-            f"{name!r} cannot name a pool, because it goes into labels and object names.",
-            f"Use up to {MAX_NAME_LENGTH} lower-case letters, digits and inner hyphens.",
-        )
-
-
-def read_gpu(given: str | Gpu, problems: Problems) -> Gpu | None:
-    model = given if isinstance(given, Gpu) else find_gpu(str(given))
-    if model is None:
-        known = [*GPUS, "or a Gpu with its name and architecture"]
-        problems.add_unknown("gpu", given, "a known GPU", known)
-    return model
-
-
-def _read_gpus(
-    given: str | Gpu | Sequence[str | Gpu] | None, device_ids: Sequence[str], problems: Problems
-) -> tuple[Gpu, ...]:
-    stated = [model for name in _several(given) if (model := read_gpu(name, problems))]
-    seen = {id_: model for id_ in device_ids if (model := gpu_with_device(id_))}
-    for device_id, model in seen.items():
-        if stated and not any(device_id in gpu.devices for gpu in stated):
-            problems.add(
-                "gpu",
-                f"The pool states {stated[0].name}, but its PCI device 10de:{device_id} "
-                f"is {model.name}.",
-                "Correct gpu, or leave it out so that it follows the PCI devices.",
-            )
-    return tuple(dict.fromkeys(stated or seen.values()))
-
-
-def _read_pci_ids(given: Iterable[str], problems: Problems) -> tuple[str, ...]:
-    device_ids = []
-    for text in _several(given):
-        if match := re.fullmatch(r"(?:10de:|0x)?([0-9a-f]{4})", str(text).strip().lower()):
-            device_ids.append(match[1])
-        else:
-            message = f"{text!r} is not the PCI ID of an NVIDIA device."
-            problems.add("pci_ids", message, "Write it as 10de:2330.")
-    return tuple(dict.fromkeys(device_ids))
-
-
-def read_taints(given: Iterable[str | Taint], problems: Problems) -> tuple[Taint, ...]:
-    taints: dict[tuple[str, str], Taint] = {}
-    for item in _several(given):
-        try:
-            taint = Taint.parse(str(item))
-        except ValueError as error:
-            problems.add("taints", str(error), "Write each taint as key=value:Effect.")
-            continue
-        earlier = taints.setdefault((taint.key, taint.effect), taint)
-        if earlier != taint:
-            message = f"{taint} has the same key and effect as {earlier}; a node can have only one."
-            problems.add("taints", message, f"Remove {taint}.")
-    return tuple(taints.values())
-
-
 def _read_workload(given: str, problems: Problems) -> Workload:
     if given in list(Workload):
         return Workload(given)
     problems.add_unknown("workload", given, "a GPU workload", Workload)
     return Workload.CONTAINER
-
-
-def check_registration_labels(labels: Iterable[str], problems: Problems) -> None:
-    """For pools whose kubelets register the labels themselves."""
-    for key in labels:
-        if not label_keys.kubelet_may_set(key):
-            problems.add(
-                "labels",
-                f"A node may not give itself the label {key}, so the pool would never join.",
-                "Use a key outside kubernetes.io and k8s.io.",
-            )

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpufleet.core import chart, rules
-from gpufleet.core.derive import Options, Setting, as_values, derive
+from gpufleet.core.derive import Options, as_values, derive
 from gpufleet.core.findings import Finding
 from gpufleet.core.objects import Manifest, driver_objects, priority_quota
 from gpufleet.core.platforms import Layer, Owner
 from gpufleet.core.pool import Pool
-from gpufleet.core.values import Opaque, Values, leaves, map_leaves, merge, shown
+from gpufleet.core.values import Opaque, Setting, Values, leaves, map_leaves, merge, shown
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,10 @@ def plan_operator(
     waive: Iterable[str] = (),
     is_secret: bool = False,
 ) -> Release:
-    derived = derive(pools, options or Options())
+    options = options or Options()
+    derived = derive(pools, options)
     values = chart.ChartValues(merge(as_values(derived), overrides or {}))
-    objects = driver_objects(pools, values, namespace)
+    objects = driver_objects(pools, values, namespace, options.registry)
     findings = rules.check(rules.Subject(values, pools, objects), waive)
     needs_quota = any(pool.platform.needs_priority_quota for pool in pools)
     return Release(

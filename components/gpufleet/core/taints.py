@@ -53,6 +53,13 @@ class Taint:
         """Matches by key alone, so pools that differ only in the value share one toleration."""
         return {"key": self.key, "operator": "Exists", "effect": self.effect}
 
+    def for_kubernetes(self) -> dict[str, str]:
+        return {
+            "key": self.key,
+            **({"value": self.value} if self.value else {}),
+            "effect": self.effect,
+        }
+
     def for_cloud(self) -> dict[str, str]:
         return {"key": self.key, "value": self.value, "effect": CLOUD_EFFECTS[self.effect]}
 

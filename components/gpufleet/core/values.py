@@ -1,11 +1,18 @@
 """Helm values: nested mappings, addressed by dotted paths and merged as Helm merges them."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 Values = dict[str, Any]
 
 NFD = "node-feature-discovery"
+
+
+class Setting(NamedTuple):
+    key: str
+    value: Any
+    """None stands for the chart's default."""
+    reason: str
 
 
 class Opaque:

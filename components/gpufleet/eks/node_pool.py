@@ -9,12 +9,11 @@ import pulumi_aws as aws
 from gpufleet.core.aws_instances import ARM, Instance
 from gpufleet.core.findings import Problems
 from gpufleet.core.labels import GPU_RESOURCE
-from gpufleet.eks import desired_size
+from gpufleet.eks import desired_size, login
 from gpufleet.eks.settings import EksGpuNodePoolArgs, describe, max_size
 from gpufleet.parts.arguments import validated
 from gpufleet.parts.component import PoolComponent
 from gpufleet.parts.errors import without_traceback
-from gpufleet.parts.kubeconfig import exec_kubeconfig
 
 _TOKEN = "gpufleet:index:EksGpuNodePool"
 _GPU_COUNT_TAG = f"k8s.io/cluster-autoscaler/node-template/resources/{GPU_RESOURCE}"
@@ -54,26 +53,13 @@ class EksGpuNodePool(PoolComponent):
         super().__init__(_TOKEN, pool, opts)
 
         self.cluster = {"cluster_name": args["cluster_name"]}
-        self._eks = aws.eks.get_cluster_output(
-            args["cluster_name"], opts=pulumi.InvokeOptions(parent=self)
-        )
-        login = pulumi.Output.all(self._eks, self._profile(), args["aws_role_arn"])
-        self.kubeconfig = login.apply(lambda known: _kubeconfig_for(*known))
+        self._eks, self.kubeconfig = login.look_up(args, self)
         policies = self._declare_role()
         self.launch_template = self._declare_launch_template()
         self.node_group = self._declare_node_group(instances, policies)
         self._finish(
             node_group_name=self.node_group.node_group_name, node_role_arn=self.node_role_arn
         )
-
-    def _profile(self) -> pulumi.Input[str | None]:
-        provider = self.get_provider("aws:eks/nodeGroup:NodeGroup")
-        of_provider = (
-            provider.profile
-            if isinstance(provider, aws.Provider)
-            else pulumi.Config("aws").get("profile")
-        )
-        return self._args["aws_profile"] or of_provider
 
     def _declare_role(self) -> list[pulumi.Resource]:
         """Returns the policy attachments, which nodes need from first boot to last."""
@@ -186,16 +172,3 @@ class EksGpuNodePool(PoolComponent):
 def _with_clusters_group(groups: list[Any]) -> list[str]:
     clusters, given = groups
     return list(dict.fromkeys([clusters, *([given] if isinstance(given, str) else given or [])]))
-
-
-def _kubeconfig_for(
-    cluster: aws.eks.GetClusterResult, profile: str | None, role: str | None
-) -> str:
-    options = {"cluster-name": cluster.name, "region": cluster.arn.split(":")[3], "role-arn": role}
-    flags = [f"--{name}={value}" for name, value in options.items() if value]
-    return exec_kubeconfig(
-        cluster.endpoint,
-        cluster.certificate_authorities[0].data,
-        ["aws", "eks", "get-token", *flags, "--output=json"],
-        {"AWS_PROFILE": profile} if profile else None,
-    )

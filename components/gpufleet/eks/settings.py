@@ -8,11 +8,10 @@ from pydantic import Field
 from gpufleet.core.aws_instances import Instance, resolve_instances
 from gpufleet.core.findings import Problems
 from gpufleet.core.gpus import Gpu
-from gpufleet.core.labels import GPU_RESOURCE
 from gpufleet.core.pool import Pool
-from gpufleet.core.taints import GPU_TAINT
+from gpufleet.eks.login import EksClusterArgs
 from gpufleet.parts.arguments import GpuModel, Identifier, Identifiers, default, strict_keys
-from gpufleet.parts.pool_settings import NodeSettings, check_size, checked_pool
+from gpufleet.parts.pool_settings import NodeSettings, check_size, checked_pool, with_gpu_taint
 
 # Without it the autoscaler adds more nodes while a new one's GPUs are not yet advertised.
 _ACCELERATOR_LABEL = "k8s.amazonaws.com/accelerator"
@@ -59,13 +58,8 @@ class EksPoolSettings(NodeSettings, total=False):
 
 
 @strict_keys
-class EksGpuNodePoolArgs(EksPoolSettings, total=False):
-    cluster_name: Required[Identifier]
-    """An existing EKS cluster."""
-    aws_profile: Annotated[str | None, default(None)]
-    """The profile that `kubeconfig` logs in with. Default: the AWS provider's."""
-    aws_role_arn: Annotated[Identifier | None, default(None)]
-    """A role that `kubeconfig` assumes. Give it if the AWS provider assumes one."""
+class EksGpuNodePoolArgs(EksPoolSettings, EksClusterArgs, total=False):
+    pass
 
 
 def max_size(args: EksPoolSettings) -> int:
@@ -84,16 +78,13 @@ def describe(name: str, args: EksPoolSettings, problems: Problems) -> tuple[Pool
     _check_reservation(args, problems)
     gpus = [instance.gpu for instance in instances]
     accelerator = {_ACCELERATOR_LABEL: f"nvidia-{gpus[0].name.lower()}"} if gpus else {}
-    own_gpu_taint = any(
-        t.startswith((f"{GPU_RESOURCE}=", f"{GPU_RESOURCE}:")) for t in args["taints"]
-    )
     pool = checked_pool(
         name,
         f"eks-{args['image']}",
         problems,
         gpu=gpus,
         labels={**accelerator, **args["labels"]},
-        taints=args["taints"] if own_gpu_taint else [GPU_TAINT, *args["taints"]],
+        taints=with_gpu_taint(args["taints"]),
     )
     _check_api_limits(pool, problems)
     return pool, instances

@@ -3,7 +3,6 @@
 Pulumi's state holds this module's path and the provider's class name: keep both.
 """
 
-import sys
 from typing import Any
 
 import pulumi
@@ -11,6 +10,7 @@ from pulumi import dynamic
 
 from gpufleet.core.findings import Refused, invalid
 from gpufleet.core.kubevirt_ownership import safe_to_write
+from gpufleet.parts.errors import briefly_reported
 
 _INPUTS = ("kubeconfig", "context", "target", "mark", "configuration")
 
@@ -32,7 +32,7 @@ def _decide(props: dict[str, Any]) -> dict[str, Any]:
 
     namespace, name = props["target"]["namespace"], props["target"]["name"]
     wanted = props["configuration"]
-    try:
+    with briefly_reported():
         with live.Reader(props.get("kubeconfig"), props.get("context")) as cluster:
             resource = cluster.get(f"/apis/kubevirt.io/v1/namespaces/{namespace}/kubevirts/{name}")
         if resource is None:
@@ -40,9 +40,6 @@ def _decide(props: dict[str, Any]) -> dict[str, Any]:
             fix = "Install KubeVirt first, or set kubevirt_name and namespace."
             raise Refused("KubevirtPassthrough", [invalid("kubevirt_name", message, fix)])
         writable = safe_to_write(wanted, resource, props["mark"])
-    except (Refused, live.Unreadable):
-        sys.tracebacklimit = 0  # Pulumi's host for dynamic providers prints whatever is raised.
-        raise
     return {**props, "wanted": wanted, "configuration": writable}
 
 

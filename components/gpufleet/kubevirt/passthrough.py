@@ -10,8 +10,7 @@ from typing_extensions import TypedDict
 from gpufleet.core import kubevirt, yaml_text
 from gpufleet.core.findings import Problems
 from gpufleet.core.kubevirt_ownership import MARK_PREFIX
-from gpufleet.core.objects import manifest
-from gpufleet.core.pool import Workload
+from gpufleet.core.objects import Manifest, manifest
 from gpufleet.core.text import listed
 from gpufleet.core.values import merge
 from gpufleet.kubevirt.gate import OwnershipGate
@@ -21,6 +20,7 @@ from gpufleet.parts.component import Component, Members, pools_of
 from gpufleet.parts.errors import without_traceback
 from gpufleet.parts.kubernetes_object import KubernetesObject
 from gpufleet.parts.report import note, report
+from gpufleet.parts.secret_settings import VgpuLicense, read_license
 
 _TOKEN = "gpufleet:index:KubevirtPassthrough"
 
@@ -37,12 +37,16 @@ class KubevirtSettings(TypedDict, total=False):
     """Resource names by PCI ID, for cards that gpufleet does not know or a plugin that differs."""
     disable_mdev_configuration: Annotated[bool, default(True)]
     """Stop KubeVirt from managing mediated devices, as NVIDIA's operator expects."""
+    vgpu_license: Annotated[VgpuLicense | None, default(None)]
+    """For vGPU VMs, whose snippets attach it as a disk. See [VgpuLicense](#vgpulicense)."""
+    vm_namespace: Annotated[ObjectName, default("default")]
+    """The existing namespace of those VMs, where the licence's Secret goes."""
 
 
 @strict_keys
 class KubevirtPassthroughArgs(KubevirtSettings, ClusterArgs, total=False):
     pools: Required[Members]
-    """All the cluster's passthrough pools. Container pools among them are passed over."""
+    """All the cluster's passthrough and vGPU pools. Container pools among them are passed over."""
 
 
 @pulumi.type_token(_TOKEN)
@@ -65,22 +69,23 @@ class KubevirtPassthrough(Component):
         problems = Problems(f"KubevirtPassthrough {name!r}")
         args = validated(problems.subject, KubevirtPassthroughArgs, args)
         cluster = Cluster(problems.subject, args["pools"], args, opts)
-        pools = [p for p in pools_of(args["pools"]) if p.workload is Workload.PASSTHROUGH]
+        pools = [p for p in pools_of(args["pools"]) if not p.runs_containers]
         version = kubevirt.read_version(args["kubevirt_version"], problems)
         overrides = kubevirt.read_resource_names(args["resource_names"], problems)
         devices = {pool.name: kubevirt.devices_of(pool, overrides, problems) for pool in pools}
         if not pools:
-            problems.add(
-                "pools", "None is a passthrough pool.", "Set a pool's mode to passthrough."
-            )
-        if not cluster.is_readable:
-            problems.add(
-                "kubeconfig",
-                "Other owners' gates and devices can be protected only by reading the KubeVirt "
-                "resource first, and a provider's credentials cannot be borrowed for that.",
-                "Give kubeconfig or context as well.",
-            )
+            problems.add("pools", "None is a passthrough or vGPU pool.", "Give one a VM workload.")
+        secrets: list[Manifest] = []
+        license = None
+        if args["vgpu_license"]:
+            license, secrets = read_license(args["vgpu_license"], args["vm_namespace"], problems)
+            if license.config_map or not any(pool.vgpu_profile for pool in pools):
+                message = "It is for the VMs of a vGPU pool, and reaches them as a Secret."
+                problems.add("vgpu_license", message, "Add a vGPU pool, and do not use config_map.")
         problems.refuse_if_any()
+        cluster.require_readable(
+            "Protecting other owners' gates and devices means reading them first"
+        )
         cluster.claim("KubeVirt's permitted devices", "Give all the pools to one of them.")
         super().__init__(_TOKEN, name, opts)
 
@@ -89,17 +94,22 @@ class KubevirtPassthrough(Component):
             version,
             disable_mdev=args["disable_mdev_configuration"],
         )
+        self._provider = cluster.provider(name, self)
         self.patch = self._declare_patch(args, cluster, wanted)
+        for secret in secrets:
+            KubernetesObject(f"{name}-license", secret, self._child(provider=self._provider))
         self.resource_names = {
             pool: [device.resource_name for device in found] for pool, found in devices.items()
         }
         self.vm_snippets = {
-            pool.name: kubevirt.vm_snippet(pool, self.resource_names[pool.name][0])
+            pool.name: kubevirt.vm_snippet(
+                pool, self.resource_names[pool.name][0], license.secret if license else None
+            )
             for pool in pools
         }
         for pool_name, snippet in self.vm_snippets.items():
             report().files[f"kubevirt/{pool_name}-vm.yaml"] = yaml_text.dump(snippet)
-        note("A VM with a passed-through GPU cannot live-migrate; a drain shuts it down.", self)
+        note("A VM with a GPU cannot live-migrate; a drain shuts it down.", self)
         if taints := {taint for pool in pools for taint in pool.taints if taint.repels}:
             note(
                 f"No VM starts there until virt-handler tolerates {listed(sorted(taints))}. "
@@ -135,6 +145,6 @@ class KubevirtPassthrough(Component):
         return KubernetesObject(
             f"{self._name}-patch",
             merge(target, fields),
-            self._child(provider=cluster.provider(self._name, self)),
+            self._child(provider=self._provider),
             patch=True,
         )

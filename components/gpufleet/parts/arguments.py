@@ -24,7 +24,7 @@ from typing_extensions import is_typeddict
 from gpufleet.core import labels
 from gpufleet.core.findings import UNKNOWN_SETTING, Finding, Problems, Refused, Severity, invalid
 from gpufleet.core.gpus import Architecture, Gpu
-from gpufleet.core.pool import read_gpu
+from gpufleet.core.pool_arguments import read_gpu
 from gpufleet.core.text import did_you_mean, listed
 
 T = TypeVar("T")

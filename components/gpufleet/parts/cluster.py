@@ -1,6 +1,5 @@
 """Finds the cluster that a component installs into. It is never "the current kubectl context"."""
 
-import json
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,9 +16,13 @@ from gpufleet.core.text import listed
 from gpufleet.core.values import lookup, mappings_in
 from gpufleet.parts import claims
 from gpufleet.parts.arguments import Identifier, default, strict_keys
-from gpufleet.parts.component import PoolComponent, pools_of
+from gpufleet.parts.component import PoolComponent, PoolGroup, flattened, pools_of
 from gpufleet.parts.errors import refusal
-from gpufleet.parts.kubeconfig import is_contents
+from gpufleet.parts.kubeconfig import is_contents, server_in
+from gpufleet.parts.report import COLLECTING
+
+STABLE_NAME = "identifier"
+"""In a pool's `cluster`: a name that holds while the kubeconfig is renewed, or unknown."""
 
 _ONE_CLUSTER = "Install once for each cluster, with that cluster's pools."
 
@@ -36,13 +39,15 @@ class Cluster:
     def __init__(
         self,
         subject: str,
-        members: Sequence[Pool | PoolComponent],
+        members: Sequence[Pool | PoolComponent | PoolGroup],
         args: ClusterArgs,
         opts: pulumi.ResourceOptions | None,
     ) -> None:
         self._subject = subject
         self._args = args
-        self._components = [member for member in members if isinstance(member, PoolComponent)]
+        self._components = [
+            member for member in flattened(members) if isinstance(member, PoolComponent)
+        ]
         self._callers_provider = _callers_provider(opts)
         context = args["context"]
         self.context = (
@@ -57,7 +62,7 @@ class Cluster:
             raise refusal(
                 subject,
                 "kubeconfig",
-                "These pools do not say which cluster they are in, and gpufleet never uses "
+                "Nothing says which cluster this is for, and gpufleet never uses "
                 "whichever kubectl context is current.",
                 "Give kubeconfig or context, or a Kubernetes provider in opts.",
             )
@@ -67,12 +72,21 @@ class Cluster:
         """Whether we can reach it ourselves. A provider's credentials cannot be borrowed."""
         return self.kubeconfig is not None or self.context is not None
 
+    def require_readable(self, why: str) -> None:
+        if not self.is_readable:
+            message = f"{why}, and a provider's credentials cannot be borrowed for that."
+            raise refusal(
+                self._subject, "kubeconfig", message, "Give kubeconfig or context as well."
+            )
+
     def provider(self, name: str, parent: pulumi.Resource) -> pulumi.ProviderResource:
+        stable_names = (component.cluster.get(STABLE_NAME) for component in self._components)
         return self._callers_provider or pulumi_kubernetes.Provider(
             f"{name}-cluster",
             # Given None, the SDK copies $KUBECONFIG here, which fails if that lists several files.
             kubeconfig="" if self.kubeconfig is None else self.kubeconfig,
             context=self.context,
+            cluster_identifier=next((str(name) for name in stable_names if name), None),
             opts=pulumi.ResourceOptions(parent=parent),
         )
 
@@ -124,10 +138,8 @@ class Cluster:
 
     def _agreed(self, kubeconfigs: Mapping[str, str]) -> str:
         """Catches what plain arguments cannot show: Outputs, and other regions or accounts."""
-        servers = {
-            json.loads(kubeconfig)["clusters"][0]["cluster"]["server"]: name
-            for name, kubeconfig in kubeconfigs.items()
-        }
+        distinct = {kubeconfig: name for name, kubeconfig in kubeconfigs.items()}
+        servers = {server_in(text): name for text, name in distinct.items() if len(distinct) > 1}
         if len(servers) > 1:
             where = listed(f"{name!r} is on {server}" for server, name in servers.items())
             message = f"The pools are on different clusters: {where}."
@@ -142,6 +154,32 @@ class Cluster:
             return text
 
         return value.apply(checked)
+
+
+def check_readable_now(
+    args: ClusterArgs, settings: Sequence[str], problems: Problems
+) -> tuple[str | None, str | None]:
+    """The kubeconfig and context, for settings that the program reads from the cluster."""
+    kubeconfig, context = args["kubeconfig"], args["context"]
+    if COLLECTING.get():
+        why = "there is no cluster here"
+    elif (
+        isinstance(kubeconfig, str | None)
+        and isinstance(context, str | None)
+        and (kubeconfig or context)
+    ):
+        # Refuses a kubeconfig that leaves the context open.
+        Cluster(problems.subject, [], args, None)
+        return kubeconfig, context
+    else:
+        why = "that needs kubeconfig or context as a plain string"
+    for setting in settings:
+        problems.add(
+            setting,
+            f"'auto' reads the cluster's Nodes, and {why}.",
+            f"Give {setting} a value other than 'auto'.",
+        )
+    raise problems.refusal()
 
 
 def _callers_provider(opts: pulumi.ResourceOptions | None) -> pulumi.ProviderResource | None:

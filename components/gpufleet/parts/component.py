@@ -33,8 +33,10 @@ class PoolComponent(Component):
     cluster: Mapping[str, Hashable] = {}
     """The arguments that name the pool's cluster."""
 
-    def __init__(self, token: str, pool: Pool, opts: pulumi.ResourceOptions | None) -> None:
-        super().__init__(token, pool.name, opts)
+    def __init__(
+        self, token: str, pool: Pool, opts: pulumi.ResourceOptions | None, name: str | None = None
+    ) -> None:
+        super().__init__(token, name or pool.name, opts)
         self.pool = pool
         self.node_selector = pool.node_selector
         self.tolerations = pool.tolerations
@@ -54,15 +56,27 @@ class PoolComponent(Component):
         )
 
 
-def pools_of(members: Sequence[Pool | PoolComponent]) -> list[Pool]:
-    return [member if isinstance(member, Pool) else member.pool for member in members]
+class PoolGroup:
+    """A component that stands for several pools."""
+
+    pools: list[PoolComponent]
+
+
+def flattened(members: Sequence[Pool | PoolComponent | PoolGroup]) -> list[Pool | PoolComponent]:
+    return [
+        pool for item in members for pool in (item.pools if isinstance(item, PoolGroup) else [item])
+    ]
+
+
+def pools_of(members: Sequence[Pool | PoolComponent | PoolGroup]) -> list[Pool]:
+    return [member if isinstance(member, Pool) else member.pool for member in flattened(members)]
 
 
 def _members(value: Any) -> list[Pool | PoolComponent]:
     fix = "Give a list of pool components, such as EksGpuNodePool, or of Pool descriptions."
     if not isinstance(value, list | tuple) or not value:
         raise BadValue("It is not a list with at least one pool.", fix)
-    for member in value:
+    for member in flattened(value):
         if not isinstance(member, Pool | PoolComponent):
             raise BadValue(f"A {type(member).__name__} is not a pool.", fix)
     names = Counter(pool.name for pool in pools_of(value))
@@ -71,4 +85,4 @@ def _members(value: Any) -> list[Pool | PoolComponent]:
     return list(value)
 
 
-Members = Annotated[Sequence[Pool | PoolComponent], PlainValidator(_members)]
+Members = Annotated[Sequence[Pool | PoolComponent | PoolGroup], PlainValidator(_members)]

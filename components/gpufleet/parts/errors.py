@@ -1,5 +1,6 @@
 """Errors that Pulumi prints without a traceback."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -23,6 +24,18 @@ def without_traceback() -> Iterator[None]:
         yield
     except Refused as refusal:
         raise RefusedInProgram(refusal.subject, refusal.findings) from None
+
+
+@contextmanager
+def briefly_reported() -> Iterator[None]:
+    """For a dynamic provider, whose host prints whatever is raised with its whole traceback."""
+    from gpufleet.live import Unreadable  # noqa: PLC0415  (a large import)
+
+    try:
+        yield
+    except (Refused, Unreadable):
+        sys.tracebacklimit = 0
+        raise
 
 
 def refusal(subject: str, key: str, message: str, fix: str) -> RefusedInProgram:

@@ -6,23 +6,25 @@ from typing import Annotated, Any, NamedTuple
 
 import pulumi
 from pulumi_kubernetes.helm.v3 import Release as HelmRelease
-from typing_extensions import TypedDict
 
 from gpufleet.core.findings import Refused, errors
+from gpufleet.core.labels import GPU_PRESENT
 from gpufleet.core.objects import Manifest, privileged_namespace
+from gpufleet.core.pool import Pool
 from gpufleet.core.release import Release
 from gpufleet.core.values import Opaque, map_leaves
 from gpufleet.parts.arguments import default, strict_keys
 from gpufleet.parts.cluster import Cluster
-from gpufleet.parts.component import Component
+from gpufleet.parts.component import Component, Members
 from gpufleet.parts.kubernetes_object import KubernetesObject
-from gpufleet.parts.report import report, warn
+from gpufleet.parts.report import note, report, warn
+from gpufleet.parts.secret_settings import RegistrySettings
 
 _TIMEOUT_SECONDS = 15 * 60
 
 
 @strict_keys
-class ReleaseSettings(TypedDict, total=False):
+class ReleaseSettings(RegistrySettings, total=False):
     existing_namespace: Annotated[bool, default(False)]
     """Someone else owns the namespace: label it privileged, but neither create nor delete it."""
     chart: Annotated[str | None, default(None, min_length=1)]
@@ -119,6 +121,14 @@ class ReleaseComponent(Component):
             self._declare(
                 {**item, "spec": pulumi.Output.secret(spec)} if secret else item, [self.release]
             )
+
+    def _note_bare_pools(self, members: Members) -> None:
+        for pool in members:
+            if isinstance(pool, Pool):
+                # The operator sets the one that marks a GPU node.
+                needed = sorted(pool.node_labels.keys() - pool.labels.keys() - {GPU_PRESENT})
+                if labels := " ".join(f"{key}={pool.node_labels[key]}" for key in needed):
+                    note(f"The nodes of pool {pool.name!r} must have the labels: {labels}", self)
 
     def _declare(
         self, manifest: Manifest, after: list[Any], *, patch: bool = False

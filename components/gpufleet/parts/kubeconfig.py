@@ -3,12 +3,17 @@
 import json
 from collections.abc import Mapping, Sequence
 
+from gpufleet.core import yaml_text
 from gpufleet.core.values import env_list
 
 
 def is_contents(kubeconfig: str) -> bool:
     """As opposed to a path."""
     return "\n" in kubeconfig or kubeconfig.lstrip().startswith("{")
+
+
+def server_in(kubeconfig: str) -> str:
+    return str(yaml_text.load_all(kubeconfig)[0]["clusters"][0]["cluster"]["server"])
 
 
 def exec_kubeconfig(

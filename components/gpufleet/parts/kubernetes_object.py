@@ -22,4 +22,13 @@ class KubernetesObject(pulumi.CustomResource):
         """:param patch: Applies these fields to an object that someone else created."""
         group = "core/v1" if manifest["apiVersion"] == "v1" else manifest["apiVersion"]
         token = f"kubernetes:{group}:{manifest['kind']}{'Patch' if patch else ''}"
+        if manifest["kind"] == "Secret":
+            opts = opts.merge(
+                pulumi.ResourceOptions(additional_secret_outputs=["data", "stringData"])
+            )
+        elif manifest["kind"] == "NVIDIADriver":
+            immutable = ["spec.driverType", "spec.usePrecompiled"]
+            opts = opts.merge(
+                pulumi.ResourceOptions(replace_on_changes=immutable, delete_before_replace=True)
+            )
         super().__init__(token, name, dict(manifest), opts)

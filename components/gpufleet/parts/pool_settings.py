@@ -1,13 +1,16 @@
 """Settings that every pool component has."""
 
-from collections.abc import Sequence
-from typing import Annotated, Any
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, cast
 
 from typing_extensions import TypedDict
 
 from gpufleet.core.findings import Problems, Refused
-from gpufleet.core.pool import Pool, check_registration_labels
-from gpufleet.parts.arguments import Labels, default, strict_keys
+from gpufleet.core.labels import GPU_RESOURCE
+from gpufleet.core.pool import Pool
+from gpufleet.core.pool_arguments import check_registration_labels
+from gpufleet.core.taints import GPU_TAINT
+from gpufleet.parts.arguments import GpuModel, Labels, default, strict_keys
 
 
 @strict_keys
@@ -16,6 +19,38 @@ class NodeSettings(TypedDict, total=False):
     """Node labels, besides those that gpufleet sets."""
     taints: Annotated[Sequence[str], default([])]
     """Node taints as `key=value:Effect`, besides those that gpufleet sets."""
+
+
+@strict_keys
+class BarePoolSettings(NodeSettings, total=False):
+    """The arguments of Pool, as config gives them."""
+
+    os: str
+    gpu: GpuModel
+    workload: str
+    driver_version: str
+    host_driver: bool
+    host_toolkit: bool
+    pci_ids: Sequence[str]
+    vgpu_profile: str
+    vgpu_manager_image: str
+    node_selector: Labels
+
+
+def bare_pools(
+    pools: Mapping[str, BarePoolSettings], platform: str, problems: Problems
+) -> list[Pool]:
+    described = []
+    for name, settings in pools.items():
+        with problems.within(f"pools.{name}"):
+            described.append(Pool(name, **cast(Any, {"platform": platform, **settings})))
+    return described
+
+
+def with_gpu_taint(taints: Sequence[str]) -> list[str]:
+    """The default GPU taint, unless one of these has its key."""
+    has_own = any(taint.startswith((f"{GPU_RESOURCE}=", f"{GPU_RESOURCE}:")) for taint in taints)
+    return [*taints] if has_own else [str(GPU_TAINT), *taints]
 
 
 def checked_pool(name: str, platform: str, problems: Problems, **settings: Any) -> Pool:

@@ -1,5 +1,6 @@
 """What the components of a program decided, kept for `gpufleet plan` and `gpufleet.testing`."""
 
+from collections.abc import Collection, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
@@ -32,6 +33,14 @@ def report() -> Report:
 def warn(finding: Finding, resource: pulumi.Resource) -> None:
     report().findings.append(finding)
     pulumi.log.warn(str(finding), resource)
+
+
+def warn_unless_waived(
+    findings: Iterable[Finding], waive: Collection[str], resource: pulumi.Resource
+) -> None:
+    for finding in findings:
+        if finding.rule not in waive:
+            warn(finding, resource)
 
 
 def note(text: str, resource: pulumi.Resource) -> None:

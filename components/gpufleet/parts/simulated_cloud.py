@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
+from gpufleet.parts.kubeconfig import exec_kubeconfig
+
 EKS_CLUSTER = "aws:eks/getCluster:getCluster"
 EKS_NODE_GROUPS = "aws:eks/getNodeGroups:getNodeGroups"
 GKE_CLUSTER = "gcp:container/getCluster:getCluster"
@@ -55,6 +57,10 @@ def created(token: str, name: str, inputs: Mapping[str, Any]) -> tuple[str, dict
             return physical, {"nodeGroupName": physical}
         case "NodePool" if token.startswith("gcp:"):
             return physical, {"name": physical}
+        case "ClaudieKubeconfig":
+            return physical, {
+                "kubeconfig": exec_kubeconfig(f"https://{name}.invalid", "Y2E=", ["true"])
+            }
         case "Schematic":
             return hashlib.sha256(inputs["schematic"].encode()).hexdigest(), {}
         case _:

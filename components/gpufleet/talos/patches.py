@@ -134,7 +134,7 @@ class TalosGpuPatches(PoolComponent):
         if not self._args["nodes"]:
             notes.append(
                 "apply the patches yourself, and POST the schematic to "
-                "https://factory.talos.dev/schematics, which serves no image for it until then."
+                f"https://{self._args['factory_host']}/schematics. It serves no image until then."
             )
         if self.pool.taints:
             taints = " ".join(str(taint) for taint in self.pool.taints)
@@ -143,9 +143,7 @@ class TalosGpuPatches(PoolComponent):
                 f"For those, run: kubectl taint nodes NODE {taints}"
             )
         if not self.pool.runs_containers:
-            notes.append(
-                "passthrough needs the IOMMU and virtualisation turned on in the firmware."
-            )
+            notes.append("VMs need the IOMMU and virtualisation turned on in the firmware.")
         elif self._args["fabric_manager"] is None and (
             switched := [gpu.name for gpu in self.pool.gpus if gpu.nvswitch]
         ):

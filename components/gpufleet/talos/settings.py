@@ -43,8 +43,11 @@ class TalosNode(TypedDict, total=False):
 
 @strict_keys
 class TalosPoolSettings(NodeSettings, total=False):
-    mode: Annotated[Literal["container", "passthrough", "vm-passthrough"], default("container")]
-    """`container`, or `passthrough` to give whole GPUs to KubeVirt VMs."""
+    mode: Annotated[
+        Literal["container", "passthrough", "vm-passthrough", "vgpu", "vm-vgpu"],
+        default("container"),
+    ]
+    """`container`; `passthrough`, to give whole GPUs to VMs; or `vgpu`, which needs a waiver."""
     gpu: Annotated[GpuModel | None, default(None)]
     """The GPU model. Container mode needs it, unless `pci_devices` or `pci_ids` tell it."""
     pci_devices: Annotated[str | None, default(None)]
@@ -53,6 +56,10 @@ class TalosPoolSettings(NodeSettings, total=False):
     """The addresses of all the node's GPUs, such as `0000:01:00.0`. Default: from `pci_devices`."""
     pci_ids: Annotated[Sequence[str], default([])]
     """The cards' PCI IDs, such as `10de:2330`. Default: from `pci_devices` or `gpu`."""
+    vgpu_profile: Annotated[str | None, default(None)]
+    """For `vgpu` mode, as on `Pool`."""
+    vgpu_manager_image: Annotated[str | None, default(None)]
+    """For `vgpu` mode, as on `Pool`."""
     kernel_modules: Annotated[Literal["open", "proprietary"] | None, default(None)]
     """`open` or `proprietary`. Default: open, unless the GPU is older than Turing."""
     driver_branch: Annotated[Literal["lts", "production"] | None, default(None)]
@@ -67,6 +74,8 @@ class TalosPoolSettings(NodeSettings, total=False):
     """The Image Factory platform, such as `nocloud` or `aws`."""
     secure_boot: Annotated[bool, default(False)]
     """Use the SecureBoot installer."""
+    factory_host: Annotated[str, default("factory.talos.dev", pattern=r"^[\w.-]+(:\d+)?$")]
+    """Your own Image Factory, for an air-gapped site. Point the Talos provider at it too."""
     apply_mode: Annotated[
         Literal["staged_if_needing_reboot", "auto", "no_reboot", "reboot", "staged"],
         default("staged_if_needing_reboot"),
@@ -88,7 +97,7 @@ class TalosGpuPatchesArgs(TalosPoolSettings, total=False):
 
 def describe(name: str, args: TalosGpuPatchesArgs, problems: Problems) -> Machine:
     version = read_version(args["talos_version"], problems)
-    passthrough = args["mode"] != "container"
+    workload = next(workload for workload in Workload if workload.endswith(args["mode"]))
     gpus = _chosen_gpus(args, problems)
     pool = checked_pool(
         name,
@@ -98,7 +107,9 @@ def describe(name: str, args: TalosGpuPatchesArgs, problems: Problems) -> Machin
         gpu=cast(Gpu | None, args["gpu"]),
         labels=args["labels"],
         taints=args["taints"],
-        workload=Workload.PASSTHROUGH if passthrough else Workload.CONTAINER,
+        workload=workload,
+        vgpu_profile=args["vgpu_profile"],
+        vgpu_manager_image=args["vgpu_manager_image"],
         pci_ids=args["pci_ids"] or [gpu.device_id for gpu in gpus if gpu.device_id],
     )
     _check_mode(args, pool, problems)
@@ -109,9 +120,10 @@ def describe(name: str, args: TalosGpuPatchesArgs, problems: Problems) -> Machin
         pool,
         version,
         _schematic(args, pool, version, problems),
-        [gpu.address for gpu in gpus] if passthrough else [],
+        [gpu.address for gpu in gpus] if workload is Workload.PASSTHROUGH else [],
         args["image_platform"],
         args["secure_boot"],
+        args["factory_host"],
     )
 
 
@@ -151,7 +163,9 @@ def _check_mode(args: TalosPoolSettings, pool: Pool, problems: Problems) -> None
     else:
         driver_settings = ("kernel_modules", "driver_branch", "fabric_manager")
         useless = {key: cast(Any, args)[key] for key in driver_settings}
-        if not args["pci_addresses"] and args["pci_devices"] is None:
+        if pool.workload is Workload.VGPU:
+            useless["pci_addresses"] = args["pci_addresses"]
+        elif not args["pci_addresses"] and args["pci_devices"] is None:
             message = "Passthrough binds GPUs to vfio-pci by address, and none is given."
             problems.add("pci_addresses", message, "Set pci_addresses or pci_devices.")
     for key, value in useless.items():

@@ -11,7 +11,7 @@ from gpufleet.core.diagnosis.evidence import Evidence, Running
 from gpufleet.core.diagnosis.installation import INSTALLATION
 from gpufleet.core.diagnosis.links import LINKS, node_not_ready
 from gpufleet.core.diagnosis.snapshot import NFD_ROLE, Object, Snapshot
-from gpufleet.core.findings import Finding, Severity
+from gpufleet.core.findings import Finding, Severity, errors_first
 from gpufleet.core.observed import observed
 from gpufleet.core.placement import Node
 from gpufleet.core.rules.base import Rule, Site
@@ -72,9 +72,7 @@ def diagnose(snapshot: Snapshot, waived: Collection[str] = ()) -> Diagnosis:
         pools.append(_health(name, cases, faults, summary))
     if snapshot.policy:
         findings += rules.check(subject, [*_NOT_FOR_LIVE_VALUES, *rules.RULES.keys() & waived])
-    return Diagnosis(
-        pools, sorted(findings, key=lambda finding: finding.severity is not Severity.ERROR)
-    )
+    return Diagnosis(pools, errors_first(findings))
 
 
 def _alike_nodes(snapshot: Snapshot, daemonsets: Sequence[Running]) -> list[list[Object]]:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from gpufleet.core.findings import Finding, Problems, Severity
+from gpufleet.core.findings import Finding, errors_first, invalid
 from gpufleet.core.rules import (  # noqa: F401  (importing a module registers its rules)
+    advice,
     combinations,
     drivers,
     fleet,
@@ -16,24 +17,32 @@ from gpufleet.core.rules import (  # noqa: F401  (importing a module registers i
     sharing,
     toolkit,
     versions,
+    vgpu,
 )
 from gpufleet.core.rules.base import RULES, Source, Subject
 from gpufleet.core.text import did_you_mean
 
-__all__ = ["RULES", "Source", "Subject", "check"]
+__all__ = ["RULES", "Source", "Subject", "check", "misspelt_waivers"]
+
+
+def misspelt_waivers(waive: Iterable[str]) -> list[Finding]:
+    return [
+        invalid(
+            "waive",
+            f"{name!r} is not a rule that can be waived.",
+            f"{did_you_mean(name, RULES)}docs/rules.md lists the rules.",
+        )
+        for name in sorted(set(waive) - RULES.keys())
+    ]
 
 
 def check(subject: Subject, waive: Iterable[str] = ()) -> list[Finding]:
     """Every finding of every rule that is not waived, errors first."""
     waived = set(waive)
-    misspelt = Problems("waive")
-    for name in sorted(waived - RULES.keys()):
-        fix = f"{did_you_mean(name, RULES)}docs/rules.md lists the rules."
-        misspelt.add("waive", f"{name!r} is not a rule that can be waived.", fix)
     found = dict.fromkeys(
         finding
         for rule in RULES.values()
         if rule.name not in waived
         for finding in rule.findings(subject)
     )
-    return sorted([*misspelt.findings, *found], key=lambda f: f.severity is not Severity.ERROR)
+    return errors_first([*misspelt_waivers(waived), *found])

@@ -10,8 +10,6 @@ from gpufleet.core.platforms import Layer
 from gpufleet.core.rules.base import Problem, Site, Source, Subject, error, set_value, warning
 from gpufleet.core.text import listed
 
-_OS_SUFFIX = re.compile(r"-(ubuntu|rhel|rhcos|centos|rocky|sles|amzn|ubi)[\d.]*$")
-
 
 def _operator_drivers(subject: Subject) -> Iterator[tuple[Site, Mapping[str, Any]]]:
     for site in subject.sites:
@@ -39,9 +37,14 @@ def driver_version_has_os(subject: Subject) -> Iterator[Problem]:
 
     Fix: Give the bare version.
     """
+    for site in subject.sites:
+        image = site.pool.vgpu_manager_image
+        if image and (suffix := drivers.OS_SUFFIX.search(image.version)):
+            message = f"The operator appends the OS to {image.version}, on {site}."
+            yield Problem("vgpu_manager_image", message, f"Remove {suffix[0]} from the tag.")
     for site, driver in _operator_drivers(subject):
         version = str(driver.get("version"))
-        if suffix := _OS_SUFFIX.search(version):
+        if suffix := drivers.OS_SUFFIX.search(version):
             message = f"The operator appends the OS to {version}, and no such image exists."
             yield _version_problem(site, message, version[: suffix.start()])
 
@@ -58,7 +61,7 @@ def driver_version_malformed(subject: Subject) -> Iterator[Problem]:
         if (
             not isinstance(version, str | int | float)
             or not version
-            or _OS_SUFFIX.search(str(version))
+            or drivers.OS_SUFFIX.search(str(version))
         ):
             continue
         is_precompiled = driver.get("usePrecompiled") is True

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from gpufleet.core.cluster_wide import Need, needs_of
+from gpufleet.core.cluster_wide import needs_of
 from gpufleet.core.pool import Pool
 from gpufleet.core.rules.base import Problem, Source, Subject, error, set_value
 from gpufleet.core.text import listed
+from gpufleet.core.values import Setting
 
 
 @error
@@ -17,7 +18,7 @@ def pools_disagree(subject: Subject) -> Iterator[Problem]:
     """
     if subject.source is not Source.PROGRAM:
         return  # What a pool needs follows from who owns its layers, which only a program states.
-    first: dict[str, tuple[Pool, Need]] = {}
+    first: dict[str, tuple[Pool, Setting]] = {}
     for pool in subject.pools:
         for need in needs_of(pool):
             other, others_need = first.setdefault(need.key, (pool, need))
@@ -30,7 +31,7 @@ def pools_disagree(subject: Subject) -> Iterator[Problem]:
                 )
 
 
-def _wants(pool: Pool, need: Need) -> str:
+def _wants(pool: Pool, need: Setting) -> str:
     value = "at its default" if need.value is None else f"set to {str(need.value).lower()}"
     return f"{pool.name!r} ({pool.platform.name}) needs {need.key} {value}"
 

@@ -67,6 +67,8 @@ def no_owner(subject: Subject) -> Iterator[Problem]:
     """
     if subject.source is Source.PROGRAM:
         for site, layer, provider in _left_to_others(subject):
+            if provider.component == "vgpuManager" and site.pool.vgpu_manager_image is None:
+                continue  # vgpu-pool-incomplete names the cause.
             missing = f"Nothing would provide the {layer.noun} on {site}."
             yield _why_missing(subject, site, layer, provider, missing)
 

@@ -79,11 +79,12 @@ class Machine:
     pci_addresses: Sequence[str] = ()
     image_platform: str = "metal"
     secure_boot: bool = False
+    factory_host: str = "factory.talos.dev"
 
     @property
     def installer_image(self) -> str:
         installer = f"{self.image_platform}-installer{'-secureboot' if self.secure_boot else ''}"
-        return f"factory.talos.dev/{installer}/{self.schematic.id}:{self.version}"
+        return f"{self.factory_host}/{installer}/{self.schematic.id}:{self.version}"
 
     @property
     def kernel_modules(self) -> tuple[str, ...]:
@@ -100,9 +101,7 @@ class Machine:
             machine["sysctls"] = {"net.core.bpf_jit_harden": "1"}
         if self.pool.taints:
             # machine.nodeTaints validates, but a worker may not change its own taints.
-            taints = [
-                {"key": t.key, "value": t.value, "effect": t.effect} for t in self.pool.taints
-            ]
+            taints = [taint.for_kubernetes() for taint in self.pool.taints]
             machine["kubelet"] = {"extraConfig": {"registerWithTaints": taints}}
         rebinds = [
             {

@@ -1,0 +1,3 @@
+from gpufleet.claudie.cluster import ClaudieGpuCluster
+
+__all__ = ["ClaudieGpuCluster"]

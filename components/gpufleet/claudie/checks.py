@@ -1,0 +1,94 @@
+"""Claudie's rules for a cluster and its providers: its webhook's, and those it applies later."""
+
+import ipaddress
+import re
+from collections import Counter
+
+from gpufleet.claudie.settings import ClaudieGpuClusterArgs, ClaudieProvider
+from gpufleet.core import labels
+from gpufleet.core.findings import Problems
+from gpufleet.core.rules import misspelt_waivers
+from gpufleet.core.text import listed
+
+_KUBERNETES_MINORS = {"0.15": (33, 34, 35), "0.16": (34, 35, 36)}
+_CREDENTIALS = {
+    "aws": ("accesskey", "secretkey"),
+    "gcp": ("credentials", "gcpproject"),
+    "exoscale": ("apikey", "apisecret"),
+}
+_MAX_CLUSTER_NAME = 28
+# The CRD allows 32, but Claudie's controller refuses the manifest afterwards.
+_MAX_PROVIDER_NAME = 15
+
+
+def check_name(key: str, name: str, limit: int, problems: Problems) -> None:
+    if not labels.is_dns_label(name):
+        problems.add(
+            key,
+            f"{name!r} is not a valid name.",
+            "Use lower-case letters, digits and inner hyphens.",
+        )
+    elif len(name) > limit:
+        problems.add(
+            key, f"{name!r} has {len(name)} characters, and Claudie allows {limit}.", "Shorten it."
+        )
+
+
+def check_cluster(name: str, args: ClaudieGpuClusterArgs, problems: Problems) -> str:
+    """Returns Claudie's release line."""
+    check_name("name", name, _MAX_CLUSTER_NAME, problems)
+    if not labels.is_value(f"{args['namespace']}-{name}"):
+        message = f"Claudie puts {args['namespace']}-{name} in a label, which it does not fit."
+        problems.add("namespace", message, "Use a shorter namespace.")
+    try:
+        ipaddress.IPv4Network(args["network"] if "/" in args["network"] else "")
+    except ValueError:
+        problems.add(
+            "network", f"{args['network']!r} is not an IPv4 range.", "Write it as 172.16.2.0/24."
+        )
+    for provider_name, provider in args["providers"].items():
+        _check_provider(provider_name, provider, problems)
+    names = Counter([*args["control_pools"], *args["cpu_pools"], *args["pools"]])
+    for pool in (pool for pool, count in names.items() if count > 1):
+        problems.add("pools", f"More than one pool is named {pool!r}.", "Rename one of them.")
+    problems.findings += misspelt_waivers(args["waive"])
+    return _check_versions(args, problems)
+
+
+def _check_versions(args: ClaudieGpuClusterArgs, problems: Problems) -> str:
+    claudie = re.fullmatch(r"v?(\d+\.\d+)(\.\d+)?", args["claudie_version"])
+    line = claudie[1] if claudie else ""
+    if line not in _KUBERNETES_MINORS:
+        problems.add_unknown(
+            "claudie_version", args["claudie_version"], "a supported Claudie", _KUBERNETES_MINORS
+        )
+        return line
+    kubernetes = re.fullmatch(r"v?1\.(\d+)\.(0|[1-9]\d*)", args["kubernetes_version"])
+    if not kubernetes or int(kubernetes[1]) not in _KUBERNETES_MINORS[line]:
+        problems.add(
+            "kubernetes_version",
+            f"Claudie {line} cannot build Kubernetes {args['kubernetes_version']!r}.",
+            f"Use one of: {listed(f'v1.{minor}.Z' for minor in _KUBERNETES_MINORS[line])}.",
+        )
+    return line
+
+
+def _check_provider(name: str, provider: ClaudieProvider, problems: Problems) -> None:
+    key, needed = f"providers.{name}", _CREDENTIALS[provider["type"]]
+    check_name(key, name, _MAX_PROVIDER_NAME, problems)
+    credentials = provider["credentials"]
+    if (credentials is None) == (provider["secret"] is None):
+        problems.add(
+            key, "It needs either credentials or an existing secret.", "Give exactly one of them."
+        )
+    elif credentials is not None and credentials.keys() != set(needed):
+        message = f"The keys for {provider['type']} are not: {listed(credentials) or 'none'}."
+        problems.add(f"{key}.credentials", message, f"Give {listed(needed)}.")
+    templates = provider["templates"]
+    if templates and not templates["path"].rstrip("/").endswith(f"/{provider['type']}"):
+        message = f"{templates['path']!r} is not a folder of {provider['type']} templates."
+        problems.add(
+            f"{key}.templates.path",
+            message,
+            f"Write it as templates/terraformer/{provider['type']}.",
+        )

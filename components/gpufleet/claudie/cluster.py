@@ -1,0 +1,208 @@
+"""A Kubernetes cluster with GPU pools, built by Claudie."""
+
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+import pulumi
+
+from gpufleet.claudie import checks, node_pools
+from gpufleet.claudie.settings import ClaudieGpuClusterArgs, ClaudieProvider, Templates
+from gpufleet.claudie.wait import KubeconfigWait
+from gpufleet.core.findings import Problems
+from gpufleet.core.objects import Manifest, manifest
+from gpufleet.core.pool import Pool
+from gpufleet.core.rules.advice import AUTOSCALER_IS_PAID, advise
+from gpufleet.core.values import merge
+from gpufleet.parts.arguments import validated
+from gpufleet.parts.cluster import STABLE_NAME, Cluster
+from gpufleet.parts.component import Component, PoolComponent, PoolGroup
+from gpufleet.parts.errors import without_traceback
+from gpufleet.parts.kubernetes_object import KubernetesObject
+from gpufleet.parts.report import warn_unless_waived
+from gpufleet.parts.secret_settings import secret
+
+_TOKEN = "gpufleet:index:ClaudieGpuCluster"
+_API_VERSION = "claudie.io/v1beta1"
+
+
+class ClaudiePoolOfCluster(PoolComponent):
+    """One GPU pool of a ClaudieGpuCluster. The cluster's manifest creates it."""
+
+    def __init__(self, pool: Pool, cluster: "ClaudieGpuCluster", identifier: str) -> None:
+        super().__init__(
+            "gpufleet:index:ClaudieGpuPool",
+            pool,
+            pulumi.ResourceOptions(parent=cluster),
+            f"{cluster.name}-{pool.name}",
+        )
+        self.cluster = {STABLE_NAME: identifier}
+        self.kubeconfig = cluster.kubeconfig
+        self._finish()
+
+
+@pulumi.type_token(_TOKEN)
+class ClaudieGpuCluster(Component, PoolGroup):
+    """Has Claudie build a cluster, and waits for it. `kubeconfig` and `context` name the
+    management cluster, where Claudie runs."""
+
+    name: str
+    pools: list[PoolComponent]
+    """The GPU pools. Give them, or the cluster itself, to GpuOperatorRelease."""
+    kubeconfig: pulumi.Output[str]
+    """The new cluster's, as a secret."""
+    input_manifest: KubernetesObject
+
+    @without_traceback()
+    def __init__(
+        self,
+        name: str,
+        opts: pulumi.ResourceOptions | None = None,
+        **args: Unpack[ClaudieGpuClusterArgs],
+    ) -> None:
+        problems = Problems(f"ClaudieGpuCluster {name!r}")
+        self._args = args = validated(problems.subject, ClaudieGpuClusterArgs, args)
+        self._line = checks.check_cluster(name, args, problems)
+        entries, pools = _node_pools(args, problems)
+        problems.refuse_if_any()
+        management = Cluster(problems.subject, [], args, opts)
+        management.require_readable(
+            "The new cluster's kubeconfig must be read from Claudie's Secret"
+        )
+        super().__init__(_TOKEN, name, opts)
+
+        self.name = name
+        self._provider = management.provider(name, self)
+        self.input_manifest = self._declare_manifest(entries)
+        autoscaled = (
+            advise(
+                AUTOSCALER_IS_PAID,
+                f"pools.{e['name']}.max_size",
+                "Autoscaling is a paid option of Claudie. Without it, "
+                f"pool {e['name']!r} stays at {e['autoscaler']['min']} nodes.",
+            )
+            for e in entries
+            if "autoscaler" in e
+        )
+        warn_unless_waived(autoscaled, args["waive"], self)
+        wait = KubeconfigWait(
+            f"{name}-kubeconfig",
+            {
+                "management_kubeconfig": management.kubeconfig,
+                "context": management.context,
+                "cluster": {
+                    "name": name,
+                    "namespace": args["namespace"],
+                    "claudie_namespace": args["claudie_namespace"],
+                },
+                "minutes": args["wait_minutes"],
+            },
+            self._child(depends_on=[self.input_manifest]),
+        )
+        self.kubeconfig = pulumi.Output.secret(wait.kubeconfig)
+        self.pools = [
+            ClaudiePoolOfCluster(pool, self, f"claudie/{args['namespace']}/{name}")
+            for pool in pools
+        ]
+        self.register_outputs({"kubeconfig": self.kubeconfig})
+
+    def _declare(self, suffix: str, item: Manifest, **options: Any) -> KubernetesObject:
+        return KubernetesObject(
+            f"{self.name}-{suffix}", item, self._child(provider=self._provider, **options)
+        )
+
+    def _declare_manifest(self, entries: list[dict[str, Any]]) -> KubernetesObject:
+        args = self._args
+        cluster = {
+            "name": self.name,
+            "version": "v" + args["kubernetes_version"].removeprefix("v"),
+            "network": args["network"],
+            "pools": {
+                "control": [*args["control_pools"]],
+                "compute": [*args["cpu_pools"], *args["pools"]],
+            },
+        }
+        spec = {
+            "providers": [self._declare_provider(*item) for item in args["providers"].items()],
+            "nodePools": {"dynamic": entries},
+            "kubernetes": {"clusters": [cluster]},
+        }
+        item = manifest(_API_VERSION, "InputManifest", self.name, args["namespace"], spec=spec)
+        part_of = {"metadata": {"labels": {"app.kubernetes.io/part-of": "claudie"}}}
+        # Deleting it waits for Claudie to take the machines down.
+        timeouts = pulumi.CustomTimeouts(delete=f"{max(args['wait_minutes'], 60):g}m")
+        return self._declare("manifest", merge(item, part_of), custom_timeouts=timeouts)
+
+    def _declare_provider(self, name: str, provider: ClaudieProvider) -> dict[str, Any]:
+        """Returns its entry in the manifest."""
+        object_name, namespace = f"{self.name}-{name}", self._args["namespace"]
+
+        def reference_to(created: KubernetesObject) -> dict[str, Any]:
+            # Unknown until it exists, so a preview does not show the webhook a dangling name.
+            return {"name": created.id.apply(lambda _: object_name), "namespace": namespace}
+
+        entry: dict[str, Any] = {
+            "name": name,
+            "providerType": provider["type"],
+            "secretRef": provider["secret"],
+        }
+        if provider["credentials"] is not None:
+            entry["secretRef"] = reference_to(
+                self._declare(
+                    f"credentials-{name}", secret(object_name, namespace, provider["credentials"])
+                )
+            )
+        if (templates := provider["templates"]) and self._line == "0.15":
+            entry["templates"] = templates
+        elif templates:
+            item = manifest(
+                _API_VERSION,
+                "TemplateGitReference",
+                object_name,
+                namespace,
+                spec=_git_reference(templates),
+            )
+            entry["templatesRef"] = reference_to(self._declare(f"templates-{name}", item))
+        return entry
+
+
+def _git_reference(templates: Templates) -> Mapping[str, Any]:
+    """0.16 names the folder above the provider's, and four more beside that one."""
+    terraformer = templates["path"].rstrip("/").rpartition("/")[0]
+    root = terraformer[: terraformer.rfind("/") + 1]
+    beside = {
+        "playbooks": "playbooks",
+        "configLb": "config-lb",
+        "configK8s": "config-k8s",
+        "manifestsK8s": "manifests-k8s",
+    }
+    return {
+        "endpoint": {"protocol": "https", "url": templates["repository"].removeprefix("https://")},
+        "commit": templates["tag"],
+        "paths": {
+            "terraformer": terraformer,
+            **{key: root + folder for key, folder in beside.items()},
+        },
+    }
+
+
+def _node_pools(
+    args: ClaudieGpuClusterArgs, problems: Problems
+) -> tuple[list[dict[str, Any]], list[Pool]]:
+    entries, pools = [], []
+    for section, plain in (
+        ("control_pools", args["control_pools"]),
+        ("cpu_pools", args["cpu_pools"]),
+    ):
+        for name, settings in plain.items():
+            with problems.within(f"{section}.{name}") as own:
+                entries.append(node_pools.entry(name, settings, args["providers"], own))
+                if settings["spot"] and section == "control_pools":
+                    own.add(
+                        "spot", "Losing a control-plane machine can corrupt etcd.", "Remove spot."
+                    )
+    for name, gpu_settings in args["pools"].items():
+        with problems.within(f"pools.{name}") as own:
+            entry, pool = node_pools.gpu_entry(name, gpu_settings, args["providers"], own)
+            entries.append(entry)
+            pools.append(pool)
+    return entries, pools

@@ -1,0 +1,157 @@
+"""A pool's settings, checked, as an entry of the InputManifest and as a Pool."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple, cast
+
+from gpufleet.claudie.checks import check_name
+from gpufleet.claudie.settings import ClaudieGpuPool, ClaudiePool, ClaudieProvider
+from gpufleet.core.aws_instances import resolve_instances
+from gpufleet.core.findings import Problems
+from gpufleet.core.gcp_machines import resolve_accelerator
+from gpufleet.core.gpus import GPUS, Gpu
+from gpufleet.core.platforms import PLATFORMS
+from gpufleet.core.pool import Pool
+from gpufleet.core.pool_arguments import read_taints
+from gpufleet.core.taints import Taint
+from gpufleet.core.text import listed
+from gpufleet.parts.pool_settings import check_size
+
+_MAX_NAME = 14
+_SPOT = Taint.parse(PLATFORMS["claudie"].spot_taint or "")
+_EXOSCALE_GPUS = {
+    "gpu": "P100",
+    "gpu2": "V100",
+    "gpu3": "A40",
+    "gpua30": "A30",
+    "gpua5000": "RTX-A5000",
+    "gpu3080ti": "RTX-3080-Ti",
+    "gpurtx6000pro": "RTX-PRO-6000",
+    "gpub300": "B300",
+}
+
+
+class _Hardware(NamedTuple):
+    gpu: Gpu | None
+    gpu_count: int | None
+    gpu_type: str | None = None
+
+
+def entry(
+    name: str, pool: ClaudiePool, providers: Mapping[str, ClaudieProvider], problems: Problems
+) -> dict[str, Any]:
+    check_name("name", name, _MAX_NAME, problems)
+    if pool["provider"] not in providers:
+        problems.add_unknown("provider", pool["provider"], "one of the providers", providers)
+    elif pool["spot"] and providers[pool["provider"]]["type"] == "exoscale":
+        problems.add("spot", "Exoscale has no spot machines.", "Remove spot.")
+    if 0 < (pool["storage_disk_size"] or 0) < 50:
+        problems.add(
+            "storage_disk_size",
+            f"Claudie refuses {pool['storage_disk_size']}.",
+            "Use 0, or 50 and up.",
+        )
+    for key, value in pool["labels"].items():
+        if re.search(r"[A-Z_]", key + value):
+            fix = "Use lower case, and hyphens in place of underscores."
+            problems.add(
+                "labels", f"Claudie would rewrite {key}={value}, so no selector would match.", fix
+            )
+    fields = {
+        "name": name,
+        "providerSpec": _present(
+            {"name": pool["provider"], "region": pool["region"], "zone": pool["zone"]}
+        ),
+        "serverType": pool["server_type"],
+        "image": pool["image"],
+        **_size(pool, problems),
+        "storageDiskSize": pool["storage_disk_size"],
+        "spot": pool["spot"] or None,
+        "labels": dict(pool["labels"]) or None,
+        "taints": [taint.for_kubernetes() for taint in read_taints(pool["taints"], problems)]
+        or None,
+    }
+    return _present(fields)
+
+
+def _present(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _size(pool: ClaudiePool, problems: Problems) -> dict[str, Any]:
+    is_autoscaled = pool["min_size"] is not None or pool["max_size"] is not None
+    if is_autoscaled == (pool["count"] is not None) or not (pool["count"] or pool["max_size"]):
+        problems.add(
+            "count",
+            "A pool has either a count or a max_size, above zero.",
+            "Give exactly one of them.",
+        )
+    elif is_autoscaled:
+        check_size(pool["min_size"] or 0, pool["max_size"] or 0, problems)
+        return {"autoscaler": {"min": pool["min_size"] or 0, "max": pool["max_size"]}}
+    return {"count": pool["count"]}
+
+
+def gpu_entry(
+    name: str,
+    settings: ClaudieGpuPool,
+    providers: Mapping[str, ClaudieProvider],
+    problems: Problems,
+) -> tuple[dict[str, Any], Pool]:
+    """Raises Refused."""
+    fields = entry(name, settings, providers, problems)
+    if settings["provider"] not in providers:
+        raise problems.refusal()
+    cloud = providers[settings["provider"]]["type"]
+    hardware = _hardware(cloud, settings, problems)
+    # Only GCP needs this to attach the GPUs. The autoscaler needs it to scale from zero.
+    if cloud == "gcp" or "autoscaler" in fields or settings["gpu_count"]:
+        fields["machineSpec"] = _present(
+            {"nvidiaGpuCount": hardware.gpu_count, "nvidiaGpuType": hardware.gpu_type}
+        )
+    problems.refuse_if_any()
+    spot = [_SPOT] if settings["spot"] else []
+    pool = Pool(
+        name,
+        "claudie",
+        gpu=hardware.gpu,
+        labels={**settings["labels"], **{taint.key: taint.value for taint in spot}},
+        taints=[*spot, *settings["taints"]],
+        driver_version=settings["driver_version"],
+    )
+    return {**fields, "labels": {**settings["labels"], **pool.node_selector}}, pool
+
+
+def _hardware(cloud: str, pool: ClaudieGpuPool, problems: Problems) -> _Hardware:
+    server_type, stated, count = (
+        pool["server_type"],
+        cast(Gpu | None, pool["gpu"]),
+        pool["gpu_count"],
+    )
+    if cloud != "gcp" and pool["gpu_type"]:
+        problems.add(
+            "gpu_type", f"On {cloud} the GPU comes with the server type.", "Remove gpu_type."
+        )
+    with problems.renaming(machine_type="server_type", instance_types="server_type"):
+        if cloud == "gcp":
+            found = resolve_accelerator(server_type, pool["gpu_type"], count, problems, gpu=stated)
+            return _Hardware(found.gpu, found.count, found.type) if found else _Hardware(None, None)
+        if cloud == "aws":
+            instances = resolve_instances([server_type], problems, gpu=stated, gpu_count=count)
+            return (
+                _Hardware(instances[0].gpu, instances[0].gpu_count)
+                if instances
+                else _Hardware(None, None)
+            )
+    family = server_type.partition(".")[0]
+    if "." not in server_type or not (
+        family in _EXOSCALE_GPUS or (stated and family.startswith("gpu"))
+    ):
+        message = f"{server_type!r} is not an Exoscale type that is known to have a GPU."
+        problems.add(
+            "server_type", message, f"Use a size of {listed(_EXOSCALE_GPUS)}, or state its gpu."
+        )
+    if pool["max_size"] and count is None:
+        message = f"The autoscaler must be told how many GPUs {server_type} has."
+        problems.add("gpu_count", message, "Set gpu_count.")
+    return _Hardware(stated or GPUS.get(_EXOSCALE_GPUS.get(family, "")), count)

@@ -1,0 +1,105 @@
+"""The arguments of ClaudieGpuCluster."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Literal, Required
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from gpufleet.parts.arguments import GpuModel, Identifier, ObjectName, default, strict_keys
+from gpufleet.parts.cluster import ClusterArgs
+from gpufleet.parts.pool_settings import NodeSettings
+
+_Size = Annotated[int | None, Field(default=None, ge=0, le=255)]
+
+
+@strict_keys
+class SecretReference(TypedDict):
+    name: ObjectName
+    namespace: ObjectName
+
+
+@strict_keys
+class Templates(TypedDict):
+    repository: Annotated[str, Field(pattern=r"^https://\S+$")]
+    tag: str
+    path: str
+
+
+@strict_keys
+class ClaudieProvider(TypedDict, total=False):
+    type: Required[Literal["aws", "gcp", "exoscale"]]
+    """`aws`, `gcp` or `exoscale`."""
+    credentials: Annotated[Mapping[str, Identifier] | None, default(None)]
+    """Kept secret. AWS: `accesskey`, `secretkey`. GCP: `credentials`, `gcpproject`. Exoscale:
+    `apikey`, `apisecret`."""
+    secret: Annotated[SecretReference | None, default(None)]
+    """The `name` and `namespace` of an existing Secret, in place of `credentials`."""
+    templates: Annotated[Templates | None, default(None)]
+    """The `repository`, `tag` and `path` of other Terraform templates. Default: Claudie's."""
+
+
+@strict_keys
+class ClaudiePool(NodeSettings, total=False):
+    provider: Required[str]
+    """One of `providers`."""
+    region: Required[str]
+    """The provider's region."""
+    server_type: Required[str]
+    """The instance or machine type."""
+    image: Required[str]
+    """An Ubuntu image, as the provider names it."""
+    zone: Annotated[str | None, default(None)]
+    """Default: Claudie chooses."""
+    count: _Size
+    """A fixed number of nodes."""
+    min_size: _Size
+    """With `max_size`, in place of `count`: the autoscaler's minimum. Default: 0."""
+    max_size: _Size
+    """The autoscaler's maximum."""
+    spot: Annotated[bool, default(False)]
+    """Use spot machines, which Claudie taints `claudie.io/spot`."""
+    storage_disk_size: Annotated[int | None, default(None, ge=0)]
+    """The storage disk in GB: 0, or 50 and up. Default: Claudie's."""
+
+
+@strict_keys
+class ClaudieGpuPool(ClaudiePool, total=False):
+    gpu_type: Annotated[str | None, default(None)]
+    """The accelerator on GCP, such as `nvidia-tesla-t4`. Required on N1."""
+    gpu_count: Annotated[int | None, default(None, ge=1)]
+    """GPUs on each node. Default: the server type's own; an autoscaled Exoscale pool needs it."""
+    gpu: Annotated[GpuModel | None, default(None)]
+    """The GPU of a server type that gpufleet does not know."""
+    driver_version: Annotated[str | None, default(None)]
+    """Pins the operator's driver. Default: the newest that fits the GPU."""
+
+
+@strict_keys
+class ClaudieSettings(TypedDict, total=False):
+    claudie_version: Required[str]
+    """The Claudie that runs in the management cluster, in the 0.15 or 0.16 line."""
+    kubernetes_version: Required[str]
+    """Of the new cluster, such as `v1.34.0`."""
+    providers: Required[Annotated[Mapping[str, ClaudieProvider], Field(min_length=1)]]
+    """Cloud accounts, by name."""
+    control_pools: Required[Annotated[Mapping[str, ClaudiePool], Field(min_length=1)]]
+    """Control-plane pools, by name."""
+    cpu_pools: Annotated[Mapping[str, ClaudiePool], default({})]
+    """Worker pools without GPUs, by name."""
+    network: Annotated[str, default("172.16.2.0/24")]
+    """The nodes' private IPv4 range. It cannot change later."""
+    namespace: Annotated[ObjectName, default("default")]
+    """An existing namespace for the InputManifest and the credentials."""
+    claudie_namespace: Annotated[ObjectName, default("claudie")]
+    """Where Claudie runs, and puts the new cluster's kubeconfig."""
+    wait_minutes: Annotated[float, default(60, gt=0)]
+    """How long to wait for that kubeconfig."""
+    waive: Annotated[Sequence[str], default([])]
+    """Names of rules to skip."""
+
+
+@strict_keys
+class ClaudieGpuClusterArgs(ClaudieSettings, ClusterArgs, total=False):
+    pools: Required[Annotated[Mapping[str, ClaudieGpuPool], Field(min_length=1)]]
+    """GPU pools, by name."""

@@ -1,0 +1,108 @@
+"""Waits, during `up`, for the Secret in which Claudie puts a new cluster's kubeconfig.
+
+Claudie's status passes through DONE between the steps of one build, so only the Secret will do.
+Pulumi's state holds this module's path and the provider's class name: keep both.
+"""
+
+import base64
+import time
+from typing import Any
+
+import pulumi
+from pulumi import dynamic
+
+from gpufleet.core.text import printable
+from gpufleet.core.values import lookup
+from gpufleet.parts.errors import briefly_reported, refusal
+
+_POLL_SECONDS = 2
+_REMINDER_SECONDS = 60
+
+
+class KubeconfigWaitProvider(dynamic.ResourceProvider):
+    def create(self, props: dict[str, Any]) -> dynamic.CreateResult:
+        return dynamic.CreateResult(props["cluster"]["name"], _wait(props))
+
+    def diff(self, _id: str, olds: dict[str, Any], news: dict[str, Any]) -> dynamic.DiffResult:
+        inputs = ("management_kubeconfig", "context", "cluster")
+        return dynamic.DiffResult(changes=any(olds.get(key) != news.get(key) for key in inputs))
+
+    def update(self, _id: str, _olds: dict[str, Any], news: dict[str, Any]) -> dynamic.UpdateResult:
+        return dynamic.UpdateResult(_wait(news))
+
+    def read(self, id_: str, props: dict[str, Any]) -> dynamic.ReadResult:
+        """A refresh picks up a kubeconfig that Claudie has renewed."""
+        with briefly_reported(), _reader(props) as management:
+            current = _kubeconfig(management, props["cluster"])
+        return dynamic.ReadResult(id_, {**props, "kubeconfig": current or props["kubeconfig"]})
+
+
+def _reader(props: dict[str, Any]) -> Any:
+    from gpufleet import live  # noqa: PLC0415  (a large import that a preview does not need)
+
+    return live.Reader(props.get("management_kubeconfig"), props.get("context"))
+
+
+def _kubeconfig(management: Any, cluster: dict[str, str]) -> str | None:
+    labels = {
+        "output": "kubeconfig",
+        "cluster": cluster["name"],
+        "project": "{namespace}-{name}".format(**cluster),
+    }
+    found = management.items(
+        f"/api/v1/namespaces/{cluster['claudie_namespace']}/secrets",
+        labelSelector=",".join(f"claudie.io/{key}={value}" for key, value in labels.items()),
+    )
+    newest = max(found, key=lambda secret: secret["metadata"]["creationTimestamp"], default=None)
+    return base64.b64decode(lookup(newest, "data.kubeconfig") or "").decode() or None
+
+
+def _progress(management: Any, cluster: dict[str, str]) -> str:
+    path = "/apis/claudie.io/v1beta1/namespaces/{namespace}/inputmanifests/{name}".format(**cluster)
+    status = lookup(management.get(path), "status") or {}
+    own = lookup(status, "clusters", {}).get(cluster["name"], {})
+    parts = (status.get("state"), own.get("phase"), own.get("message"))
+    return ", ".join(filter(None, parts)) or "Claudie has not picked it up"
+
+
+def _wait(props: dict[str, Any]) -> dict[str, Any]:
+    from gpufleet import live  # noqa: PLC0415
+
+    cluster, started = props["cluster"], time.monotonic()
+    shown, shown_at = "", started
+    with briefly_reported(), _reader(props) as management:
+        while True:
+            try:
+                if kubeconfig := _kubeconfig(management, cluster):
+                    return {**props, "kubeconfig": kubeconfig}
+                progress = _progress(management, cluster)
+            except live.Forbidden:
+                raise
+            except live.Unreadable as reason:  # A build outlasts many a network fault.
+                progress = str(reason)
+            now = time.monotonic()
+            if now - started > props["minutes"] * 60:
+                raise refusal(
+                    f"Cluster {cluster['name']!r}",
+                    "wait_minutes",
+                    f"Its kubeconfig is not in namespace {cluster['claudie_namespace']} after "
+                    f"{props['minutes']:g} minutes. Last status: {progress}",
+                    "Nothing was undone. Check Claudie's logs, and run pulumi up to wait again.",
+                )
+            if progress != shown or now - shown_at > _REMINDER_SECONDS:
+                waited = f"{(now - started) / 60:.0f} min"
+                print(printable(f"Waiting for {cluster['name']}, {waited}: {progress}"), flush=True)
+                shown, shown_at = progress, now
+            time.sleep(_POLL_SECONDS)
+
+
+class KubeconfigWait(dynamic.Resource, module="gpufleet", name="ClaudieKubeconfig"):
+    kubeconfig: pulumi.Output[str]
+
+    def __init__(self, name: str, props: dict[str, Any], opts: pulumi.ResourceOptions) -> None:
+        secret = pulumi.ResourceOptions(
+            additional_secret_outputs=["kubeconfig", "management_kubeconfig"]
+        )
+        super().__init__(
+            KubeconfigWaitProvider(), name, {**props, "kubeconfig": None}, opts.merge(secret)
+        )

@@ -1,0 +1,68 @@
+"""vGPU hosts and guests have what NVIDIA does not publish."""
+
+from collections.abc import Iterator
+
+from gpufleet.core.platforms import Layer, Owner
+from gpufleet.core.pool import Workload
+from gpufleet.core.rules.base import Problem, Source, Subject, error, warning
+
+
+@error
+def vgpu_on_talos(subject: Subject) -> Iterator[Problem]:
+    """Whether NVIDIA's vGPU manager can run on Talos is unknown. Neither vendor documents it.
+
+    Fix: Use passthrough or another OS, or waive this rule to try it.
+    """
+    for site in subject.sites:
+        if site.pool.workload is Workload.VGPU and site.pool.platform.name == "talos":
+            yield Problem(
+                "pools",
+                f"Support for vGPU on Talos is unknown, and {site} asks for it.",
+                "Use passthrough or another OS, or waive vgpu-on-talos to try it.",
+                certain=subject.source is not Source.CLUSTER,
+            )
+
+
+@error
+def vgpu_pool_incomplete(subject: Subject) -> Iterator[Problem]:
+    """A vGPU host needs a profile, and the vGPU manager image that you build from NVIDIA's
+    licensed download.
+
+    Fix: Set `vgpu_profile` and `vgpu_manager_image` on the pool.
+    """
+    for site in subject.sites if subject.source is Source.PROGRAM else ():
+        pool = site.pool
+        if pool.workload is not Workload.VGPU:
+            continue
+        if pool.vgpu_profile is None:
+            yield Problem(
+                "vgpu_profile",
+                f"The vGPU hosts of {site} have no profile.",
+                "Set one, such as A10-12Q.",
+            )
+        if pool.vgpu_manager_image is None and pool.owners[Layer.DRIVER] is Owner.OPERATOR:
+            message = f"NVIDIA publishes no vGPU manager image, and {site} names none."
+            yield Problem("vgpu_manager_image", message, "Build one, and give its reference.")
+
+
+@warning
+def vgpu_license_unused(subject: Subject) -> Iterator[Problem]:
+    """A licence is for nodes that are themselves vGPU guests. It does nothing unless the operator
+    installs the guest driver there, which you build: the public image is for whole GPUs.
+
+    Fix: Point `driver.repository` and `driver.version` at your guest driver.
+    """
+    values, section = subject.values, "driver.licensingConfig"
+    if not (values.get(f"{section}.secretName") or values.get(f"{section}.configMapName")):
+        return
+    drivers = [operand.driver for site in subject.sites if (operand := site.operand("driver"))]
+    if not drivers and subject.source is Source.PROGRAM:
+        yield Problem(
+            section, "The operator installs no guest driver to license.", "Remove the licence."
+        )
+    elif any(
+        driver and driver.get("repository") == values.default("driver.repository")
+        for driver in drivers
+    ):
+        message = "The licence is given to NVIDIA's public driver, which cannot run on a vGPU."
+        yield Problem("driver.repository", message, "Use the guest driver image that you built.")

@@ -1,0 +1,49 @@
+"""Looks up an EKS cluster, and the kubeconfig that reaches it."""
+
+from typing import Annotated, Required
+
+import pulumi
+import pulumi_aws as aws
+from typing_extensions import TypedDict
+
+from gpufleet.parts.arguments import Identifier, default, strict_keys
+from gpufleet.parts.kubeconfig import exec_kubeconfig
+
+
+@strict_keys
+class EksClusterArgs(TypedDict, total=False):
+    cluster_name: Required[Identifier]
+    """An existing EKS cluster."""
+    aws_profile: Annotated[str | None, default(None)]
+    """The profile that `kubeconfig` logs in with. Default: the AWS provider's."""
+    aws_role_arn: Annotated[Identifier | None, default(None)]
+    """A role that `kubeconfig` assumes. Give it if the AWS provider assumes one."""
+
+
+def look_up(
+    args: EksClusterArgs, parent: pulumi.Resource
+) -> tuple[pulumi.Output[aws.eks.GetClusterResult], pulumi.Output[str]]:
+    cluster = aws.eks.get_cluster_output(
+        args["cluster_name"], opts=pulumi.InvokeOptions(parent=parent)
+    )
+    provider = parent.get_provider("aws:eks/nodeGroup:NodeGroup")
+    profile = (
+        provider.profile
+        if isinstance(provider, aws.Provider)
+        else pulumi.Config("aws").get("profile")
+    )
+    login = pulumi.Output.all(cluster, args["aws_profile"] or profile, args["aws_role_arn"])
+    return cluster, login.apply(lambda known: _kubeconfig_for(*known))
+
+
+def _kubeconfig_for(
+    cluster: aws.eks.GetClusterResult, profile: str | None, role: str | None
+) -> str:
+    options = {"cluster-name": cluster.name, "region": cluster.arn.split(":")[3], "role-arn": role}
+    flags = [f"--{name}={value}" for name, value in options.items() if value]
+    return exec_kubeconfig(
+        cluster.endpoint,
+        cluster.certificate_authorities[0].data,
+        ["aws", "eks", "get-token", *flags, "--output=json"],
+        {"AWS_PROFILE": profile} if profile else None,
+    )

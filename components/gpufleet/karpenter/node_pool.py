@@ -1,0 +1,115 @@
+"""A Karpenter NodePool and EC2NodeClass for NVIDIA GPUs."""
+
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+import pulumi
+
+from gpufleet.core.findings import Problems
+from gpufleet.core.labels import GPU_RESOURCE
+from gpufleet.core.objects import manifest
+from gpufleet.eks import login
+from gpufleet.karpenter.settings import KarpenterGpuNodePoolArgs, ami_alias, describe
+from gpufleet.parts.arguments import validated
+from gpufleet.parts.cluster import Cluster
+from gpufleet.parts.component import PoolComponent
+from gpufleet.parts.errors import without_traceback
+from gpufleet.parts.kubernetes_object import KubernetesObject
+
+_TOKEN = "gpufleet:index:KarpenterGpuNodePool"
+_BOTTLEROCKET_OS_DISK_GIB = 4
+
+
+@pulumi.type_token(_TOKEN)
+class KarpenterGpuNodePool(PoolComponent):
+    """GPU nodes on demand, on an EKS cluster that runs Karpenter. It removes only empty ones."""
+
+    node_class: KubernetesObject
+    node_pool: KubernetesObject
+
+    @without_traceback()
+    def __init__(
+        self,
+        name: str,
+        opts: pulumi.ResourceOptions | None = None,
+        **args: Unpack[KarpenterGpuNodePoolArgs],
+    ) -> None:
+        problems = Problems(f"KarpenterGpuNodePool {name!r}")
+        self._args = args = validated(problems.subject, KarpenterGpuNodePoolArgs, args)
+        alias = ami_alias(args, problems)
+        pool, architectures = describe(name, args, problems)
+        problems.refuse_if_any()
+        super().__init__(_TOKEN, pool, opts)
+
+        self.cluster = {"cluster_name": args["cluster_name"]}
+        _, self.kubeconfig = login.look_up(args, self)
+        provider = Cluster(problems.subject, [self], args, opts).provider(name, self)
+        self.node_class = KubernetesObject(
+            f"{name}-class",
+            manifest("karpenter.k8s.aws/v1", "EC2NodeClass", name, spec=self._node_class(alias)),
+            self._child(provider=provider),
+        )
+        self.node_pool = KubernetesObject(
+            f"{name}-pool",
+            manifest("karpenter.sh/v1", "NodePool", name, spec=self._node_pool(architectures)),
+            self._child(provider=provider, depends_on=[self.node_class]),
+        )
+        self._finish()
+
+    def _node_class(self, alias: str) -> dict[str, Any]:
+        args = self._args
+        sizes = {"/dev/xvda": args["disk_size_gib"]}
+        if args["image"] == "bottlerocket":
+            sizes = {"/dev/xvda": _BOTTLEROCKET_OS_DISK_GIB, "/dev/xvdb": args["disk_size_gib"]}
+        disk = {"volumeType": "gp3", "encrypted": True}
+        return {
+            "amiSelectorTerms": [{"alias": alias}],
+            "role": args["node_role"],
+            "subnetSelectorTerms": self._selector(args["subnet_ids"]),
+            "securityGroupSelectorTerms": self._selector(args["security_group_ids"]),
+            "blockDeviceMappings": [
+                {"deviceName": device, "ebs": {**disk, "volumeSize": f"{size}Gi"}}
+                for device, size in sizes.items()
+            ],
+            **({"tags": dict(args["tags"])} if args["tags"] else {}),
+        }
+
+    def _selector(self, ids: Any) -> Any:
+        if ids is None:
+            return [{"tags": {"karpenter.sh/discovery": self._args["cluster_name"]}}]
+        return pulumi.Output.from_input(ids).apply(lambda known: [{"id": id_} for id_ in known])
+
+    def _node_pool(self, architectures: Sequence[str]) -> dict[str, Any]:
+        args, types = self._args, self._args["instance_types"]
+        requirements = {
+            # The alias picks the NVIDIA image for any type with a GPU, AMD's included.
+            "karpenter.k8s.aws/instance-gpu-manufacturer": ["nvidia"],
+            "kubernetes.io/arch": architectures,
+            "karpenter.sh/capacity-type": args["capacity_types"],
+            "karpenter.k8s.aws/instance-family": [name for name in types if "." not in name],
+            "node.kubernetes.io/instance-type": [name for name in types if "." in name],
+        }
+        node = {
+            "nodeClassRef": {
+                "group": "karpenter.k8s.aws",
+                "kind": "EC2NodeClass",
+                "name": self.pool.name,
+            },
+            "requirements": [
+                {"key": key, "operator": "In", "values": list(values)}
+                for key, values in requirements.items()
+                if values
+            ],
+            "taints": [taint.for_kubernetes() for taint in self.pool.taints],
+            "expireAfter": "Never",
+        }
+        return {
+            "template": {"metadata": {"labels": self.pool.node_labels}, "spec": node},
+            "limits": {GPU_RESOURCE: args["gpu_limit"]},
+            "disruption": {
+                "consolidationPolicy": "WhenEmpty",
+                "consolidateAfter": args["consolidate_after"],
+                # A new AMI or label marks nodes as drifted, which would evict their jobs too.
+                "budgets": [{"nodes": "0", "reasons": ["Drifted"]}, {"nodes": "100%"}],
+            },
+        }

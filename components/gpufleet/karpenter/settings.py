@@ -1,0 +1,114 @@
+"""The arguments of KarpenterGpuNodePool, and the pool that they describe."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Literal, Required, cast
+
+from gpufleet.core.aws_instances import ARM, INSTANCES, X86, Instance, resolve_instances
+from gpufleet.core.findings import Problems
+from gpufleet.core.gpus import Gpu
+from gpufleet.core.pool import Pool
+from gpufleet.eks.login import EksClusterArgs
+from gpufleet.parts.arguments import GpuModel, Identifier, Identifiers, default, strict_keys
+from gpufleet.parts.cluster import ClusterArgs
+from gpufleet.parts.pool_settings import NodeSettings, checked_pool, with_gpu_taint
+
+_AMI_VERSIONS = {
+    "al2023": (r"v?(\d{8})", "v20260801"),
+    "bottlerocket": (r"v?(\d+\.\d+\.\d+)", "v1.50.0"),
+}
+_RESERVED = re.compile(
+    r"([\w.-]+\.)?karpenter\.(sh|k8s\.aws)/|kubernetes\.io/cluster/|eks:eks-cluster-name$"
+)
+# EC2 counts no GPU on these, so Karpenter never starts one for a pod that asks for a GPU.
+_SLICED_FAMILIES = ("g6f", "gr6f")
+
+
+@strict_keys
+class KarpenterPoolSettings(NodeSettings, total=False):
+    ami_version: Required[str]
+    """The image release to pin: `v20260801` for AL2023, `v1.50.0` for Bottlerocket."""
+    image: Annotated[Literal["al2023", "bottlerocket"], default("al2023")]
+    """The family of the NVIDIA image: `al2023` or `bottlerocket`."""
+    instance_types: Annotated[Sequence[str], default([])]
+    """Whole families such as `g6`, or types such as `g6.xlarge`. Default: any x86 NVIDIA type."""
+    capacity_types: Annotated[
+        Sequence[Literal["spot", "on-demand"]], default(["spot", "on-demand"], min_length=1)
+    ]
+    """Karpenter prefers spot where both are allowed."""
+    gpu_limit: Annotated[int, default(8, ge=1)]
+    """The most GPUs that the pool may have at once."""
+    disk_size_gib: Annotated[int, default(200, ge=50)]
+    """The encrypted gp3 disk that holds container images."""
+    consolidate_after: Annotated[str, default("5m", pattern=r"^(([0-9]+[smh])+|Never)$")]
+    """How long a node stays once it is empty."""
+    subnet_ids: Annotated[Identifiers | None, default(None)]
+    """Default: the subnets tagged `karpenter.sh/discovery` with the cluster's name."""
+    security_group_ids: Annotated[Identifiers | None, default(None)]
+    """Default: the groups with that tag."""
+    tags: Annotated[Mapping[str, Identifier], default({})]
+    """AWS tags for the instances."""
+    gpu: Annotated[GpuModel | None, default(None)]
+    """The GPU of an instance type that gpufleet does not know."""
+
+
+@strict_keys
+class KarpenterGpuNodePoolArgs(KarpenterPoolSettings, EksClusterArgs, ClusterArgs, total=False):
+    node_role: Required[Identifier]
+    """The name of the IAM role that Karpenter gives its nodes."""
+
+
+def ami_alias(args: KarpenterPoolSettings, problems: Problems) -> str:
+    pattern, example = _AMI_VERSIONS[args["image"]]
+    match = re.fullmatch(pattern, args["ami_version"])
+    if match is None:
+        message = f"{args['ami_version']!r} is not one release of {args['image']}."
+        problems.add("ami_version", message, f"Pin the driver with a release such as {example}.")
+    return f"{args['image']}@v{match[1] if match else ''}"
+
+
+def describe(
+    name: str, args: KarpenterGpuNodePoolArgs, problems: Problems
+) -> tuple[Pool, list[str]]:
+    """The pool, and its architectures as Kubernetes names them."""
+    instances = [
+        instance
+        for given in args["instance_types"]
+        for instance in _instances(given, args, problems)
+    ]
+    if len({"." in given for given in args["instance_types"]}) > 1:
+        message = "Karpenter would start only the types that are also in one of the families."
+        problems.add("instance_types", message, "List either families or types.")
+    if instances and (smallest := min(i.gpu_count for i in instances)) > args["gpu_limit"]:
+        message = f"It is {args['gpu_limit']}, and the smallest node has {smallest} GPUs."
+        problems.add("gpu_limit", message, f"Raise it to {smallest} or more.")
+    if isinstance(role := args["node_role"], str) and role.startswith("arn:"):
+        problems.add(
+            "node_role",
+            "Karpenter takes a role's name, not its ARN.",
+            f"Use {role.rpartition('/')[2]!r}.",
+        )
+    for setting, keys in (("labels", args["labels"]), ("tags", args["tags"])):
+        for key in filter(_RESERVED.match, keys):
+            problems.add(setting, f"Karpenter reserves {key}.", "Remove it.")
+    pool = checked_pool(
+        name,
+        f"eks-{args['image']}",
+        problems,
+        gpu=[instance.gpu for instance in instances] or cast(Gpu | None, args["gpu"]),
+        labels=args["labels"],
+        taints=with_gpu_taint(args["taints"]),
+    )
+    architectures = {instance.architecture for instance in instances} or {X86}
+    return pool, sorted("arm64" if name == ARM else "amd64" for name in architectures)
+
+
+def _instances(given: str, args: KarpenterPoolSettings, problems: Problems) -> list[Instance]:
+    if given.partition(".")[0] in _SLICED_FAMILIES:
+        message = f"EC2 counts no GPU on {given}, so Karpenter would never start one."
+        problems.add("instance_types", message, "Use EksGpuNodePool for it.")
+    in_family = [name for name in INSTANCES if name.startswith(f"{given}.")]
+    types = in_family or [given if "." in given else f"{given}.xlarge"]
+    return resolve_instances(
+        types, problems, gpu=None if types[0] in INSTANCES else cast(Gpu | None, args["gpu"])
+    )

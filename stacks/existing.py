@@ -1,0 +1,38 @@
+"""The operator, for GPU nodes that something else made."""
+
+from typing import Required
+
+from gpufleet import Pool
+from gpufleet.core.findings import Problems
+from gpufleet.core.platforms import PLATFORMS
+from gpufleet.parts.arguments import strict_keys
+from gpufleet.parts.pool_settings import BarePoolSettings, bare_pools
+from stacks import common
+
+
+@strict_keys
+class PoolConfig(BarePoolSettings, total=False):
+    platform: str
+
+
+@strict_keys
+class Config(common.OperatorStackConfig, total=False):
+    platform: Required[str]
+    pools: Required[common.Pools[PoolConfig]]
+
+
+def described_pools(config: Config) -> list[Pool]:
+    problems = Problems("The stack's config")
+    if config["platform"].lower() not in PLATFORMS:
+        problems.add_unknown("platform", config["platform"], "a known platform", PLATFORMS)
+        raise problems.refusal()
+    pools = bare_pools(config["pools"], config["platform"], problems)
+    problems.refuse_if_any()
+    return pools
+
+
+def main() -> None:
+    config = common.read_config(Config)
+    pools = described_pools(config)
+    common.install_operator(config, pools)
+    common.export_pools(pools)
