@@ -286,6 +286,34 @@ def test_the_rules_run_on_the_live_policy(planted):
     }
 
 
+def test_a_missing_plugin_config_map(planted):
+    planted.install({"devicePlugin": {"config": {"name": "sharing"}}})
+    planted.node()
+    planted.settle(5)
+    assert [f["rule"] for f in planted.doctor("--json").json["findings"]] == [
+        "plugin-config-missing"
+    ]
+    planted.cluster.apply(manifest("v1", "ConfigMap", "sharing", planted.namespace))
+    assert planted.doctor("--json").json["findings"] == []
+
+
+def test_gpus_offered_through_dra(planted):
+    operands = {role: name for role, name in OPERANDS.items() if role != "device-plugin"}
+    operands["dra-driver"] = "nvidia-dra-driver-gpu-kubelet-plugin"
+    planted.install({"devicePlugin": {"enabled": False}}, operands)
+    planted.node(roles=operands, gpus=None)
+    planted.settle(5)
+    assert planted.first_broken_link("DRA driver") == "gpus-not-advertised"
+    spec = {
+        "driver": "gpu.nvidia.com",
+        "nodeName": "gpu-1",
+        "pool": {"name": "gpu-1", "generation": 1, "resourceSliceCount": 1},
+        "devices": [{"name": "gpu-0"}],
+    }
+    planted.cluster.apply(manifest("resource.k8s.io/v1", "ResourceSlice", "gpu-1", spec=spec))
+    assert planted.doctor("--json").json["findings"] == []
+
+
 def test_gpu_nodes_with_nothing_installed(planted):
     planted.node(roles={}, gpus=None)
     assert planted.first_broken_link() == "operator-missing"

@@ -10,7 +10,7 @@ from gpufleet.cli import display
 from gpufleet.cli.outcome import CannotRun, Outcome, checked_waivers
 from gpufleet.core import detection, labels
 from gpufleet.core.diagnosis.diagnose import ALL_RULES, Diagnosis, diagnose
-from gpufleet.core.diagnosis.snapshot import Snapshot, name_of, namespace_of, role_of
+from gpufleet.core.diagnosis.snapshot import DRA_ROLE, Snapshot, name_of, namespace_of, role_of
 from gpufleet.core.findings import errors
 from gpufleet.core.values import lookup
 
@@ -38,14 +38,16 @@ def _read(cluster: live.Reader) -> Snapshot:
     with _optional(snapshot):
         named = "metadata.name=gpu-operator"
         snapshot.operators = list(cluster.items("/apis/apps/v1/deployments", fieldSelector=named))
+    if not snapshot.policies:
+        with _optional(snapshot):
+            snapshot.gpu_clusters = list(cluster.items("/apis/nvidia.com/v1alpha1/gpuclusters"))
+    if any(role_of(name_of(item)) == DRA_ROLE for item in snapshot.daemonsets):
+        with _optional(snapshot):
+            snapshot.dra_nodes = _dra_nodes(cluster)
     _read_pods(cluster, snapshot)
     for namespace in sorted({namespace_of(item) for item in snapshot.daemonsets}):
         _read_admission(cluster, snapshot, namespace)
-    config_map = lookup(snapshot.policy, "spec.devicePlugin.config.name")
-    if config_map and snapshot.operator_namespace:
-        with _optional(snapshot):
-            path = f"/api/v1/namespaces/{quote(snapshot.operator_namespace, '')}/configmaps/"
-            snapshot.plugin_config = lookup(cluster.get(path + quote(config_map, "")), "data")
+    _read_plugin_config(cluster, snapshot)
     has_vms = any(
         detection.labels_of(node).get(labels.WORKLOAD, "").startswith("vm-")
         for node in snapshot.nodes
@@ -60,6 +62,27 @@ def _slim(node: dict[str, dict[str, object]]) -> dict[str, dict[str, object]]:
     node["metadata"].pop("managedFields", None)
     node.get("status", {}).pop("images", None)
     return node
+
+
+def _dra_nodes(cluster: live.Reader) -> set[str] | None:
+    version = lookup(cluster.get("/apis/resource.k8s.io"), "preferredVersion.groupVersion")
+    if not version:
+        return None
+    slices = cluster.items(
+        f"/apis/{version}/resourceslices", fieldSelector="spec.driver=gpu.nvidia.com"
+    )
+    return {lookup(item, "spec.nodeName") for item in slices if lookup(item, "spec.devices")}
+
+
+def _read_plugin_config(cluster: live.Reader, snapshot: Snapshot) -> None:
+    name = lookup(snapshot.policy, "spec.devicePlugin.config.name")
+    snapshot.is_plugin_config_hidden = True
+    if name and snapshot.operator_namespace:
+        with _optional(snapshot):
+            path = f"/api/v1/namespaces/{quote(snapshot.operator_namespace, '')}/configmaps/"
+            if found := cluster.get(path + quote(name, "")):
+                snapshot.plugin_config = found.get("data") or {}
+            snapshot.is_plugin_config_hidden = False
 
 
 def _read_pods(cluster: live.Reader, snapshot: Snapshot) -> None:

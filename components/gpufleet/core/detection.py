@@ -46,15 +46,20 @@ _OS_IMAGES = {
     r"Talos \((v[\w.-]+)\)": "talos {}",
     r"Red Hat Enterprise Linux CoreOS()": "rhcos",
     r"Red Hat Enterprise Linux.*?(\d+\.\d+)": "rhel {}",
+    r"Rocky Linux (\d+\.\d+)": "rocky {}",
 }
-# Kubernetes and the autoscalers put these on a node that is starting, leaving or unwell.
-_PASSING_TAINTS = (
-    "node.kubernetes.io/",
-    "node.cloudprovider.kubernetes.io/",
-    "karpenter.sh/",
-    "ToBeDeletedByClusterAutoscaler",
-    "DeletionCandidateOfClusterAutoscaler",
+# Kubernetes, autoscalers and node agents put these on a node that is starting, leaving or unwell.
+_PASSING_TAINTS = re.compile(
+    r"(node\.kubernetes\.io|node\.cloudprovider\.kubernetes\.io|karpenter\.sh|readiness\.k8s\.io)/.*"
+    r"|(startup|status|ignore)-taint\.cluster-autoscaler\.kubernetes\.io/.*"
+    r"|.*/(agent-not-ready|not-ready|uninitialized)"
+    r"|(ToBeDeletedBy|DeletionCandidateOf)ClusterAutoscaler"
 )
+# Network adapters are advertised under nvidia.com/ too, by lower-case names of the admin's choice.
+CONTAINER_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-")
+KATA_RESOURCE = "nvidia.com/pgpu"
+# For VMs a GPU goes by its model or PCI id, as do the other functions of its board.
+_VM_RESOURCE = re.compile(r"nvidia\.com/(?!.*(AUDIO|USB|NVSWITCH))[A-Z0-9].*")
 
 
 def labels_of(item: Mapping[str, Any]) -> Mapping[str, str]:
@@ -77,10 +82,14 @@ def kubernetes_of(node: NodeObject) -> str | None:
     return _info(node, "kubeletVersion") or None
 
 
+def os_image_of(node: NodeObject) -> str:
+    return _info(node, "osImage")
+
+
 def os_of(node: NodeObject) -> str:
     """Empty if the node does not say."""
     for pattern, name in _OS_IMAGES.items():
-        if match := re.match(pattern, _info(node, "osImage")):
+        if match := re.match(pattern, os_image_of(node)):
             return name.format(match[1])
     release = "feature.node.kubernetes.io/system-os_release"
     return " ".join(
@@ -120,24 +129,38 @@ def platform_of(node: NodeObject) -> str:
     return next((name for name, is_marked in marks.items() if is_marked), "kubeadm")
 
 
-def taints_of(node: NodeObject) -> tuple[Taint, ...]:
-    """Those that belong to its pool."""
-    return tuple(
-        sorted(
-            Taint(item["key"], item.get("value") or "", item["effect"])
-            for item in mappings_in(lookup(node, "spec.taints"))
-            if not item["key"].startswith(_PASSING_TAINTS)
-        )
+def _all_taints(node: NodeObject) -> list[Taint]:
+    return sorted(
+        Taint(item["key"], item.get("value") or "", item["effect"])
+        for item in mappings_in(lookup(node, "spec.taints"))
     )
 
 
-def advertised_by(node: NodeObject) -> list[str]:
-    """The NVIDIA resources of which it has at least one."""
+def taints_of(node: NodeObject) -> tuple[Taint, ...]:
+    """Those that belong to its pool."""
+    return tuple(taint for taint in _all_taints(node) if not _PASSING_TAINTS.fullmatch(taint.key))
+
+
+def passing_taints_of(node: NodeObject) -> list[Taint]:
+    return [taint for taint in _all_taints(node) if _PASSING_TAINTS.fullmatch(taint.key)]
+
+
+def resources_of(node: NodeObject) -> list[str]:
+    """The resources under `nvidia.com/` of which it has at least one."""
     allocatable = lookup(node, "status.allocatable") or {}
     return [
         name
         for name, count in allocatable.items()
         if name.startswith("nvidia.com/") and count != "0"
+    ]
+
+
+def advertised_by(node: NodeObject) -> list[str]:
+    """Those of its resources that are GPUs, for containers or for VMs."""
+    return [
+        name
+        for name in resources_of(node)
+        if name.startswith((*CONTAINER_RESOURCES, KATA_RESOURCE)) or _VM_RESOURCE.fullmatch(name)
     ]
 
 

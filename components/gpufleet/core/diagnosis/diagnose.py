@@ -1,22 +1,23 @@
 """Groups the GPU nodes into pools, then runs the rules and follows each node's chain."""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gpufleet.core import cluster_policy, detection, labels, rules
 from gpufleet.core.chart import ChartValues, nearest_line
+from gpufleet.core.diagnosis import predictions
 from gpufleet.core.diagnosis.evidence import Evidence, Running
 from gpufleet.core.diagnosis.installation import INSTALLATION
 from gpufleet.core.diagnosis.links import LINKS, node_not_ready
-from gpufleet.core.diagnosis.snapshot import NFD_ROLE, Object, Snapshot
-from gpufleet.core.findings import Finding, Severity, errors_first
+from gpufleet.core.diagnosis.snapshot import NFD_ROLE, Object, Snapshot, name_of
+from gpufleet.core.findings import Finding, Severity, errors, errors_first
 from gpufleet.core.observed import observed
 from gpufleet.core.placement import Node
 from gpufleet.core.rules.base import Rule, Site
 from gpufleet.core.text import listed
-from gpufleet.core.values import NFD, Values, merge, nested
+from gpufleet.core.values import NFD, Values, lookup, merge, nested
 
 ALL_RULES: dict[str, Rule[Any]] = {**rules.RULES, **LINKS, **INSTALLATION}
 
@@ -53,10 +54,11 @@ def diagnose(snapshot: Snapshot, waived: Collection[str] = ()) -> Diagnosis:
     groups = _alike_nodes(snapshot, daemonsets)
     subject = _subject(snapshot, daemonsets, groups)
     by_pool: dict[str, list[Evidence]] = defaultdict(list)
+    faults: dict[str, Finding] = {}
     for site, nodes in zip(subject.sites, groups, strict=True):
-        by_pool[detection.pool_of(nodes[0])] += (
-            Evidence(n, site, snapshot, daemonsets) for n in nodes
-        )
+        cases = [Evidence(node, site, snapshot, daemonsets) for node in nodes]
+        by_pool[detection.pool_of(nodes[0])] += cases
+        faults |= {case.name: fault for case in cases if (fault := _first_fault(case, waived))}
 
     findings = [
         f
@@ -66,12 +68,20 @@ def diagnose(snapshot: Snapshot, waived: Collection[str] = ()) -> Diagnosis:
     ]
     pools = []
     for name, cases in sorted(by_pool.items()):
-        faults = {case.name: fault for case in cases if (fault := _first_fault(case, waived))}
-        summary = _summary(name, faults, len(cases))
+        own = {case.name: faults[case.name] for case in cases if case.name in faults}
+        summary = _summary(name, own, len(cases))
         findings += filter(None, [summary])
         pools.append(_health(name, cases, faults, summary))
     if snapshot.policy:
-        findings += rules.check(subject, [*_NOT_FOR_LIVE_VALUES, *rules.RULES.keys() & waived])
+        skipped = [*_NOT_FOR_LIVE_VALUES, *rules.RULES.keys() & waived]
+        serving = {pool.name for pool in pools if pool.working}
+        # Nodes that are only starting or leaving are judged by the rest of their pool.
+        works = [
+            detection.pool_of(nodes[0]) in serving
+            and not errors(faults[name] for name in map(name_of, nodes) if name in faults)
+            for nodes in groups
+        ]
+        findings += predictions.checked(subject, works, skipped)
     return Diagnosis(pools, errors_first(findings))
 
 
@@ -89,6 +99,7 @@ def _alike_nodes(snapshot: Snapshot, daemonsets: Sequence[Running]) -> list[list
         facts = (
             detection.pool_of,
             detection.os_of,
+            detection.os_image_of,
             detection.gpu_of,
             detection.taints_of,
             detection.runtime_of,
@@ -98,18 +109,20 @@ def _alike_nodes(snapshot: Snapshot, daemonsets: Sequence[Running]) -> list[list
 
 
 def _subject(
-    snapshot: Snapshot, daemonsets: Sequence[Running], groups: Iterable[list[Object]]
+    snapshot: Snapshot, daemonsets: Sequence[Running], groups: Sequence[list[Object]]
 ) -> rules.Subject:
     version = cluster_policy.chart_version_of(snapshot.policy or {})
     values = ChartValues(_live_values(snapshot, daemonsets), nearest_line(version))
+    # An OS that only NFD can name is taken from a discovered node with the same image.
+    named = {detection.os_image_of(n): os for n, *_ in groups if (os := detection.os_of(n))}
     pools, nodes = [], {}
     for first, *_ in groups:
-        name = detection.pool_of(first)
+        name, image = detection.pool_of(first), detection.os_image_of(first)
         node = Node(
             f"{name}, node {first['metadata']['name']}" if name in nodes else name,
             detection.labels_of(first),
             detection.taints_of(first),
-            detection.os_of(first),
+            detection.os_of(first) or named.get(image, image),
             runtime=detection.runtime_of(first),
             kubernetes=detection.kubernetes_of(first),
         )
@@ -131,6 +144,9 @@ def _subject(
 def _live_values(snapshot: Snapshot, daemonsets: Sequence[Running]) -> Values:
     """The ClusterPolicy's, and what other objects show of the rest."""
     values = cluster_policy.values_of(snapshot.policy or {})
+    if not lookup(values, "driver.version"):
+        # Installed without Helm, as by OLM: the operator's own default applies, not the chart's.
+        values = merge(values, nested("driver.version", ""))
     for worker in daemonsets:
         if worker.role == NFD_ROLE and worker.namespace == snapshot.operator_namespace:
             reach = {name: worker.pod_spec.get(name) for name in ("tolerations", "nodeSelector")}
@@ -151,6 +167,12 @@ def _first_fault(case: Evidence, waived: Collection[str]) -> Finding | None:
                 return finding
             first = first or finding
     return first
+
+
+def _works(case: Evidence, faults: dict[str, Finding]) -> bool:
+    fault = faults.get(case.name)
+    has_failed = fault and (fault.severity is Severity.ERROR or fault.rule == node_not_ready.name)
+    return case.offers_gpus and not has_failed
 
 
 def _summary(pool: str, faults: dict[str, Finding], size: int) -> Finding | None:
@@ -174,11 +196,6 @@ def _health(
     name: str, cases: Sequence[Evidence], faults: dict[str, Finding], summary: Finding | None
 ) -> PoolHealth:
     sites: list[Site] = list({case.site.node.name: case.site for case in cases}.values())
-    failed = {
-        node
-        for node, f in faults.items()
-        if f.severity is Severity.ERROR or f.rule == node_not_ready.name
-    }
     return PoolHealth(
         name,
         listed(sorted({site.pool.platform.name for site in sites})),
@@ -187,6 +204,6 @@ def _health(
         ),
         listed(sorted({gpu.name for site in sites for gpu in site.pool.gpus})),
         len(cases),
-        sum(bool(case.advertised) and case.name not in failed for case in cases),
+        sum(_works(case, faults) for case in cases),
         summary.rule if summary else None,
     )

@@ -2,20 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from gpufleet.core import detection
+from gpufleet.core import detection, labels
 from gpufleet.core.diagnosis.snapshot import (
+    DRA_ROLE,
+    NFD_ROLE,
     Object,
     Pod,
     Snapshot,
+    last_change,
     name_of,
     namespace_of,
     required_terms,
     role_of,
 )
-from gpufleet.core.rules.base import Site
+from gpufleet.core.rules.base import Problem, Site
 from gpufleet.core.taints import Taint, untolerated
 from gpufleet.core.values import lookup, mappings_in
 
@@ -30,7 +34,25 @@ ESSENTIAL_ROLES = (
     "sandbox-validator",
     "device-plugin",
     "sandbox-device-plugin",
+    "kata-sandbox-device-plugin",
+    DRA_ROLE,
 )
+ALL_OPERANDS_LABEL = f"{labels.DEPLOY_PREFIX}operands"
+MIG_STATE_LABEL = f"{labels.MIG_CONFIG}.state"
+# Compiling a driver takes several minutes.
+_TIME_TO_START = timedelta(minutes=20)
+# NFD looks at a node once a minute.
+_TIME_TO_LABEL = timedelta(minutes=2)
+
+
+def position_of(role: str) -> int:
+    """Along the chain. Those that nothing waits for come last."""
+    return ESSENTIAL_ROLES.index(role) if role in ESSENTIAL_ROLES else len(ESSENTIAL_ROLES)
+
+
+def broken(message: str, fix: str, *, certain: bool = True) -> Problem:
+    """The diagnosis fills in the key, which is the pool's."""
+    return Problem("", message, fix, certain=certain)
 
 
 class Running(NamedTuple):
@@ -48,6 +70,14 @@ class Running(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def containers(self) -> list[Any]:
+        return [item.get("name") for item in mappings_in(self.pod_spec.get("containers"))]
+
+    @property
+    def tolerations(self) -> list[Object]:
+        return mappings_in(self.pod_spec.get("tolerations"))
 
     def selects(self, labels: Mapping[str, str]) -> bool:
         selector = self.pod_spec.get("nodeSelector") or {}
@@ -70,6 +100,11 @@ def _holds(expression: Mapping[str, Any], labels: Mapping[str, str]) -> bool:
     return outcomes.get(expression["operator"], value is not None)
 
 
+def _is_nvidia_gpu(device: Object) -> bool:
+    is_nvidias = str(device.get("pciVendorSelector", "10de")).lower().startswith("10de")
+    return is_nvidias and "audio" not in str(device.get("resourceName")).lower()
+
+
 @dataclass
 class Evidence:
     node: Object
@@ -86,12 +121,82 @@ class Evidence:
         return bool(self.snapshot.policies)
 
     @cached_property
-    def is_discovered(self) -> bool:
-        return detection.is_discovered(self.node)
+    def needs_discovery(self) -> bool:
+        """An operator would serve the node, but has not been told of its GPUs."""
+        is_managed = self.has_operator or bool(self.snapshot.gpu_clusters)
+        return is_managed and not detection.is_discovered(self.node)
+
+    def label(self, key: str) -> str:
+        return detection.labels_of(self.node).get(key, "")
+
+    @cached_property
+    def permitted(self) -> dict[str, Object]:
+        """KubeVirt's host devices, by resource name."""
+        return {
+            str(device.get("resourceName")): device
+            for kubevirt in self.snapshot.kubevirts or ()
+            for kind in ("pciHostDevices", "mediatedDevices")
+            for device in mappings_in(
+                lookup(kubevirt, f"spec.configuration.permittedHostDevices.{kind}")
+            )
+        }
 
     @cached_property
     def advertised(self) -> list[str]:
-        return detection.advertised_by(self.node)
+        """The resources by which its kind of workload gets a GPU."""
+        names = detection.advertised_by(self.node)
+        if not self.site.pool.runs_containers:
+            # Where KubeVirt advertises a GPU itself, it goes by any name that it was given.
+            own = self.permitted.keys() & detection.resources_of(self.node)
+            return names or sorted(n for n in own if _is_nvidia_gpu(self.permitted[n]))
+        if self.has_operator:
+            return [name for name in names if name.startswith(detection.CONTAINER_RESOURCES)]
+        return names
+
+    @cached_property
+    def uses_dra(self) -> bool:
+        # Beside a device plugin, the DRA driver often serves only NVLink's compute domains.
+        return not self.advertised and any(
+            item.role == DRA_ROLE and item.containers != ["compute-domains"]
+            for item in self.selecting
+        )
+
+    @cached_property
+    def offers_gpus(self) -> bool:
+        """As resources, or to claims."""
+        if self.advertised:
+            return True
+        if self.snapshot.dra_nodes is not None:
+            return self.name in self.snapshot.dra_nodes
+        return self.uses_dra and any(pod.role == DRA_ROLE and pod.is_ready for pod in self.pods)
+
+    def needs(self, role: str) -> bool:
+        """Whether its GPUs depend on that operand."""
+        if role == NFD_ROLE:
+            return not detection.is_discovered(self.node)
+        return self.uses_dra if role == DRA_ROLE else role in ESSENTIAL_ROLES
+
+    def is_recent(self, pod: Pod | None = None, limit: timedelta = _TIME_TO_START) -> bool:
+        """Whether the node, or that pod, has started or restarted too lately to be judged."""
+        times = filter(None, (last_change(self.node), pod.changed if pod else None))
+        return any(self.snapshot.now - datetime.fromisoformat(time) <= limit for time in times)
+
+    @cached_property
+    def is_joining(self) -> bool:
+        """It is new, and waits for NFD or for a start-up taint to go."""
+        if self.needs_discovery and any(
+            self.is_recent(pod, _TIME_TO_LABEL if pod.is_ready else _TIME_TO_START)
+            for pod in self.pods
+            if pod.role == NFD_ROLE and not pod.failure
+        ):
+            return True
+        return any(map(self.delaying, self.podless)) and self.is_recent()
+
+    def fails_before(self, role: str) -> bool:
+        """Whether an operand that this one waits for crashes or is refused."""
+        failing = [pod.role for pod in self.pods if pod.failure]
+        failing += [item.role for item in self.podless if self.refusal_of(item)]
+        return any(position_of(other) < position_of(role) for other in failing)
 
     @cached_property
     def selecting(self) -> list[Running]:
@@ -108,19 +213,20 @@ class Evidence:
         return {item.role for item in self.selecting} | {pod.role for pod in self.pods}
 
     def blocking(self, daemonset: Running) -> list[Taint]:
-        return untolerated(
-            self.site.node.taints, mappings_in(daemonset.pod_spec.get("tolerations"))
-        )
+        return untolerated(self.site.node.taints, daemonset.tolerations)
+
+    def delaying(self, daemonset: Running) -> list[Taint]:
+        """The taints in its way that should go by themselves."""
+        return untolerated(detection.passing_taints_of(self.node), daemonset.tolerations)
+
+    def has_pod(self, daemonset: Running) -> bool:
+        wanted = daemonset.namespace, daemonset.role
+        return any((pod.namespace, pod.role) == wanted for pod in self.pods)
 
     @cached_property
     def podless(self) -> list[Running]:
         """DaemonSets that should have a pod here, and have none."""
-        present = {(pod.namespace, pod.role) for pod in self.pods}
-        return [
-            item
-            for item in self.selecting
-            if (item.namespace, item.role) not in present and not self.blocking(item)
-        ]
+        return [item for item in self.selecting if not (self.has_pod(item) or self.blocking(item))]
 
     def refusal_of(self, daemonset: Running) -> str:
         """What admission said, or else would say, of its pods. Empty if nothing."""

@@ -1,7 +1,7 @@
 """The objects that a diagnosis looks at, and what each has to do with GPUs."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -13,9 +13,13 @@ from gpufleet.core.values import lookup, mappings_in
 Object = Mapping[str, Any]
 
 NFD_ROLE = "nfd"
-_ROLE_PATTERNS = (
+DRA_ROLE = "dra-driver"
+_ROLE_PATTERNS: tuple[tuple[str, str | None], ...] = (
     (r"(.*-)?(node-feature-discovery|nfd)-worker", NFD_ROLE),
-    (r"nvidia-vgpu-host-manager-driver", "vgpu-manager"),
+    # Their names can start with the device plugin's.
+    (r".*(node-feature-discovery|nfd)-(master|gc|prune|topology)|.*device-plugin-validator", None),
+    (r".*(nvidia-dra-driver|dra-driver-nvidia).*-kubelet-plugin", DRA_ROLE),
+    (r"nvidia-vgpu-(host-manager-driver|manager-)", "vgpu-manager"),
     (r"nvidia-v?gpu-driver-|nvidia-driver-installer|cos-driver-", "driver"),
     (r".*mps-control-daemon", "mps-control-daemon"),
     # Longest first, as nvidia-dcgm is the start of nvidia-dcgm-exporter.
@@ -26,7 +30,8 @@ _ROLE_PATTERNS = (
 _ROLES = re.compile(
     "|".join(f"(?P<r{n}>{pattern})" for n, (pattern, _) in enumerate(_ROLE_PATTERNS))
 )
-_STILL_STARTING = ("PodInitializing", "ContainerCreating", "Completed")
+# A reboot leaves containers terminated for an Unknown reason until they start again.
+_STILL_STARTING = ("PodInitializing", "ContainerCreating", "Completed", "Unknown")
 
 
 @lru_cache(maxsize=256)
@@ -49,6 +54,15 @@ def condition(item: Object, kind: str) -> Object:
     return next((found for found in conditions if found.get("type") == kind), {})
 
 
+def last_change(item: Object) -> str | None:
+    """When a node or a pod was created, or last became ready or unready."""
+    times = (
+        item["metadata"].get("creationTimestamp"),
+        condition(item, "Ready").get("lastTransitionTime"),
+    )
+    return max(filter(None, times), default=None)
+
+
 class Pod(NamedTuple):
     """Little enough to keep for every pod of a large cluster."""
 
@@ -59,7 +73,7 @@ class Pod(NamedTuple):
     is_ready: bool
     failure: str | None
     unschedulable: str | None
-    created: str
+    changed: str | None
 
     @classmethod
     def of(cls, pod: Object) -> "Pod | None":
@@ -78,7 +92,7 @@ class Pod(NamedTuple):
             is_ready,
             _failure(pod.get("status", {})),
             scheduled.get("message", "") if scheduled.get("status") == "False" else None,
-            metadata["creationTimestamp"],
+            last_change(pod),
         )
 
 
@@ -114,6 +128,7 @@ def _failure(status: Object) -> str | None:
 class Snapshot:
     nodes: Sequence[Object] = ()
     policies: Sequence[Object] = ()
+    gpu_clusters: Sequence[Object] = ()
     drivers: Sequence[Object] = ()
     daemonsets: Sequence[Object] = ()
     """Those with a role."""
@@ -128,6 +143,11 @@ class Snapshot:
     """By namespace. One that could not be read is left out."""
     kubevirts: Sequence[Object] | None = None
     plugin_config: Mapping[str, str] | None = None
+    """The data of the device plugin's ConfigMap. None if it was not found."""
+    is_plugin_config_hidden: bool = False
+    """It could not be looked for."""
+    dra_nodes: Collection[str] | None = None
+    """Those with GPUs in a ResourceSlice. None if the slices were not read."""
     unreadable: list[str] = field(default_factory=list)
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
 
@@ -140,7 +160,7 @@ class Snapshot:
     @property
     def operator_namespace(self) -> str | None:
         annotations = lookup(self.policy, "metadata.annotations") or {}
-        operands = [item for item in self.daemonsets if role_of(name_of(item)) != NFD_ROLE]
+        operands = [d for d in self.daemonsets if role_of(name_of(d)) not in (NFD_ROLE, DRA_ROLE)]
         candidates = (
             lookup(self.policy, "status.namespace"),
             *map(namespace_of, self.operators),

@@ -1,0 +1,113 @@
+"""Why a node that offers no GPU lacks an operand, when no taint of its pool is the reason."""
+
+from collections.abc import Iterator
+
+from gpufleet.core import labels
+from gpufleet.core.diagnosis.evidence import (
+    ALL_OPERANDS_LABEL,
+    ESSENTIAL_ROLES,
+    MIG_STATE_LABEL,
+    Evidence,
+    broken,
+)
+from gpufleet.core.platforms import Layer, Owner
+from gpufleet.core.rules.base import Problem
+from gpufleet.core.text import listed
+from gpufleet.core.values import lookup
+
+_UPGRADE_STATE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
+
+
+def absent_operands(case: Evidence) -> Iterator[Problem]:
+    yield from _without_pods(case)
+    if case.has_operator:
+        if case.label(ALL_OPERANDS_LABEL) == "false":
+            yield broken(
+                f"No operand is scheduled, as the node has the label {ALL_OPERANDS_LABEL}=false.",
+                "Remove the label when the node is meant to serve.",
+                certain=False,
+            )
+        yield from _without_nvidia_driver(case)
+        yield from _without_daemonsets(case)
+    elif not (case.uses_dra or "device-plugin" in case.roles) and any(
+        item.role == "device-plugin" for item in case.daemonsets
+    ):
+        fix = "Label the node nvidia.com/gpu.present=true, or change the plugin's affinity."
+        yield broken("The device plugin is not scheduled: it does not select the node.", fix)
+
+
+def _without_pods(case: Evidence) -> Iterator[Problem]:
+    needed = [item for item in case.podless if case.needs(item.role)]
+    if any(map(case.refusal_of, needed)):
+        return  # What refuses one most likely refuses the others.
+    for daemonset in needed:
+        if taints := case.delaying(daemonset):
+            yield broken(
+                f"{daemonset} is not scheduled while the node has the taint {listed(taints)}.",
+                "If the taint stays, check the agent that should remove it.",
+                certain=not case.is_recent(),
+            )
+        elif not case.fails_before(daemonset.role):
+            fix = f"Run: kubectl describe daemonset -n {daemonset.namespace} {daemonset.name}"
+            yield broken(f"{daemonset} selects the node, but has not scheduled a pod there.", fix)
+
+
+def _without_nvidia_driver(case: Evidence) -> Iterator[Problem]:
+    settings = lookup(case.snapshot.policy, "spec.driver") or {}
+    is_expected = (
+        settings.get("useNvidiaDriverCRD")
+        and settings.get("enabled") is not False
+        and case.label(f"{labels.DEPLOY_PREFIX}driver") == "true"
+        and case.site.pool.owners[Layer.DRIVER] is Owner.OPERATOR
+    )
+    if not is_expected or "driver" in case.roles:
+        return
+    specs = [driver["spec"] for driver in case.snapshot.drivers]
+    if any(case.site.node.matches(spec.get("nodeSelector")) for spec in specs):
+        return
+    # The host may have a driver of its own, and these get past their wait for one if it does.
+    waiting = [pod for pod in case.pods if pod.role in ("container-toolkit", "operator-validator")]
+    if not any(
+        pod.is_ready or (pod.failure and pod.role == "container-toolkit") for pod in waiting
+    ):
+        yield broken(
+            "The driver is not scheduled: no NVIDIADriver selects the node.",
+            "Create an NVIDIADriver whose nodeSelector matches it, unless the host has a driver.",
+            certain=not any(map(case.is_recent, waiting)),
+        )
+
+
+def _without_daemonsets(case: Evidence) -> Iterator[Problem]:
+    expected = {item.role for item in case.site.operands} - case.roles
+    for role in ESSENTIAL_ROLES:
+        opts_out = case.label(labels.DEPLOY_PREFIX + role) not in ("", "true")
+        if role in expected and not (opts_out or case.fails_before(role)):
+            exists = any(item.role == role for item in case.daemonsets)
+            yield broken(
+                f"The {role} is not scheduled: "
+                + ("its DaemonSet does not select the node." if exists else "it has no DaemonSet."),
+                f"Check the node's label {labels.DEPLOY_PREFIX}{role}, and the operator's log.",
+            )
+
+
+def absent_plugin(case: Evidence) -> Problem:
+    for role in ("device-plugin", "sandbox-device-plugin", "kata-sandbox-device-plugin"):
+        key = labels.DEPLOY_PREFIX + role
+        if (value := case.label(key)) in ("", "true"):
+            continue
+        message = f"Its GPUs are not advertised, as the label {key}={value} keeps the plugin off."
+        if not value.startswith("paused-"):
+            return broken(message, "Set the label to true, or check the node's own plugin.")
+        is_changing = (
+            case.label(MIG_STATE_LABEL) in ("pending", "rebooting")
+            or case.label(_UPGRADE_STATE_LABEL) not in ("", "upgrade-done", "upgrade-failed")
+            or case.label(f"{labels.VGPU_CONFIG}.state") == "pending"
+        )
+        fix = (
+            "The operator restores the label when its change is done. If it stays, set it to true."
+        )
+        return broken(message, fix, certain=not is_changing)
+    return broken(
+        "Its GPUs are not advertised, and no device plugin pod runs there.",
+        "Turn the operator's device plugin on, or check the one that the node brings.",
+    )
