@@ -9,6 +9,7 @@ import grpc
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.json_format import MessageToDict, ParseDict
 from google.protobuf.struct_pb2 import Struct
+from pulumi.runtime import rpc
 from pulumi.runtime.proto import plugin_pb2, provider_pb2, provider_pb2_grpc
 
 from gpufleet.core.values import lookup
@@ -74,8 +75,11 @@ class _Provider(provider_pb2_grpc.ResourceProviderServicer):
         return provider_pb2.DiffResponse()
 
     def Configure(self, request: Any, context: Any) -> Any:
-        self._backends[context.peer()] = self._configure(MessageToDict(request.args))
-        # Declining secrets makes the engine unwrap them for us, and wrap the outputs again.
+        settings = MessageToDict(request.args)
+        self._backends[context.peer()] = self._configure(
+            {key: rpc.unwrap_rpc_secret(value) for key, value in settings.items()}
+        )
+        # From here on, the engine unwraps secrets for us and wraps the outputs again.
         return provider_pb2.ConfigureResponse(acceptSecrets=False)
 
     def Invoke(self, request: Any, context: Any) -> Any:

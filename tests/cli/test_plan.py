@@ -40,6 +40,33 @@ def test_every_stack_plans_as_committed_with_no_pulumi_cli(stack):
     assert done.json["outputs"]["pools"].keys() == {pool["name"] for pool in done.json["pools"]}
 
 
+@pytest.mark.parametrize(
+    ("platform", "key", "value"),
+    [
+        ("aks", "RUNTIME_CONFIG_SOURCE", "file"),
+        ("k0s", "CONTAINERD_SOCKET", "/run/k0s/containerd.sock"),
+        ("microk8s", "CONTAINERD_SOCKET", "/var/snap/microk8s/common/run/containerd.sock"),
+        ("eks-ubuntu", "CONTAINERD_SOCKET", None),
+    ],
+)
+def test_an_existing_cluster_gets_its_platforms_values(project, platform, key, value):
+    edit(project, "existing", "platform: aks", f"platform: {platform}")
+    done = gpufleet("plan", "existing", "--json", cwd=project)
+    env = done.json["values"].get("toolkit", {}).get("env", [])
+    assert {item["name"]: item["value"] for item in env}.get(key) == value
+    assert done.json["findings"] == []
+
+
+def test_a_licence_is_in_nothing_that_plan_prints_or_writes(project):
+    licence = "v1.9.0\n    vgpu_license: {client_token: very-private}"
+    edit(project, "kubevirt-vgpu", "v1.9.0", licence)
+    printed = gpufleet("plan", "kubevirt-vgpu", "--json", "--out", "out", cwd=project).stdout
+    written = "".join(path.read_text() for path in (project / "out").rglob("*.yaml"))
+    for text in (printed, written):
+        assert "gpufleet-vgpu-license" in text
+        assert "very-private" not in text
+
+
 def test_the_tables_show_owners_reasons_and_resources():
     lines = [" ".join(line.split()) for line in gpufleet("plan", "eks").stdout.splitlines()]
     assert "base eks-al2023 L4 image image operator nvidia.com/gpu=present:NoSchedule" in lines

@@ -21,7 +21,7 @@ def text(content: object, style: str = "") -> Text:
 def _console() -> Console:
     console = Console(highlight=False)
     return (
-        console if console.is_terminal else Console(highlight=False, width=max(console.width, 120))
+        console if console.is_terminal else Console(highlight=False, width=max(console.width, 140))
     )
 
 

@@ -44,12 +44,9 @@ def read_registry(
 ) -> tuple[Registry, list[Manifest]]:
     host, login = args["registry"] and args["registry"].rstrip("/"), args["registry_login"]
     if host is not None and not is_registry(host):
-        shown = host.rpartition("@")[2]  # What precedes it would be a password.
-        problems.add(
-            "registry",
-            f"{shown!r} is not a registry.",
-            "Write it as mirror.example.com:5000/gpu, with no scheme.",
-        )
+        message = "It holds a login." if "@" in host else f"{host!r} is not a registry."
+        fix = "Write it as mirror.example.com:5000/gpu, with no scheme, and use registry_login."
+        problems.add("registry", message, fix)
     if login and not host:
         problems.add(
             "registry", "registry_login needs the registry that it is for.", "Set registry."

@@ -1,0 +1,84 @@
+import pytest
+
+from gpufleet import GpuOperatorRelease, KarpenterGpuNodePool, testing
+from support import refusal
+
+REQUIRED = {"cluster_name": "prod", "node_role": "KarpenterNode", "ami_version": "v20260801"}
+
+
+def program(**settings):
+    return lambda: GpuOperatorRelease(
+        "gpu", pools=[KarpenterGpuNodePool("gpus", **{**REQUIRED, **settings})]
+    )
+
+
+def requirements(result):
+    spec = result.one("NodePool").inputs["spec"]["template"]["spec"]
+    return {item["key"]: item["values"] for item in spec["requirements"]}
+
+
+def disks(result):
+    mappings = result.one("EC2NodeClass").inputs["spec"]["blockDeviceMappings"]
+    return {disk["deviceName"]: disk["ebs"]["volumeSize"] for disk in mappings}
+
+
+def test_the_defaults_start_only_nvidia_nodes_from_a_pinned_image():
+    result = testing.run(program())
+    assert requirements(result) == {
+        "karpenter.k8s.aws/instance-gpu-manufacturer": ["nvidia"],
+        "kubernetes.io/arch": ["amd64"],
+        "karpenter.sh/capacity-type": ["spot", "on-demand"],
+    }
+    node_class = result.one("EC2NodeClass").inputs["spec"]
+    assert node_class["amiSelectorTerms"] == [{"alias": "al2023@v20260801"}]
+    assert node_class["subnetSelectorTerms"] == [{"tags": {"karpenter.sh/discovery": "prod"}}]
+    assert disks(result) == {"/dev/xvda": "200Gi"}
+    assert result.one("NodePool").inputs["spec"]["limits"] == {"nvidia.com/gpu": 8}
+    assert (result.values["driver"]["enabled"], result.values["toolkit"]["enabled"]) == (False,) * 2
+    assert result.findings == []
+
+
+def test_neither_consolidation_age_nor_drift_evicts_a_job():
+    spec = testing.run(program()).one("NodePool").inputs["spec"]
+    assert spec["disruption"]["consolidationPolicy"] == "WhenEmpty"
+    assert spec["template"]["spec"]["expireAfter"] == "Never"
+    assert {"nodes": "0", "reasons": ["Drifted"]} in spec["disruption"]["budgets"]
+
+
+def test_bottlerocket_keeps_images_on_its_second_disk():
+    result = testing.run(program(image="bottlerocket", ami_version="1.50.0", disk_size_gib=300))
+    assert disks(result) == {"/dev/xvda": "4Gi", "/dev/xvdb": "300Gi"}
+    assert result.values["devicePlugin"]["enabled"] is False
+
+
+@pytest.mark.parametrize(
+    ("types", "key", "architecture"),
+    [
+        (["g5", "g6"], "karpenter.k8s.aws/instance-family", "amd64"),
+        (["g5g.xlarge"], "node.kubernetes.io/instance-type", "arm64"),
+    ],
+)
+def test_families_and_types_narrow_the_choice(types, key, architecture):
+    found = requirements(testing.run(program(instance_types=types)))
+    assert (found[key], found["kubernetes.io/arch"]) == (types, [architecture])
+
+
+@pytest.mark.parametrize(
+    ("settings", "key", "phrase"),
+    [
+        ({"ami_version": "latest"}, "ami_version", "'latest'"),
+        ({"image": "bottlerocket"}, "ami_version", "v1.50.0"),
+        ({"instance_types": ["g4ad"]}, "instance_types", "g4ad"),
+        ({"instance_types": ["m5.large"]}, "instance_types", "m5.large"),
+        ({"instance_types": ["g6f"]}, "instance_types", "EksGpuNodePool"),
+        ({"instance_types": ["g5", "g6.xlarge"]}, "instance_types", "either families or types"),
+        ({"instance_types": ["p5.48xlarge"], "gpu_limit": 4}, "gpu_limit", "8 or more"),
+        ({"node_role": "arn:aws:iam::123456789012:role/Node"}, "node_role", "'Node'"),
+        ({"labels": {"karpenter.sh/nodepool": "x"}}, "labels", "reserves"),
+        ({"disk_size_gib": 20}, "disk_size_gib", "50"),
+    ],
+)
+def test_bad_input_gets_one_message(settings, key, phrase):
+    (finding,) = refusal(program(**settings))
+    assert finding.key == key
+    assert phrase in str(finding)

@@ -1,0 +1,127 @@
+import json
+
+import pytest
+
+from gpufleet import GpuOperatorRelease, KubevirtPassthrough, Pool, testing
+from support import assert_refused, summary
+
+VGPU = {
+    "workload": "vm-vgpu",
+    "gpu": "A10",
+    "vgpu_profile": "A10-12Q",
+    "vgpu_manager_image": "host.test:5000/nvidia/vgpu-manager:580.95.02",
+}
+GUEST_DRIVER = {"driver": {"repository": "host.test/nvidia", "version": "580.95.05"}}
+
+
+def hosts(platform="kubeadm", waive=(), kubevirt=None, **settings):
+    def program():
+        pools = [Pool("vgpu", platform, **{**VGPU, **settings})]
+        if platform == "kubeadm":
+            pools.append(Pool("pods", platform, gpu="L4"))
+            pools.append(Pool("whole", platform, gpu="L40S", workload="vm-passthrough"))
+        GpuOperatorRelease("gpu", pools=pools, context="prod", waive=waive)
+        program.kubevirt = KubevirtPassthrough(
+            "vms", pools=pools, kubevirt_version="v1.9.0", context="prod", **(kubevirt or {})
+        )
+
+    return program
+
+
+def guests(vgpu_license, values=GUEST_DRIVER):
+    pools = [Pool("guests", "kubeadm")]
+    return lambda: GpuOperatorRelease(
+        "gpu", pools=pools, context="prod", vgpu_license=vgpu_license, values=values
+    )
+
+
+def test_the_three_kinds_of_pool_share_a_cluster():
+    result = testing.run(program := hosts())
+    drivers = {
+        driver.inputs["spec"]["nodeSelector"]["gpufleet.io/pool"]: driver.inputs["spec"]
+        for driver in result.of_type("NVIDIADriver")
+    }
+    assert {pool: spec["driverType"] for pool, spec in drivers.items()} == {
+        "pods": "gpu",
+        "vgpu": "vgpu-host-manager",
+    }
+    assert "{repository}/{image}:{version}".format(**drivers["vgpu"]) == VGPU["vgpu_manager_image"]
+    assert result.values["sandboxWorkloads"]["enabled"] is True
+    assert result.pools[0].node_labels["nvidia.com/vgpu.config"] == "A10-12Q"
+    devices = result.one("KubevirtGate").inputs["configuration"]
+    assert devices["permittedHostDevices"]["mediatedDevices"] == [
+        {
+            "mdevNameSelector": "NVIDIA A10-12Q",
+            "resourceName": "nvidia.com/NVIDIA_A10-12Q",
+            "externalResourceProvider": True,
+        }
+    ]
+    assert program.kubevirt.resource_names["vgpu"] == ["nvidia.com/NVIDIA_A10-12Q"]
+    assert result.findings == []
+
+
+def test_on_talos_support_is_unknown_until_waived():
+    assert_refused(hosts("talos"), "pools", "vgpu-on-talos", "unknown")
+    assert testing.run(hosts("talos", waive=["vgpu-on-talos"])).errors == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "key", "phrase"),
+    [
+        ({"vgpu_profile": None}, "vgpu_profile", "A10-12Q"),
+        ({"vgpu_profile": "12Q"}, "vgpu_profile", "'12Q'"),
+        ({"vgpu_profile": "A100-40C"}, "vgpu_profile", "A10"),
+        ({"vgpu_manager_image": None}, "vgpu_manager_image", "publishes no"),
+        ({"vgpu_manager_image": "manager"}, "vgpu_manager_image", "tag"),
+        ({"workload": "container"}, "vgpu_profile", "vm-vgpu"),
+    ],
+)
+def test_a_bad_vgpu_pool_is_refused(settings, key, phrase):
+    assert_refused(hosts(**settings), key, phrase)
+
+
+def test_a_vms_licence_is_a_secret_that_its_snippet_attaches():
+    program = hosts(kubevirt={"vgpu_license": {"client_token": "very-private"}})
+    result = testing.run(program)
+    snippets = program.kubevirt.vm_snippets
+    name = result.one("Secret").inputs["metadata"]["name"]
+    assert [pool for pool, snippet in snippets.items() if name in json.dumps(snippet)] == ["vgpu"]
+    assert "very-private" not in repr((result, result.report))
+
+
+@pytest.mark.parametrize(
+    ("given", "is_nls"),
+    [
+        ({"client_token": "very-private"}, True),
+        ({"kind": "legacy", "gridd_conf": "very-private"}, False),
+    ],
+)
+def test_a_guests_licence_reaches_the_driver_as_a_secret(given, is_nls):
+    result = testing.run(guests(given))
+    licensing = result.one("NVIDIADriver").inputs["spec"]["licensingConfig"]
+    assert licensing["secretName"] == result.one("Secret").inputs["metadata"]["name"]
+    assert licensing.get("nlsEnabled", True) is is_nls  # An NVIDIADriver defaults to NLS.
+    assert "very-private" not in repr((result, result.report))
+    assert result.findings == []
+
+
+def test_a_licence_for_the_public_driver_is_a_warning():
+    findings = testing.run(guests({"secret": "mine"}, values={})).findings
+    assert summary(findings) == [("vgpu-license-unused", "warning", "driver.repository")]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {},
+        {"client_token": "very-private", "secret": "mine"},
+        {"gridd_conf": "very-private"},
+        {"kind": "legacy", "client_token": "very-private"},
+        {"client_token": ["very-private"]},
+        {"client_tokn": "very-private"},
+    ],
+)
+def test_a_bad_licence_is_refused_without_being_shown(given):
+    result = testing.run(guests(given), raise_on_refusal=False)
+    assert [finding.key.partition(".")[0] for finding in result.errors] == ["vgpu_license"]
+    assert "very-private" not in str(result.errors)

@@ -1,0 +1,87 @@
+"""What we ask of Claudie and Karpenter, judged by the API server; and the wait for Claudie."""
+
+import pytest
+
+from claudie_clusters import EXAMPLES
+from gpufleet import ClaudieGpuCluster, KarpenterGpuNodePool, testing
+from gpufleet.core.objects import manifest
+from sandbox import crds
+from sandbox.cluster import running_cluster
+from sandbox.rehearsal import rehearsal, stack_config
+from sandbox.tools import SandboxError
+
+pytestmark = pytest.mark.sandbox
+
+
+def objects_of(program):
+    resources = testing.run(program).resources
+    return [resource.inputs for resource in resources if resource.type.startswith("kubernetes:")]
+
+
+@pytest.mark.parametrize(("line", "other"), [("0.15", "0.16"), ("0.16", "0.15")])
+def test_each_claudie_schema_takes_its_own_manifests_only(upstream, line, other):
+    def objects(example, version):
+        settings = {**example, "claudie_version": version}
+        return objects_of(lambda: ClaudieGpuCluster("gpu-example", context="m", **settings))
+
+    with running_cluster() as cluster:
+        cluster.install_crds(*crds.CLAUDIE[line])
+        for example in EXAMPLES.values():
+            cluster.apply(*objects(example, line))
+        with pytest.raises(SandboxError, match="templates"):
+            cluster.apply(objects(EXAMPLES["gcp"], other)[0])
+
+
+def test_karpenters_schemas_take_every_option(upstream):
+    def program():
+        shared = {"cluster_name": "prod", "node_role": "Node"}
+        KarpenterGpuNodePool("plain", ami_version="v20260801", **shared)
+        KarpenterGpuNodePool(
+            "full",
+            image="bottlerocket",
+            ami_version="v1.50.0",
+            instance_types=["g5g.xlarge", "g6.xlarge"],
+            capacity_types=["on-demand"],
+            consolidate_after="Never",
+            subnet_ids=["subnet-0a1b"],
+            security_group_ids=["sg-0a1b"],
+            labels={"team": "ml"},
+            taints=["team=ml:NoExecute"],
+            tags={"team": "ml"},
+            **shared,
+        )
+
+    with running_cluster() as cluster:
+        cluster.install_crds(*crds.KARPENTER)
+        cluster.apply(*objects_of(program))
+        assert len(cluster.api.items("/apis/karpenter.sh/v1/nodepools")) == 2
+        with pytest.raises(SandboxError, match="Required"):
+            cluster.apply(manifest("karpenter.sh/v1", "NodePool", "empty", spec={}))
+
+
+def test_a_build_that_outlasts_the_wait_is_reported_and_can_be_waited_for_again():
+    config = stack_config("claudie")
+    settings = config["gpufleet:claudie"]
+    settings["wait_minutes"] = 0.05
+    settings["providers"]["gcp-1"] = {
+        "type": "gcp",
+        "credentials": {"credentials": "very-private", "gcpproject": "p"},
+        "templates": EXAMPLES["gcp"]["providers"]["gcp-1"]["templates"],
+    }
+    with rehearsal("claudie", config) as staged:
+        stack, management = staged.stack, staged.stack.rig.cluster
+        staged.claudie.is_stuck = True
+        with pytest.raises(SandboxError, match="Last status: IN_PROGRESS") as failure:
+            stack.up()
+        printed = str(failure.value)
+        assert "Waiting for gpu-cluster" in printed
+        assert "Traceback" not in printed
+        assert management.api.items("/apis/claudie.io/v1beta1/inputmanifests")
+
+        staged.claudie.is_stuck = False
+        printed += stack.up()
+        assert staged.cluster.api.items("/apis/nvidia.com/v1/clusterpolicies")
+        assert management.api.get("/api/v1/namespaces/gpu-operator") is None
+        assert stack.outputs()["kubeconfig"] == "[secret]"
+        for secret in ("very-private", "dmVyeS1wcml2YXRl", staged.cluster.api.token):
+            assert secret not in printed + stack.pulumi("stack", "export")
