@@ -1,5 +1,7 @@
 """What we ask of Claudie and Karpenter, judged by the API server; and the wait for Claudie."""
 
+import base64
+
 import pytest
 
 from claudie_clusters import EXAMPLES
@@ -85,3 +87,19 @@ def test_a_build_that_outlasts_the_wait_is_reported_and_can_be_waited_for_again(
         assert stack.outputs()["kubeconfig"] == "[secret]"
         for secret in ("very-private", "dmVyeS1wcml2YXRl", staged.cluster.api.token):
             assert secret not in printed + stack.pulumi("stack", "export")
+
+
+def test_a_refresh_picks_up_a_renewed_kubeconfig_and_replaces_nothing():
+    with rehearsal("claudie") as staged:
+        stack = staged.stack
+        stack.up()
+        renewed = staged.cluster.kubeconfig.read_text() + "\n# renewed\n"
+        data = {"kubeconfig": base64.b64encode(renewed.encode()).decode()}
+        secret = "/api/v1/namespaces/claudie/secrets/built-kubeconfig"
+        stack.rig.cluster.api.patch(secret, {"data": data})
+
+        assert staged.cluster.api.token not in stack.pulumi("refresh", "--yes", "--diff")
+        assert {operation for operation, _ in stack.pending()} <= {"update"}
+        stack.up()
+        assert "# renewed" in stack.pulumi("stack", "output", "kubeconfig", "--show-secrets")
+        assert staged.cluster.api.token not in stack.pulumi("stack", "export")
