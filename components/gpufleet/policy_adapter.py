@@ -9,7 +9,8 @@ from typing_extensions import TypedDict
 
 from gpufleet.core import opni, yaml_text
 from gpufleet.core.findings import Finding, Problems
-from gpufleet.core.labels import GPU_PRESENT, GPU_RESOURCE
+from gpufleet.core.labels import GPU_RESOURCE
+from gpufleet.core.platforms import PLATFORMS
 from gpufleet.core.pool import Pool
 from gpufleet.core.rules.advice import DOCKER_UNSUPPORTED, advise
 from gpufleet.core.values import merge
@@ -22,8 +23,6 @@ from gpufleet.parts.pool_settings import BarePoolSettings, bare_pools
 from gpufleet.parts.report import note, warn_unless_waived
 
 _TOKEN = "gpufleet:index:GpuPolicyAdapter"
-# The operator gives this label to every GPU node, so the pool needs none of its own.
-_ALL_GPU_NODES = {"gpus": {"node_selector": {GPU_PRESENT: "true"}}}
 
 
 @strict_keys
@@ -90,7 +89,15 @@ class GpuPolicyAdapter(Component):
         overrides = opni.values_for(args["images"], args["template"], problems)
         self.kubernetes_provider, self.container_runtime = _distribution(args, problems)
         platform = opni.platform_for(self.kubernetes_provider, self.container_runtime, problems)
-        self.pools = bare_pools(args["pools"] or cast(Any, _ALL_GPU_NODES), platform, problems)
+        values = merge(
+            opni.keeping_platform_env(overrides.result, PLATFORMS[platform]), args["values"]
+        )
+        pools: Any = args["pools"] or {"gpus": opni.default_pool(values)}
+        self.pools = bare_pools(pools, platform, problems)
+        for pool in self.pools:
+            if pool.driver_version and "driver" in args["images"]:
+                message = "It would replace the tag or digest in images.driver."
+                problems.add(f"pools.{pool.name}.driver_version", message, "Remove one of them.")
         problems.refuse_if_any()
         super().__init__(_TOKEN, name, opts)
 
@@ -101,7 +108,7 @@ class GpuPolicyAdapter(Component):
         warn_unless_waived([*warnings, *overrides.warnings], args["waive"], self)
         shared = (*GpuOperatorSettings.__annotations__, *ClusterArgs.__annotations__)
         settings: Any = {key: value for key, value in args.items() if key in shared}
-        settings["values"] = merge(overrides.result, args["values"])
+        settings["values"] = values
         self.operator = GpuOperatorRelease(
             f"{name}-operator", self._child(), pools=self.pools, **settings
         )

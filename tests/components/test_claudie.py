@@ -70,6 +70,25 @@ def test_the_autoscaler_is_told_the_gpus_of_a_pool_that_starts_empty():
     assert spec_of(settings)["nodePools"]["dynamic"][1]["machineSpec"] == {"nvidiaGpuCount": 4}
 
 
+def test_a_stated_gpu_count_keeps_the_machine_spec_when_autoscaling_is_turned_on():
+    for size in ({"count": 1}, {"max_size": 2}):
+        settings = cluster_on("aws", {"server_type": "g4dn.xlarge", "gpu_count": 1, **size})
+        assert spec_of(settings)["nodePools"]["dynamic"][1]["machineSpec"] == {"nvidiaGpuCount": 1}
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"credentials": "12345678"},
+        {"secret": "12345678"},
+        {"credentials": {"gcpproject": 12345678}},
+    ],
+)
+def test_a_misplaced_credential_is_not_shown(given):
+    findings = refusal(program({**GCP, "providers": {"gcp-1": {"type": "gcp", **given}}}))
+    assert "12345678" not in str(findings)
+
+
 def test_the_paid_option_can_be_waived():
     settings = {**EXAMPLES["gcp-spot"], "waive": ["autoscaler-is-paid"]}
     assert testing.run(program(settings)).findings == []
@@ -124,6 +143,8 @@ def test_the_guides_own_spot_pool_name_is_too_long():
         ("gcp", {**T4_ON_N1, "count": 1, "labels": {"team": "ML"}}, "labels", "team=ML"),
         ("aws", {"server_type": "t3.medium", "count": 1}, "server_type", "t3.medium"),
         ("aws", {**T4_ON_N1, "server_type": "g4dn.xlarge", "count": 1}, "gpu_type", "Remove"),
+        ("aws", {"server_type": "g4dn.xlarge", "count": 1, "region": ""}, "region", "at least 1"),
+        ("exoscale", {"server_type": "gpu2.small", "count": 1, "gpu": "H100"}, "gpu", "V100"),
         ("exoscale", {"server_type": "standard.large", "count": 1}, "server_type", "gpu2"),
         ("exoscale", {"server_type": "gpu2.small", "count": 1, "spot": True}, "spot", "no spot"),
         ("exoscale", {"server_type": "gpu2.small", "max_size": 2}, "gpu_count", "autoscaler"),

@@ -70,6 +70,7 @@ def test_families_and_types_narrow_the_choice(types, key, architecture):
         ({"image": "bottlerocket"}, "ami_version", "v1.50.0"),
         ({"instance_types": ["g4ad"]}, "instance_types", "g4ad"),
         ({"instance_types": ["m5.large"]}, "instance_types", "m5.large"),
+        ({"instance_types": ["g9"]}, "instance_types", "state its gpu."),
         ({"instance_types": ["g6f"]}, "instance_types", "EksGpuNodePool"),
         ({"instance_types": ["g5", "g6.xlarge"]}, "instance_types", "either families or types"),
         ({"instance_types": ["p5.48xlarge"], "gpu_limit": 4}, "gpu_limit", "8 or more"),

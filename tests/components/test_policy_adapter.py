@@ -164,3 +164,44 @@ def test_a_manifest_is_translated_and_nothing_is_dropped_in_silence():
 )
 def test_bad_input_is_refused(settings, key, phrase):
     assert_refused(adapter(**{**RKE2, **settings}), key, phrase)
+
+
+@pytest.mark.parametrize(
+    ("name", "tag", "found"),
+    [
+        ("driver_manager", "v0.1.0", [("image-too-old", "error", "driver.manager.version")]),
+        ("driver_manager", "v0.6.4", []),
+        ("validator", "v1.8.2", [("image-too-old", "warning", "validator.version")]),
+        ("gfd", "v0.4.1", [("image-too-old", "warning", "gfd.version")]),
+        ("device_plugin", "v0.9.0-ubi8", [("image-too-old", "warning", "devicePlugin.version")]),
+    ],
+)
+def test_images_from_opnis_time_are_too_old(name, tag, found):
+    program = adapter(**RKE2, images={name: f"host.test/x:{tag}"})
+    assert summary(testing.run(program, raise_on_refusal=False).findings) == found
+
+
+def test_nothing_replaces_part_of_an_image_in_silence():
+    images = {"validator": f"host.test/v@{DIGEST}", "driver": f"host.test/d@{DIGEST}"}
+    result = testing.run(adapter(**RKE2, images=images, template={"validator": {"version": "v1"}}))
+    assert (
+        "{repository}/{image}:{version}".format(**result.values["validator"]) == images["validator"]
+    )
+    assert summary(result.findings) == [("no-counterpart", "warning", "template.validator.version")]
+    pinned = adapter(**RKE2, images=images, pools={"a": {"driver_version": "580.173.02"}})
+    assert_refused(pinned, "pools.a.driver_version", "images.driver")
+
+
+def test_a_templates_variables_add_to_the_platforms():
+    given = {"name": "CONTAINERD_SET_AS_DEFAULT", "value": "true"}
+    result = testing.run(adapter(**RKE2, template={"toolkit": {"env": [given]}}))
+    assert [item["name"] for item in result.values["toolkit"]["env"]] == [
+        "CONTAINERD_SOCKET",
+        given["name"],
+    ]
+
+
+def test_a_template_that_turns_the_driver_off_means_that_the_hosts_have_one():
+    result = testing.run(adapter(**RKE2, template={"driver": {"enabled": False}}))
+    assert result.of_type("NVIDIADriver") == []
+    assert result.errors == []

@@ -14,13 +14,13 @@ VGPU = {
 GUEST_DRIVER = {"driver": {"repository": "host.test/nvidia", "version": "580.95.05"}}
 
 
-def hosts(platform="kubeadm", waive=(), kubevirt=None, **settings):
+def hosts(platform="kubeadm", waive=(), kubevirt=None, values=None, **settings):
     def program():
         pools = [Pool("vgpu", platform, **{**VGPU, **settings})]
         if platform == "kubeadm":
             pools.append(Pool("pods", platform, gpu="L4"))
             pools.append(Pool("whole", platform, gpu="L40S", workload="vm-passthrough"))
-        GpuOperatorRelease("gpu", pools=pools, context="prod", waive=waive)
+        GpuOperatorRelease("gpu", pools=pools, context="prod", waive=waive, values=values)
         program.kubevirt = KubevirtPassthrough(
             "vms", pools=pools, kubevirt_version="v1.9.0", context="prod", **(kubevirt or {})
         )
@@ -60,6 +60,24 @@ def test_the_three_kinds_of_pool_share_a_cluster():
     assert result.findings == []
 
 
+def test_the_managers_own_values_reach_its_driver_alone():
+    own = {"kernelModuleConfig": {"name": "km"}, "imagePullSecrets": ["own"]}
+    values = {"driver": {"imagePullSecrets": ["shared"]}, "vgpuManager": own}
+    pods, vgpu = (
+        d.inputs["spec"] for d in testing.run(hosts(values=values)).of_type("NVIDIADriver")
+    )
+    assert (vgpu["kernelModuleConfig"], vgpu["imagePullSecrets"]) == (
+        {"name": "km"},
+        ["shared", "own"],
+    )
+    assert (pods.get("kernelModuleConfig"), pods["imagePullSecrets"]) == (None, ["shared"])
+
+
+def test_ones_own_list_of_profiles_may_hold_any():
+    values = {"vgpuDeviceManager": {"config": {"name": "mine"}}}
+    assert testing.run(hosts(values=values, vgpu_profile="A10-2B")).findings == []
+
+
 def test_on_talos_support_is_unknown_until_waived():
     assert_refused(hosts("talos"), "pools", "vgpu-on-talos", "unknown")
     assert testing.run(hosts("talos", waive=["vgpu-on-talos"])).errors == []
@@ -71,6 +89,9 @@ def test_on_talos_support_is_unknown_until_waived():
         ({"vgpu_profile": None}, "vgpu_profile", "A10-12Q"),
         ({"vgpu_profile": "12Q"}, "vgpu_profile", "'12Q'"),
         ({"vgpu_profile": "A100-40C"}, "vgpu_profile", "A10"),
+        ({"vgpu_profile": "A10-16Q"}, "vgpu_profile", "24 GB"),
+        ({"vgpu_profile": "A10-2C"}, "vgpu_profile", "starts at 4"),
+        ({"vgpu_profile": "A10-2B"}, "vgpu_profile", "C and Q"),
         ({"vgpu_manager_image": None}, "vgpu_manager_image", "publishes no"),
         ({"vgpu_manager_image": "manager"}, "vgpu_manager_image", "tag"),
         ({"workload": "container"}, "vgpu_profile", "vm-vgpu"),
@@ -105,9 +126,13 @@ def test_a_guests_licence_reaches_the_driver_as_a_secret(given, is_nls):
     assert result.findings == []
 
 
-def test_a_licence_for_the_public_driver_is_a_warning():
-    findings = testing.run(guests({"secret": "mine"}, values={})).findings
-    assert summary(findings) == [("vgpu-license-unused", "warning", "driver.repository")]
+@pytest.mark.parametrize(
+    ("values", "key"),
+    [({}, "driver.repository"), ({"driver": {"repository": "host.test/nvidia"}}, "driver.version")],
+)
+def test_a_licence_for_a_public_driver_is_a_warning(values, key):
+    findings = testing.run(guests({"secret": "my.licence"}, values)).findings
+    assert summary(findings) == [("vgpu-license-unused", "warning", key)]
 
 
 @pytest.mark.parametrize(
@@ -119,6 +144,8 @@ def test_a_licence_for_the_public_driver_is_a_warning():
         {"kind": "legacy", "client_token": "very-private"},
         {"client_token": ["very-private"]},
         {"client_tokn": "very-private"},
+        {"secret": "very-private=="},
+        "very-private",
     ],
 )
 def test_a_bad_licence_is_refused_without_being_shown(given):

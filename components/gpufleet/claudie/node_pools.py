@@ -154,4 +154,7 @@ def _hardware(cloud: str, pool: ClaudieGpuPool, problems: Problems) -> _Hardware
     if pool["max_size"] and count is None:
         message = f"The autoscaler must be told how many GPUs {server_type} has."
         problems.add("gpu_count", message, "Set gpu_count.")
-    return _Hardware(stated or GPUS.get(_EXOSCALE_GPUS.get(family, "")), count)
+    own = GPUS.get(_EXOSCALE_GPUS.get(family, ""))
+    if stated and own and stated != own:
+        problems.add("gpu", f"{server_type} has the {own.name}, not {stated.name}.", "Remove gpu.")
+    return _Hardware(stated or own, count)

@@ -6,7 +6,15 @@ from typing import Annotated, Literal, Required
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from gpufleet.parts.arguments import GpuModel, Identifier, ObjectName, default, strict_keys
+from gpufleet.parts.arguments import (
+    DottedName,
+    GpuModel,
+    Identifier,
+    ObjectName,
+    Text,
+    default,
+    strict_keys,
+)
 from gpufleet.parts.cluster import ClusterArgs
 from gpufleet.parts.pool_settings import NodeSettings
 
@@ -15,14 +23,14 @@ _Size = Annotated[int | None, Field(default=None, ge=0, le=255)]
 
 @strict_keys
 class SecretReference(TypedDict):
-    name: ObjectName
+    name: DottedName
     namespace: ObjectName
 
 
 @strict_keys
 class Templates(TypedDict):
     repository: Annotated[str, Field(pattern=r"^https://\S+$")]
-    tag: str
+    tag: Text
     path: str
 
 
@@ -43,11 +51,11 @@ class ClaudieProvider(TypedDict, total=False):
 class ClaudiePool(NodeSettings, total=False):
     provider: Required[str]
     """One of `providers`."""
-    region: Required[str]
+    region: Required[Text]
     """The provider's region."""
-    server_type: Required[str]
+    server_type: Required[Text]
     """The instance or machine type."""
-    image: Required[str]
+    image: Required[Text]
     """An Ubuntu image, as the provider names it."""
     zone: Annotated[str | None, default(None)]
     """Default: Claudie chooses."""
@@ -68,7 +76,8 @@ class ClaudieGpuPool(ClaudiePool, total=False):
     gpu_type: Annotated[str | None, default(None)]
     """The accelerator on GCP, such as `nvidia-tesla-t4`. Required on N1."""
     gpu_count: Annotated[int | None, default(None, ge=1)]
-    """GPUs on each node. Default: the server type's own; an autoscaled Exoscale pool needs it."""
+    """GPUs on each node. Default: the server type's own; an autoscaled Exoscale pool needs it. On
+    AWS and Exoscale, give it if the pool may ever switch between `count` and `max_size`."""
     gpu: Annotated[GpuModel | None, default(None)]
     """The GPU of a server type that gpufleet does not know."""
     driver_version: Annotated[str | None, default(None)]

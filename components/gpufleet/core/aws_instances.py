@@ -69,6 +69,7 @@ def resolve_instances(
     gpu: Gpu | None = None,
     gpu_count: int | None = None,
     architecture: str | None = None,
+    describe_with: str = "gpu and gpu_count",
 ) -> list[Instance]:
     """The instances that the types name. The keywords describe a type that the table lacks."""
     found: dict[str, Instance] = {}
@@ -87,7 +88,7 @@ def resolve_instances(
             problems.add(
                 "instance_types",
                 f"{name!r} is not an instance type that gpufleet knows.",
-                f"{did_you_mean(name, INSTANCES)}For a new type, state its gpu and gpu_count.",
+                f"{did_you_mean(name, INSTANCES)}For a new type, state its {describe_with}.",
             )
         else:
             guess = ARM if _ARM_FAMILY.match(name) else X86

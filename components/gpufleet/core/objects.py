@@ -38,6 +38,7 @@ _SHARED_WITH_VGPU = (
     *("nodeSelector", "tolerations", "labels", "annotations", "priorityClassName"),
     *("imagePullPolicy", "imagePullSecrets", "manager", "repoConfig", "certConfig"),
 )
+_VGPU_MANAGER_FIELDS = "imagePullPolicy env args resources kernelModuleConfig hostNetwork"
 
 
 def manifest(
@@ -103,11 +104,19 @@ def _nvidia_driver(pool: Pool, values: ChartValues) -> Manifest:
 
 
 def _vgpu_manager(pool: Pool, image: Image, values: ChartValues) -> Manifest:
-    """Shares only the container driver's settings for placing pods and pulling images."""
+    """Takes the container driver's settings for placing pods and pulling images, then its own."""
     like_the_others = _nvidia_driver(pool, values)
     spec = {
         name: value for name, value in like_the_others["spec"].items() if name in _SHARED_WITH_VGPU
     }
+    own = lookup(values.given, "vgpuManager")
+    own = own if isinstance(own, Mapping) else {}
+    spec |= {name: own[name] for name in _VGPU_MANAGER_FIELDS.split() if own.get(name)}
+    shared, more = spec.get("imagePullSecrets", []), own.get("imagePullSecrets")
+    if isinstance(shared, list) and isinstance(more, list):
+        spec["imagePullSecrets"] = shared + [name for name in more if name not in shared]
+    if own.get("driverManager"):
+        spec["manager"] = _section(values, "vgpuManager.driverManager")
     return {
         **like_the_others,
         "spec": {"driverType": "vgpu-host-manager", **image._asdict(), **spec},

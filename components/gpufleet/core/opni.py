@@ -8,6 +8,8 @@ from typing import Any
 from gpufleet.core import cluster_policy, detection, drivers
 from gpufleet.core.findings import Finding, Problems
 from gpufleet.core.images import REFERENCE_SYNTAX, Image
+from gpufleet.core.labels import GPU_PRESENT
+from gpufleet.core.platforms import Platform
 from gpufleet.core.rules.advice import NO_COUNTERPART, advise
 from gpufleet.core.text import did_you_mean, listed
 from gpufleet.core.values import Values, lookup, merge, nested
@@ -92,7 +94,7 @@ def _known(
 def values_for(
     images: Mapping[str, Any], template: Mapping[str, Any], problems: Problems
 ) -> Translation:
-    """The template wins. In Opni it only filled gaps, though it was documented as overrides."""
+    """The template overrides derived values, though in Opni it only filled their gaps."""
     translation = Translation()
     overrides, dropped = cluster_policy.translated(template)
     for key in dropped:
@@ -104,6 +106,8 @@ def values_for(
             problems.add(f"images.{name}", str(error), REFERENCE_SYNTAX)
             continue
         if section := IMAGE_SECTIONS[name]:
+            for part in (part for part in Image._fields if lookup(overrides, f"{section}.{part}")):
+                translation.drop(f"template.{section}.{part}", f"images.{name} takes its place.")
             translation.result = merge(
                 translation.result, _image_values(section, image, translation)
             )
@@ -114,7 +118,7 @@ def values_for(
         translation.drop(
             "images.dcgm", "The exporter embeds DCGM, so the separate one is off.", fix
         )
-    translation.result = merge(translation.result, overrides)
+    translation.result = merge(overrides, translation.result)
     return translation
 
 
@@ -126,6 +130,26 @@ def _image_values(section: str, image: Image, translation: Translation) -> Value
     if section in _JOINED_BY_CHART and image.version.startswith("sha256:"):
         image = Image(image.repository, f"{image.image}@sha256", image.version.partition(":")[2])
     return nested(section, image._asdict())
+
+
+def keeping_platform_env(values: Values, platform: Platform) -> Values:
+    """Helm replaces a whole list, so a template's variables would displace the platform's."""
+    given = lookup(values, "toolkit.env")
+    if not isinstance(given, list):
+        return values
+    named = [lookup(item, "name") for item in given]
+    own = [{"name": k, "value": v} for k, v in platform.toolkit_env.items() if k not in named]
+    return merge(values, nested("toolkit.env", own + given))
+
+
+def default_pool(values: Values) -> dict[str, Any]:
+    """Every GPU node. What the template turns off, the hosts are taken to bring."""
+    return {
+        # The operator gives this label to every GPU node, so the pool needs none of its own.
+        "node_selector": {GPU_PRESENT: "true"},
+        "host_driver": lookup(values, "driver.enabled") is False,
+        "host_toolkit": lookup(values, "toolkit.enabled") is False,
+    }
 
 
 def detect_provider(nodes: Sequence[detection.NodeObject], problems: Problems) -> str | None:

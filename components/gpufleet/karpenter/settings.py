@@ -109,6 +109,5 @@ def _instances(given: str, args: KarpenterPoolSettings, problems: Problems) -> l
         problems.add("instance_types", message, "Use EksGpuNodePool for it.")
     in_family = [name for name in INSTANCES if name.startswith(f"{given}.")]
     types = in_family or [given if "." in given else f"{given}.xlarge"]
-    return resolve_instances(
-        types, problems, gpu=None if types[0] in INSTANCES else cast(Gpu | None, args["gpu"])
-    )
+    stated = None if types[0] in INSTANCES else cast(Gpu | None, args["gpu"])
+    return resolve_instances(types, problems, gpu=stated, describe_with="gpu")

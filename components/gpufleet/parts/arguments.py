@@ -29,6 +29,9 @@ from gpufleet.core.text import did_you_mean, listed
 
 T = TypeVar("T")
 
+# A value under one of these is never shown, even when it is in the wrong place.
+_SECRET_SETTINGS = {"credentials", "secret", "registry_login", "vgpu_license"}
+
 strict_keys = with_config(ConfigDict(extra="forbid", arbitrary_types_allowed=True))
 
 
@@ -88,6 +91,16 @@ def _object_name(value: Any) -> Any:
     return value
 
 
+def _dotted_name(value: Any) -> Any:
+    parts = value.split(".") if isinstance(value, str) and len(value) <= 253 else [None]
+    if not all(map(labels.is_dns_label, parts)):
+        raise BadValue(
+            f"{value!r} is not a valid name.",
+            "Use a plain string of lower-case letters, digits, and inner hyphens and dots.",
+        )
+    return value
+
+
 def _gpu(value: Any) -> Gpu | None:
     if isinstance(value, Mapping):
         if value.keys() != {"name", "architecture"} or value["architecture"] not in [*Architecture]:
@@ -110,6 +123,9 @@ Labels = Annotated[
     Mapping[str, Annotated[str, BeforeValidator(_label_value)]], AfterValidator(_labels)
 ]
 ObjectName = Annotated[str, PlainValidator(_object_name)]
+DottedName = Annotated[str, PlainValidator(_dotted_name)]
+"""The name of a Secret or a ConfigMap."""
+Text = Annotated[str, Field(min_length=1)]
 GpuModel = Annotated[str | Gpu, PlainValidator(_gpu)]
 
 
@@ -148,6 +164,8 @@ def _findings(schema: type, errors: Sequence[ErrorDetails]) -> Iterator[Finding]
         *parents, name = error["loc"]
         key, value = ".".join(map(str, error["loc"])), error["input"]
         cause = error.get("ctx", {}).get("error")
+        is_secret = not _SECRET_SETTINGS.isdisjoint(error["loc"])
+        hidden = "Its value" if is_secret else f"This {type(value).__name__}"
         if error["type"] == "extra_forbidden":
             known = _keys_at(schema, parents)
             fix = f"{did_you_mean(str(name), known)}The settings here are: {listed(known)}."
@@ -155,16 +173,18 @@ def _findings(schema: type, errors: Sequence[ErrorDetails]) -> Iterator[Finding]
         elif error["type"] == "missing":
             yield invalid(key, f"{name} is required.", f"Set {key}.")
         elif isinstance(cause, BadValue):
-            yield invalid(key, str(cause), cause.fix)
+            yield invalid(
+                key, f"{hidden} is not valid here." if is_secret else str(cause), cause.fix
+            )
         elif isinstance(value, pulumi.Output):
             message = f"{name} decides what is created, so it cannot be an Output."
             yield invalid(key, message, "Give a plain value.")
-        elif error["type"] == "string_type" and isinstance(value, int | float):
+        elif error["type"] == "string_type" and isinstance(value, int | float) and not is_secret:
             yield invalid(key, f"It was read as the number {value}.", "Put it in quotes.")
         else:
             # A mapping, a list or a long text may hold a secret.
             is_short = isinstance(value, str | int | float) and len(str(value)) < 64
-            shown = repr(value) if is_short else f"This {type(value).__name__}"
+            shown = repr(value) if is_short and not is_secret else hidden
             fix = error["msg"].replace("Input should", "It should")
             if error["type"] in ("sequence_str", "is_instance_of"):
                 fix = "Give a list"

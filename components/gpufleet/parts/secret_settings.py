@@ -12,7 +12,7 @@ from gpufleet.core import vgpu
 from gpufleet.core.findings import Problems
 from gpufleet.core.images import Registry, is_registry
 from gpufleet.core.objects import Manifest, manifest
-from gpufleet.parts.arguments import Identifier, ObjectName, default, strict_keys
+from gpufleet.parts.arguments import DottedName, Identifier, default, strict_keys
 
 _PULL_SECRET, _LICENSE_SECRET = "gpufleet-registry", "gpufleet-vgpu-license"
 
@@ -35,7 +35,7 @@ class RegistrySettings(TypedDict, total=False):
     """Pulls every image from this host, or host and path. Each keeps its own path under it."""
     registry_login: Annotated[RegistryLogin | None, default(None)]
     """`username` and `password` for `registry`, from which a pull secret is made. Kept secret."""
-    image_pull_secrets: Annotated[Sequence[ObjectName], default([])]
+    image_pull_secrets: Annotated[Sequence[DottedName], default([])]
     """Pull secrets that someone else puts in the namespace."""
 
 
@@ -73,9 +73,9 @@ class VgpuLicense(TypedDict, total=False):
     """The contents of NLS's client configuration token. Kept secret."""
     gridd_conf: Annotated[Identifier | None, default(None)]
     """The contents of gridd.conf, which `legacy` needs. Kept secret. Default: `FeatureType=1`."""
-    secret: Annotated[ObjectName | None, default(None)]
+    secret: Annotated[DottedName | None, default(None)]
     """An existing Secret with those files, in place of their contents."""
-    config_map: Annotated[ObjectName | None, default(None)]
+    config_map: Annotated[DottedName | None, default(None)]
     """An existing ConfigMap with those files, in place of their contents."""
 
 

@@ -26,5 +26,6 @@ DOCKER_UNSUPPORTED = _advice(
 AUTOSCALER_IS_PAID = _advice(
     "autoscaler-is-paid",
     "From Claudie 0.15 the autoscaler is a paid option. Without it a pool stays at its minimum.",
-    "Give the pool a count, or waive this rule if you have the autoscaler.",
+    "Waive this rule if you have the autoscaler. If not, give the pool a count, and a gpu_count "
+    "too if it already exists, as Claudie refuses to drop that.",
 )

@@ -45,6 +45,24 @@ def vgpu_pool_incomplete(subject: Subject) -> Iterator[Problem]:
             yield Problem("vgpu_manager_image", message, "Build one, and give its reference.")
 
 
+@error
+def vgpu_profile_unknown(subject: Subject) -> Iterator[Problem]:
+    """The operator's vGPU device manager creates only the profiles in its configuration. With any
+    other, the hosts offer no device.
+
+    Fix: Choose another profile, or give your own list as `vgpuDeviceManager.config.name`.
+    """
+    values = subject.values
+    if values.on("vgpuDeviceManager.enabled") and not values.get("vgpuDeviceManager.config.name"):
+        for profile in filter(None, (pool.vgpu_profile for pool in subject.pools)):
+            if why := profile.why_not_built_in():
+                yield Problem(
+                    "vgpu_profile",
+                    f"The operator's list of profiles lacks {profile.name}: {why}.",
+                    "Choose another, or give your own list as vgpuDeviceManager.config.name.",
+                )
+
+
 @warning
 def vgpu_license_unused(subject: Subject) -> Iterator[Problem]:
     """A licence is for nodes that are themselves vGPU guests. It does nothing unless the operator
@@ -66,3 +84,12 @@ def vgpu_license_unused(subject: Subject) -> Iterator[Problem]:
     ):
         message = "The licence is given to NVIDIA's public driver, which cannot run on a vGPU."
         yield Problem("driver.repository", message, "Use the guest driver image that you built.")
+    elif subject.source is Source.PROGRAM and not values.is_given("driver.version"):
+        for site in subject.sites:
+            if site.operand("driver") and not site.pool.driver_version:
+                message = (
+                    f"The licence is for a guest driver, but {site} has a public driver's tag."
+                )
+                yield Problem(
+                    "driver.version", message, "Give the tag of the image that you built."
+                )
