@@ -7,16 +7,16 @@ from pathlib import Path
 
 from gpufleet.cli import display
 from gpufleet.cli.outcome import CannotRun, Outcome, checked_waivers
-from gpufleet.core import labels, rules, yaml_text
+from gpufleet.core import labels, os_names, rules, yaml_text
 from gpufleet.core.chart import ChartValues, minor_of, nearest_line
 from gpufleet.core.cluster_policy import POLICY_KEY_OF
 from gpufleet.core.findings import Finding, Problems
-from gpufleet.core.gpus import Gpu, gpu_in_product
+from gpufleet.core.gpus import GPUS, Gpu, gpu_in_product
 from gpufleet.core.observed import observed
 from gpufleet.core.placement import Node
 from gpufleet.core.platforms import PLATFORMS
-from gpufleet.core.pool_arguments import read_gpu, read_taints
-from gpufleet.core.text import listed
+from gpufleet.core.pool_arguments import read_taints
+from gpufleet.core.text import did_you_mean, listed
 from gpufleet.core.values import lookup, nested
 from gpufleet.core.values_sources import NoValues, Sources
 
@@ -28,16 +28,16 @@ def run(args: argparse.Namespace) -> Outcome:
     waived = checked_waivers(args.waive, rules.RULES)
     files = [_read(name) for name in args.files]
     try:
-        sources = Sources.of(files)
+        sources = Sources.of(files, args.chart_version)
     except NoValues as reason:
         raise CannotRun(str(reason)) from None
-    version = args.chart_version or sources.chart_version
+    version = sources.chart_version
     values = ChartValues(sources.values, nearest_line(version))
     pool, node = observed(node, args.platform, gpu, values)
     subject = rules.Subject(
         values,
         [pool],
-        [driver for _, driver in sources.drivers],
+        [item for _, item in sources.objects],
         rules.Source.FILE,
         [node],
         is_policy=sources.is_policy,
@@ -59,7 +59,20 @@ def _pool_options(args: argparse.Namespace) -> tuple[Node, Gpu | None]:
     problems = Problems("check")
     if args.platform.strip().lower() not in PLATFORMS:
         problems.add_unknown("platform", args.platform, "a known platform", PLATFORMS)
-    gpu = (gpu_in_product(args.gpu) or read_gpu(args.gpu, problems)) if args.gpu else None
+    gpu = gpu_in_product(args.gpu) if args.gpu else None
+    if args.gpu and not gpu:
+        choices = f"Leave it out, or use one of: {listed(GPUS)}."
+        problems.add(
+            "gpu", f"{args.gpu!r} is not a known GPU.", did_you_mean(args.gpu, GPUS) + choices
+        )
+    os = os_names.os_named(args.os) if args.os else ""
+    if os is None:
+        problems.add(
+            "os",
+            f"{args.os!r} is not an operating system that gpufleet knows.",
+            f"{did_you_mean(args.os.partition(' ')[0], os_names.KNOWN)}"
+            "Give ID and VERSION_ID from /etc/os-release, such as 'ubuntu 22.04'.",
+        )
     taints = read_taints(args.taint, problems)
     node_labels = {}
     for text in args.label:
@@ -72,9 +85,12 @@ def _pool_options(args: argparse.Namespace) -> tuple[Node, Gpu | None]:
         )
     if problems.findings:
         raise CannotRun(
-            "\n".join(f"--{f.key.rstrip('s')}: {f.message} {f.fix}" for f in problems.findings)
+            "\n".join(
+                f"--{f.key.replace('taints', 'taint')}: {f.message} {f.fix}"
+                for f in problems.findings
+            )
         )
-    return Node("", node_labels, taints, args.os or ""), gpu
+    return Node("", node_labels, taints, os or ""), gpu
 
 
 def _read(name: str) -> tuple[str, str]:
@@ -104,6 +120,6 @@ def _placed(finding: Finding, sources: Sources, last_file: str) -> Finding:
     patch = finding.patch
     if patch and sources.is_policy and finding.key in POLICY_KEY_OF:
         patch = nested(POLICY_KEY_OF[finding.key], lookup(patch, finding.key))
-    if patch and layer and layer.prefix:
-        patch = nested(layer.prefix, patch)
+    if patch and layer:
+        patch = layer.form(patch)
     return replace(finding, patch=patch, file=layer.file if layer else last_file, line=found_line)

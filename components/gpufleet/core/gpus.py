@@ -22,6 +22,8 @@ class Architecture(StrEnum):
 _BEFORE_TURING = (Architecture.PASCAL, Architecture.VOLTA)
 _OPEN_MODULES_ONLY = (Architecture.BLACKWELL, Architecture.RUBIN)
 _LAST_BRANCH_BEFORE_TURING = 580
+VGA_CLASS, COMPUTE_CLASS = "0300", "0302"
+_WITHOUT_DISPLAY = re.compile(r"(P4|P40|P100|V100|T4G?|L4|A30|A100|G?H[12]00|G?B[23]00)(-.*)?")
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,11 @@ class Gpu:
         if self.architecture in _BEFORE_TURING:
             return ("proprietary",)
         return ("open",) if self.architecture in _OPEN_MODULES_ONLY else ("open", "proprietary")
+
+    @property
+    def pci_class(self) -> str | None:
+        """None where it may depend on the board or its display mode."""
+        return COMPUTE_CLASS if _WITHOUT_DISPLAY.fullmatch(self.name) else None
 
     def runs_on(self, branch: int) -> bool:
         return self.oldest_branch <= branch <= (self.newest_branch or branch)
@@ -120,6 +127,10 @@ _ROWS = (
         "2335": "GH100 [H200 SXM 141GB]",
         "233b": "GH100 [H200 NVL]",
     }, "1g.18gb 1g.35gb 2g.35gb 3g.71gb 4g.71gb 7g.141gb", nvswitch=True),
+    # Both the 96 GB and the 144 GB model.
+    _gpu("GH200", "hopper", 535, {},
+         "1g.12gb 1g.24gb 2g.24gb 3g.48gb 4g.48gb 7g.96gb "
+         "1g.18gb 1g.36gb 2g.36gb 3g.72gb 4g.72gb 7g.144gb"),
     _gpu("B200", "blackwell", 570, {"2901": "GB100 [B200]"},
          "1g.23gb 1g.45gb 2g.45gb 3g.90gb 4g.90gb 7g.180gb", nvswitch=True),
     _gpu("GB200", "blackwell", 570, {"2941": "GB100 [HGX GB200]"},

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import yaml
@@ -11,6 +11,8 @@ from gpufleet.core import yaml_text
 
 MAX_DEPTH = 100
 MAX_ALIASED_SIZE = 100_000
+# Half a second's reading, and over ten times the chart with its CRDs.
+MAX_EVENTS = 150_000
 
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
 _TRUE = ("y", "yes", "on", "true")
@@ -30,17 +32,24 @@ class Located(dict[str, Any]):
     def __init__(self) -> None:
         super().__init__()
         self.lines: dict[str, int] = {}
-
-
-class Repeat(NamedTuple):
-    path: tuple[str, ...]
-    line: int
+        self.repeated: tuple[str, ...] = ()
 
 
 @dataclass
-class Parsed:
-    documents: list[Any] = field(default_factory=list)
-    repeats: list[Repeat] = field(default_factory=list)
+class Budget:
+    """What has been read so far. Texts that share one are limited together."""
+
+    events: int = 0
+    aliased: int = 0
+
+
+def repeats_in(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], int]]:
+    """The path of each key that is written twice, and the line of the last."""
+    if isinstance(value, Located):
+        yield from (((*path, name), value.lines[name]) for name in value.repeated)
+    for name, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(item, dict | list):
+            yield from repeats_in(item, (*path, str(name)))
 
 
 def read_scalar(text: str) -> Any:
@@ -69,20 +78,24 @@ class _Built(NamedTuple):
 
 
 class _Builder:
-    def __init__(self, events: Iterator[Any], first_line: int) -> None:
-        self._events = events
+    def __init__(self, events: Iterator[Any], first_line: int, budget: Budget) -> None:
+        self._events = self._counted(events)
         self._first_line = first_line
         self._anchors: dict[str, _Built] = {}
-        self._aliased = 0
-        self.parsed = Parsed()
+        self._budget = budget
 
-    def read(self) -> Parsed:
-        for event in self._events:
-            if isinstance(event, yaml.DocumentStartEvent):
-                document = self._node(next(self._events), ()).value
-                if document is not None:
-                    self.parsed.documents.append(document)
-        return self.parsed
+    def read(self) -> list[Any]:
+        starts = (event for event in self._events if isinstance(event, yaml.DocumentStartEvent))
+        documents = (self._node(next(self._events), ()).value for _ in starts)
+        return [document for document in documents if document is not None]
+
+    def _counted(self, events: Iterator[Any]) -> Iterator[Any]:
+        for event in events:
+            self._budget.events += 1
+            if self._budget.events > MAX_EVENTS:
+                reason = f"the input has over {MAX_EVENTS:,} YAML tokens; give the operator's part"
+                raise BadYaml(self._line(event), reason)
+            yield event
 
     def _line(self, event: Any) -> int:
         return int(event.start_mark.line + self._first_line)
@@ -113,8 +126,8 @@ class _Builder:
     def _alias(self, event: Any) -> _Built:
         if event.anchor not in self._anchors:
             raise BadYaml(self._line(event), f"the alias *{event.anchor} has no anchor before it")
-        self._aliased += self._anchors[event.anchor].size
-        if self._aliased > MAX_ALIASED_SIZE:
+        self._budget.aliased += self._anchors[event.anchor].size
+        if self._budget.aliased > MAX_ALIASED_SIZE:
             raise BadYaml(
                 self._line(event), f"its aliases expand to over {MAX_ALIASED_SIZE:,} values"
             )
@@ -128,6 +141,7 @@ class _Builder:
 
     def _mapping(self, path: tuple[str, ...]) -> _Built:
         mapping, children, written = Located(), [], set()
+        repeated = []
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             line, name = self._line(event), self._node(event, path).value
             if isinstance(name, dict | list) or name is None:
@@ -138,9 +152,10 @@ class _Builder:
                 _merge_into(mapping, child.value, line)
                 continue
             if name in written:
-                self.parsed.repeats.append(Repeat((*path, name), line))
+                repeated.append(name)
             written.add(name)
             mapping[name], mapping.lines[name] = child.value, line
+        mapping.repeated = tuple(repeated)
         return _collected(mapping, children)
 
 
@@ -158,13 +173,13 @@ def _merge_into(mapping: Located, merged: Any, line: int) -> None:
         mapping.lines.update(source.lines)
 
 
-def read_documents(text: str, first_line: int = 1) -> Parsed:
+def read_documents(text: str, first_line: int = 1, budget: Budget | None = None) -> list[Any]:
     """Empty documents are left out. Raises BadYaml."""
     if text.lstrip().startswith("{"):
         # JSON allows tabs between tokens, and escapes that YAML lacks.
         text = _SURROGATE_PAIR.sub("?", re.sub(r"(?m)^\t+", " ", text))
     try:
-        return _Builder(yaml.parse(text, yaml_text.Loader), first_line).read()
+        return _Builder(yaml.parse(text, yaml_text.Loader), first_line, budget or Budget()).read()
     except yaml.MarkedYAMLError as error:
         line = (error.problem_mark.line if error.problem_mark else 0) + first_line
         if "nesting depth" in str(error.problem):  # The parser's own limit, met as it looks ahead.

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from gpufleet.core import drivers, labels
+from gpufleet.core import affinity, drivers, labels
 from gpufleet.core.chart import RELEASE_NAME, ChartValues
 from gpufleet.core.pool import Pool, Workload
 from gpufleet.core.taints import GPU_TAINT, Taint, Toleration, untolerated
@@ -12,6 +12,7 @@ from gpufleet.core.values import NFD, lookup, mappings_in
 
 NFD_WORKER = f"{RELEASE_NAME}-node-feature-discovery-worker"
 NFD_TOLERATIONS = f"{NFD}.worker.tolerations"
+NFD_AFFINITY = f"{NFD}.worker.affinity"
 OPERAND_TOLERATIONS = "daemonsets.tolerations"
 
 _CONTAINERS = (Workload.CONTAINER,)
@@ -96,6 +97,9 @@ class Node:
         wanted = selector.items() if isinstance(selector, Mapping) else ()
         return all(known.get(key) == value for key, value in wanted)
 
+    def is_admitted_by(self, pod_affinity: Any) -> bool | None:
+        return affinity.admits(pod_affinity, {"kubernetes.io/os": "linux", **self.labels})
+
 
 class DaemonSet(NamedTuple):
     """A DaemonSet that selects a node. It runs there unless a taint is in the way."""
@@ -106,6 +110,8 @@ class DaemonSet(NamedTuple):
     tolerations_key: str
     driver: Mapping[str, Any] | None = None
     """For a driver, its settings: an NVIDIADriver's spec, or their like from the values."""
+    driver_name: str | None = None
+    """The NVIDIADriver behind it, unless the chart makes that from the values."""
 
 
 class Placement:
@@ -160,6 +166,8 @@ class Placement:
             return None
         if not node.matches(values.get(f"{NFD}.worker.nodeSelector")):
             return None
+        if node.is_admitted_by(values.get(NFD_AFFINITY)) is False:
+            return None
         tolerations = mappings_in(values.get(NFD_TOLERATIONS))
         return DaemonSet(NFD_WORKER, "nfd", tolerations, NFD_TOLERATIONS)
 
@@ -198,7 +206,7 @@ class Placement:
             if workload not in operand.workloads or self.opts_out(node, operand.role):
                 continue
             if operand.role in _DRIVER_ROLES and self.uses_driver_crd:
-                selecting += self._nvidia_drivers(node, operand.role)
+                selecting += self.nvidia_drivers(node, operand.role)
             elif self._is_deployed(operand, node):
                 driver = self._driver_in_values if operand.role == "driver" else None
                 tolerations = self._operand_tolerations
@@ -235,7 +243,7 @@ class Placement:
             "tolerations": self.values.get(OPERAND_TOLERATIONS),
         }
 
-    def _nvidia_drivers(self, node: Node, role: str) -> list[DaemonSet]:
+    def nvidia_drivers(self, node: Node, role: str) -> list[DaemonSet]:
         if self.driver_conflicts:
             return []  # One contested node stalls every NVIDIADriver.
         fallbacks = [name for name, spec in self.own_drivers.items() if spec.get("default")]
@@ -252,7 +260,8 @@ class Placement:
             return []
         name = f"nvidia-{driver_type}-driver-{drivers.image_suffix(node.os)}"
         tolerations = [GPU_TAINT.toleration, *mappings_in(spec.get("tolerations"))]
-        return [DaemonSet(name, role, tolerations, key, spec)]
+        own_name = None if key == OPERAND_TOLERATIONS else names[0]
+        return [DaemonSet(name, role, tolerations, key, spec, own_name)]
 
 
 def discovered_labels(pool: Pool) -> dict[str, str]:

@@ -47,7 +47,7 @@ class PluginConfig:
         self._unreadable = None
         self._settings: Any
         try:
-            self._settings = next(iter(read_documents(text).documents), {})
+            self._settings = next(iter(read_documents(text)), {})
         except BadYaml as error:
             self._settings, self._unreadable = (
                 {},

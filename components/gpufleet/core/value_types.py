@@ -13,6 +13,22 @@ from gpufleet.core.values import Opaque
 _TOLERATION_FIELDS = ("key", "operator", "value", "effect", "tolerationSeconds")
 
 
+class Placeholder(Opaque):
+    """Text such as `${NAME}`, which is replaced by a value of any type before it is used."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __repr__(self) -> str:
+        return self._text
+
+
+def has_placeholder(value: Any) -> bool:
+    if isinstance(value, Mapping | list):
+        return any(map(has_placeholder, value.values() if isinstance(value, Mapping) else value))
+    return isinstance(value, Placeholder)
+
+
 class Mistake(NamedTuple):
     message: str
     """Follows the key's name."""
@@ -70,6 +86,8 @@ def typed(value: Any, key: Key) -> Any:
 def mistakes_in(value: Any, key: Key) -> Iterator[Mistake]:
     if value is None or (value in ([], {}, "") and not key.default and key.kind is not Kind.BOOL):
         return  # The chart skips an empty value, whatever its type.
+    if isinstance(value, Placeholder):
+        return
     if key.allowed and _is_text(value):
         yield from _choice_mistakes(value, key)
     elif not _ACCEPTS[key.kind](value):
@@ -148,6 +166,8 @@ def _toleration_mistakes(toleration: Mapping[str, Any]) -> Iterator[Mistake]:
             yield Mistake(f"{which} with the unknown field {field!r}.", fix, fatal=False)
         elif field != "tolerationSeconds" and given is not None and not _is_text(given):
             yield Mistake(f"{which} whose {field} is not a string.", "Put it in quotes.")
+    if has_placeholder([operator, effect]):
+        return
     if operator not in (None, "", "Equal", "Exists"):
         yield Mistake(f"{which} with the operator {operator!r}.", "Use Equal or Exists.")
     elif operator == "Exists" and value not in (None, ""):

@@ -1,6 +1,6 @@
 """Values and pools to findings. No rule knows how the values were made."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from gpufleet.core.findings import Finding, errors_first, invalid
 from gpufleet.core.rules import (  # noqa: F401  (importing a module registers its rules)
@@ -8,6 +8,7 @@ from gpufleet.core.rules import (  # noqa: F401  (importing a module registers i
     combinations,
     drivers,
     fleet,
+    images,
     keys,
     mig,
     node_labels,
@@ -20,6 +21,7 @@ from gpufleet.core.rules import (  # noqa: F401  (importing a module registers i
     vgpu,
 )
 from gpufleet.core.rules.base import RULES, Source, Subject
+from gpufleet.core.rules.doubt import weighed
 from gpufleet.core.text import did_you_mean
 
 __all__ = ["RULES", "Source", "Subject", "check", "misspelt_waivers"]
@@ -39,10 +41,10 @@ def misspelt_waivers(waive: Iterable[str]) -> list[Finding]:
 def check(subject: Subject, waive: Iterable[str] = ()) -> list[Finding]:
     """Every finding of every rule that is not waived, errors first."""
     waived = set(waive)
-    found = dict.fromkeys(
-        finding
-        for rule in RULES.values()
-        if rule.name not in waived
-        for finding in rule.findings(subject)
-    )
+
+    def find(case: Subject) -> Iterator[Finding]:
+        for rule in RULES.values():
+            yield from () if rule.name in waived else rule.findings(case)
+
+    found = dict.fromkeys(weighed(subject, find))
     return errors_first([*misspelt_waivers(waived), *found])

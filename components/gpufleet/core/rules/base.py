@@ -23,6 +23,11 @@ class Site(NamedTuple):
     def operand(self, role: str) -> DaemonSet | None:
         return next((item for item in self.operands if item.role == role), None)
 
+    @property
+    def driver_name(self) -> str | None:
+        operand = self.operand("driver")
+        return operand.driver_name if operand else None
+
     def __str__(self) -> str:
         return f"pool {self.node.name!r}" if self.node.name else "the pool"
 
@@ -76,6 +81,21 @@ def set_value(key: str, value: Any, message: str, *, certain: bool = True) -> Pr
     """A problem that is fixed by giving one key one value."""
     shown = str(value).lower() if isinstance(value, bool) else value
     return Problem(key, message, f"Set {key} to {shown}.", nested(key, value), certain)
+
+
+def set_driver_field(
+    subject: Subject, driver_name: str | None, field: str, value: Any, message: str
+) -> Problem:
+    """Like `set_value`, for a setting that is in an NVIDIADriver if someone wrote one."""
+    is_charts = subject.source is Source.CLUSTER and driver_name == "default"
+    if driver_name is None or is_charts or subject.source is Source.PROGRAM:
+        return set_value(f"driver.{field}", value, message)
+    problem = set_value(f"spec.{field}", value, message)
+    return problem._replace(
+        key=f"NVIDIADriver.{driver_name}.{problem.key}",
+        fix=f"{problem.fix.removesuffix('.')} in the NVIDIADriver {driver_name}.",
+        patch=problem.patch if subject.source is Source.FILE else None,
+    )
 
 
 T = TypeVar("T")

@@ -1,8 +1,14 @@
 """Combinations of values that the chart, or the operator's controllers, refuse."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-from gpufleet.core.rules.base import Problem, Subject, error, set_value
+from gpufleet.core.chart import minor_of
+from gpufleet.core.rules.base import Problem, Subject, error, set_driver_field, set_value
+from gpufleet.core.value_types import Placeholder
+from gpufleet.core.values import lookup
+
+_GDS_NEEDS_OPEN_FROM = (2, 17)
 
 
 @error
@@ -64,17 +70,43 @@ def gds_conflict(subject: Subject) -> Iterator[Problem]:
 
     Fix: Turn `driver.usePrecompiled` off, and set `driver.kernelModuleType` to `open`.
     """
-    values = subject.values
-    if not values.on("driver.enabled"):
-        return
-    for sidecar in ("gds", "gdrcopy"):
-        if values.on(f"{sidecar}.enabled") and values.on("driver.usePrecompiled"):
-            message = f"The operator refuses a precompiled driver while {sidecar}.enabled is true."
-            yield set_value("driver.usePrecompiled", False, message)
-    needs_open = values.on("gds.enabled") and subject.placement.uses_driver_crd
-    if needs_open and values.get("driver.kernelModuleType") != "open":
-        message = "An NVIDIADriver refuses GPUDirect Storage with any other module type."
-        yield set_value("driver.kernelModuleType", "open", message)
+    for name, spec in _driver_specs(subject):
+        for sidecar in ("gds", "gdrcopy"):
+            if lookup(spec, f"{sidecar}.enabled") is True and spec.get("usePrecompiled") is True:
+                message = (
+                    f"The operator refuses a precompiled driver while {sidecar}.enabled is true."
+                )
+                yield set_driver_field(subject, name, "usePrecompiled", False, message)
+        flavour, gds = spec.get("kernelModuleType"), minor_of(lookup(spec, "gds.version"))
+        needs_open = (
+            subject.placement.uses_driver_crd
+            and lookup(spec, "gds.enabled") is True
+            and (gds is None or gds >= _GDS_NEEDS_OPEN_FROM)
+        )
+        if needs_open and flavour != "open" and not isinstance(flavour, Placeholder):
+            message = "An NVIDIADriver refuses GPUDirect Storage with any other module type."
+            yield set_driver_field(subject, name, "kernelModuleType", "open", message)
+
+
+def _driver_specs(subject: Subject) -> Iterator[tuple[str | None, Mapping[str, Any]]]:
+    """Each NVIDIADriver by name, and the driver that the values describe if it is deployed."""
+    values, placement = subject.values, subject.placement
+    if placement.uses_driver_crd:
+        for name, spec in placement.own_drivers.items():
+            if not (name == "default" and placement.has_default_driver):
+                yield name, spec
+    if placement.has_default_driver or (
+        values.on("driver.enabled") and not placement.uses_driver_crd
+    ):
+        yield (
+            None,
+            {
+                "usePrecompiled": values.on("driver.usePrecompiled"),
+                "kernelModuleType": values.get("driver.kernelModuleType"),
+                "gds": {"enabled": values.on("gds.enabled"), "version": values.get("gds.version")},
+                "gdrcopy": {"enabled": values.on("gdrcopy.enabled")},
+            },
+        )
 
 
 @error

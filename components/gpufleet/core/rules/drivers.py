@@ -7,7 +7,16 @@ from typing import Any
 from gpufleet.core import drivers
 from gpufleet.core.gpus import Gpu
 from gpufleet.core.platforms import Layer
-from gpufleet.core.rules.base import Problem, Site, Source, Subject, error, set_value, warning
+from gpufleet.core.rules.base import (
+    Problem,
+    Site,
+    Source,
+    Subject,
+    error,
+    set_driver_field,
+    set_value,
+    warning,
+)
 from gpufleet.core.text import listed
 
 
@@ -18,10 +27,10 @@ def _operator_drivers(subject: Subject) -> Iterator[tuple[Site, Mapping[str, Any
             yield site, operand.driver
 
 
-def _version_problem(site: Site, message: str, version: str) -> Problem:
+def _version_problem(subject: Subject, site: Site, message: str, version: str) -> Problem:
     if site.pool.driver_version:
         return Problem("driver_version", message, f"Set the pool's driver_version to {version}.")
-    return set_value("driver.version", version, message)
+    return set_driver_field(subject, site.driver_name, "version", version, message)
 
 
 def _supported_by(gpu: Gpu) -> str:
@@ -43,10 +52,10 @@ def driver_version_has_os(subject: Subject) -> Iterator[Problem]:
             message = f"The operator appends the OS to {image.version}, on {site}."
             yield Problem("vgpu_manager_image", message, f"Remove {suffix[0]} from the tag.")
     for site, driver in _operator_drivers(subject):
-        version = str(driver.get("version"))
-        if suffix := drivers.OS_SUFFIX.search(version):
+        version = driver.get("version")
+        if isinstance(version, str) and (suffix := drivers.OS_SUFFIX.search(version)):
             message = f"The operator appends the OS to {version}, and no such image exists."
-            yield _version_problem(site, message, version[: suffix.start()])
+            yield _version_problem(subject, site, message, version[: suffix.start()])
 
 
 @error
@@ -69,14 +78,16 @@ def driver_version_malformed(subject: Subject) -> Iterator[Problem]:
         if str(version).startswith("sha256:"):
             if is_precompiled and subject.placement.uses_driver_crd:
                 message = "An NVIDIADriver refuses a digest for a precompiled driver."
-                yield _version_problem(site, message, pinned[:3])
+                yield _version_problem(subject, site, message, pinned[:3])
         elif driver.get("repository") not in (None, "nvcr.io/nvidia"):
             continue  # Your own images have whatever tags you gave them.
         elif is_precompiled and not re.fullmatch(r"\d{3}(\.0)?", str(version)):
             message = f"A precompiled driver is named by its branch alone, not by {version}."
-            yield _version_problem(site, message, str(branch or pinned[:3]))
+            yield _version_problem(subject, site, message, str(branch or pinned[:3]))
         elif not is_precompiled and not drivers.is_release(version):
-            yield _version_problem(site, f"NVIDIA publishes no driver image for {version}.", pinned)
+            yield _version_problem(
+                subject, site, f"NVIDIA publishes no driver image for {version}.", pinned
+            )
 
 
 @error
@@ -104,7 +115,7 @@ def driver_unpinned(subject: Subject) -> Iterator[Problem]:
     for site, driver in _operator_drivers(subject):
         version = values.default("driver.version")
         is_usable = all(gpu.runs_on(drivers.branch_of(version) or 0) for gpu in site.pool.gpus)
-        is_charts = not subject.objects and not driver.get("usePrecompiled")
+        is_charts = not site.driver_name and not driver.get("usePrecompiled")
         if is_usable and is_charts and values.on("driver.upgradePolicy.autoUpgrade"):
             message = "The next chart upgrade will change the driver and evict every GPU pod."
             yield set_value("driver.version", version, message)
@@ -125,7 +136,7 @@ def driver_unfit_for_gpu(subject: Subject) -> Iterator[Problem]:
                     f"Driver {driver['version']} does not support the {gpu.name} on {site}, "
                     f"which needs branch {_supported_by(gpu)}."
                 )
-                yield _version_problem(site, message, drivers.pinned_version_for([gpu]))
+                yield _version_problem(subject, site, message, drivers.pinned_version_for([gpu]))
 
 
 @warning
@@ -157,7 +168,9 @@ def kernel_modules_unfit_for_gpu(subject: Subject) -> Iterator[Problem]:
         for gpu in site.pool.gpus:
             if flavour in ("open", "proprietary") and flavour not in gpu.kernel_modules:
                 message = f"The {gpu.name} on {site} cannot use the {flavour} kernel modules."
-                yield set_value("driver.kernelModuleType", "auto", message)
+                yield set_driver_field(
+                    subject, site.driver_name, "kernelModuleType", "auto", message
+                )
 
 
 @error

@@ -8,8 +8,9 @@ from typing import Any
 from gpufleet.core.chart import ChartValues
 from gpufleet.core.chart_keys import LINES, keys_of
 from gpufleet.core.rules.base import Problem, Subject, error, set_value, warning
+from gpufleet.core.rules.runtime import corrected_env
 from gpufleet.core.text import nearest, squashed
-from gpufleet.core.value_types import mistakes_in
+from gpufleet.core.value_types import Placeholder, mistakes_in
 from gpufleet.core.values import NFD, leaves, nested
 
 # Any more, and these are not this chart's values at all.
@@ -66,7 +67,7 @@ def repeated_key(subject: Subject) -> Iterator[Problem]:
 @warning
 def values_not_read(subject: Subject) -> Iterator[Problem]:
     """A HelmRelease or an Application takes more values from a place that `check` was not given,
-    so its other findings may be wrong.
+    so its other findings may be wrong. Those about a key that is not set are then warnings.
 
     Fix: Pass those values as another file, before this one.
     """
@@ -150,6 +151,8 @@ def invalid_value(subject: Subject) -> Iterator[Problem]:
     """
     values = subject.values
     for key, value in values.entries():
+        if isinstance(value, Placeholder):
+            continue
         if key in values.sections:
             if value is not None:
                 yield Problem(
@@ -165,6 +168,8 @@ def invalid_value(subject: Subject) -> Iterator[Problem]:
         elif key in values.keys:
             for mistake in mistakes_in(value, values.keys[key]):
                 corrected = mistake.corrected
+                if corrected and key == "toolkit.env":
+                    corrected = corrected_env(subject)
                 fatal = mistake.fatal or (isinstance(value, str) and _quotes_matter(key, corrected))
                 patch = None if corrected is None else nested(key, corrected)
                 yield Problem(key, f"{key} {mistake.message}", mistake.fix, patch, fatal)

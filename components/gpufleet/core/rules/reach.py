@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from gpufleet.core.gpus import COMPUTE_CLASS, VGA_CLASS
 from gpufleet.core.placement import (
+    NFD_AFFINITY,
     NFD_TOLERATIONS,
     OPERAND_TOLERATIONS,
     DaemonSet,
@@ -12,6 +14,7 @@ from gpufleet.core.placement import (
 from gpufleet.core.rules.base import Problem, Site, Source, Subject, error, set_value, warning
 from gpufleet.core.taints import GPU_TAINT, Taint, tolerating, untolerated
 from gpufleet.core.text import listed
+from gpufleet.core.value_types import has_placeholder
 from gpufleet.core.values import NFD, lookup, mappings_in, nested
 
 
@@ -126,6 +129,18 @@ def nfd_not_running(subject: Subject) -> Iterator[Problem]:
                 "Remove the selector, or label the pool to match it.",
                 certain=subject.source is not Source.FILE,
             )
+        if not (admitted := site.node.is_admitted_by(values.get(NFD_AFFINITY))):
+            how = (
+                f"needs labels that {site} is not known to have"
+                if admitted is None
+                else f"excludes {site}"
+            )
+            yield Problem(
+                NFD_AFFINITY,
+                f"The NFD worker's affinity {how}, so its GPUs would never be discovered.",
+                "Remove the affinity, or add a term that matches the pool.",
+                certain=admitted is False and not registers_as_gpu_node(site.node),
+            )
 
 
 @error
@@ -137,12 +152,23 @@ def nfd_misses_gpus(subject: Subject) -> Iterator[Problem]:
     """
     key = f"{NFD}.worker.config.sources.pci"
     pci = lookup(subject.values.given, key)
-    if not subject.values.on("nfd.enabled"):
+    if not subject.values.on("nfd.enabled") or has_placeholder(pci):
         return
     classes, fields = lookup(pci, "deviceClassWhitelist"), lookup(pci, "deviceLabelFields")
-    if isinstance(classes, list) and classes and not any(str(c).startswith("03") for c in classes):
-        message = "NFD would skip display controllers, which is what GPUs are."
-        yield set_value(f"{key}.deviceClassWhitelist", [*classes, "0300", "0302"], message)
+    if isinstance(classes, list) and classes:
+        # NFD matches by prefix.
+        skipped = [
+            c for c in (VGA_CLASS, COMPUTE_CLASS) if not c.startswith(tuple(map(str, classes)))
+        ]
+        key_of_classes, complete = f"{key}.deviceClassWhitelist", [*classes, *skipped]
+        if len(skipped) == 2:
+            message = "NFD would skip display controllers, which is what GPUs are."
+            yield set_value(key_of_classes, complete, message)
+        elif skipped == [COMPUTE_CLASS]:
+            missed = [gpu.name for pool in subject.pools for gpu in pool.gpus if gpu.pci_class]
+            which = f"the {listed(dict.fromkeys(missed))}" if missed else "most data centre GPUs"
+            message = f"NFD would skip PCI class {COMPUTE_CLASS}, which is that of {which}."
+            yield set_value(key_of_classes, complete, message, certain=bool(missed))
     if isinstance(fields, list) and sorted(map(str, fields)) not in (
         [],
         ["vendor"],

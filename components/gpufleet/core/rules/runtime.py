@@ -1,9 +1,13 @@
 """The operator's toolkit can find the container runtime, and its changes last."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
+from gpufleet.core.chart import minor_of
 from gpufleet.core.platforms import PLATFORMS, Platform
-from gpufleet.core.rules.base import Problem, Site, Subject, error, set_value
+from gpufleet.core.rules.base import Problem, Site, Subject, error, set_value, warning
+from gpufleet.core.text import nearest
+from gpufleet.core.value_types import Placeholder, as_text
 from gpufleet.core.values import Opaque, env_list, nested
 
 _SOCKET, _CONFIG = "CONTAINERD_SOCKET", "CONTAINERD_CONFIG"
@@ -13,6 +17,25 @@ _USUAL = {
     _CONFIG: "/etc/containerd/config.toml",
     _DROP_IN: "/etc/containerd/conf.d/99-nvidia.toml",
 }
+_VARIABLES = (
+    *_USUAL,
+    _SOURCE,
+    "CONTAINERD_RUNTIME_CLASS",
+    "CONTAINERD_SET_AS_DEFAULT",
+    "RUNTIME_CONFIG",
+    "RUNTIME_DROP_IN_CONFIG_HOST_PATH",
+    "RUNTIME_SOCKET",
+)
+_SOURCES = ("command", "file")
+_DROP_INS_SINCE = (25, 10)
+_GKE_NEEDS_FILE_SINCE = (1, 33)
+
+
+class _Wrong(NamedTuple):
+    variable: str
+    right: str
+    message: str
+    certain: bool = True
 
 
 def _configured_sites(subject: Subject) -> Iterator[Site]:
@@ -34,17 +57,42 @@ def _given(subject: Subject, variable: str) -> str | None:
     return str(value).replace("/var/run/", "/run/") if value else None
 
 
-def _problem(
-    subject: Subject, variable: str, right: str, message: str, *, certain: bool = True
-) -> Problem:
+def _has_drop_ins(subject: Subject) -> bool:
+    """Older charts edit the configuration itself, so other paths and sources are right for them."""
+    return (minor_of(subject.chart_version) or _DROP_INS_SINCE) >= _DROP_INS_SINCE
+
+
+def corrected_env(subject: Subject) -> list[dict[str, Any]]:
+    """A list replaces the one before it, so each fix carries every correction."""
+    given, renamed = subject.values.env("toolkit"), _misspelt(subject)
+    env = {renamed[name]: value for name, value in given.items() if name in renamed}
+    env |= {name: value for name, value in given.items() if name not in renamed}
+    for site in _configured_sites(subject):
+        for find in (_wrong_socket, _wrong_paths, _wrong_source):
+            for wrong in find(subject, site):
+                if not isinstance(given.get(wrong.variable), Placeholder):
+                    env[wrong.variable] = wrong.right
+    return env_list({name: as_text(value) for name, value in env.items()})
+
+
+def _problems(
+    subject: Subject, find: Callable[[Subject, Site], Iterator[_Wrong]]
+) -> Iterator[Problem]:
     env = subject.values.env("toolkit")
-    patch = nested("toolkit.env", env_list({**env, variable: right}))
-    is_known = not isinstance(env.get(variable), Opaque)
-    fix = f"In toolkit.env, set {variable} to {right}."
-    return Problem("toolkit.env", message, fix, patch, certain and is_known)
+    for site in _configured_sites(subject):
+        for variable, right, message, certain in find(subject, site):
+            if isinstance(env.get(variable), Placeholder):
+                continue
+            is_known = not any(
+                isinstance(v, Opaque)
+                for v in (env.get(variable), subject.values.get("toolkit.env"))
+            )
+            fix = f"In toolkit.env, set {variable} to {right}."
+            patch = nested("toolkit.env", corrected_env(subject))
+            yield Problem("toolkit.env", message, fix, patch, certain and is_known)
 
 
-def _foreign(subject: Subject, site: Site, variable: str) -> Iterator[Problem]:
+def _foreign(subject: Subject, site: Site, variable: str) -> Iterator[_Wrong]:
     """On a platform with the usual paths, any path may be right except another platform's."""
     given = _given(subject, variable)
     for platform in PLATFORMS.values():
@@ -52,7 +100,7 @@ def _foreign(subject: Subject, site: Site, variable: str) -> Iterator[Problem]:
             message = (
                 f"{given} is where {platform.name} keeps it; {site.pool.platform.name} has none."
             )
-            yield _problem(subject, variable, _USUAL[variable], message)
+            yield _Wrong(variable, _USUAL[variable], message)
             return
 
 
@@ -63,43 +111,49 @@ def wrong_runtime_socket(subject: Subject) -> Iterator[Problem]:
 
     Fix: Set `CONTAINERD_SOCKET` in `toolkit.env`, or turn `cdi.nriPluginEnabled` on.
     """
-    for site in _configured_sites(subject):
-        right = _paths_of(site.pool.platform).get(_SOCKET)
-        given = _given(subject, _SOCKET) or _USUAL[_SOCKET]
-        if right is None:
-            yield from _foreign(subject, site, _SOCKET)
-        elif given != right:
-            message = f"On {site.pool.platform.name}, containerd's socket is not at {given}."
-            yield _problem(subject, _SOCKET, right, message)
+    return _problems(subject, _wrong_socket)
+
+
+def _wrong_socket(subject: Subject, site: Site) -> Iterator[_Wrong]:
+    right = _paths_of(site.pool.platform).get(_SOCKET)
+    given = _given(subject, _SOCKET) or _USUAL[_SOCKET]
+    if right is None:
+        yield from _foreign(subject, site, _SOCKET)
+    elif given != right:
+        message = f"On {site.pool.platform.name}, containerd's socket is not at {given}."
+        yield _Wrong(_SOCKET, right, message)
 
 
 @error
 def wrong_runtime_config(subject: Subject) -> Iterator[Problem]:
     """The toolkit is pointed at a file that containerd does not read, or at the template from
     which k3s and RKE2 generate theirs, which it would displace. Only a warning where a platform's
-    data folder may have been moved, and for the default path on k3s.
+    data folder may have been moved, for the default path on k3s, and before chart 25.10.
 
     Fix: Give the platform's own paths in `toolkit.env`, or turn `cdi.nriPluginEnabled` on.
     """
-    for site in _configured_sites(subject):
-        platform = site.pool.platform
-        for variable in (_CONFIG, _DROP_IN):
-            right, given = _paths_of(platform).get(variable), _given(subject, variable)
-            if right is None:
-                yield from _foreign(subject, site, variable)
-            elif given is None:
-                # RKE2's documentation asks for its socket alone.
-                if variable in platform.toolkit_env or platform.nri:
-                    message = f"On {platform.name}, containerd does not read {_USUAL[variable]}."
-                    yield _problem(subject, variable, right, message, certain=not platform.nri)
-            elif given.endswith(".tmpl"):
-                message = f"Writing to {given} displaces the settings of {platform.name}."
-                yield _problem(subject, variable, right, message)
-            elif not _is_equivalent(variable, given, right):
-                message = f"On {platform.name}, {variable} should not be {given}."
-                moved = right.startswith("/var/lib/") and given.endswith(right.split("/", 5)[5])
-                is_foreign = any(_foreign(subject, site, variable))
-                yield _problem(subject, variable, right, message, certain=is_foreign or not moved)
+    return _problems(subject, _wrong_paths)
+
+
+def _wrong_paths(subject: Subject, site: Site) -> Iterator[_Wrong]:
+    platform, is_recent = site.pool.platform, _has_drop_ins(subject)
+    for variable in (_CONFIG, _DROP_IN):
+        right, given = _paths_of(platform).get(variable), _given(subject, variable)
+        if right is None:
+            yield from _foreign(subject, site, variable)
+        elif given is None:
+            # RKE2's documentation asks for its socket alone.
+            if variable in platform.toolkit_env or platform.nri:
+                message = f"On {platform.name}, containerd does not read {_USUAL[variable]}."
+                yield _Wrong(variable, right, message, is_recent and not platform.nri)
+        elif given.endswith(".tmpl"):
+            message = f"Writing to {given} displaces the settings of {platform.name}."
+            yield _Wrong(variable, right, message, is_recent)
+        elif not _is_equivalent(variable, given, right):
+            message = f"On {platform.name}, {variable} should not be {given}."
+            moved = right.startswith("/var/lib/") and given.endswith(right.split("/", 5)[5])
+            is_foreign = any(_foreign(subject, site, variable))
+            yield _Wrong(variable, right, message, is_foreign or (is_recent and not moved))
 
 
 def _is_equivalent(variable: str, given: str, right: str) -> bool:
@@ -111,21 +165,52 @@ def _is_equivalent(variable: str, given: str, right: str) -> bool:
 @error
 def wrong_config_source(subject: Subject) -> Iterator[Problem]:
     """By default the toolkit asks the containerd binary for its settings, and writes them back.
-    On GKE that loses the CNI directory, and MicroK8s has no such binary on the host. On AKS it
-    breaks containerd 2.2 and newer, so there it is a warning.
+    From GKE 1.33 that loses the CNI directory, and MicroK8s has no such binary on the host. On AKS
+    it breaks containerd 2.2 and newer, so there it is a warning, as it is before chart 25.10. The
+    only sources are `command` and `file`.
 
     Fix: Set `RUNTIME_CONFIG_SOURCE` in `toolkit.env`.
     """
-    for site in _configured_sites(subject):
-        platform = site.pool.platform
-        right = platform.toolkit_env.get(_SOURCE)
-        first = (_given(subject, _SOURCE) or "command").partition(",")[0]
-        if right and not (first == right or first.startswith(f"{right}=")):
-            message = (
-                f"On {platform.name} the toolkit must read containerd's settings from its file, "
-                "or it writes back settings that break the node."
-            )
-            yield _problem(subject, _SOURCE, right, message, certain=platform.name != "aks")
+    return _problems(subject, _wrong_source)
+
+
+def _wrong_source(subject: Subject, site: Site) -> Iterator[_Wrong]:
+    platform, is_recent = site.pool.platform, _has_drop_ins(subject)
+    right = platform.toolkit_env.get(_SOURCE)
+    kubernetes = minor_of(site.node.kubernetes) or _GKE_NEEDS_FILE_SINCE
+    if platform.family == "gke" and kubernetes < _GKE_NEEDS_FILE_SINCE:
+        right = None
+    sources = [part.strip() for part in (_given(subject, _SOURCE) or "command").split(",")]
+    unknown = [source for source in sources if source.partition("=")[0] not in _SOURCES]
+    if unknown:
+        name, equals, path = unknown[0].partition("=")
+        meant = right or (nearest(name, _SOURCES) or "file") + equals + path
+        message = f"{_SOURCE} takes command or file, not {unknown[0]!r}."
+        yield _Wrong(_SOURCE, meant, message, is_recent)
+    elif right and not (sources[0] == right or sources[0].startswith(f"{right}=")):
+        message = (
+            f"On {platform.name} the toolkit must read containerd's settings from its file, "
+            "or it writes back settings that break the node."
+        )
+        yield _Wrong(_SOURCE, right, message, is_recent and platform.name != "aks")
+
+
+@warning
+def toolkit_variable_misspelt(subject: Subject) -> Iterator[Problem]:
+    """The toolkit ignores a variable that it does not know, so the default stays in force.
+
+    Fix: Use the name that the finding gives.
+    """
+    for name, meant in _misspelt(subject).items():
+        patch = nested("toolkit.env", corrected_env(subject))
+        yield Problem(
+            "toolkit.env", f"The toolkit ignores {name}.", f"Did you mean {meant}?", patch
+        )
+
+
+def _misspelt(subject: Subject) -> dict[str, str]:
+    unknown = (name for name in subject.values.env("toolkit") if name not in _VARIABLES)
+    return {name: meant for name in unknown if (meant := nearest(name, _VARIABLES, cutoff=0.9))}
 
 
 @error

@@ -9,6 +9,7 @@ from gpufleet.core.plugin_config import PluginConfig
 from gpufleet.core.rules.base import Problem, Site, Source, Subject, error, set_value, warning
 from gpufleet.core.rules.mig import sliced_sites
 from gpufleet.core.text import did_you_mean, listed
+from gpufleet.core.values import lookup
 
 _CREATE, _NAME, _DEFAULT, _DATA = (
     f"devicePlugin.config.{name}" for name in ("create", "name", "default", "data")
@@ -16,9 +17,20 @@ _CREATE, _NAME, _DEFAULT, _DATA = (
 
 
 def _data(subject: Subject) -> Mapping[str, Any]:
-    """Empty if the ConfigMap is kept outside the chart."""
-    data = subject.values.get(_DATA)
-    return data if subject.values.on(_CREATE) and isinstance(data, Mapping) else {}
+    """Empty if the ConfigMap is kept outside the chart, and we were not given it."""
+    values = subject.values
+    data = values.get(_DATA) if values.on(_CREATE) else None
+    for item in () if values.on(_CREATE) or not values.get(_NAME) else subject.objects:
+        if item.get("kind") == "ConfigMap" and lookup(item, "metadata.name") == values.get(_NAME):
+            data = item.get("data")
+    return data if isinstance(data, Mapping) else {}
+
+
+def _key_of(subject: Subject, entry: str) -> str:
+    if subject.values.on(_CREATE):
+        return _DATA
+    part = f'"{entry}"' if "." in entry else entry
+    return f"ConfigMap.{subject.values.get(_NAME)}.data.{part}"
 
 
 def _entries(subject: Subject) -> dict[str, PluginConfig]:
@@ -34,14 +46,17 @@ def _selected(subject: Subject, site: Site) -> Any:
 @error
 def sharing_config_invalid(subject: Subject) -> Iterator[Problem]:
     """The device plugin cannot load an entry of its ConfigMap, so it crashes, or shares nothing, on
-    each node that selects the entry.
+    each node that selects the entry. Only a warning for an entry that no pool selects.
 
     Fix: Give `version: v1`, and under `sharing.timeSlicing` or `sharing.mps` a list of `resources`,
     each with a `name` and at least two `replicas`.
     """
     for name, config in _entries(subject).items():
+        in_use = any(_selected(subject, site) == name for site in subject.sites)
         for mistake, fix in config.mistakes():
-            yield Problem(_DATA, f"The entry {name!r} {mistake}.", fix)
+            yield Problem(
+                _key_of(subject, name), f"The entry {name!r} {mistake}.", fix, certain=in_use
+            )
 
 
 @warning
@@ -54,7 +69,9 @@ def sharing_key_ignored(subject: Subject) -> Iterator[Problem]:
     for name, config in _entries(subject).items():
         for path, meant in config.ignored_keys():
             fix = f"Did you mean {meant}?" if meant else "Remove it."
-            yield Problem(_DATA, f"The plugin ignores {path} in the entry {name!r}.", fix)
+            yield Problem(
+                _key_of(subject, name), f"The plugin ignores {path} in the entry {name!r}.", fix
+            )
 
 
 @error
@@ -133,4 +150,9 @@ def mps_conflict(subject: Subject) -> Iterator[Problem]:
                 mistake, fix = f"meets MIG on {site}", "Use timeSlicing, or remove the MIG label."
             else:
                 continue
-            yield Problem(_DATA, f"MPS, in the entry {name!r}, {mistake}.", fix, certain=in_use)
+            yield Problem(
+                _key_of(subject, name),
+                f"MPS, in the entry {name!r}, {mistake}.",
+                fix,
+                certain=in_use,
+            )

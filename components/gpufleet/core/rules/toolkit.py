@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from gpufleet.core.chart import minor_of
 from gpufleet.core.platforms import Owner
 from gpufleet.core.rules.base import Problem, Subject, error, set_value, warning
+from gpufleet.core.value_types import Placeholder
 
 _NRI_SINCE = {"containerd": "1.7.30 or 2.1", "cri-o": "1.34"}
 
@@ -34,7 +35,7 @@ def wrong_driver_directory(subject: Subject) -> Iterator[Problem]:
             keys.append("toolkit.installDir")
         for key in keys:
             given = subject.values.get(key)
-            if str(given).rstrip("/") != row.host_driver_dir:
+            if not isinstance(given, Placeholder) and str(given).rstrip("/") != row.host_driver_dir:
                 message = (
                     f"On {row.name} the driver lives in {row.host_driver_dir}, not in {given}."
                 )
@@ -85,8 +86,8 @@ def toolkit_version_unfit(subject: Subject) -> Iterator[Problem]:
     Fix: Remove `toolkit.version`, to get the one that the chart was tested with.
     """
     values, key = subject.values, "toolkit.version"
-    version = values.get(key)
-    minor = minor_of(version) if re.match(r"v?1\.", str(version)) else None
+    version = str(values.get(key))
+    minor = minor_of(version) if re.match(r"v?1\.", version) else None
     if not minor or not any(site.operand("container-toolkit") for site in subject.sites):
         return
     tested, is_nvidias = values.default(key), not values.is_given("toolkit.repository")

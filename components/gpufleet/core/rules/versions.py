@@ -5,10 +5,19 @@ from collections.abc import Iterator
 from gpufleet.core import drivers
 from gpufleet.core.chart import minor_of
 from gpufleet.core.durations import milliseconds
-from gpufleet.core.rules.base import Problem, Source, Subject, error, set_value, warning
+from gpufleet.core.rules.base import (
+    Problem,
+    Source,
+    Subject,
+    error,
+    set_driver_field,
+    set_value,
+    warning,
+)
 
 _KUBERNETES_MINORS = {"25.10": (30, 35), "26.3": (32, 36), "26.7": (33, 36)}
 _OLDEST_DRIVER_BRANCH = 535
+_OLDEST_GPU_CLUSTER_BRANCH = 580
 _MONITOR = "dcgmExporter.serviceMonitor"
 
 
@@ -91,7 +100,26 @@ def driver_too_old_for_chart(subject: Subject) -> Iterator[Problem]:
         version = operand.driver.get("version") if operand and operand.driver else None
         if (drivers.branch_of(version) or _OLDEST_DRIVER_BRANCH) < _OLDEST_DRIVER_BRANCH:
             message = f"Chart {subject.values.line} does not support driver {version}."
-            yield set_value("driver.version", drivers.pinned_version_for(site.pool.gpus), message)
+            pinned = drivers.pinned_version_for(site.pool.gpus)
+            yield set_driver_field(subject, site.driver_name, "version", pinned, message)
+
+
+@error
+def driver_too_old_for_gpu_cluster(subject: Subject) -> Iterator[Problem]:
+    """A GPUCluster (dynamic resource allocation) needs driver 580 or newer.
+
+    Fix: Use a newer driver, or a ClusterPolicy.
+    """
+    placement = subject.placement
+    if not (subject.values.on("gpuCluster.deployCR") and placement.uses_driver_crd):
+        return
+    for site in subject.sites:
+        for operand in placement.nvidia_drivers(site.node, "driver"):
+            version = (operand.driver or {}).get("version")
+            if 0 < (drivers.branch_of(version) or 0) < _OLDEST_GPU_CLUSTER_BRANCH:
+                message = f"A GPUCluster needs driver 580 or newer, not {version}."
+                pinned = drivers.pinned_version_for(site.pool.gpus)
+                yield set_driver_field(subject, operand.driver_name, "version", pinned, message)
 
 
 @error
