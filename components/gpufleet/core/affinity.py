@@ -22,7 +22,7 @@ def admits(affinity: Any, labels: Mapping[str, str]) -> bool | None:
 
 
 def _meets(requirement: Mapping[str, Any], labels: Mapping[str, str]) -> bool | None:
-    operator, listed = requirement.get("operator"), requirement.get("values")
+    operator, listed = str(requirement.get("operator")), requirement.get("values")
     value = labels.get(str(requirement.get("key")))
     if has_placeholder(requirement):
         return True
@@ -30,4 +30,4 @@ def _meets(requirement: Mapping[str, Any], labels: Mapping[str, str]) -> bool | 
         return True if operator in ("NotIn", "DoesNotExist") else None
     if operator in ("In", "NotIn"):
         return (isinstance(listed, list) and value in listed) == (operator == "In")
-    return bool(operator != "DoesNotExist")
+    return operator != "DoesNotExist"
