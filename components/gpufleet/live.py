@@ -1,4 +1,4 @@
-"""Reads a live cluster. It can only GET."""
+"""Reaches a live cluster. A Reader can only GET."""
 
 import json
 import logging
@@ -27,6 +27,15 @@ class Unreadable(Exception):
 
 class Forbidden(Unreadable):
     pass
+
+
+class Rejected(Unreadable):
+    """The server understood, and said no."""
+
+    def __init__(self, reason: str, status: int, details: Any) -> None:
+        super().__init__(reason)
+        self.status = status
+        self.details = details
 
 
 class _LoginErrors(logging.Handler):
@@ -75,20 +84,28 @@ class Reader:
 
     def get(self, path: str, **query: str | int) -> Any:
         """The decoded object, or None if the server does not have it."""
+        return self._request("GET", f"{path}?{urlencode(query)}")
+
+    def _request(self, method: str, path: str, body: Any = None, kind: str = "json") -> Any:
         server = self._settings.host
         headers = {auth["key"]: auth["value"] for auth in self._settings.auth_settings().values()}
         try:
             response = self._api.rest_client.request(
-                "GET",
-                f"{server.rstrip('/')}{path}?{urlencode(query)}",
-                headers={**headers, "Accept": "application/json"},
+                method,
+                server.rstrip("/") + path,
+                headers={
+                    **headers,
+                    "Accept": "application/json",
+                    "Content-Type": f"application/{kind}",
+                },
+                body=body,
                 _request_timeout=_CONNECT_AND_READ_SECONDS,
             )
-            body = response.read()
+            answer = response.read()
         except (urllib3.exceptions.HTTPError, client.ApiException) as error:
             reason = error.__cause__ or getattr(error, "reason", None) or error
             raise Unreadable(f"The API server at {server} cannot be reached: {reason}") from None
-        return _decoded(response.status, body, server)
+        return _decoded(response.status, answer, server)
 
     def items(self, path: str, *, required: bool = False, **query: str | int) -> Iterator[Any]:
         """Every item, a page at a time. Nothing if the server lacks a kind not `required`."""
@@ -99,6 +116,22 @@ class Reader:
             query["continue"] = token
         if required:
             raise Unreadable(f"{self._settings.host} has no {path}, so it is not an API server.")
+
+
+class Writer(Reader):
+    """Each method returns the server's answer, or None if the object does not exist."""
+
+    def create(self, path: str, manifest: Any) -> Any:
+        return self._request("POST", path, manifest)
+
+    def patch(self, path: str, changes: Any) -> Any:
+        """A merge patch: None removes a key, and keys left out stay."""
+        return self._request("PATCH", path, changes, "merge-patch+json")
+
+    def delete(self, path: str, uid: str | None = None) -> Any:
+        """:param uid: Spares a newer object of the same name."""
+        options = {"propagationPolicy": "Background", "preconditions": {"uid": uid} if uid else {}}
+        return self._request("DELETE", path, options)
 
 
 def _decoded(status: int, body: bytes, server: str) -> Any:
@@ -114,6 +147,7 @@ def _decoded(status: int, body: bytes, server: str) -> Any:
         raise Unreadable(f"{server} answered {status}, but not as an API server does.")
     if status == 403:
         raise Forbidden(f"A permission is missing: {document.get('message')}")
-    if status != 200:
-        raise Unreadable(f"The API server at {server} answered {status}: {document.get('message')}")
+    if status >= 300:
+        reason = f"The API server at {server} answered {status}: {document.get('message')}"
+        raise Rejected(reason, status, document.get("details"))
     return document

@@ -5,18 +5,14 @@ Pulumi's state holds this module's path and the provider's class name: keep both
 """
 
 import base64
-import time
 from typing import Any
 
 import pulumi
 from pulumi import dynamic
 
-from gpufleet.core.text import printable
 from gpufleet.core.values import lookup
 from gpufleet.parts.errors import briefly_reported, refusal
-
-_POLL_SECONDS = 2
-_REMINDER_SECONDS = 60
+from gpufleet.parts.waiting import wait
 
 
 class KubeconfigWaitProvider(dynamic.ResourceProvider):
@@ -66,34 +62,22 @@ def _progress(management: Any, cluster: dict[str, str]) -> str:
 
 
 def _wait(props: dict[str, Any]) -> dict[str, Any]:
-    from gpufleet import live  # noqa: PLC0415
+    cluster, outputs = props["cluster"], dict(props)
 
-    cluster, started = props["cluster"], time.monotonic()
-    shown, shown_at = "", started
+    def pending() -> str | None:
+        outputs["kubeconfig"] = _kubeconfig(management, cluster)
+        return None if outputs["kubeconfig"] else _progress(management, cluster)
+
     with briefly_reported(), _reader(props) as management:
-        while True:
-            try:
-                if kubeconfig := _kubeconfig(management, cluster):
-                    return {**props, "kubeconfig": kubeconfig}
-                progress = _progress(management, cluster)
-            except live.Forbidden:
-                raise
-            except live.Unreadable as reason:  # A build outlasts many a network fault.
-                progress = str(reason)
-            now = time.monotonic()
-            if now - started > props["minutes"] * 60:
-                raise refusal(
-                    f"Cluster {cluster['name']!r}",
-                    "wait_minutes",
-                    f"Its kubeconfig is not in namespace {cluster['claudie_namespace']} after "
-                    f"{props['minutes']:g} minutes. Last status: {progress}",
-                    "Nothing was undone. Check Claudie's logs, and run pulumi up to wait again.",
-                )
-            if progress != shown or now - shown_at > _REMINDER_SECONDS:
-                waited = f"{(now - started) / 60:.0f} min"
-                print(printable(f"Waiting for {cluster['name']}, {waited}: {progress}"), flush=True)
-                shown, shown_at = progress, now
-            time.sleep(_POLL_SECONDS)
+        if progress := wait(cluster["name"], props["minutes"], pending):
+            raise refusal(
+                f"Cluster {cluster['name']!r}",
+                "wait_minutes",
+                f"Its kubeconfig is not in namespace {cluster['claudie_namespace']} after "
+                f"{props['minutes']:g} minutes. Last status: {progress}",
+                "Nothing was undone. Check Claudie's logs, and run pulumi up to wait again.",
+            )
+    return outputs
 
 
 class KubeconfigWait(dynamic.Resource, module="gpufleet", name="ClaudieKubeconfig"):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import pulumi
 from pydantic import PlainValidator
@@ -32,6 +32,10 @@ class PoolComponent(Component):
     """Reaches the pool's cluster through the cloud's own login command."""
     cluster: Mapping[str, Hashable] = {}
     """The arguments that name the pool's cluster."""
+    node_image: pulumi.Input[str] | None = None
+    """Changes when the nodes' image does."""
+
+    _takes_temporary_labels: ClassVar[bool] = False
 
     def __init__(
         self, token: str, pool: Pool, opts: pulumi.ResourceOptions | None, name: str | None = None
