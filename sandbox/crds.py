@@ -14,7 +14,8 @@ class Crd(NamedTuple):
     group: str
     version: str
     scope: str
-    upstream_folder: str = "crds"
+    upstream_folder: str | None = "crds"
+    """None for a kind that is always schemaless."""
     upstream_suffix: str = ""
     shared_objects: tuple[str, ...] = ()
     """Objects with several owners. Unless declared, removing one owner's fields removes all."""
@@ -24,7 +25,7 @@ class Crd(NamedTuple):
         return f"{self.plural}.{self.group}"
 
     def text(self) -> str:
-        if upstream := os.environ.get("GPUFLEET_UPSTREAM"):
+        if self.upstream_folder and (upstream := os.environ.get("GPUFLEET_UPSTREAM")):
             file = f"{self.group}_{self.plural}{self.upstream_suffix}.yaml"
             return (Path(upstream) / self.upstream_folder / file).read_text()
         schema: dict[str, Any] = dict(_ANY_OBJECT)
@@ -82,3 +83,12 @@ CLAUDIE = {
         Crd("TemplateGitReference", "templategitreferences", "claudie.io", "v1beta1", "Namespaced"),
     ),
 }
+_OLM = "operators.coreos.com"
+OPENSHIFT = (
+    Crd("OperatorGroup", "operatorgroups", _OLM, "v1", "Namespaced"),
+    Crd("Subscription", "subscriptions", _OLM, "v1alpha1", "Namespaced"),
+    Crd("InstallPlan", "installplans", _OLM, "v1alpha1", "Namespaced", None),
+    Crd("ClusterServiceVersion", "clusterserviceversions", _OLM, "v1alpha1", "Namespaced", None),
+    Crd("ClusterVersion", "clusterversions", "config.openshift.io", "v1", "Cluster", None),
+)
+NFD = Crd("NodeFeatureDiscovery", "nodefeaturediscoveries", "nfd.openshift.io", "v1", "Namespaced")
