@@ -13,13 +13,13 @@ from pydantic import BeforeValidator, Field
 from gpufleet import GpuOperatorRelease, Refused
 from gpufleet.core import yaml_text
 from gpufleet.core.findings import Finding, Problems
-from gpufleet.core.labels import GPU_RESOURCE
 from gpufleet.core.text import nearest
 from gpufleet.gpu_operator import GpuOperatorSettings
 from gpufleet.parts.arguments import default, strict_keys, validated
 from gpufleet.parts.cluster import ClusterArgs
 from gpufleet.parts.component import Members, pools_of
 from gpufleet.parts.errors import refusal
+from gpufleet.parts.pool_settings import BarePoolSettings
 
 if TYPE_CHECKING:
     from gpufleet import KubevirtPassthrough
@@ -40,6 +40,11 @@ class StackConfig(ClusterArgs, total=False):
 @strict_keys
 class OperatorStackConfig(StackConfig, total=False):
     operator: Section[GpuOperatorSettings]
+
+
+@strict_keys
+class BarePoolConfig(BarePoolSettings, total=False):
+    platform: str
 
 
 def _subject() -> str:
@@ -125,7 +130,8 @@ def export_pools(
         exports[pool.name] = {
             "node_selector": pool.node_selector,
             "tolerations": pool.tolerations,
-            "resource_name": GPU_RESOURCE,
+            "resource_name": pool.resource_name,
+            "count_per_node": pool.count_per_node,
             "node_labels": pool.node_labels,
             "taints": [str(taint) for taint in pool.taints],
             **more,

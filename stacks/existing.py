@@ -6,19 +6,14 @@ from gpufleet import Pool
 from gpufleet.core.findings import Problems
 from gpufleet.core.platforms import PLATFORMS
 from gpufleet.parts.arguments import strict_keys
-from gpufleet.parts.pool_settings import BarePoolSettings, bare_pools
+from gpufleet.parts.pool_settings import bare_pools
 from stacks import common
-
-
-@strict_keys
-class PoolConfig(BarePoolSettings, total=False):
-    platform: str
 
 
 @strict_keys
 class Config(common.OperatorStackConfig, total=False):
     platform: Required[str]
-    pools: Required[common.Pools[PoolConfig]]
+    pools: Required[common.Pools[common.BarePoolConfig]]
 
 
 def described_pools(config: Config) -> list[Pool]:

@@ -1,5 +1,6 @@
 # Observed with the real GPU Operator v26.7.0 and its chart on a Kubernetes 1.34 control plane, with
 # simulated kubelets and NFD labelling. Each pool is one node; `daemonsets` had a pod on it.
+# Each of `steps` then sets labels on nodes, and has its own observation.
 - id: chart-defaults
   values: {}
   pools:
@@ -10,6 +11,7 @@
   - name: cpu
     gpu: false
     daemonsets: [gpu-operator-node-feature-discovery-worker]
+  driver_images: {nvidia-driver-daemonset: 'nvcr.io/nvidia/driver:595.91.07-ubuntu24.04'}
 - id: spot-taint-operands-only
   values:
     cdi: {enabled: true, nriPluginEnabled: true}
@@ -46,6 +48,7 @@
   - name: cpu
     gpu: false
     daemonsets: [gpu-operator-node-feature-discovery-worker]
+  driver_images: {nvidia-driver-daemonset: 'nvcr.io/nvidia/driver:595.91.07-ubuntu24.04'}
 - id: toleration-list-replaced
   values:
     daemonsets:
@@ -67,6 +70,7 @@
     taints: ['cost=high:PreferNoSchedule']
     daemonsets: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-container-toolkit-daemonset,
       nvidia-dcgm-exporter, nvidia-device-plugin-daemonset, nvidia-driver-daemonset, nvidia-operator-validator]
+  driver_images: {nvidia-driver-daemonset: 'nvcr.io/nvidia/driver:595.91.07-ubuntu24.04'}
 - id: eks-al2023
   values:
     driver: {enabled: false}
@@ -77,8 +81,8 @@
   - name: gpu
     os: amzn 2023
     taints: ['nvidia.com/gpu=true:NoSchedule']
-    daemonsets: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-dcgm-exporter,
-      nvidia-device-plugin-daemonset, nvidia-operator-validator]
+    daemonsets: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-dcgm-exporter, nvidia-device-plugin-daemonset,
+      nvidia-operator-validator]
 - id: eks-al2023-chart-defaults
   values: {}
   pools:
@@ -87,6 +91,7 @@
     taints: ['nvidia.com/gpu=true:NoSchedule']
     daemonsets: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-container-toolkit-daemonset,
       nvidia-dcgm-exporter, nvidia-device-plugin-daemonset, nvidia-driver-daemonset, nvidia-operator-validator]
+  driver_images: {nvidia-driver-daemonset: 'nvcr.io/nvidia/driver:595.91.07-amzn2023'}
 - id: no-gpu-nodes
   values:
     driver: {enabled: false}
@@ -107,17 +112,16 @@
   - name: plain
     os: bottlerocket 1.50
     labels: {nvidia.com/gpu.deploy.device-plugin: 'false'}
-    daemonsets: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-dcgm-exporter,
-      nvidia-device-plugin-daemonset, nvidia-operator-validator]
+    daemonsets: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-dcgm-exporter, nvidia-device-plugin-daemonset,
+      nvidia-operator-validator]
   - name: with-pci
     os: bottlerocket 1.50
     labels: {nvidia.com/gpu.deploy.device-plugin: 'false', feature.node.kubernetes.io/pci-10de.present: 'true'}
-    daemonsets: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-dcgm-exporter,
-      nvidia-operator-validator]
+    daemonsets: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-dcgm-exporter, nvidia-operator-validator]
   - name: al2023
     os: amzn 2023
-    daemonsets: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-dcgm-exporter,
-      nvidia-device-plugin-daemonset, nvidia-operator-validator]
+    daemonsets: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-dcgm-exporter, nvidia-device-plugin-daemonset,
+      nvidia-operator-validator]
 - id: mixed-os-cluster-policy
   values: {}
   pools:
@@ -129,6 +133,7 @@
     os: ubuntu 24.04
     daemonsets: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-container-toolkit-daemonset,
       nvidia-dcgm-exporter, nvidia-device-plugin-daemonset, nvidia-driver-daemonset, nvidia-operator-validator]
+  driver_images: {nvidia-driver-daemonset: 'nvcr.io/nvidia/driver:595.91.07-ubuntu22.04'}
 - id: mixed-os-driver-per-pool
   values:
     driver:
@@ -168,6 +173,7 @@
     labels: {pool: al2023}
     daemonsets: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-container-toolkit-daemonset,
       nvidia-dcgm-exporter, nvidia-device-plugin-daemonset, nvidia-operator-validator]
+  driver_images: {nvidia-gpu-driver-ubuntu22.04: 'nvcr.io/nvidia/driver:580.126.20-ubuntu22.04', nvidia-gpu-driver-ubuntu24.04: 'nvcr.io/nvidia/driver:595.91.07-ubuntu24.04'}
 - id: driver-per-pool-misses-taint
   values:
     driver:
@@ -200,6 +206,7 @@
   - name: cpu
     gpu: false
     daemonsets: [gpu-operator-node-feature-discovery-worker]
+  driver_images: {nvidia-gpu-driver-ubuntu24.04: 'nvcr.io/nvidia/driver:595.91.07-ubuntu24.04'}
 - id: driver-selectors-overlap
   values:
     driver:
@@ -247,8 +254,7 @@
   - name: containers
     os: talos v1.12.6
     labels: {nvidia.com/gpu.workload.config: container}
-    daemonsets: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-dcgm-exporter,
-      nvidia-operator-validator]
+    daemonsets: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-dcgm-exporter, nvidia-operator-validator]
   - name: unlabelled
     os: talos v1.12.6
     daemonsets: [gpu-operator-node-feature-discovery-worker, nvidia-sandbox-device-plugin-daemonset, nvidia-sandbox-validator,
@@ -273,18 +279,19 @@
     labels: {nvidia.com/gpu.workload.config: vgpu}
     daemonsets: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-container-toolkit-daemonset,
       nvidia-dcgm-exporter, nvidia-device-plugin-daemonset, nvidia-driver-daemonset, nvidia-operator-validator]
+  driver_images: {nvidia-driver-daemonset: 'nvcr.io/nvidia/driver:595.91.07-ubuntu24.04'}
 - id: mig-capable
   values: {}
   pools:
   - name: a100
     labels: {nvidia.com/mig.capable: 'true', nvidia.com/mig.config: all-1g.10gb}
     daemonsets: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-container-toolkit-daemonset,
-      nvidia-dcgm-exporter, nvidia-device-plugin-daemonset, nvidia-driver-daemonset, nvidia-mig-manager,
-      nvidia-operator-validator]
+      nvidia-dcgm-exporter, nvidia-device-plugin-daemonset, nvidia-driver-daemonset, nvidia-mig-manager, nvidia-operator-validator]
   - name: l4
     labels: {nvidia.com/mig.capable: 'false'}
     daemonsets: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-container-toolkit-daemonset,
       nvidia-dcgm-exporter, nvidia-device-plugin-daemonset, nvidia-driver-daemonset, nvidia-operator-validator]
+  driver_images: {nvidia-driver-daemonset: 'nvcr.io/nvidia/driver:595.91.07-ubuntu24.04'}
 - id: invalid-workload
   values:
     sandboxWorkloads: {enabled: true, defaultWorkload: vgpu}
@@ -342,6 +349,7 @@
     labels: {nvidia.com/gpu.workload.config: vm-vgpu}
     daemonsets: [gpu-operator-node-feature-discovery-worker, nvidia-sandbox-device-plugin-daemonset, nvidia-sandbox-validator,
       nvidia-vgpu-device-manager]
+  driver_images: {nvidia-gpu-driver-ubuntu24.04: 'nvcr.io/nvidia/driver:595.91.07-ubuntu24.04', nvidia-vgpu-host-manager-driver-ubuntu24.04: 'registry.example.com/nvidia/vgpu-manager:580.95.02-ubuntu24.04'}
 - id: talos-containers-and-vms
   values:
     driver: {enabled: false}
@@ -353,9 +361,58 @@
   - name: containers
     os: talos v1.13.7
     labels: {nvidia.com/gpu.workload.config: container}
-    daemonsets: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-dcgm-exporter,
-      nvidia-device-plugin-daemonset, nvidia-operator-validator]
+    daemonsets: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-dcgm-exporter, nvidia-device-plugin-daemonset,
+      nvidia-operator-validator]
   - name: vms
     os: talos v1.13.7
     labels: {nvidia.com/gpu.workload.config: vm-passthrough}
     daemonsets: [gpu-operator-node-feature-discovery-worker, nvidia-sandbox-device-plugin-daemonset, nvidia-sandbox-validator]
+- id: operands-off-then-on
+  values: {}
+  pools:
+  - name: old
+    os: rhel 8.10
+    daemonsets: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-container-toolkit-daemonset,
+      nvidia-dcgm-exporter, nvidia-device-plugin-daemonset, nvidia-driver-daemonset, nvidia-operator-validator]
+  - name: replacement
+    os: ubuntu 24.04
+    labels: {nvidia.com/gpu.deploy.operands: 'false', nvidia.com/gpu.deploy.driver: 'false'}
+    daemonsets: [gpu-operator-node-feature-discovery-worker]
+  steps:
+  - labels:
+      replacement: {nvidia.com/gpu.deploy.operands: 'true'}
+    daemonsets:
+      old: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-container-toolkit-daemonset,
+        nvidia-dcgm-exporter, nvidia-device-plugin-daemonset, nvidia-driver-daemonset, nvidia-operator-validator]
+      replacement: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-container-toolkit-daemonset,
+        nvidia-dcgm-exporter, nvidia-device-plugin-daemonset, nvidia-driver-daemonset, nvidia-operator-validator]
+    driver_images: {nvidia-driver-daemonset: 'nvcr.io/nvidia/driver:595.91.07-rhel8'}
+  driver_images: {nvidia-driver-daemonset: 'nvcr.io/nvidia/driver:595.91.07-rhel8'}
+- id: os-migration-by-labels
+  values: {}
+  pools:
+  - name: a-old
+    os: ubuntu 22.04
+    daemonsets: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-container-toolkit-daemonset,
+      nvidia-dcgm-exporter, nvidia-device-plugin-daemonset, nvidia-driver-daemonset, nvidia-operator-validator]
+  - name: b-new
+    os: ubuntu 24.04
+    labels: {nvidia.com/gpu.deploy.operands: 'false', nvidia.com/gpu.deploy.driver: 'false'}
+    daemonsets: [gpu-operator-node-feature-discovery-worker]
+  steps:
+  - labels:
+      a-old: {nvidia.com/gpu.deploy.driver: 'false'}
+    daemonsets:
+      a-old: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-container-toolkit-daemonset,
+        nvidia-dcgm-exporter, nvidia-device-plugin-daemonset, nvidia-operator-validator]
+      b-new: [gpu-operator-node-feature-discovery-worker]
+    driver_images: {nvidia-driver-daemonset: 'nvcr.io/nvidia/driver:595.91.07-ubuntu22.04'}
+  - labels:
+      b-new: {nvidia.com/gpu.deploy.operands: 'true', nvidia.com/gpu.deploy.driver: 'true'}
+    daemonsets:
+      a-old: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-container-toolkit-daemonset,
+        nvidia-dcgm-exporter, nvidia-device-plugin-daemonset, nvidia-operator-validator]
+      b-new: [gpu-feature-discovery, gpu-operator-node-feature-discovery-worker, nvidia-container-toolkit-daemonset,
+        nvidia-dcgm-exporter, nvidia-device-plugin-daemonset, nvidia-driver-daemonset, nvidia-operator-validator]
+    driver_images: {nvidia-driver-daemonset: 'nvcr.io/nvidia/driver:595.91.07-ubuntu22.04'}
+  driver_images: {nvidia-driver-daemonset: 'nvcr.io/nvidia/driver:595.91.07-ubuntu22.04'}

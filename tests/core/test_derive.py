@@ -2,7 +2,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from gpufleet import Pool
+from gpufleet import Pool, Refused
 from gpufleet.core.chart import ChartValues
 from gpufleet.core.derive import Options
 from gpufleet.core.findings import errors
@@ -150,6 +150,7 @@ TAINTS = st.builds(
 )
 # A card that the node image's driver may not support draws a warning whatever the values are.
 GPU_NAMES = [None, *(name for name, gpu in GPUS.items() if gpu.runs_on(580))]
+SHARING = [None, None, 2, {"mps": 3}, "1g.10gb", {"mig": "1g.24gb", "time_slicing": 2}]
 
 
 @st.composite
@@ -159,18 +160,23 @@ def fleets(draw):
     )
     platforms = [name for name, row in PLATFORMS.items() if row.family == family]
     host_toolkit = draw(st.booleans())
-    return [
-        Pool(
-            f"p{number}",
-            draw(st.sampled_from(platforms)),
-            gpu=draw(st.sampled_from(GPU_NAMES)),
-            taints=draw(st.lists(TAINTS, max_size=3)),
-            workload=draw(st.sampled_from(["container", "container", "vm-passthrough"])),
-            host_driver=draw(st.booleans()),
-            host_toolkit=host_toolkit,
-        )
-        for number in range(draw(st.integers(1, 4)))
-    ]
+
+    def pool(name):
+        settings = {
+            "platform": draw(st.sampled_from(platforms)),
+            "gpu": draw(st.sampled_from(GPU_NAMES)),
+            "taints": draw(st.lists(TAINTS, max_size=3)),
+            "workload": draw(st.sampled_from(["container", "container", "vm-passthrough"])),
+            "host_driver": draw(st.booleans()),
+            "host_toolkit": host_toolkit,
+            "relabels_nodes": draw(st.booleans()),
+        }
+        try:
+            return Pool(name, **settings, sharing=draw(st.sampled_from(SHARING)))
+        except Refused:
+            return Pool(name, **settings)
+
+    return [pool(f"p{number}") for number in range(draw(st.integers(1, 4)))]
 
 
 @given(fleets())

@@ -24,6 +24,11 @@ def test_agrees_with_the_real_operator(case):
     placement = Placement(ChartValues(case["values"]), nodes, case.get("manifests", []))
     for pool in case["pools"]:
         assert placement.daemonsets(pool["name"]) == pool["daemonsets"]
+    assert placement.driver_images() == case.get("driver_images", {})
+    for step in case.get("steps", []):
+        placement = placement.relabelled(step["labels"])
+        assert {name: placement.daemonsets(name) for name in placement.nodes} == step["daemonsets"]
+        assert placement.driver_images() == step["driver_images"]
 
 
 @pytest.mark.parametrize(

@@ -172,7 +172,6 @@ def test_an_override_that_breaks_a_rule(severity, rule, key, pools, overrides):
     ("rule", "severity", "pools"),
     [
         ("pools-disagree", "error", [Pool("a", "gke-cos"), Pool("b", "gke-ubuntu")]),
-        ("pools-disagree", "error", [Pool("a", "eks-al2023"), Pool("b", "eks-ubuntu")]),
         ("talos-too-old", "error", [Pool("a", "talos", os="talos v1.12.6")]),
         ("no-driver-image-for-os", "error", [Pool("a", "kubeadm", os="amzn 2023")]),
         (

@@ -28,7 +28,9 @@ _API_VERSION = "claudie.io/v1beta1"
 class ClaudiePoolOfCluster(PoolComponent):
     """One GPU pool of a ClaudieGpuCluster. The cluster's manifest creates it."""
 
-    def __init__(self, pool: Pool, cluster: "ClaudieGpuCluster", identifier: str) -> None:
+    def __init__(
+        self, pool: Pool, cluster: "ClaudieGpuCluster", identifier: str, image: str
+    ) -> None:
         super().__init__(
             "gpufleet:index:ClaudieGpuPool",
             pool,
@@ -37,6 +39,7 @@ class ClaudiePoolOfCluster(PoolComponent):
         )
         self.cluster = {STABLE_NAME: identifier}
         self.kubeconfig = cluster.kubeconfig
+        self.node_image = image
         self._finish()
 
 
@@ -99,8 +102,9 @@ class ClaudieGpuCluster(Component, PoolGroup):
             self._child(depends_on=[self.input_manifest]),
         )
         self.kubeconfig = pulumi.Output.secret(wait.kubeconfig)
+        identifier = f"claudie/{args['namespace']}/{name}"
         self.pools = [
-            ClaudiePoolOfCluster(pool, self, f"claudie/{args['namespace']}/{name}")
+            ClaudiePoolOfCluster(pool, self, identifier, args["pools"][pool.name]["image"])
             for pool in pools
         ]
         self.register_outputs({"kubeconfig": self.kubeconfig})

@@ -118,8 +118,13 @@ def gpu_entry(
         labels={**settings["labels"], **{taint.key: taint.value for taint in spot}},
         taints=[*spot, *settings["taints"]],
         driver_version=settings["driver_version"],
+        gpu_count=hardware.gpu_count,
+        sharing=settings["sharing"],
+        relabels_nodes=True,
     )
-    return {**fields, "labels": {**settings["labels"], **pool.node_selector}}, pool
+    # Claudie adds the spot label itself.
+    labels = {key: value for key, value in pool.node_labels.items() if key != _SPOT.key}
+    return {**fields, "labels": {**labels, **settings["labels"]}}, pool
 
 
 def _hardware(cloud: str, pool: ClaudieGpuPool, problems: Problems) -> _Hardware:

@@ -16,7 +16,7 @@ from gpufleet.parts.arguments import (
     strict_keys,
 )
 from gpufleet.parts.cluster import ClusterArgs
-from gpufleet.parts.pool_settings import NodeSettings
+from gpufleet.parts.pool_settings import GpuNodeSettings, NodeSettings
 
 _Size = Annotated[int | None, Field(default=None, ge=0, le=255)]
 
@@ -72,7 +72,7 @@ class ClaudiePool(NodeSettings, total=False):
 
 
 @strict_keys
-class ClaudieGpuPool(ClaudiePool, total=False):
+class ClaudieGpuPool(ClaudiePool, GpuNodeSettings, total=False):
     gpu_type: Annotated[str | None, default(None)]
     """The accelerator on GCP, such as `nvidia-tesla-t4`. Required on N1."""
     gpu_count: Annotated[int | None, default(None, ge=1)]

@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from gpufleet.core import plugin_entries
 from gpufleet.core.chart import ChartValues
-from gpufleet.core.cluster_wide import needs_of
+from gpufleet.core.cluster_wide import needs
 from gpufleet.core.durations import milliseconds
 from gpufleet.core.images import Registry
 from gpufleet.core.placement import NFD_TOLERATIONS, OPERAND_TOLERATIONS
 from gpufleet.core.platforms import Layer, Owner
 from gpufleet.core.pool import Pool, Workload
 from gpufleet.core.taints import CONTROL_PLANE_TOLERATION, tolerating
-from gpufleet.core.values import NFD, Setting, Values, merge, nested
+from gpufleet.core.values import NFD, Setting, Values, env_list, merge, nested
 from gpufleet.core.vgpu import License
 
 _DEFAULTS = ChartValues({})
@@ -30,8 +31,9 @@ def derive(pools: Sequence[Pool], options: Options) -> list[Setting]:
     """The settings that differ from the chart's defaults."""
     candidates = (
         *_driver(pools),
-        *(need for pool in pools for need in needs_of(pool)),
+        *(need for _, need in needs(pools)),
         *_container_operands(pools),
+        *_sharing(pools),
         *_sandbox(pools),
         *_reach(pools, options),
         *_monitoring(options),
@@ -80,6 +82,17 @@ def _container_operands(pools: Sequence[Pool]) -> Iterator[Setting]:
     # A pool that does not state its GPU may have MIG.
     if all(pool.gpus and not any(g.mig_profiles for g in pool.gpus) for pool in container_pools):
         yield Setting("migManager.enabled", False, "No pool can use MIG.")
+
+
+def _sharing(pools: Sequence[Pool]) -> Iterator[Setting]:
+    if entries := plugin_entries.entries(pools):
+        section, reason = "devicePlugin.config", "A node's label picks its pool's sharing here."
+        yield Setting(f"{section}.create", True, reason)
+        yield Setting(f"{section}.name", plugin_entries.config_map_name(pools), reason)
+        yield Setting(f"{section}.data", entries, reason)
+    if any(pool.sharing.mig and pool.platform.is_cloud for pool in pools):
+        reason = "On a cloud, turning MIG on can take a reboot."
+        yield Setting("migManager.env", env_list({"WITH_REBOOT": "true"}), reason)
 
 
 def _sandbox(pools: Sequence[Pool]) -> Iterator[Setting]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gpufleet.core import labels
+from gpufleet.core import labels, plugin_entries
 from gpufleet.core.findings import Problems
 from gpufleet.core.images import Registry
 from gpufleet.core.objects import manifest
@@ -46,6 +46,10 @@ def plan_device_plugin(pools: Sequence[Pool], namespace: str, registry: Registry
     tolerations = tolerating((t for pool in pools for t in pool.taints), _DEFAULT_TOLERATIONS)
     if tolerations != _DEFAULT_TOLERATIONS:
         settings.append(Setting("tolerations", tolerations, "It must tolerate the pools' taints."))
+    if entries := plugin_entries.entries(pools):
+        reason = "A node's label picks its pool's sharing here."
+        settings.append(Setting("config.map", entries, reason))
+        settings.append(Setting("config.fallbackStrategies", ["empty"], "Others share nothing."))
     if registry.host:
         settings.append(Setting("image.repository", registry.redirect(_IMAGE), "Set by registry."))
     if secrets := registry.secret_references:
@@ -74,6 +78,8 @@ def _problems(pools: Sequence[Pool], namespace: str) -> Problems:
             reason = f"has no {missing[0].noun}, and this plugin installs none"
         elif pool.owners[Layer.DEVICE_PLUGIN] is Owner.IMAGE:
             reason = "already runs the device plugin that its image ships"
+        elif pool.sharing.mig or pool.sharing.is_mps:
+            reason = f"has {pool.sharing}, which needs operands that this plugin lacks"
         else:
             continue
         problems.add("pools", f"Pool {pool.name!r} {reason}.", "Use GpuOperatorRelease.")

@@ -56,6 +56,14 @@ class Gpu:
         """None where it may depend on the board or its display mode."""
         return COMPUTE_CLASS if _WITHOUT_DISPLAY.fullmatch(self.name) else None
 
+    def slices(self, profile: str) -> int:
+        """How many of one of its MIG profiles fit."""
+        units, memory = int(profile[0]), profile.partition(".")[2]
+        # A 1g profile with a 2g profile's memory takes a quarter of the card's.
+        if units == 1 and f"2g.{memory}" in self.mig_profiles:
+            return 4
+        return max((int(name[0]) for name in self.mig_profiles), default=0) // units
+
     def runs_on(self, branch: int) -> bool:
         return self.oldest_branch <= branch <= (self.newest_branch or branch)
 

@@ -1,7 +1,7 @@
 """Which DaemonSets land on a node: a model of NFD, the operator's labelling and the scheduler."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from gpufleet.core import affinity, drivers, labels
@@ -83,6 +83,8 @@ class Node:
     runtime: str | None = None
     """As a live node reports it: `containerd://2.1.4`."""
     kubernetes: str | None = None
+    is_known: bool = False
+    """The operator has seen its GPU, so it no longer strips opt-out labels."""
 
     @classmethod
     def of(cls, pool: Pool) -> "Node":
@@ -120,9 +122,10 @@ class Placement:
     ) -> None:
         self.values = values
         self.nodes = {node.name: node for node in nodes}
+        self._objects = list(objects)
         self.own_drivers = {
             str(lookup(item, "metadata.name")): item["spec"]
-            for item in objects
+            for item in self._objects
             if item.get("kind") == "NVIDIADriver" and isinstance(item.get("spec"), Mapping)
         }
         if self.has_default_driver and not values.is_at_least("26.7"):
@@ -160,6 +163,50 @@ class Placement:
             item.name for item in selecting if not untolerated(node.taints, item.tolerations)
         )
 
+    def relabelled(self, changes: Mapping[str, Mapping[str, str]]) -> "Placement":
+        """After the operator has seen the nodes, and someone has set these labels, by node."""
+        nodes = [
+            replace(
+                node,
+                labels={**self._kept_labels(node), **changes.get(node.name, {})},
+                is_known=self.is_discovered(node),
+            )
+            for node in self.nodes.values()
+        ]
+        return Placement(self.values, nodes, self._objects)
+
+    def _kept_labels(self, node: Node) -> dict[str, str]:
+        is_stripped = node.labels.get(labels.ALL_OPERANDS) == "false" or self.strips_opt_outs(node)
+        return {
+            key: value
+            for key, value in node.labels.items()
+            if not (is_stripped and key.startswith(labels.DEPLOY_PREFIX))
+            or key == labels.ALL_OPERANDS
+        }
+
+    def strips_opt_outs(self, node: Node) -> bool:
+        """From 26.7 they are stripped from a node that is not yet known to have a GPU."""
+        is_known = node.is_known or registers_as_gpu_node(node)
+        return self.values.is_at_least("26.7") and not is_known
+
+    @property
+    def first_gpu_node(self) -> Node | None:
+        """Its OS picks the ClusterPolicy's one driver image, even if it opts out of the driver."""
+        discovered = filter(self.is_discovered, self.nodes.values())
+        return min(discovered, key=lambda node: node.name, default=None)
+
+    def driver_images(self) -> dict[str, str]:
+        """The image of each driver DaemonSet that selects a node."""
+        images = {}
+        first = self.first_gpu_node
+        for node in filter(self.is_discovered, self.nodes.values()):
+            suffix = drivers.image_suffix((node if self.uses_driver_crd else first or node).os)
+            for item in self.operands(node):
+                if spec := item.driver:
+                    parts = (spec.get(name) for name in ("repository", "image", "version"))
+                    images[item.name] = "{}/{}:{}-{}".format(*parts, suffix)
+        return images
+
     def nfd_worker(self, node: Node) -> DaemonSet | None:
         values = self.values
         if not (values.on("nfd.enabled") and values.on(f"{NFD}.worker.enable")):
@@ -190,11 +237,10 @@ class Placement:
         return next((Workload(w) for w in wanted if w in list(Workload)), Workload.CONTAINER)
 
     def opts_out(self, node: Node, role: str) -> bool:
-        if node.labels.get(f"{labels.DEPLOY_PREFIX}operands") == "false":
+        if node.labels.get(labels.ALL_OPERANDS) == "false":
             return True
-        # From 26.7 the label is stripped from a node that is not yet known to have a GPU.
-        survives = registers_as_gpu_node(node) or not self.values.is_at_least("26.7")
-        return survives and node.labels.get(labels.DEPLOY_PREFIX + role, "") not in ("", "true")
+        is_set = node.labels.get(labels.DEPLOY_PREFIX + role, "") not in ("", "true")
+        return is_set and not self.strips_opt_outs(node)
 
     def operands(self, node: Node) -> list[DaemonSet]:
         """The operator's DaemonSets that select the node once it is discovered."""
@@ -232,7 +278,7 @@ class Placement:
 
     @property
     def _driver_in_values(self) -> Mapping[str, Any]:
-        settings = ("repository", "version", "kernelModuleType", "usePrecompiled")
+        settings = ("repository", "image", "version", "kernelModuleType", "usePrecompiled")
         return {name: self.values.get(f"driver.{name}") for name in settings}
 
     @property
@@ -266,7 +312,11 @@ class Placement:
 
 def discovered_labels(pool: Pool) -> dict[str, str]:
     """What GPU feature discovery adds soon after a node joins."""
-    return {labels.MIG_CAPABLE: "true"} if any(gpu.mig_profiles for gpu in pool.gpus) else {}
+    found = {
+        labels.MIG_CAPABLE: any(gpu.mig_profiles for gpu in pool.gpus),
+        labels.MPS_CAPABLE: pool.sharing.is_mps,
+    }
+    return {key: "true" for key, is_so in found.items() if is_so}
 
 
 def registers_as_gpu_node(node: Node) -> bool:

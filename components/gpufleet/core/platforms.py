@@ -62,6 +62,10 @@ class Platform:
     """Whether a node can have a toolkit of its own without a driver of its own."""
     node_labels: Mapping[str, str] = field(default_factory=dict, hash=False)
 
+    @property
+    def is_cloud(self) -> bool:
+        return self.family in ("aks", "claudie", "eks", "gke")
+
 
 _CONFIG_FROM_FILE = {"RUNTIME_CONFIG_SOURCE": "file"}
 _CONFIG_FROM_FILE_REASON = (
@@ -83,6 +87,7 @@ _ROWS = (
         image_driver_branch=580,
         cdi=False,
         runtime_reason="The image makes nvidia containerd's default runtime; CDI expects runc.",
+        node_labels=labels.TOOLKIT_OPT_OUT,
     ),
     Platform(
         "eks-bottlerocket",
@@ -91,8 +96,7 @@ _ROWS = (
         driver=Owner.IMAGE,
         toolkit=Owner.IMAGE,
         device_plugin=Owner.IMAGE,
-        # The operator strips the opt-out from a node that it does not yet know to have a GPU.
-        node_labels={f"{labels.DEPLOY_PREFIX}device-plugin": "false", labels.NVIDIA_PCI: "true"},
+        node_labels={f"{labels.DEPLOY_PREFIX}device-plugin": "false", **labels.TOOLKIT_OPT_OUT},
     ),
     Platform("eks-ubuntu", "eks"),
     Platform(

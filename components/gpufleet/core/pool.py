@@ -13,6 +13,7 @@ from gpufleet.core.findings import Problems
 from gpufleet.core.gpus import Gpu
 from gpufleet.core.images import REFERENCE_SYNTAX, Image
 from gpufleet.core.platforms import PLATFORMS, Layer, Owner, Platform
+from gpufleet.core.sharing import Sharing, SharingSetting, read_sharing
 from gpufleet.core.taints import Taint
 from gpufleet.core.vgpu import VgpuProfile
 
@@ -33,6 +34,9 @@ class Pool:
     platform: Platform
     os: str
     gpus: tuple[Gpu, ...]
+    gpu_count: int | None
+    sharing: Sharing
+    relabels_nodes: bool
     labels: Mapping[str, str]
     taints: tuple[Taint, ...]
     workload: Workload
@@ -61,6 +65,9 @@ class Pool:
         vgpu_profile: str | None = None,
         vgpu_manager_image: str | None = None,
         node_selector: Mapping[str, str] | None = None,
+        gpu_count: int | None = None,
+        sharing: SharingSetting | None = None,
+        relabels_nodes: bool = False,
     ) -> None:
         """
         :param os: ID and VERSION_ID from os-release, such as `ubuntu 22.04`. Default: the
@@ -77,6 +84,10 @@ class Pool:
         :param vgpu_manager_image: For `vm-vgpu`: your vGPU manager image, with no OS in its tag.
         :param node_selector: Labels that already pick out these nodes and no others. Default:
             `gpufleet.io/pool` with the pool's name, which you then give them.
+        :param gpu_count: GPUs on each node. Without it, `count_per_node` is None.
+        :param sharing: Replicas of each GPU, such as `4` or `{"mps": 4}`, or a MIG profile.
+        :param relabels_nodes: Something applies a change of `node_labels` to the running nodes,
+            so a change of sharing need not restart the plugin on the other pools.
         """
         problems = Problems(f"Pool {name!r}")
         reading.check_types(
@@ -86,7 +97,9 @@ class Pool:
             node_selector=node_selector,
             host_driver=host_driver,
             host_toolkit=host_toolkit,
+            relabels_nodes=relabels_nodes,
         )
+        reading.check_gpu_count(gpu_count, problems)
         problems.refuse_if_any()
         reading.check_name(name, problems)
         row = PLATFORMS.get(str(platform).strip().lower())
@@ -94,11 +107,15 @@ class Pool:
             problems.add_unknown("platform", platform, "a known platform", PLATFORMS)
             raise problems.refusal()
         device_ids = reading.read_pci_ids(pci_ids, problems)
+        gpus = reading.read_gpus(gpu, device_ids, problems)
         settings = {
             "name": name,
             "platform": row,
             "os": " ".join((os or row.os).lower().split()),
-            "gpus": reading.read_gpus(gpu, device_ids, problems),
+            "gpus": gpus,
+            "gpu_count": gpu_count,
+            "sharing": read_sharing(sharing, gpus, problems),
+            "relabels_nodes": relabels_nodes,
             "labels": MappingProxyType(dict(labels or {})),
             "taints": reading.read_taints(taints, problems),
             "workload": _read_workload(workload, problems),
@@ -119,6 +136,7 @@ class Pool:
         self._check_labels(problems)
         self._check_driver_version(problems)
         self._check_vgpu(problems)
+        self._check_sharing(problems)
         problems.refuse_if_any()
 
     def __hash__(self) -> int:
@@ -141,15 +159,36 @@ class Pool:
         return [taint.toleration for taint in self.taints]
 
     @property
+    def resource_name(self) -> str:
+        """What a container requests to get one of the pool's GPUs, or a share of one."""
+        return self.sharing.resource_name
+
+    @property
+    def count_per_node(self) -> int | None:
+        """How many of those a node offers; where nodes differ, the least."""
+        per_gpu = self.sharing.count_per_gpu(self.gpus)
+        return self.gpu_count * per_gpu if self.gpu_count and per_gpu else None
+
+    @property
+    def plugin_entry(self) -> str:
+        """Its entry in the device plugin's ConfigMap."""
+        return self.sharing.config_name if self.relabels_nodes else f"pool-{self.name}"
+
+    @property
     def node_labels(self) -> dict[str, str]:
         """Every label that the pool's nodes register with. They depend on this pool alone."""
         return {**self.labels, **self._required_labels}
 
     @property
     def _required_labels(self) -> dict[str, str]:
-        workload = {} if self.runs_containers else {label_keys.WORKLOAD: self.workload.value}
-        profile = {label_keys.VGPU_CONFIG: self.vgpu_profile.name} if self.vgpu_profile else {}
-        return {**self.node_selector, **self.platform.node_labels, **workload, **profile}
+        settings = {
+            label_keys.WORKLOAD: None if self.runs_containers else self.workload.value,
+            label_keys.VGPU_CONFIG: self.vgpu_profile and self.vgpu_profile.name,
+            label_keys.MIG_CONFIG: self.sharing.mig and f"all-{self.sharing.mig}",
+            label_keys.PLUGIN_CONFIG: self.sharing.method and self.plugin_entry,
+        }
+        chosen = {key: value for key, value in settings.items() if value}
+        return {**self.node_selector, **self.platform.node_labels, **chosen}
 
     @property
     def owners(self) -> dict[Layer, Owner]:
@@ -208,6 +247,16 @@ class Pool:
         elif profile and (unfit := [gpu.name for gpu in self.gpus if not profile.fits(gpu)]):
             message = f"{profile.name} is a profile of the {profile.board}, not of the {unfit[0]}."
             problems.add("vgpu_profile", message, "Use one of the GPU's own profiles.")
+
+    def _check_sharing(self, problems: Problems) -> None:
+        if self.sharing and not self.runs_containers:
+            message = f"A {self.workload} pool gives its GPUs to virtual machines, not to a plugin."
+            problems.add("sharing", message, "Remove sharing. For VMs, vm-vgpu splits a GPU.")
+        elif self.sharing and not self.needs_operators(Layer.DEVICE_PLUGIN):
+            message = f"{self.platform.name} runs its own plugin, which gpufleet cannot configure."
+            problems.add(
+                "sharing", message, "Use another image, such as al2023, or remove sharing."
+            )
 
     def _check_driver_version(self, problems: Problems) -> None:
         version = self.driver_version

@@ -36,6 +36,11 @@ def check_types(problems: Problems, **given: object) -> None:
             problems.add(setting, f"{value!r} is not {noun}.", f"Give {noun}.")
 
 
+def check_gpu_count(count: object, problems: Problems) -> None:
+    if count is not None and not (type(count) is int and count >= 1):
+        problems.add("gpu_count", f"{count!r} is not a number of GPUs.", "Give 1 or more.")
+
+
 def _several(given: Any) -> Iterable[Any]:
     """One item stands for a list of one."""
     if given is None:

@@ -16,7 +16,7 @@ from gpufleet.parts.component import PoolComponent
 from gpufleet.parts.errors import without_traceback
 
 _TOKEN = "gpufleet:index:EksGpuNodePool"
-_GPU_COUNT_TAG = f"k8s.io/cluster-autoscaler/node-template/resources/{GPU_RESOURCE}"
+_RESOURCE_TAG = "k8s.io/cluster-autoscaler/node-template/resources/"
 _EC2_MAY_ASSUME = {
     "Version": "2012-10-17",
     "Statement": [
@@ -57,6 +57,8 @@ class EksGpuNodePool(PoolComponent):
         policies = self._declare_role()
         self.launch_template = self._declare_launch_template()
         self.node_group = self._declare_node_group(instances, policies)
+        group = self.node_group
+        self.node_image = pulumi.Output.format("{} {}", group.ami_type, group.release_version)
         self._finish(
             node_group_name=self.node_group.node_group_name, node_role_arn=self.node_role_arn
         )
@@ -141,7 +143,8 @@ class EksGpuNodePool(PoolComponent):
         cpu = "ARM_64" if instances[0].architecture == ARM else "x86_64"
         on_demand = "CAPACITY_BLOCK" if args["capacity_block"] else "ON_DEMAND"
         subnets = args["subnet_ids"]
-        gpu_count = min(instance.gpu_count for instance in instances)
+        # With sliced GPUs under their own name, the instance type's whole ones must not count.
+        offered = {GPU_RESOURCE: 0, self.pool.resource_name: self.pool.count_per_node}
         return aws.eks.NodeGroup(
             f"{self.pool.name}-nodes",
             cluster_name=args["cluster_name"],
@@ -160,7 +163,7 @@ class EksGpuNodePool(PoolComponent):
             labels=self.pool.node_labels,
             taints=[aws.eks.NodeGroupTaintArgs(**taint.for_cloud()) for taint in self.pool.taints],
             # At zero nodes the autoscaler reads this, and the labels and taints, from the group.
-            tags={_GPU_COUNT_TAG: str(gpu_count), **args["tags"]},
+            tags={**{_RESOURCE_TAG + name: str(n) for name, n in offered.items()}, **args["tags"]},
             opts=self._child(
                 depends_on=policies,
                 ignore_changes=[desired_size.PATH],

@@ -11,7 +11,7 @@ from gpufleet.core.gpus import Gpu
 from gpufleet.core.pool import Pool
 from gpufleet.eks.login import EksClusterArgs
 from gpufleet.parts.arguments import GpuModel, Identifier, Identifiers, default, strict_keys
-from gpufleet.parts.pool_settings import NodeSettings, check_size, checked_pool, with_gpu_taint
+from gpufleet.parts.pool_settings import GpuNodeSettings, check_size, checked_pool, with_gpu_taint
 
 # Without it the autoscaler adds more nodes while a new one's GPUs are not yet advertised.
 _ACCELERATOR_LABEL = "k8s.amazonaws.com/accelerator"
@@ -20,7 +20,7 @@ _MAX_TAINTS = 50
 
 
 @strict_keys
-class EksPoolSettings(NodeSettings, total=False):
+class EksPoolSettings(GpuNodeSettings, total=False):
     instance_types: Required[Annotated[Sequence[str], Field(min_length=1, max_length=20)]]
     """EC2 types with NVIDIA GPUs, of one architecture. Several improve the odds of spot."""
     image: Annotated[Literal["al2023", "bottlerocket"], default("al2023")]
@@ -83,6 +83,8 @@ def describe(name: str, args: EksPoolSettings, problems: Problems) -> tuple[Pool
         f"eks-{args['image']}",
         problems,
         gpu=gpus,
+        gpu_count=min((instance.gpu_count for instance in instances), default=None),
+        sharing=args["sharing"],
         labels={**accelerator, **args["labels"]},
         taints=with_gpu_taint(args["taints"]),
     )

@@ -10,7 +10,7 @@ from gpufleet.core.gpus import Gpu
 from gpufleet.core.pool import Pool
 from gpufleet.core.taints import GPU_TAINT, Taint
 from gpufleet.parts.arguments import GpuModel, Identifier, default, strict_keys
-from gpufleet.parts.pool_settings import NodeSettings, check_size, checked_pool
+from gpufleet.parts.pool_settings import GpuNodeSettings, check_size, checked_pool
 
 _SPOT_TAINT = Taint("cloud.google.com/gke-spot", "true")
 # GKE allows 40, and the node pool's name gains "-pool" and a random suffix.
@@ -18,7 +18,7 @@ _MAX_NAME_LENGTH = 27
 
 
 @strict_keys
-class GcpPoolSettings(NodeSettings, total=False):
+class GcpPoolSettings(GpuNodeSettings, total=False):
     machine_type: Required[str]
     """An N1 type, or one with GPUs built in, such as `g2-standard-8`."""
     gpu_type: Annotated[str | None, default(None)]
@@ -80,6 +80,8 @@ def describe(
         f"gke-{args['image']}",
         problems,
         gpu=accelerator.gpu if accelerator else None,
+        gpu_count=accelerator.count if accelerator else None,
+        sharing=args["sharing"],
         labels=args["labels"],
         taints=[GPU_TAINT, *([_SPOT_TAINT] if args["spot"] else []), *args["taints"]],
         driver_version=args["driver_version"],

@@ -54,6 +54,7 @@ class KarpenterGpuNodePool(PoolComponent):
             manifest("karpenter.sh/v1", "NodePool", name, spec=self._node_pool(architectures)),
             self._child(provider=provider, depends_on=[self.node_class]),
         )
+        self.node_image = alias
         self._finish()
 
     def _node_class(self, alias: str) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from gpufleet.core.pool import Pool
 from gpufleet.eks.login import EksClusterArgs
 from gpufleet.parts.arguments import GpuModel, Identifier, Identifiers, default, strict_keys
 from gpufleet.parts.cluster import ClusterArgs
-from gpufleet.parts.pool_settings import NodeSettings, checked_pool, with_gpu_taint
+from gpufleet.parts.pool_settings import GpuNodeSettings, checked_pool, with_gpu_taint
 
 _AMI_VERSIONS = {
     "al2023": (r"v?(\d{8})", "v20260801"),
@@ -25,7 +25,7 @@ _SLICED_FAMILIES = ("g6f", "gr6f")
 
 
 @strict_keys
-class KarpenterPoolSettings(NodeSettings, total=False):
+class KarpenterPoolSettings(GpuNodeSettings, total=False):
     ami_version: Required[str]
     """The image release to pin: `v20260801` for AL2023, `v1.50.0` for Bottlerocket."""
     image: Annotated[Literal["al2023", "bottlerocket"], default("al2023")]
@@ -96,6 +96,9 @@ def describe(
         f"eks-{args['image']}",
         problems,
         gpu=[instance.gpu for instance in instances] or cast(Gpu | None, args["gpu"]),
+        gpu_count=min((instance.gpu_count for instance in instances), default=None),
+        sharing=args["sharing"],
+        relabels_nodes=False,  # Karpenter gives new labels to new nodes alone.
         labels=args["labels"],
         taints=with_gpu_taint(args["taints"]),
     )

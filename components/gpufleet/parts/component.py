@@ -28,6 +28,10 @@ class PoolComponent(Component):
     """Puts a workload on this pool."""
     tolerations: list[dict[str, str]]
     """Lets a workload past this pool's taints."""
+    resource_name: str
+    """What a container requests to get one of its GPUs, or a share of one."""
+    count_per_node: int | None
+    """How many of those a node offers; where nodes differ, the least. None if unknown."""
     kubeconfig: pulumi.Output[str] | None = None
     """Reaches the pool's cluster through the cloud's own login command."""
     cluster: Mapping[str, Hashable] = {}
@@ -44,6 +48,8 @@ class PoolComponent(Component):
         self.pool = pool
         self.node_selector = pool.node_selector
         self.tolerations = pool.tolerations
+        self.resource_name = pool.resource_name
+        self.count_per_node = pool.count_per_node
         report().pools.append(pool)
 
     @property
@@ -55,15 +61,20 @@ class PoolComponent(Component):
         return (*self.cluster.items(), *clouds)
 
     def _finish(self, **outputs: Any) -> None:
-        self.register_outputs(
-            {"node_selector": self.node_selector, "tolerations": self.tolerations, **outputs}
-        )
+        for_workloads = ("node_selector", "tolerations", "resource_name", "count_per_node")
+        self.register_outputs({name: getattr(self, name) for name in for_workloads} | outputs)
 
 
 class PoolGroup:
     """A component that stands for several pools."""
 
-    pools: list[PoolComponent]
+    pools: Sequence[Pool | PoolComponent]
+    gates: Sequence[pulumi.Resource] = ()
+    """What must pass before anything about these pools changes."""
+
+
+def gates_of(members: Sequence[Pool | PoolComponent | PoolGroup]) -> list[pulumi.Resource]:
+    return [gate for item in members if isinstance(item, PoolGroup) for gate in item.gates]
 
 
 def flattened(members: Sequence[Pool | PoolComponent | PoolGroup]) -> list[Pool | PoolComponent]:

@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, cast
 
+from pydantic import SkipValidation
 from typing_extensions import TypedDict
 
 from gpufleet.core.findings import Problems, Refused
 from gpufleet.core.labels import GPU_RESOURCE
 from gpufleet.core.pool import Pool
 from gpufleet.core.pool_arguments import check_registration_labels
+from gpufleet.core.sharing import SharingSetting
 from gpufleet.core.taints import GPU_TAINT
 from gpufleet.parts.arguments import GpuModel, Labels, default, strict_keys
 
@@ -22,11 +24,19 @@ class NodeSettings(TypedDict, total=False):
 
 
 @strict_keys
-class BarePoolSettings(NodeSettings, total=False):
+class GpuNodeSettings(NodeSettings, total=False):
+    sharing: Annotated[SharingSetting | None, SkipValidation, default(None)]
+    """[Shares](sharing.md) each GPU: replicas such as `4` or `{"mps": 4}`, or a MIG profile."""
+
+
+@strict_keys
+class BarePoolSettings(GpuNodeSettings, total=False):
     """The arguments of Pool, as config gives them."""
 
     os: str
     gpu: GpuModel
+    gpu_count: int
+    relabels_nodes: bool
     workload: str
     driver_version: str
     host_driver: bool
@@ -38,11 +48,12 @@ class BarePoolSettings(NodeSettings, total=False):
 
 
 def bare_pools(
-    pools: Mapping[str, BarePoolSettings], platform: str, problems: Problems
+    pools: Mapping[str, BarePoolSettings], platform: str, problems: Problems, key: str = "pools"
 ) -> list[Pool]:
+    """:param platform: For the pools that name none."""
     described = []
     for name, settings in pools.items():
-        with problems.within(f"pools.{name}"):
+        with problems.within(f"{key}.{name}"):
             described.append(Pool(name, **cast(Any, {"platform": platform, **settings})))
     return described
 
@@ -56,7 +67,7 @@ def with_gpu_taint(taints: Sequence[str]) -> list[str]:
 def checked_pool(name: str, platform: str, problems: Problems, **settings: Any) -> Pool:
     """The pool. If it cannot be described, refuses with the earlier problems too."""
     try:
-        pool = Pool(name, platform, **settings)
+        pool = Pool(name, platform, **{"relabels_nodes": True, **settings})
     except Refused as refused:
         problems.findings += refused.findings
         raise problems.refusal() from None

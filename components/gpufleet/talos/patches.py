@@ -52,7 +52,7 @@ class TalosGpuPatches(PoolComponent):
 
         self.schematic = machine.schematic.yaml
         self.schematic_id = machine.schematic.id
-        self.installer_image = machine.installer_image
+        self.node_image = self.installer_image = machine.installer_image
         self.patches = machine.patches
         targets = pulumi.Output.all([node["address"] for node in args["nodes"]], args["endpoint"])
         self.upgrade_command = targets.apply(lambda known: machine.upgrade_command(*known))

@@ -15,7 +15,7 @@ from gpufleet.core.talos import pci
 from gpufleet.core.talos.machine import Machine, driver_extensions, read_version
 from gpufleet.core.talos.schematic import Schematic, is_plain
 from gpufleet.parts.arguments import BadValue, GpuModel, Identifier, default, strict_keys
-from gpufleet.parts.pool_settings import NodeSettings, checked_pool
+from gpufleet.parts.pool_settings import GpuNodeSettings, checked_pool
 
 CLIENT_FIELDS = ("ca_certificate", "client_certificate", "client_key")
 
@@ -42,7 +42,7 @@ class TalosNode(TypedDict, total=False):
 
 
 @strict_keys
-class TalosPoolSettings(NodeSettings, total=False):
+class TalosPoolSettings(GpuNodeSettings, total=False):
     mode: Annotated[
         Literal["container", "passthrough", "vm-passthrough", "vgpu", "vm-vgpu"],
         default("container"),
@@ -105,6 +105,8 @@ def describe(name: str, args: TalosGpuPatchesArgs, problems: Problems) -> Machin
         problems,
         os=f"talos {version}",
         gpu=cast(Gpu | None, args["gpu"]),
+        gpu_count=len(gpus) or None,
+        sharing=args["sharing"],
         labels=args["labels"],
         taints=args["taints"],
         workload=workload,

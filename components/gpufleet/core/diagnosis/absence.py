@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from gpufleet.core import labels
 from gpufleet.core.diagnosis.evidence import (
-    ALL_OPERANDS_LABEL,
     ESSENTIAL_ROLES,
     MIG_STATE_LABEL,
     Evidence,
@@ -21,9 +20,9 @@ _UPGRADE_STATE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
 def absent_operands(case: Evidence) -> Iterator[Problem]:
     yield from _without_pods(case)
     if case.has_operator:
-        if case.label(ALL_OPERANDS_LABEL) == "false":
+        if case.label(labels.ALL_OPERANDS) == "false":
             yield broken(
-                f"No operand is scheduled, as the node has the label {ALL_OPERANDS_LABEL}=false.",
+                f"No operand is scheduled, as the node has the label {labels.ALL_OPERANDS}=false.",
                 "Remove the label when the node is meant to serve.",
                 certain=False,
             )

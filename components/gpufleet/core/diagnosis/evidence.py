@@ -37,7 +37,6 @@ ESSENTIAL_ROLES = (
     "kata-sandbox-device-plugin",
     DRA_ROLE,
 )
-ALL_OPERANDS_LABEL = f"{labels.DEPLOY_PREFIX}operands"
 MIG_STATE_LABEL = f"{labels.MIG_CONFIG}.state"
 # Compiling a driver takes several minutes.
 _TIME_TO_START = timedelta(minutes=20)

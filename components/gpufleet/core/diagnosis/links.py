@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from gpufleet.core import detection, labels
 from gpufleet.core.diagnosis.absence import absent_operands, absent_plugin
 from gpufleet.core.diagnosis.evidence import (
-    ALL_OPERANDS_LABEL,
     ESSENTIAL_ROLES,
     MIG_STATE_LABEL,
     Evidence,
@@ -271,7 +270,7 @@ def gpus_not_advertised(case: Evidence) -> Iterator[Problem]:
     Fix: Read the device plugin's log on that node, or correct the label that the finding names.
     """
     is_starting = any(not pod.is_ready and case.needs(pod.role) for pod in case.pods)
-    is_held = case.label(ALL_OPERANDS_LABEL) == "false"
+    is_held = case.label(labels.ALL_OPERANDS) == "false"
     if case.offers_gpus or is_starting or is_held or case.is_joining:
         return
     role, noun = (DRA_ROLE, "DRA driver") if case.uses_dra else ("device-plugin", "device plugin")

@@ -250,15 +250,26 @@ def vgpu_manager_ignored(subject: Subject) -> Iterator[Problem]:
 
 @error
 def mixed_os_under_one_driver(subject: Subject) -> Iterator[Problem]:
-    """The ClusterPolicy's driver is one DaemonSet with one OS's image. On any other OS it fails,
-    and drivers can reinstall across the cluster without end.
+    """The ClusterPolicy's driver is one DaemonSet, with the image for the OS of the first GPU node
+    by name. On any other OS it fails, and drivers can reinstall across the cluster without end.
+    That node counts even if it opts out of the driver (a warning, as names decide).
 
     Fix: Turn `driver.nvidiaDriverCRD.enabled` on, which runs one DaemonSet for each OS.
     """
     if subject.placement.uses_driver_crd:
         return
+    key = "driver.nvidiaDriverCRD.enabled"
     by_os = {drivers.image_suffix(site.pool.os): site for site, _ in _operator_drivers(subject)}
     if len(by_os) > 1:
         pools = listed(f"{site} ({site.pool.os})" for site in by_os.values())
-        message = f"One driver image cannot serve {pools}."
-        yield set_value("driver.nvidiaDriverCRD.enabled", True, message)
+        yield set_value(key, True, f"One driver image cannot serve {pools}.")
+        return
+    for suffix, served in by_os.items():
+        # On RHCOS the operator makes a DaemonSet for each release instead.
+        for other in () if suffix.startswith("rhcos") else subject.sites:
+            if drivers.image_suffix(other.pool.os) != suffix:
+                message = (
+                    f"If a node of {other} is listed first, {served} gets the driver image for "
+                    f"{other.pool.os}, not for {served.pool.os}."
+                )
+                yield set_value(key, True, message, certain=False)

@@ -2,38 +2,61 @@
 
 from collections.abc import Iterator
 
-from gpufleet.core.cluster_wide import needs_of
+from gpufleet.core import labels
+from gpufleet.core.cluster_wide import needs
 from gpufleet.core.pool import Pool
-from gpufleet.core.rules.base import Problem, Source, Subject, error, set_value
+from gpufleet.core.rules.base import Problem, Source, Subject, error, set_value, warning
 from gpufleet.core.text import listed
-from gpufleet.core.values import Setting
+from gpufleet.core.values import Setting, mappings_in
+
+_SEPARATE = "Give both the same kind of node image, or put them in separate clusters."
+_OPT_OUT = " and ".join(f"{key}={value}" for key, value in labels.TOOLKIT_OPT_OUT.items())
+_FIXES = {
+    "mig.strategy": "Give every MIG pool the same mig_strategy. MPS needs single.",
+    "toolkit.enabled": f"{_SEPARATE} Or give the pool with its own toolkit the labels {_OPT_OUT}.",
+}
 
 
 @error
 def pools_disagree(subject: Subject) -> Iterator[Problem]:
     """Two pools need different values for a setting that the operator has once per cluster: the
-    toolkit, its environment, CDI or the driver's directory.
+    toolkit, its environment, CDI, the driver's directory or the MIG strategy.
 
     Fix: Give the pools the same kind of node image, or put them in separate clusters.
     """
     if subject.source is not Source.PROGRAM:
         return  # What a pool needs follows from who owns its layers, which only a program states.
     first: dict[str, tuple[Pool, Setting]] = {}
-    for pool in subject.pools:
-        for need in needs_of(pool):
-            other, others_need = first.setdefault(need.key, (pool, need))
-            if others_need.value != need.value:
-                yield Problem(
-                    need.key,
-                    f"One operator cannot serve both pools: {_wants(other, others_need)}, "
-                    f"and {_wants(pool, need)}.",
-                    "Give both the same kind of node image, or put them in separate clusters.",
-                )
+    for pool, need in needs(subject.pools):
+        other, others_need = first.setdefault(need.key, (pool, need))
+        if others_need.value != need.value:
+            yield Problem(
+                need.key,
+                f"One operator cannot serve both pools: {_wants(other, others_need)}, "
+                f"and {_wants(pool, need)}.",
+                _FIXES.get(need.key, _SEPARATE),
+            )
 
 
 def _wants(pool: Pool, need: Setting) -> str:
-    value = "at its default" if need.value is None else f"set to {str(need.value).lower()}"
+    variables = listed(f"{item['name']}={item['value']}" for item in mappings_in(need.value))
+    shown = variables or str(need.value).lower()
+    value = "at its default" if need.value is None else f"set to {shown}"
     return f"{pool.name!r} ({pool.platform.name}) needs {need.key} {value}"
+
+
+@warning
+def cdi_hook_missing(subject: Subject) -> Iterator[Problem]:
+    """With its toolkit and CDI both on, the operator's device plugin points containers at a hook
+    that this toolkit installs. A node that opts out of the toolkit has no such file.
+
+    Fix: Turn `cdi.enabled` off, or let the operator's toolkit onto every pool.
+    """
+    if subject.values.on("cdi.enabled") and subject.values.on("toolkit.enabled"):
+        for site in subject.sites:
+            if site.operand("device-plugin") and not site.operand("container-toolkit"):
+                message = f"GPU containers on {site} would need the operator's toolkit to start."
+                yield set_value("cdi.enabled", False, message)
 
 
 @error

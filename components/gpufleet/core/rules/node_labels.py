@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from gpufleet.core import labels
-from gpufleet.core.placement import registers_as_gpu_node
 from gpufleet.core.pool import Workload
 from gpufleet.core.rules.base import Problem, Source, Subject, error, warning
 from gpufleet.core.text import did_you_mean, listed
@@ -33,7 +32,7 @@ def opt_out_label_stripped(subject: Subject) -> Iterator[Problem]:
 
     Fix: Register the node with `feature.node.kubernetes.io/pci-10de.present=true` as well.
     """
-    all_operands = f"{labels.DEPLOY_PREFIX}operands"
+    all_operands = labels.ALL_OPERANDS
     for site in subject.sites:
         node = site.node
         for key, value in node.labels.items():
@@ -44,7 +43,7 @@ def opt_out_label_stripped(subject: Subject) -> Iterator[Problem]:
                 yield Problem(
                     f"labels.{key}", message, "Set it again when you let the operands in."
                 )
-            elif subject.values.is_at_least("26.7") and not registers_as_gpu_node(node):
+            elif subject.placement.strips_opt_outs(node):
                 message = f"The operator strips {key}=false from a new node of {site}."
                 yield Problem(f"labels.{key}", message, f"Also label it {labels.NVIDIA_PCI}=true.")
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gpufleet.core import labels
-from gpufleet.core.gpus import Architecture
 from gpufleet.core.plugin_config import PluginConfig
 from gpufleet.core.rules.base import Problem, Site, Source, Subject, error, set_value, warning
 from gpufleet.core.rules.mig import sliced_sites
+from gpufleet.core.sharing import mps_limit
 from gpufleet.core.text import did_you_mean, listed
 from gpufleet.core.values import lookup
 
@@ -125,6 +125,31 @@ def sharing_entry_missing(subject: Subject) -> Iterator[Problem]:
 
 
 @error
+def sharing_overridden(subject: Subject) -> Iterator[Problem]:
+    """The values undo a pool's `sharing`, so its nodes would not offer the resource and the count
+    that it exports, and that an autoscaler expects.
+
+    Fix: Leave the plugin's ConfigMap, the MIG strategy and GPU feature discovery to gpufleet.
+    """
+    values, entries = subject.values, _entries(subject)
+    for site in subject.sites:
+        sharing, entry = site.pool.sharing, entries.get(site.pool.plugin_entry)
+        wanted = [{"name": sharing.resource_name, "replicas": sharing.replicas}]
+        if sharing.method and not (entry and entry.resources(sharing.method) == wanted):
+            yield Problem(
+                "devicePlugin.config",
+                f"The plugin's ConfigMap does not give {site} its sharing ({sharing}).",
+                "Remove devicePlugin.config from values, or sharing from the pool.",
+            )
+        if sharing.mig and values.get("mig.strategy") != sharing.mig_strategy:
+            message = f"The slices on {site} would not be advertised as {sharing.resource_name}."
+            yield set_value("mig.strategy", sharing.mig_strategy, message)
+        if sharing.is_mps and not site.operand("gpu-feature-discovery"):
+            message = f"The MPS daemon runs only where GPU feature discovery does: not on {site}."
+            yield set_value("gfd.enabled", True, message)
+
+
+@error
 def mps_conflict(subject: Subject) -> Iterator[Problem]:
     """MPS does not work on MIG slices or under the `mixed` MIG strategy, and serves at most 48
     replicas, or 16 before Volta. Only a warning for an entry that the pool does not select.
@@ -135,8 +160,7 @@ def mps_conflict(subject: Subject) -> Iterator[Problem]:
     for name, config in _entries(subject).items():
         for site in subject.sites if config.resources("mps") else ():
             in_use = _selected(subject, site) == name
-            is_old = any(gpu.architecture is Architecture.PASCAL for gpu in site.pool.gpus)
-            limit = 16 if is_old and in_use else 48
+            limit = mps_limit(site.pool.gpus if in_use else ())
             counts = [item.get("replicas") for item in config.resources("mps")]
             strategy = subject.values.get("mig.strategy")
             if any(type(count) is int and count > limit for count in counts):
