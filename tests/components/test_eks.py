@@ -35,6 +35,8 @@ def test_the_default_group_is_tainted_and_scales_from_zero():
     assert inputs["labels"] == {
         "gpufleet.io/pool": "base",
         "k8s.amazonaws.com/accelerator": "nvidia-l4",
+        "nvidia.com/gpu.deploy.container-toolkit": "false",
+        "feature.node.kubernetes.io/pci-10de.present": "true",
     }
     assert inputs["subnetIds"] == ["subnet-0a1", "subnet-0b2"]
     assert inputs["launchTemplate"]["version"] == "1"

@@ -18,7 +18,12 @@ TWO_SYSTEMS = [Pool("a", "kubeadm", os="ubuntu 22.04"), Pool("b", "kubeadm", os=
 # Rule, key, pools, and overrides by dotted path.
 ERRORS = [
     ("two-owners", "driver.enabled", AL2023, {"driver.enabled": True}),
-    ("two-owners", "toolkit.enabled", AL2023, {"toolkit.enabled": True}),
+    (
+        "two-owners",
+        "toolkit.enabled",
+        [Pool("a", "kubeadm", host_toolkit=True)],
+        {"toolkit.enabled": True},
+    ),
     ("two-owners", "driver.enabled", [Pool("a", "gke-cos")], {"driver.enabled": True}),
     ("no-owner", "driver.enabled", KUBEADM, {"driver.enabled": False}),
     ("no-owner", "toolkit.enabled", KUBEADM, {"toolkit.enabled": False}),

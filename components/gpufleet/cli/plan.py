@@ -17,6 +17,7 @@ from gpufleet.cli.outcome import CannotRun, Outcome
 from gpufleet.cli.project import Project
 from gpufleet.core import yaml_text
 from gpufleet.core.platforms import Layer
+from gpufleet.core.pool import Pool
 
 _OWNER_COLOURS = {"operator": "green", "plugin-chart": "green", "not-needed": "dim"}
 
@@ -112,6 +113,13 @@ def _brief(value: Any) -> str:
     return value if isinstance(value, str) else yaml_text.dump(value).partition("\n")[0]
 
 
+def _sharing(pool: Pool) -> list[str]:
+    if not pool.sharing:
+        return []
+    count = f"{pool.count_per_node} " if pool.count_per_node else ""
+    return [str(pool.sharing), f"{count}{pool.resource_name}"]
+
+
 def _show(result: testing.Result, pools: list[dict[str, Any]], written: list[Path]) -> None:
     display.table(
         "Who owns each layer",
@@ -120,7 +128,7 @@ def _show(result: testing.Result, pools: list[dict[str, Any]], written: list[Pat
             [
                 display.text(pool.name, "bold"),
                 pool.platform.name,
-                "\n".join(gpu.name for gpu in pool.gpus),
+                "\n".join([*(gpu.name for gpu in pool.gpus), *_sharing(pool)]),
                 *(display.text(o, _OWNER_COLOURS.get(o, "cyan")) for o in row["owners"].values()),
                 "\n".join(row["taints"]),
             ]

@@ -196,15 +196,18 @@ class Placement:
         return min(discovered, key=lambda node: node.name, default=None)
 
     def driver_images(self) -> dict[str, str]:
-        """The image of each driver DaemonSet that selects a node."""
+        """The image of each driver DaemonSet."""
+        nodes: Iterable[Node] = filter(self.is_discovered, self.nodes.values())
+        if not self.uses_driver_crd and (first := self.first_gpu_node):
+            # The one DaemonSet exists even while every node opts out of it.
+            kept = {k: v for k, v in first.labels.items() if not k.startswith(labels.DEPLOY_PREFIX)}
+            nodes = [replace(node, os=first.os) for node in (*nodes, replace(first, labels=kept))]
         images = {}
-        first = self.first_gpu_node
-        for node in filter(self.is_discovered, self.nodes.values()):
-            suffix = drivers.image_suffix((node if self.uses_driver_crd else first or node).os)
+        for node in nodes:
             for item in self.operands(node):
                 if spec := item.driver:
                     parts = (spec.get(name) for name in ("repository", "image", "version"))
-                    images[item.name] = "{}/{}:{}-{}".format(*parts, suffix)
+                    images[item.name] = "{}/{}:{}-{}".format(*parts, drivers.image_suffix(node.os))
         return images
 
     def nfd_worker(self, node: Node) -> DaemonSet | None:
