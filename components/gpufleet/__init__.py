@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from gpufleet.eks import EksGpuNodePool as EksGpuNodePool
     from gpufleet.gcp import GcpSpotGpuPool as GcpSpotGpuPool
     from gpufleet.gpu_operator import GpuOperatorRelease as GpuOperatorRelease
+    from gpufleet.ibm import IbmGpuWorkerPool as IbmGpuWorkerPool
     from gpufleet.karpenter import KarpenterGpuNodePool as KarpenterGpuNodePool
     from gpufleet.kubevirt import KubevirtPassthrough as KubevirtPassthrough
     from gpufleet.policy_adapter import GpuPolicyAdapter as GpuPolicyAdapter
@@ -30,6 +31,7 @@ _MODULE_OF = {
     "Gpu": "core.gpus",
     "GpuOperatorRelease": "gpu_operator",
     "GpuPolicyAdapter": "policy_adapter",
+    "IbmGpuWorkerPool": "ibm",
     "KarpenterGpuNodePool": "karpenter",
     "KubevirtPassthrough": "kubevirt",
     "Pool": "core.pool",

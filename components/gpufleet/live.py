@@ -11,22 +11,19 @@ import urllib3
 import yaml
 from kubernetes import client, config
 
-from gpufleet.core.text import printable
+from gpufleet.core.findings import ServiceError
 from gpufleet.parts.kubeconfig import is_contents
 
 _PAGE_SIZE = 500
 _CONNECT_AND_READ_SECONDS = (10, 60)
 
 
-class Unreadable(Exception):
-    """Says in one line why the cluster could not be read."""
-
-    def __init__(self, reason: str) -> None:
-        super().__init__(printable(" ".join(reason.split())))
+class Unreadable(ServiceError):
+    may_pass = True  # A long wait outlasts many a network fault.
 
 
 class Forbidden(Unreadable):
-    pass
+    may_pass = False
 
 
 class Rejected(Unreadable):

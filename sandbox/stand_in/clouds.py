@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gpufleet.core import yaml_text
-from gpufleet.core.aws_instances import INSTANCES
 from gpufleet.core.labels import GPU_RESOURCE
 from gpufleet.core.taints import CLOUD_EFFECTS, GPU_TAINT, Taint
 from gpufleet.core.values import lookup
@@ -23,6 +22,7 @@ PACKAGES = ("aws", "gcp", "talos")
 _NODE_GROUP = "aws:eks/nodeGroup:NodeGroup"
 _NODE_POOL = "gcp:container/nodePool:NodePool"
 _TALOS_APPLY = "talos:machine/configurationApply:ConfigurationApply"
+_RESOURCE_TAG = "k8s.io/cluster-autoscaler/node-template/resources/"
 _REPLACED_BY = {
     _NODE_GROUP: "amiType capacityType clusterName instanceTypes launchTemplate.id "
     "nodeRoleArn subnetIds",
@@ -81,10 +81,14 @@ class Clouds:
         size = group["scalingConfig"]
         if not size["minSize"] <= size["desiredSize"] <= size["maxSize"]:
             raise SandboxError(f"EKS refuses a desired size outside the bounds: {size}")
-        instance_type = (group.get("instanceTypes") or [""])[0]
-        count = INSTANCES[instance_type].gpu_count if instance_type in INSTANCES else 1
+        # No device plugin runs, so the node offers what the autoscaler is told to expect.
+        offered = {
+            tag.removeprefix(_RESOURCE_TAG): int(count)
+            for tag, count in group["tags"].items()
+            if tag.startswith(_RESOURCE_TAG)
+        }
         labels = {**group["labels"], "eks.amazonaws.com/capacityType": group["capacityType"]}
-        self._kubelet.register(node, labels, _taints(group.get("taints")), {GPU_RESOURCE: count})
+        self._kubelet.register(node, labels, _taints(group.get("taints")), offered)
 
     def _gke(self, node: str, pool: Properties) -> None:
         config = pool["nodeConfig"]

@@ -11,29 +11,30 @@ import pulumi
 from pulumi import dynamic
 
 from gpufleet.core.values import lookup
+from gpufleet.parts.dynamic import Props, changed
 from gpufleet.parts.errors import briefly_reported, refusal
 from gpufleet.parts.waiting import wait
 
 
 class KubeconfigWaitProvider(dynamic.ResourceProvider):
-    def create(self, props: dict[str, Any]) -> dynamic.CreateResult:
+    def create(self, props: Props) -> dynamic.CreateResult:
         return dynamic.CreateResult(props["cluster"]["name"], _wait(props))
 
-    def diff(self, _id: str, olds: dict[str, Any], news: dict[str, Any]) -> dynamic.DiffResult:
+    def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
         inputs = ("management_kubeconfig", "context", "cluster")
-        return dynamic.DiffResult(changes=any(olds.get(key) != news.get(key) for key in inputs))
+        return dynamic.DiffResult(changes=bool(changed(olds, news, inputs)))
 
-    def update(self, _id: str, _olds: dict[str, Any], news: dict[str, Any]) -> dynamic.UpdateResult:
+    def update(self, _id: str, _olds: Props, news: Props) -> dynamic.UpdateResult:
         return dynamic.UpdateResult(_wait(news))
 
-    def read(self, id_: str, props: dict[str, Any]) -> dynamic.ReadResult:
+    def read(self, id_: str, props: Props) -> dynamic.ReadResult:
         """A refresh picks up a kubeconfig that Claudie has renewed."""
         with briefly_reported(), _reader(props) as management:
             current = _kubeconfig(management, props["cluster"])
         return dynamic.ReadResult(id_, {**props, "kubeconfig": current or props["kubeconfig"]})
 
 
-def _reader(props: dict[str, Any]) -> Any:
+def _reader(props: Props) -> Any:
     from gpufleet import live  # noqa: PLC0415  (a large import that a preview does not need)
 
     return live.Reader(props.get("management_kubeconfig"), props.get("context"))
@@ -61,7 +62,7 @@ def _progress(management: Any, cluster: dict[str, str]) -> str:
     return ", ".join(filter(None, parts)) or "Claudie has not picked it up"
 
 
-def _wait(props: dict[str, Any]) -> dict[str, Any]:
+def _wait(props: Props) -> Props:
     cluster, outputs = props["cluster"], dict(props)
 
     def pending() -> str | None:
@@ -83,7 +84,7 @@ def _wait(props: dict[str, Any]) -> dict[str, Any]:
 class KubeconfigWait(dynamic.Resource, module="gpufleet", name="ClaudieKubeconfig"):
     kubeconfig: pulumi.Output[str]
 
-    def __init__(self, name: str, props: dict[str, Any], opts: pulumi.ResourceOptions) -> None:
+    def __init__(self, name: str, props: Props, opts: pulumi.ResourceOptions) -> None:
         secret = pulumi.ResourceOptions(
             additional_secret_outputs=["kubeconfig", "management_kubeconfig"]
         )

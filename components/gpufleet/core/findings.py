@@ -70,6 +70,16 @@ class Refused(Exception):
         super().__init__(f"{printable(subject)} is refused:\n{reasons}")
 
 
+class ServiceError(Exception):
+    """Says in one line why a cluster or a cloud did not do what was asked."""
+
+    may_pass = False
+    """Whether a wait should carry on."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(printable(" ".join(reason.split())))
+
+
 def invalid(key: str, message: str, fix: str) -> Finding:
     return Finding(INVALID_SETTING, Severity.ERROR, key, message, fix)
 

@@ -10,24 +10,25 @@ from pulumi import dynamic
 
 from gpufleet.core.findings import Refused, invalid
 from gpufleet.core.kubevirt_ownership import safe_to_write
+from gpufleet.parts.dynamic import Props, changed
 from gpufleet.parts.errors import briefly_reported
 
 _INPUTS = ("kubeconfig", "context", "target", "mark", "configuration")
 
 
 class OwnershipGateProvider(dynamic.ResourceProvider):
-    def create(self, props: dict[str, Any]) -> dynamic.CreateResult:
+    def create(self, props: Props) -> dynamic.CreateResult:
         return dynamic.CreateResult("gate", _decide(props))
 
-    def diff(self, _id: str, olds: dict[str, Any], news: dict[str, Any]) -> dynamic.DiffResult:
+    def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
         asked = {**olds, "configuration": olds.get("wanted")}
-        return dynamic.DiffResult(changes=any(asked.get(key) != news.get(key) for key in _INPUTS))
+        return dynamic.DiffResult(changes=bool(changed(asked, news, _INPUTS)))
 
-    def update(self, _id: str, _olds: dict[str, Any], news: dict[str, Any]) -> dynamic.UpdateResult:
+    def update(self, _id: str, _olds: Props, news: Props) -> dynamic.UpdateResult:
         return dynamic.UpdateResult(_decide(news))
 
 
-def _decide(props: dict[str, Any]) -> dict[str, Any]:
+def _decide(props: Props) -> Props:
     from gpufleet import live  # noqa: PLC0415  (a large import that a preview does not need)
 
     namespace, name = props["target"]["namespace"], props["target"]["name"]
@@ -47,6 +48,6 @@ class OwnershipGate(dynamic.Resource, module="gpufleet", name="KubevirtGate"):
     configuration: pulumi.Output[dict[str, Any]]
     """The part of the wanted configuration that no one else provides."""
 
-    def __init__(self, name: str, props: dict[str, Any], opts: pulumi.ResourceOptions) -> None:
+    def __init__(self, name: str, props: Props, opts: pulumi.ResourceOptions) -> None:
         secret = pulumi.ResourceOptions(additional_secret_outputs=["kubeconfig"])
         super().__init__(OwnershipGateProvider(), name, props, opts.merge(secret))

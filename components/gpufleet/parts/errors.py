@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 import pulumi
 
-from gpufleet.core.findings import Problems, Refused, invalid
+from gpufleet.core.findings import Problems, Refused, ServiceError, invalid
 
 
 class RefusedInProgram(Refused, pulumi.RunError):
@@ -29,11 +29,9 @@ def without_traceback() -> Iterator[None]:
 @contextmanager
 def briefly_reported() -> Iterator[None]:
     """For a dynamic provider, whose host prints whatever is raised with its whole traceback."""
-    from gpufleet.live import Unreadable  # noqa: PLC0415  (a large import)
-
     try:
         yield
-    except (Refused, Unreadable):
+    except (Refused, ServiceError):
         sys.tracebacklimit = 0
         raise
 

@@ -57,6 +57,8 @@ def created(token: str, name: str, inputs: Mapping[str, Any]) -> tuple[str, dict
             return physical, {"nodeGroupName": physical}
         case "NodePool" if token.startswith("gcp:"):
             return physical, {"name": physical}
+        case "IbmWorkerPool":
+            return physical, {"name": inputs.get("adopt") or inputs["new_name"]}
         case "ClaudieKubeconfig":
             return physical, {
                 "kubeconfig": exec_kubeconfig(f"https://{name}.invalid", "Y2E=", ["true"])

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from gpufleet.core.findings import ServiceError
 from gpufleet.core.text import printable
 
 _POLL_SECONDS = 2
@@ -11,16 +12,14 @@ _REMINDER_SECONDS = 60
 
 def wait(what: str, minutes: float, pending: Callable[[], str | None]) -> str | None:
     """Calls `pending` until it returns None. If time runs out first, returns what it last said."""
-    from gpufleet import live  # noqa: PLC0415  (a large import that a preview does not need)
-
     shown = None
     started = shown_at = time.monotonic()
     while True:
         try:
             progress = pending()
-        except live.Forbidden:
-            raise
-        except live.Unreadable as reason:  # A long wait outlasts many a network fault.
+        except ServiceError as reason:
+            if not reason.may_pass:
+                raise
             progress = str(reason)
         now = time.monotonic()
         if progress is None or now - started > minutes * 60:

@@ -1,0 +1,7 @@
+from gpufleet.parts.errors import require_extra
+
+require_extra("ibm_cloud_sdk_core", "ibm", "IbmGpuWorkerPool")
+
+from gpufleet.ibm.worker_pool import IbmGpuWorkerPool  # noqa: E402
+
+__all__ = ["IbmGpuWorkerPool"]

@@ -1,0 +1,75 @@
+"""A VPC worker pool of GPU machines on an existing Red Hat OpenShift on IBM Cloud cluster."""
+
+import hashlib
+from typing import Unpack
+
+import pulumi
+
+from gpufleet.core.findings import Problems
+from gpufleet.ibm.resources import WorkerPool, Workers
+from gpufleet.ibm.settings import IbmGpuWorkerPoolArgs, describe
+from gpufleet.parts.arguments import validated
+from gpufleet.parts.component import PoolComponent
+from gpufleet.parts.errors import without_traceback
+
+_TOKEN = "gpufleet:index:IbmGpuWorkerPool"
+
+
+@pulumi.type_token(_TOKEN)
+class IbmGpuWorkerPool(PoolComponent):
+    """A worker pool tainted for GPU work. It waits for its workers, and keeps others' labels."""
+
+    worker_pool_id: pulumi.Output[str]
+    worker_pool_name: pulumi.Output[str]
+    """As `ibmcloud` knows it: the adopted pool's name, or the component's with a suffix."""
+
+    _takes_temporary_labels = True
+
+    @without_traceback()
+    def __init__(
+        self,
+        name: str,
+        opts: pulumi.ResourceOptions | None = None,
+        **args: Unpack[IbmGpuWorkerPoolArgs],
+    ) -> None:
+        problems = Problems(f"IbmGpuWorkerPool {name!r}")
+        args = validated(problems.subject, IbmGpuWorkerPoolArgs, args)
+        pool = describe(name, args, problems)
+        problems.refuse_if_any()
+        super().__init__(_TOKEN, pool, opts)
+
+        self.cluster = {"cluster_name": args["cluster_name"]}
+        self.node_image = args["os"]
+        shared = {
+            "cluster": args["cluster_name"],
+            "resource_group": args["resource_group_id"],
+            "api_key": args["api_key"] and pulumi.Output.secret(args["api_key"]),
+            "endpoint": args["endpoint"],
+            "iam_endpoint": args["iam_endpoint"],
+            "minutes": args["wait_minutes"],
+            "zones": dict(args["zones"]),
+            "size": args["size_per_zone"],
+        }
+        made = WorkerPool(
+            f"{name}-pool",
+            {
+                **shared,
+                "new_name": _new_name(name, args),
+                "adopt": args["adopt"],
+                "vpc": args["vpc_id"],
+                "flavor": args["flavor"],
+                "os": args["os"],
+                "labels": {**pool.node_labels, **args["temporary_labels"]},
+                "taints": {taint.key: f"{taint.value}:{taint.effect}" for taint in pool.taints},
+            },
+            self._child(),
+        )
+        Workers(f"{name}-workers", {**shared, "pool": made.id}, self._child())
+        self.worker_pool_id, self.worker_pool_name = made.id, made.name
+        self._finish(worker_pool_id=made.id, worker_pool_name=made.name)
+
+
+def _new_name(name: str, args: IbmGpuWorkerPoolArgs) -> str:
+    """The same on a second try, but another for a replacement and in another stack."""
+    parts = (pulumi.get_project(), pulumi.get_stack(), args["flavor"], args["os"])
+    return f"{name}-{hashlib.sha256(repr(parts).encode()).hexdigest()[:6]}"
