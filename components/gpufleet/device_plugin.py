@@ -8,11 +8,12 @@ import pulumi
 from gpufleet.core import device_plugin
 from gpufleet.core.findings import Problems
 from gpufleet.core.labels import GPU_RESOURCE
+from gpufleet.cuda_check.settings import check_cuda_settings
 from gpufleet.parts.arguments import ObjectName, default, strict_keys, validated
 from gpufleet.parts.cluster import Cluster, ClusterArgs
 from gpufleet.parts.component import Members, pools_of
 from gpufleet.parts.errors import without_traceback
-from gpufleet.parts.helm import Chart, ReleaseComponent, ReleaseSettings
+from gpufleet.parts.release_component import Chart, ReleaseComponent, ReleaseSettings
 from gpufleet.parts.secret_settings import read_registry
 
 _TOKEN = "gpufleet:index:DevicePluginRelease"
@@ -51,16 +52,16 @@ class DevicePluginRelease(ReleaseComponent):
         args = validated(subject, DevicePluginReleaseArgs, args)
         cluster = Cluster(subject, args["pools"], args, opts)
         problems = Problems(subject)
+        check_cuda_settings(args, problems)
         registry, secrets = read_registry(args, args["namespace"], problems)
         problems.refuse_if_any()
         plan = device_plugin.plan_device_plugin(
             pools_of(args["pools"]), args["namespace"], registry
         )
-        super().__init__(
-            _TOKEN, name, replace(plan, before=[*plan.before, *secrets]), cluster, opts
-        )
-        self._install(_CHART, args["namespace"], args)
-        self._note_bare_pools(args["pools"])
+        plan = replace(plan, before=[*plan.before, *secrets])
+        super().__init__(_TOKEN, name, plan, cluster, args["namespace"], opts)
+        installed = self._install_chart(_CHART, args)
+        self._check_cuda(args, registry, installed, self.runtime_class_name)
         self.register_outputs(
             {
                 "namespace": self.namespace,

@@ -6,17 +6,29 @@ from typing import Annotated, Any, Required, Unpack
 
 import pulumi
 
-from gpufleet.core import chart
+from gpufleet.core import chart, olm
 from gpufleet.core.derive import Options
 from gpufleet.core.findings import Problems
+from gpufleet.core.images import Registry
 from gpufleet.core.labels import GPU_RESOURCE
-from gpufleet.core.release import plan_operator
+from gpufleet.core.pool import Pool
+from gpufleet.core.release import Release, plan_operator
+from gpufleet.core.rules import misspelt_waivers
 from gpufleet.core.values import lookup
+from gpufleet.cuda_check.settings import check_cuda_settings
+from gpufleet.openshift.install import OlmInstallation
+from gpufleet.openshift.settings import OpenShiftSettings, check_settings
 from gpufleet.parts.arguments import Labels, ObjectName, default, strict_keys, validated
 from gpufleet.parts.cluster import Cluster, ClusterArgs
-from gpufleet.parts.component import Members, pools_of
-from gpufleet.parts.errors import refusal, without_traceback
-from gpufleet.parts.helm import Chart, ReleaseComponent, ReleaseSettings, hide_outputs
+from gpufleet.parts.component import Members, groups_in, pools_of
+from gpufleet.parts.errors import without_traceback
+from gpufleet.parts.release_component import (
+    Chart,
+    ReleaseComponent,
+    ReleaseSettings,
+    Resources,
+    hide_outputs,
+)
 from gpufleet.parts.report import note
 from gpufleet.parts.secret_settings import VgpuLicense, read_license, read_registry
 
@@ -25,9 +37,9 @@ _CHART = Chart(chart.VERSION, chart.REPOSITORY, "GPUFLEET_CHART")
 
 
 @strict_keys
-class GpuOperatorSettings(ReleaseSettings, total=False):
-    namespace: Annotated[ObjectName, default("gpu-operator")]
-    """Where the operator runs."""
+class GpuOperatorSettings(ReleaseSettings, OpenShiftSettings, total=False):
+    namespace: Annotated[ObjectName | None, default(None)]
+    """Where the operator runs. Default: `gpu-operator`; on OpenShift, `nvidia-gpu-operator`."""
     existing_nfd: Annotated[bool, default(False)]
     """The cluster already runs Node Feature Discovery, so install none."""
     service_monitor_labels: Annotated[Labels, default({})]
@@ -67,39 +79,18 @@ class GpuOperatorRelease(ReleaseComponent):
         subject = f"GpuOperatorRelease {name!r}"
         args = validated(subject, GpuOperatorReleaseArgs, args)
         pools = pools_of(args["pools"])
-        if any(pool.platform.name == "openshift" for pool in pools):
-            message = "On OpenShift the operator is installed through OLM, and this uses Helm."
-            raise refusal(subject, "pools", message, "Install it from OperatorHub.")
+        is_openshift = pools[0].platform.name == "openshift"
+        namespace = args["namespace"] or (olm.NAMESPACE if is_openshift else "gpu-operator")
+        args["waive"] = [*args["waive"], *(r for g in groups_in(args["pools"]) for r in g.waives)]
         cluster = Cluster(subject, args["pools"], args, opts)
-        problems = Problems(subject)
-        registry, secrets = read_registry(args, args["namespace"], problems)
-        license = None
-        if args["vgpu_license"]:
-            license, license_secrets = read_license(
-                args["vgpu_license"], args["namespace"], problems
-            )
-            secrets += license_secrets
-        problems.refuse_if_any()
-        options = Options(
-            existing_nfd=args["existing_nfd"],
-            monitor_labels=args["service_monitor_labels"],
-            monitor_interval=args["service_monitor_interval"],
-            registry=registry,
-            license=license,
+        if is_openshift:
+            cluster.require_readable("On OpenShift it waits for OLM to install the operator")
+        plan, registry = _planned(subject, args, pools, namespace)
+        super().__init__(_TOKEN, name, plan, cluster, namespace, opts)
+        installed = (
+            self._install_by_olm(args) if is_openshift else self._install_chart(_CHART, args)
         )
-        plan = plan_operator(
-            pools,
-            namespace=args["namespace"],
-            options=options,
-            overrides=hide_outputs(args["values"]),
-            waive=args["waive"],
-            is_secret=args["secret_values"],
-        )
-        super().__init__(
-            _TOKEN, name, replace(plan, before=[*plan.before, *secrets]), cluster, opts
-        )
-        self._install(_CHART, args["namespace"], args)
-        self._note_bare_pools(args["pools"])
+        self._check_cuda(args, registry, installed)
         if registry.host and plan.after and not lookup(plan.values, "driver.usePrecompiled"):
             note(
                 "Driver pods also download files as they start. Offline, give driver.repoConfig or "
@@ -107,3 +98,51 @@ class GpuOperatorRelease(ReleaseComponent):
                 self,
             )
         self.register_outputs({"namespace": self.namespace, "resource_name": self.resource_name})
+
+    def _install_by_olm(self, args: GpuOperatorReleaseArgs) -> Resources:
+        plan, namespace = self._plan, self.namespace
+        installation = OlmInstallation(self._name, self, self._cluster, args, self._declare)
+        checked = installation.preflight(plan, namespace, self._gates)
+        if args["existing_policy"]:
+            note("The rules judge the cluster's own ClusterPolicy, during pulumi up.", self)
+            return [checked]
+        is_theirs = args["existing_namespace"] or not installation.installs_operator
+        prepared = self._prepare([checked], existing_namespace=is_theirs)
+        values = chart.ChartValues(plan.values)
+        ready = installation.operators(plan, namespace, prepared)
+        ready = self._declare_from_values(olm.config_maps(values, namespace), ready)
+        return self._declare_from_values(
+            plan.after, self._declare_from_values([olm.policy(values)], ready)
+        )
+
+
+def _planned(
+    subject: str, args: GpuOperatorReleaseArgs, pools: Sequence[Pool], namespace: str
+) -> tuple[Release, Registry]:
+    problems = Problems(subject)
+    check_settings(args, pools, problems)
+    check_cuda_settings(args, problems)
+    registry, secrets = read_registry(args, namespace, problems)
+    license = None
+    if args["vgpu_license"]:
+        license, license_secrets = read_license(args["vgpu_license"], namespace, problems)
+        secrets += license_secrets
+    problems.refuse_if_any()
+    if args["existing_policy"]:
+        return Release(chart.RELEASE_NAME, pools, [], {}, misspelt_waivers(args["waive"])), registry
+    options = Options(
+        existing_nfd=args["existing_nfd"] or args["existing_operator"],
+        monitor_labels=args["service_monitor_labels"],
+        monitor_interval=args["service_monitor_interval"],
+        registry=registry,
+        license=license,
+    )
+    plan = plan_operator(
+        pools,
+        namespace=namespace,
+        options=options,
+        overrides=hide_outputs(args["values"]),
+        waive=args["waive"],
+        is_secret=args["secret_values"],
+    )
+    return replace(plan, before=[*plan.before, *secrets]), registry

@@ -60,7 +60,7 @@ EXPECTED = {
         CONTAINERD_RUNTIME_CLASS="nvidia",
     ),
     "kubeadm": PER_POOL,
-    "openshift": PER_POOL,
+    "openshift": {**PER_POOL, "platform.openshift": True, "operator.use_ocp_driver_toolkit": True},
 }
 
 
@@ -156,7 +156,7 @@ SHARING = [None, None, 2, {"mps": 3}, "1g.10gb", {"mig": "1g.24gb", "time_slicin
 @st.composite
 def fleets(draw):
     family = draw(
-        st.sampled_from(sorted({row.family for row in PLATFORMS.values()} - {"openshift"}))
+        st.sampled_from(sorted({row.family for row in PLATFORMS.values()}))
     )
     platforms = [name for name, row in PLATFORMS.items() if row.family == family]
     host_toolkit = draw(st.booleans())

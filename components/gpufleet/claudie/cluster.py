@@ -29,7 +29,7 @@ class ClaudiePoolOfCluster(PoolComponent):
     """One GPU pool of a ClaudieGpuCluster. The cluster's manifest creates it."""
 
     def __init__(
-        self, pool: Pool, cluster: "ClaudieGpuCluster", identifier: str, image: str
+        self, pool: Pool, cluster: "ClaudieGpuCluster", identifier: str, entry: dict[str, Any]
     ) -> None:
         super().__init__(
             "gpufleet:index:ClaudieGpuPool",
@@ -39,7 +39,8 @@ class ClaudiePoolOfCluster(PoolComponent):
         )
         self.cluster = {STABLE_NAME: identifier}
         self.kubeconfig = cluster.kubeconfig
-        self.node_image = image
+        self.node_image = entry["image"]
+        self.min_nodes = entry.get("count") or entry["autoscaler"]["min"]
         self._finish()
 
 
@@ -103,9 +104,9 @@ class ClaudieGpuCluster(Component, PoolGroup):
         )
         self.kubeconfig = pulumi.Output.secret(wait.kubeconfig)
         identifier = f"claudie/{args['namespace']}/{name}"
+        by_name = {entry["name"]: entry for entry in entries}
         self.pools = [
-            ClaudiePoolOfCluster(pool, self, identifier, args["pools"][pool.name]["image"])
-            for pool in pools
+            ClaudiePoolOfCluster(pool, self, identifier, by_name[pool.name]) for pool in pools
         ]
         self.register_outputs({"kubeconfig": self.kubeconfig})
 

@@ -1,10 +1,12 @@
-"""A ClusterPolicy, as the Helm values that would produce it."""
+"""Translates between a ClusterPolicy and the Helm values that would produce it."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
-from gpufleet.core.chart import minor_of
-from gpufleet.core.values import Values, lookup, merge, nested
+from gpufleet.core.chart import VERSION, ChartValues, minor_of, nearest_line
+from gpufleet.core.value_types import as_text
+from gpufleet.core.values import NFD, Values, lookup, merge, nested
 
 # Where the two spell a key differently.
 POLICY_KEY_OF = {
@@ -22,6 +24,18 @@ POLICY_ONLY = (
     "psp",
     "toolkit.args",
 )
+_CHART_ONLY = tuple(
+    f"{section}."
+    for section in (
+        *("nameOverride", "fullnameOverride", "global", "extraObjects", "platform", "nfd", NFD),
+        *("clusterPolicy", "gpuCluster", "draDriver", "operator", "driver.nvidiaDriverCRD"),
+    )
+)
+_KEPT_OF_THE_OPERATORS = tuple(
+    f"operator.{name}." for name in ("runtimeClass", "use_ocp_driver_toolkit", "metrics")
+)
+_CONFIG_MAP_PART = re.compile(r"\w+\.config\.(create|data)\.")
+_IMAGE_PARTS = ("repository", "image", "version")
 # What the operator does with a switch that is left out, where the chart's default differs.
 _OFF_UNLESS_SET = (
     "vfioManager",
@@ -29,6 +43,42 @@ _OFF_UNLESS_SET = (
     "sandboxDevicePlugin",
     "dcgmExporter.serviceMonitor",
 )
+
+
+def is_chart_only(key: str) -> bool:
+    path = f"{key}."
+    is_kept = key in POLICY_KEY_OF or path.startswith(_KEPT_OF_THE_OPERATORS)
+    return bool((path.startswith(_CHART_ONLY) and not is_kept) or _CONFIG_MAP_PART.match(path))
+
+
+def spec_of(values: ChartValues) -> Values:
+    """With the chart's defaults, where the operator's own differ, but not with its images.
+
+    An operator from OLM has images of its own. Given one part of a name, it needs all three.
+    """
+    spec: Values = {}
+    for key in values.keys:
+        section, _, name = key.rpartition(".")
+        value = values.get(key)
+        if name in _IMAGE_PARTS:
+            if not any(values.is_given(f"{section}.{part}") for part in _IMAGE_PARTS):
+                continue
+            value = as_text(value) or (VERSION if name == "version" else None)
+        elif key == "daemonsets.rollingUpdate.maxUnavailable":
+            value = as_text(value)
+        if value not in (None, "") and not is_chart_only(key):
+            for values_key, policy_key in POLICY_KEY_OF.items():
+                key = key.replace(values_key, policy_key)
+            spec = merge(spec, nested(key, value))
+    return spec
+
+
+def live_values(policy: Mapping[str, Any]) -> ChartValues:
+    values = values_of(policy)
+    if not lookup(values, "driver.version"):
+        # Installed without Helm, as by OLM: the operator's own default applies, not the chart's.
+        values = merge(values, nested("driver.version", ""))
+    return ChartValues(values, nearest_line(chart_version_of(policy)))
 
 
 def translated(spec: Any) -> tuple[Values, list[str]]:

@@ -36,6 +36,7 @@ def derive(pools: Sequence[Pool], options: Options) -> list[Setting]:
         *_sharing(pools),
         *_sandbox(pools),
         *_reach(pools, options),
+        *_openshift(pools),
         *_monitoring(options),
         *_licensing(options.license),
         *options.registry.operator_settings(),
@@ -125,6 +126,13 @@ def _reach(pools: Sequence[Pool], options: Options) -> Iterator[Setting]:
         [CONTROL_PLANE_TOLERATION],
         "Lets it run in a cluster whose only workers are tainted GPU nodes.",
     )
+
+
+def _openshift(pools: Sequence[Pool]) -> Iterator[Setting]:
+    if any(pool.platform.name == "openshift" for pool in pools):
+        yield Setting("platform.openshift", True, "The pools are on OpenShift.")
+        reason = "RHCOS builds its driver in OpenShift's Driver Toolkit."
+        yield Setting("operator.use_ocp_driver_toolkit", True, reason)
 
 
 def _licensing(license: License | None) -> Iterator[Setting]:

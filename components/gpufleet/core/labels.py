@@ -1,6 +1,7 @@
 """Node label keys that matter to gpufleet, and Kubernetes' rules for labels and names."""
 
 import re
+from collections.abc import Mapping
 
 POOL = "gpufleet.io/pool"
 GPU_RESOURCE = "nvidia.com/gpu"
@@ -46,6 +47,11 @@ def is_value(text: object) -> bool:
 
 def is_dns_label(text: object) -> bool:
     return isinstance(text, str) and re.fullmatch(_DNS_LABEL, text) is not None
+
+
+def as_selector(labels: Mapping[str, str]) -> str:
+    """As kubectl and the API take it."""
+    return ",".join(f"{key}={value}" for key, value in labels.items())
 
 
 def kubelet_may_set(key: str) -> bool:

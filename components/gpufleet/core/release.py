@@ -45,6 +45,15 @@ class Release:
 
         return shown(map_leaves(self.overrides, hide))
 
+    def driver_of(self, pool: Pool) -> Mapping[str, Any]:
+        """What names the driver that this release puts on a pool. Empty if it puts none."""
+        if not pool.needs_operators(Layer.DRIVER):
+            return {}
+        parts = ("repository", "image", "version", "kernelModuleType", "usePrecompiled")
+        own = (o["spec"] for o in self.after if o["metadata"]["name"] == f"gpufleet-{pool.name}")
+        spec = next(own, None) or self.values.get("driver") or {}
+        return {part: spec[part] for part in parts if part in spec}
+
     @property
     def explained(self) -> list[Setting]:
         """Every value that is set, with its reason."""

@@ -57,7 +57,7 @@ class EksGpuNodePool(PoolComponent):
         policies = self._declare_role()
         self.launch_template = self._declare_launch_template()
         self.node_group = self._declare_node_group(instances, policies)
-        group = self.node_group
+        group, self.min_nodes = self.node_group, args["min_size"]
         self.node_image = pulumi.Output.format("{} {}", group.ami_type, group.release_version)
         self._finish(
             node_group_name=self.node_group.node_group_name, node_role_arn=self.node_role_arn

@@ -76,6 +76,7 @@ class GcpSpotGpuPool(PoolComponent):
             # A new initial count would replace the pool.
             opts=self._child(ignore_changes=["initialNodeCount"]),
         )
+        self.min_nodes = args["min_size"]
         self.node_image = pulumi.Output.format("{} {}", args["image"], self.node_pool.version)
         self._finish(node_pool_name=self.node_pool.name)
 

@@ -39,6 +39,7 @@ class IbmGpuWorkerPool(PoolComponent):
         super().__init__(_TOKEN, pool, opts)
 
         self.cluster = {"cluster_name": args["cluster_name"]}
+        self.min_nodes = args["size_per_zone"] * len(args["zones"])
         self.node_image = args["os"]
         shared = {
             "cluster": args["cluster_name"],

@@ -10,8 +10,7 @@ from pulumi import dynamic
 
 from gpufleet.core.findings import Refused, invalid
 from gpufleet.core.kubevirt_ownership import safe_to_write
-from gpufleet.parts.dynamic import Props, changed
-from gpufleet.parts.errors import briefly_reported
+from gpufleet.parts.dynamic import ClusterResource, Props, changed, connected
 
 _INPUTS = ("kubeconfig", "context", "target", "mark", "configuration")
 
@@ -29,13 +28,10 @@ class OwnershipGateProvider(dynamic.ResourceProvider):
 
 
 def _decide(props: Props) -> Props:
-    from gpufleet import live  # noqa: PLC0415  (a large import that a preview does not need)
-
     namespace, name = props["target"]["namespace"], props["target"]["name"]
     wanted = props["configuration"]
-    with briefly_reported():
-        with live.Reader(props.get("kubeconfig"), props.get("context")) as cluster:
-            resource = cluster.get(f"/apis/kubevirt.io/v1/namespaces/{namespace}/kubevirts/{name}")
+    with connected(props) as cluster:
+        resource = cluster.get(f"/apis/kubevirt.io/v1/namespaces/{namespace}/kubevirts/{name}")
         if resource is None:
             message = f"The cluster has no KubeVirt resource {namespace}/{name}."
             fix = "Install KubeVirt first, or set kubevirt_name and namespace."
@@ -44,10 +40,8 @@ def _decide(props: Props) -> Props:
     return {**props, "wanted": wanted, "configuration": writable}
 
 
-class OwnershipGate(dynamic.Resource, module="gpufleet", name="KubevirtGate"):
+class OwnershipGate(ClusterResource, module="gpufleet", name="KubevirtGate"):
     configuration: pulumi.Output[dict[str, Any]]
     """The part of the wanted configuration that no one else provides."""
 
-    def __init__(self, name: str, props: Props, opts: pulumi.ResourceOptions) -> None:
-        secret = pulumi.ResourceOptions(additional_secret_outputs=["kubeconfig"])
-        super().__init__(OwnershipGateProvider(), name, props, opts.merge(secret))
+    _provider_class = OwnershipGateProvider

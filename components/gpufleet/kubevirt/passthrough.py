@@ -129,13 +129,8 @@ class KubevirtPassthrough(Component):
         target = manifest("kubevirt.io/v1", "KubeVirt", args["kubevirt_name"], args["namespace"])
         gate = OwnershipGate(
             f"{self._name}-gate",
-            {
-                "kubeconfig": cluster.kubeconfig,
-                "context": cluster.context,
-                "target": target["metadata"],
-                "mark": mark,
-                "configuration": wanted,
-            },
+            cluster,
+            {"target": target["metadata"], "mark": mark, "configuration": wanted},
             self._child(),
         )
         fields = {

@@ -45,6 +45,7 @@ class Cluster:
     ) -> None:
         self._subject = subject
         self._args = args
+        self.members = members
         self._components = [
             member for member in flattened(members) if isinstance(member, PoolComponent)
         ]

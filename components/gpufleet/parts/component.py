@@ -1,7 +1,7 @@
 """Base classes of the components."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar
 
 import pulumi
@@ -39,6 +39,9 @@ class PoolComponent(Component):
     node_image: pulumi.Input[str] | None = None
     """Changes when the nodes' image does."""
 
+    min_nodes: int = 0
+    """The fewest nodes that it is meant to have."""
+
     _takes_temporary_labels: ClassVar[bool] = False
 
     def __init__(
@@ -71,10 +74,16 @@ class PoolGroup:
     pools: Sequence[Pool | PoolComponent]
     gates: Sequence[pulumi.Resource] = ()
     """What must pass before anything about these pools changes."""
+    steps: Sequence[pulumi.Resource] = ()
+    """What must be done before their GPUs can work."""
+    resting: Collection[str] = ()
+    """The pools that are not meant to take GPU work now."""
+    waives: Collection[str] = ()
+    """The rules against a state that the group itself keeps safe."""
 
 
-def gates_of(members: Sequence[Pool | PoolComponent | PoolGroup]) -> list[pulumi.Resource]:
-    return [gate for item in members if isinstance(item, PoolGroup) for gate in item.gates]
+def groups_in(members: Sequence[Pool | PoolComponent | PoolGroup]) -> list[PoolGroup]:
+    return [item for item in members if isinstance(item, PoolGroup)]
 
 
 def flattened(members: Sequence[Pool | PoolComponent | PoolGroup]) -> list[Pool | PoolComponent]:

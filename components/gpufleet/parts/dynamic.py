@@ -1,10 +1,17 @@
 """What the dynamic providers share."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import pulumi
 from pulumi import dynamic
+
+from gpufleet.parts.errors import briefly_reported
+
+if TYPE_CHECKING:
+    from gpufleet.live import Writer
+    from gpufleet.parts.cluster import Cluster
 
 Props = dict[str, Any]
 
@@ -21,3 +28,25 @@ def is_known(value: Any) -> bool:
 
 def failures(news: Props, key: str, reasons: Iterable[str]) -> dynamic.CheckResult:
     return dynamic.CheckResult(news, [dynamic.CheckFailure(key, reason) for reason in reasons])
+
+
+@contextmanager
+def connected(props: Props) -> Iterator["Writer"]:
+    """The cluster that `kubeconfig` and `context` name. A failure prints no traceback."""
+    from gpufleet import live  # noqa: PLC0415  (a large import that a preview does not need)
+
+    with briefly_reported(), live.Writer(props.get("kubeconfig"), props.get("context")) as cluster:
+        yield cluster
+
+
+class ClusterResource(dynamic.Resource):
+    """A dynamic resource that reaches a cluster with credentials of its own."""
+
+    _provider_class: ClassVar[type[dynamic.ResourceProvider]]
+
+    def __init__(
+        self, name: str, cluster: "Cluster", props: Props, opts: pulumi.ResourceOptions
+    ) -> None:
+        login = {"kubeconfig": cluster.kubeconfig, "context": cluster.context}
+        secret = pulumi.ResourceOptions(additional_secret_outputs=["kubeconfig"])
+        super().__init__(self._provider_class(), name, {**login, **props}, opts.merge(secret))

@@ -53,6 +53,7 @@ class TalosGpuPatches(PoolComponent):
         self.schematic = machine.schematic.yaml
         self.schematic_id = machine.schematic.id
         self.node_image = self.installer_image = machine.installer_image
+        self.min_nodes = len(args["nodes"])
         self.patches = machine.patches
         targets = pulumi.Output.all([node["address"] for node in args["nodes"]], args["endpoint"])
         self.upgrade_command = targets.apply(lambda known: machine.upgrade_command(*known))

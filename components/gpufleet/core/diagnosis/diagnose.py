@@ -1,12 +1,11 @@
 """Groups the GPU nodes into pools, then runs the rules and follows each node's chain."""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gpufleet.core import cluster_policy, detection, labels, rules
-from gpufleet.core.chart import ChartValues, nearest_line
 from gpufleet.core.diagnosis import predictions
 from gpufleet.core.diagnosis.evidence import Evidence, Running
 from gpufleet.core.diagnosis.installation import INSTALLATION
@@ -17,12 +16,10 @@ from gpufleet.core.observed import observed
 from gpufleet.core.placement import Node
 from gpufleet.core.rules.base import Rule, Site
 from gpufleet.core.text import listed
-from gpufleet.core.values import NFD, Values, lookup, merge, nested
+from gpufleet.core.values import NFD, Values, merge, nested
 
 ALL_RULES: dict[str, Rule[Any]] = {**rules.RULES, **LINKS, **INSTALLATION}
 
-# The API server has already judged the ClusterPolicy's keys, by its own version of the CRD.
-_NOT_FOR_LIVE_VALUES = ("unknown-key", "ignored-key", "invalid-value", "image-incomplete")
 _DECIDING_LABELS = (
     labels.DEPLOY_PREFIX,
     labels.WORKLOAD,
@@ -73,7 +70,7 @@ def diagnose(snapshot: Snapshot, waived: Collection[str] = ()) -> Diagnosis:
         findings += filter(None, [summary])
         pools.append(_health(name, cases, faults, summary))
     if snapshot.policy:
-        skipped = [*_NOT_FOR_LIVE_VALUES, *rules.RULES.keys() & waived]
+        skipped = [*rules.NOT_FOR_LIVE_VALUES, *rules.RULES.keys() & waived]
         serving = {pool.name for pool in pools if pool.working}
         # Nodes that are only starting or leaving are judged by the rest of their pool.
         works = [
@@ -112,7 +109,8 @@ def _subject(
     snapshot: Snapshot, daemonsets: Sequence[Running], groups: Sequence[list[Object]]
 ) -> rules.Subject:
     version = cluster_policy.chart_version_of(snapshot.policy or {})
-    values = ChartValues(_live_values(snapshot, daemonsets), nearest_line(version))
+    values = cluster_policy.live_values(snapshot.policy or {})
+    values = replace(values, given=_with_other_objects(values.given, snapshot, daemonsets))
     # An OS that only NFD can name is taken from a discovered node with the same image.
     named = {detection.os_image_of(n): os for n, *_ in groups if (os := detection.os_of(n))}
     pools, nodes = [], {}
@@ -141,12 +139,11 @@ def _subject(
     )
 
 
-def _live_values(snapshot: Snapshot, daemonsets: Sequence[Running]) -> Values:
-    """The ClusterPolicy's, and what other objects show of the rest."""
-    values = cluster_policy.values_of(snapshot.policy or {})
-    if not lookup(values, "driver.version"):
-        # Installed without Helm, as by OLM: the operator's own default applies, not the chart's.
-        values = merge(values, nested("driver.version", ""))
+def _with_other_objects(
+    of_policy: Mapping[str, Any], snapshot: Snapshot, daemonsets: Sequence[Running]
+) -> Values:
+    """Other objects show some of the values that a ClusterPolicy lacks."""
+    values = dict(of_policy)
     for worker in daemonsets:
         if worker.role == NFD_ROLE and worker.namespace == snapshot.operator_namespace:
             reach = {name: worker.pod_spec.get(name) for name in ("tolerations", "nodeSelector")}

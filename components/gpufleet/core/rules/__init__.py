@@ -24,7 +24,11 @@ from gpufleet.core.rules.base import RULES, Source, Subject
 from gpufleet.core.rules.doubt import weighed
 from gpufleet.core.text import did_you_mean
 
-__all__ = ["RULES", "Source", "Subject", "check", "misspelt_waivers"]
+__all__ = ["NOT_FOR_LIVE_VALUES", "RULES", "Source", "Subject", "check", "misspelt_waivers"]
+
+
+# The API server has already judged a live ClusterPolicy's keys, by its own version of the CRD.
+NOT_FOR_LIVE_VALUES = ("unknown-key", "ignored-key", "invalid-value", "image-incomplete")
 
 
 def misspelt_waivers(waive: Iterable[str]) -> list[Finding]:

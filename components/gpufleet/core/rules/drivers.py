@@ -189,6 +189,25 @@ def no_driver_image_for_os(subject: Subject) -> Iterator[Problem]:
 
 
 @error
+def openshift_driver_needs_rhcos(subject: Subject) -> Iterator[Problem]:
+    """On OpenShift an NVIDIADriver passes over every node that is not RHCOS. The ClusterPolicy's
+    own driver serves RHEL workers, but NVIDIA does not support it on RHEL 9 (a warning).
+
+    Fix: Move the pool to RHCOS. Until then, turn `driver.nvidiaDriverCRD.enabled` off.
+    """
+    for site, driver in _operator_drivers(subject):
+        os = site.pool.os
+        if site.pool.platform.name != "openshift" or not os.startswith("rhel"):
+            continue
+        if subject.placement.uses_driver_crd and not driver.get("usePrecompiled"):
+            message = f"On OpenShift an NVIDIADriver passes over {site}, which runs {os}."
+            yield set_value("driver.nvidiaDriverCRD.enabled", False, message)
+        elif drivers.image_suffix(os) == "rhel9":
+            message = f"NVIDIA does not support its driver on OpenShift's RHEL 9, as on {site}."
+            yield Problem("pools", message, "Move the pool to RHCOS.", certain=False)
+
+
+@error
 def driver_selectors_overlap(subject: Subject) -> Iterator[Problem]:
     """When two NVIDIADrivers select one node, the operator stalls all of them. Before chart 26.7
     that includes the chart's default one, which selects every GPU node.

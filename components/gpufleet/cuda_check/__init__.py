@@ -1,0 +1,1 @@
+"""Proof that a pool's GPUs work: a CUDA sample, run as a Job during `up`."""

@@ -1,0 +1,135 @@
+"""Runs one pool's Job, and says why it failed.
+
+Pulumi's state holds this module's path and the provider's class name: keep both.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import pulumi
+from pulumi import dynamic
+
+from gpufleet.core import cuda_job
+from gpufleet.core.findings import Finding, Refused, ServiceError, Severity, errors
+from gpufleet.core.labels import as_selector
+from gpufleet.core.nodes import allocatable
+from gpufleet.core.values import lookup, mappings_in
+from gpufleet.parts.dynamic import ClusterResource, Props, changed, connected
+from gpufleet.parts.waiting import wait
+
+if TYPE_CHECKING:
+    from gpufleet.live import Writer
+
+RULE = "cuda-check-failed"
+PASSED, SKIPPED = "passed", "skipped"
+
+
+class CudaCheckProvider(dynamic.ResourceProvider):
+    def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
+        is_due = olds["result"] == SKIPPED and news["needs_node"]
+        proven = ("driver", "node_image", "resource", "image")
+        return dynamic.DiffResult(changes=bool(is_due or changed(olds, news, proven)))
+
+    def create(self, props: Props) -> dynamic.CreateResult:
+        return dynamic.CreateResult(props["pool"], {**props, "result": _run(props)})
+
+    def update(self, _id: str, _olds: Props, news: Props) -> dynamic.UpdateResult:
+        return dynamic.UpdateResult({**news, "result": _run(news)})
+
+
+def _run(props: Props) -> str:
+    with connected(props) as cluster:
+        nodes = _nodes(cluster, props)
+        if not (nodes or props["needs_node"]):
+            print(
+                f"Pool {props['pool']!r} was not checked: no node has its labels. "
+                "To start one, set cuda_check_wake.",
+                flush=True,
+            )
+            return SKIPPED
+        jobs = f"/apis/batch/v1/namespaces/{props['namespace']}/jobs"
+        outdated = cuda_job.outdated_drivers(nodes, lookup(props, "driver.version"))
+        wanted = cuda_job.job(props["pool"], props["pod"], props["minutes"], outdated)
+        if not (job := cluster.create(jobs, wanted)):
+            raise ServiceError(f"The cluster has no namespace {props['namespace']}.")
+        name = job["metadata"]["name"]
+        try:
+            _await_success(cluster, props, f"{jobs}/{name}", name)
+        finally:
+            # A pod left pending would keep waking the pool.
+            cluster.delete(f"{jobs}/{name}")
+    return PASSED
+
+
+def _nodes(cluster: "Writer", props: Props) -> list[Any]:
+    selector = as_selector(props["pod"]["nodeSelector"])
+    return list(cluster.items("/api/v1/nodes", labelSelector=selector))
+
+
+def _await_success(cluster: "Writer", props: Props, path: str, name: str) -> None:
+    status: dict[str, Any] = {}
+
+    def pods() -> list[Any]:
+        own = f"/api/v1/namespaces/{props['namespace']}/pods"
+        return list(cluster.items(own, labelSelector=f"job-name={name}"))
+
+    def pending() -> str | None:
+        status.update(lookup(cluster.get(path), "status") or {})
+        conditions = mappings_in(status.get("conditions"))
+        if status.get("succeeded") or any(item["type"] == "Failed" for item in conditions):
+            return None
+        return "it has a node" if any(p["spec"].get("nodeName") for p in pods()) else "no node yet"
+
+    wait(f"the CUDA sample on pool {props['pool']!r}", props["minutes"], pending)
+    if not status.get("succeeded"):
+        cause, fix = _likely_cause(cluster, props, pods())
+        message = f"The CUDA sample did not succeed on pool {props['pool']!r}. {cause}"
+        finding = Finding(RULE, Severity.ERROR, f"pools.{props['pool']}", message, fix)
+        raise Refused(f"Pool {props['pool']!r}", [finding])
+
+
+def _likely_cause(cluster: "Writer", props: Props, pods: Sequence[Any]) -> tuple[str, str]:
+    nodes, resource = _nodes(cluster, props), props["resource"]
+    if not nodes:
+        return (
+            f"No node has its labels, {as_selector(props['pod']['nodeSelector'])}.",
+            "Check its nodes' labels, its autoscaler and the cloud's capacity, or wait longer.",
+        )
+    if trouble := next(cuda_job.pod_troubles(pods), None):
+        if "Pull" in trouble:
+            return trouble, "Let the nodes pull the image, or set cuda_check_image."
+        return _with_diagnosis(cluster, nodes, trouble)
+    if not any(allocatable(node, resource) for node in nodes):
+        return _with_diagnosis(cluster, nodes, f"None of its nodes offers {resource}.")
+    if outdated := cuda_job.outdated_drivers(nodes, lookup(props, "driver.version")):
+        return (
+            f"Its nodes still run driver {outdated[0]}.",
+            "Let the operator evict their GPU pods, or raise cuda_check_minutes.",
+        )
+    if not pods:
+        return "The Job got no pod.", f"Read the events of namespace {props['namespace']}."
+    if refusal := cuda_job.scheduling_trouble(pods):
+        return f"The scheduler says: {refusal}", "Free a GPU, and list all the nodes' taints."
+    return "It is still running.", "Raise cuda_check_minutes."
+
+
+def _with_diagnosis(cluster: "Writer", nodes: list[Any], symptom: str) -> tuple[str, str]:
+    # Only a failure needs the doctor.
+    from gpufleet.core.diagnosis.diagnose import diagnose  # noqa: PLC0415
+    from gpufleet.parts.cluster_snapshot import read_snapshot  # noqa: PLC0415
+
+    try:
+        found = errors(diagnose(replace(read_snapshot(cluster), nodes=nodes)).findings)
+    except ServiceError:
+        found = []
+    if not found:
+        return symptom, "Run gpufleet doctor, and check that the nodes have a GPU."
+    first = min(found, key=lambda finding: not finding.key.startswith("pools."))
+    return f"{symptom} Likely cause [{first.rule}]: {first.message}", first.fix
+
+
+class CudaCheckRun(ClusterResource, module="gpufleet", name="CudaCheck"):
+    result: pulumi.Output[str]
+
+    _provider_class = CudaCheckProvider

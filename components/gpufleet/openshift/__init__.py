@@ -1,0 +1,1 @@
+"""GpuOperatorRelease on OpenShift, where the Operator Lifecycle Manager installs operators."""

@@ -1,0 +1,115 @@
+"""Checks, during `up` and before any change, that what is installed is as the arguments say.
+
+Pulumi's state holds this module's path and the provider's class name: keep both.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from pulumi import dynamic
+
+from gpufleet.core import cluster_policy, olm, rules
+from gpufleet.core.findings import Problems, Refused, errors
+from gpufleet.core.gpus import GPUS
+from gpufleet.core.pool import Pool
+from gpufleet.core.values import lookup
+from gpufleet.parts.dynamic import ClusterResource, Props, changed, connected
+
+if TYPE_CHECKING:
+    from gpufleet.live import Reader
+
+_INPUTS = ("namespace", "installs", "existing_policy", "pools", "waive")
+_SKIPPED_BY = {olm.GPU_OPERATOR.name: "existing_operator", olm.NFD_OPERATOR.name: "existing_nfd"}
+
+
+def described(pool: Pool) -> dict[str, Any]:
+    """The arguments from which the provider builds the pool again."""
+    plain = ("name", "os", "node_selector", "driver_version", "host_driver", "host_toolkit")
+    return {
+        **{name: getattr(pool, name) for name in plain},
+        "gpu": [gpu.name for gpu in pool.gpus if gpu.name in GPUS],
+        "labels": dict(pool.labels),
+        "taints": [str(taint) for taint in pool.taints],
+        "workload": pool.workload.value,
+    }
+
+
+class PreflightProvider(dynamic.ResourceProvider):
+    def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
+        return dynamic.DiffResult(changes=bool(changed(olds, news, _INPUTS)))
+
+    def create(self, props: Props) -> dynamic.CreateResult:
+        return dynamic.CreateResult("preflight", _checked(props))
+
+    def update(self, _id: str, _olds: Props, news: Props) -> dynamic.UpdateResult:
+        return dynamic.UpdateResult(_checked(news))
+
+
+def _checked(props: Props) -> Props:
+    problems = Problems("GpuOperatorRelease")
+    with connected(props) as cluster:
+        policies = list(cluster.items(olm.GPU_OPERATOR.serves))
+        if not props["existing_policy"]:
+            _check_operators(cluster, props, problems)
+            for policy in filter(_is_someone_elses, policies):
+                message = f"The cluster has the ClusterPolicy {policy['metadata']['name']} already."
+                fix = "Set existing_policy to keep it. Deleting it stops every GPU pod."
+                problems.add("existing_policy", message, fix)
+        elif not policies:
+            fix = "Use existing_operator in its place, so that gpufleet makes one."
+            problems.add("existing_policy", "The cluster has no ClusterPolicy.", fix)
+        else:
+            _check_policy(cluster, policies[0], props)
+        problems.refuse_if_any()
+    return props
+
+
+def _is_someone_elses(item: Any) -> bool:
+    return olm.OURS not in (item["metadata"].get("labels") or {})
+
+
+def _check_operators(cluster: "Reader", props: Props, problems: Problems) -> None:
+    path = "/apis/operators.coreos.com/v1alpha1/subscriptions"
+    if not cluster.get(path, limit=1):
+        message = "The cluster has no Operator Lifecycle Manager, so it is not OpenShift."
+        problems.add("pools", message, "Check the context, and the pools' platform.")
+        return
+    found = {lookup(item, "spec.name"): item for item in cluster.items(path)}
+    for package, setting in _SKIPPED_BY.items():
+        subscription = found.get(package)
+        where = lookup(subscription, "metadata.namespace")
+        if package in props["installs"]:
+            if subscription and _is_someone_elses(subscription):
+                message = f"{package} is installed already, in namespace {where}."
+                problems.add(setting, message, f"Set {setting} to use it.")
+        elif subscription and not _is_someone_elses(subscription):
+            message = f"gpufleet installed {package}, so this would uninstall it."
+            problems.add(setting, message, f"Turn {setting} off.")
+        elif package != olm.GPU_OPERATOR.name:
+            continue  # NFD need not come from OLM.
+        elif not cluster.get(olm.GPU_OPERATOR.serves, limit=1):
+            problems.add(setting, "The GPU Operator is not installed.", f"Turn {setting} off.")
+        elif where not in (None, props["namespace"]):
+            message = f"The operator runs in {where}, not in {props['namespace']}."
+            problems.add("namespace", message, f"Set namespace to {where}.")
+
+
+def _check_policy(cluster: "Reader", policy: Any, props: Props) -> None:
+    name = policy["metadata"]["name"]
+    if not _is_someone_elses(policy):
+        problems = Problems("GpuOperatorRelease")
+        message = f"gpufleet made the ClusterPolicy {name}, so this would delete it."
+        problems.add("existing_policy", message, "Turn existing_policy off.")
+        raise problems.refusal()
+    drivers = cluster.items("/apis/nvidia.com/v1alpha1/nvidiadrivers")
+    subject = rules.Subject(
+        cluster_policy.live_values(policy),
+        [Pool(platform="openshift", **settings) for settings in props["pools"]],
+        [{**driver, "kind": "NVIDIADriver"} for driver in drivers],
+        is_policy=True,
+    )
+    if found := errors(rules.check(subject, [*rules.NOT_FOR_LIVE_VALUES, *props["waive"]])):
+        raise Refused(f"For these pools, the cluster's ClusterPolicy {name}", found)
+
+
+class Preflight(ClusterResource, module="gpufleet", name="OpenShiftPreflight"):
+    _provider_class = PreflightProvider
