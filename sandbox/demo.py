@@ -12,8 +12,9 @@ from contextlib import contextmanager
 
 from gpufleet.cli import display
 from gpufleet.cli.outcome import CannotRun
+from gpufleet.core.migration.stages import Stage
 from sandbox import kept, tools
-from sandbox.rehearsal import ROOT, rehearsal, stack_config
+from sandbox.rehearsal import ROOT, Rehearsal, rehearsal, stack_config
 from sandbox.rig import Stack
 
 _STARTED = time.monotonic()
@@ -25,9 +26,11 @@ def _step(title: str) -> None:
 
 def _say_what_is_simulated(stack: Stack) -> None:
     real = ["Pulumi", "etcd", "the API server", "the controller manager", "the scheduler", "Helm"]
-    provisioner = {"claudie": ["Claudie"], "eks-karpenter": ["Karpenter"]}.get(
-        stack.config.get("gpufleet:program", ""), []
-    )
+    provisioner = {
+        "claudie": ["Claudie"],
+        "eks-karpenter": ["Karpenter"],
+        "openshift": ["OLM"],
+    }.get(stack.config.get("gpufleet:program", ""), [])
     simulated = ["the cloud", *provisioner, "the nodes and their GPUs (no container runs)"]
     (real if stack.rig.real_provider else simulated).append("Pulumi's Kubernetes provider")
     variable = (
@@ -38,6 +41,16 @@ def _say_what_is_simulated(stack: Stack) -> None:
     (real if os.environ.get(variable) else simulated).append("NVIDIA's chart")
     display.line(f"Real: {', '.join(real)}.")
     display.line(f"Simulated: {', '.join(simulated)}.")
+
+
+def _walk_through_the_stages(staged: Rehearsal) -> None:
+    stack = staged.stack
+    for pool, needs in stack.outputs()["pools"].items():
+        staged.make_existing_node(pool, needs)
+    for stage in list(Stage)[Stage(stack.config["gpufleet:stage"]).number + 1 :]:
+        _step(f"pulumi up, with stage set to {stage}")
+        stack.configure({**stack.config, "gpufleet:stage": stage.value})
+        stack.up(show=True)
 
 
 @contextmanager
@@ -51,6 +64,8 @@ def _deployed(name: str) -> Iterator[Stack]:
         _say_what_is_simulated(stack)
         _step(f"pulumi up --stack {name}")
         stack.up(show=True)
+        if "gpufleet:stage" in stack.config:
+            _walk_through_the_stages(staged)
         _step("Scheduling a GPU pod on each pool, with the exported selector and tolerations")
         for pool, needs in stack.outputs()["pools"].items():
             node = staged.place_pod(pool, needs)

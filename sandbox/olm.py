@@ -102,16 +102,22 @@ def _condition(kind: str, reason: str, message: str) -> dict[str, Any]:
 
 @contextmanager
 def openshift(
-    cluster: Cluster, *, version: str = "4.18.9", installed: bool = False
+    cluster: Cluster,
+    *,
+    version: str = "4.18.9",
+    has_operator: bool = False,
+    has_policy: bool = False,
 ) -> Iterator[OpenShift]:
-    """:param installed: Someone has installed the GPU Operator, and made its ClusterPolicy."""
+    """:param has_operator: Someone has installed it. With `has_policy`, its ClusterPolicy too."""
     cluster.install_crds(*crds.OPENSHIFT)
     cluster.apply(manifest("config.openshift.io/v1", "ClusterVersion", "version", spec={}))
     stand_in = OpenShift(cluster)
     stand_in.set_version(version)
     with reconciling(stand_in.reconcile):
-        if installed:
+        if has_operator or has_policy:
             _install_by_hand(cluster)
+        if has_policy:
+            make_policy_by_hand(cluster)
         yield stand_in
 
 
@@ -130,6 +136,9 @@ def _install_by_hand(cluster: Cluster) -> None:
     )
     path = f"/apis/{_VERSION}/namespaces/{NAMESPACE}/subscriptions/{GPU_PACKAGE}"
     wait_for("the operator's CSV", lambda: lookup(cluster.api.get(path), "status.installedCSV"))
+
+
+def make_policy_by_hand(cluster: Cluster) -> None:
     operands = "driver toolkit devicePlugin gfd dcgm dcgmExporter nodeStatusExporter"
     spec = {name: {"enabled": True} for name in operands.split()} | {
         "daemonsets": {},

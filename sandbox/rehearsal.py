@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.cli.project import Project
+from gpufleet.core.labels import as_selector
 from gpufleet.core.objects import manifest
 from gpufleet.core.taints import Taint
 from sandbox import crds, talosctl
 from sandbox.cluster import Cluster, running_cluster
+from sandbox.ibm import IbmCloud, ibm_cloud
+from sandbox.olm import OpenShift, openshift
 from sandbox.processes import reconciling, wait_for
 from sandbox.provisioners import Claudie, Karpenter
 from sandbox.rig import Stack, running_rig
@@ -67,16 +70,23 @@ class Rehearsal:
     """The one with the GPU pools. For Claudie, that is not the rig's own."""
     claudie: Claudie | None = None
     hand_made_nodes: list[str] = field(default_factory=list)
+    ibm: IbmCloud | None = None
+    openshift: OpenShift | None = None
+
+    def make_existing_node(self, pool: str, needs: Mapping[str, Any]) -> None:
+        """Gives a node to a pool that the stack only describes."""
+        config, name = self.stack.config, f"existing-{pool}"
+        is_bare = config.get("gpufleet:program", self.stack.name) in _MAKES_NO_NODES
+        is_bare = is_bare or pool in config.get("gpufleet:existing_pools", ())
+        if is_bare and name not in self.hand_made_nodes:
+            self.hand_made_nodes.append(name)
+            taints = [*map(Taint.parse, needs["taints"])]
+            self.cluster.kubelet.register(name, needs["node_labels"], taints)
 
     def place_pod(self, pool: str, needs: Mapping[str, Any]) -> dict[str, Any]:
         """Has the real scheduler place a pod made from a pool's exports. Returns its Node."""
-        kubelet = self.cluster.kubelet
-        selector = ",".join(f"{k}={v}" for k, v in needs["node_selector"].items())
-        if self.stack.config.get("gpufleet:program", self.stack.name) in _MAKES_NO_NODES:
-            self.hand_made_nodes.append(f"existing-{pool}")
-            kubelet.register(
-                f"existing-{pool}", needs["node_labels"], [*map(Taint.parse, needs["taints"])]
-            )
+        kubelet, selector = self.cluster.kubelet, as_selector(needs["node_selector"])
+        self.make_existing_node(pool, needs)
         nodes = wait_for(
             f"a node in pool {pool}",
             lambda: self.cluster.api.items(f"/api/v1/nodes?labelSelector={selector}"),
@@ -105,8 +115,22 @@ def rehearsal(
         shutil.copytree(
             ROOT / "stacks", stack.folder / "stacks", ignore=shutil.ignore_patterns("*.yaml")
         )
-        configure(stack, config)
         staged = Rehearsal(stack, rig.cluster)
+        if "openshift" in (program, config.get("gpufleet:platform")):
+            operator = config.get("gpufleet:operator") or {}
+            staged.openshift = running.enter_context(
+                openshift(
+                    rig.cluster,
+                    has_operator=bool(operator.get("existing_operator")),
+                    has_policy=bool(operator.get("existing_policy")),
+                )
+            )
+        if ibm := config.get("gpufleet:ibm"):
+            staged.ibm = cloud = running.enter_context(ibm_cloud(rig.cluster))
+            rig.env["IBMCLOUD_API_KEY"] = cloud.api_key
+            own = {"endpoint": cloud.url, "iam_endpoint": cloud.url, "api_key": None}
+            config = {**config, "gpufleet:ibm": {**ibm, **own}}
+        configure(stack, config)
         if kubevirt := config.get("gpufleet:kubevirt"):
             install_kubevirt(
                 rig.cluster,

@@ -79,6 +79,19 @@ class Stack:
             raise SandboxError(f"pulumi {arguments[0]} failed.{printed}")
         return done.stdout or ""
 
+    def start(self, *arguments: str) -> subprocess.Popen[bytes]:
+        """In a process group of its own, with its plugins, so that a test can kill them all."""
+        quiet = subprocess.DEVNULL
+        return subprocess.Popen(
+            ["pulumi", *arguments],
+            cwd=self.folder,
+            env=self.rig.env,
+            stdin=quiet,
+            stdout=quiet,
+            stderr=quiet,
+            start_new_session=True,
+        )
+
     def up(self, *, show: bool = False) -> str:
         return self.pulumi("up", "--yes", "--skip-preview", show=show)
 

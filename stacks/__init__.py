@@ -14,6 +14,7 @@ PROGRAMS = (
     "existing",
     "gcp-spot",
     "kubevirt-vgpu",
+    "openshift",
     "rancher",
     "talos",
     "talos-kubevirt",

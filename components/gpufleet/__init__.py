@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from gpufleet.ibm import IbmGpuWorkerPool as IbmGpuWorkerPool
     from gpufleet.karpenter import KarpenterGpuNodePool as KarpenterGpuNodePool
     from gpufleet.kubevirt import KubevirtPassthrough as KubevirtPassthrough
+    from gpufleet.migration import GpuOsMigration as GpuOsMigration
     from gpufleet.policy_adapter import GpuPolicyAdapter as GpuPolicyAdapter
     from gpufleet.talos import TalosGpuPatches as TalosGpuPatches
 
@@ -30,6 +31,7 @@ _MODULE_OF = {
     "GcpSpotGpuPool": "gcp",
     "Gpu": "core.gpus",
     "GpuOperatorRelease": "gpu_operator",
+    "GpuOsMigration": "migration",
     "GpuPolicyAdapter": "policy_adapter",
     "IbmGpuWorkerPool": "ibm",
     "KarpenterGpuNodePool": "karpenter",

@@ -155,9 +155,7 @@ SHARING = [None, None, 2, {"mps": 3}, "1g.10gb", {"mig": "1g.24gb", "time_slicin
 
 @st.composite
 def fleets(draw):
-    family = draw(
-        st.sampled_from(sorted({row.family for row in PLATFORMS.values()}))
-    )
+    family = draw(st.sampled_from(sorted({row.family for row in PLATFORMS.values()})))
     platforms = [name for name, row in PLATFORMS.items() if row.family == family]
     host_toolkit = draw(st.booleans())
 

@@ -20,12 +20,15 @@ CUSTOM_KINDS = (
     "karpenter.sh/v1/nodepools",
     "karpenter.k8s.aws/v1/ec2nodeclasses",
     "claudie.io/v1beta1/inputmanifests",
+    "operators.coreos.com/v1alpha1/subscriptions",
+    "operators.coreos.com/v1alpha1/clusterserviceversions",
 )
 KUBEVIRT = "/apis/kubevirt.io/v1/namespaces/kubevirt/kubevirts/kubevirt"
 # Where a copy of the stack's last pool would not do as one more.
 ADDED_POOL = {
     "existing": {"node_selector": {"kubernetes.azure.com/agentpool": "added"}},
     "kubevirt-vgpu": {"vgpu_profile": "A10-24Q"},
+    "openshift-migration": {"taints": []},
     "talos-kubevirt": {"pci_ids": ["10de:1eb8"]},
 }
 

@@ -121,15 +121,17 @@ def _reach(pools: Sequence[Pool], options: Options) -> Iterator[Setting]:
         tolerating(taints, _DEFAULTS.default(NFD_TOLERATIONS)),
         "The operator sees no GPU on a node that the NFD worker cannot reach.",
     )
-    yield Setting(
-        f"{NFD}.gc.tolerations",
-        [CONTROL_PLANE_TOLERATION],
-        "Lets it run in a cluster whose only workers are tainted GPU nodes.",
-    )
+    if not _is_openshift(pools):
+        reason = "Lets it run in a cluster whose only workers are tainted GPU nodes."
+        yield Setting(f"{NFD}.gc.tolerations", [CONTROL_PLANE_TOLERATION], reason)
+
+
+def _is_openshift(pools: Sequence[Pool]) -> bool:
+    return any(pool.platform.name == "openshift" for pool in pools)
 
 
 def _openshift(pools: Sequence[Pool]) -> Iterator[Setting]:
-    if any(pool.platform.name == "openshift" for pool in pools):
+    if _is_openshift(pools):
         yield Setting("platform.openshift", True, "The pools are on OpenShift.")
         reason = "RHCOS builds its driver in OpenShift's Driver Toolkit."
         yield Setting("operator.use_ocp_driver_toolkit", True, reason)

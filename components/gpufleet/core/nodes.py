@@ -3,14 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+from gpufleet.core.diagnosis.snapshot import Object, condition
 from gpufleet.core.values import lookup, mappings_in
-
-Object = Mapping[str, Any]
 
 
 def is_ready(node: Object) -> bool:
-    conditions = mappings_in(lookup(node, "status.conditions"))
-    return any((item["type"], item["status"]) == ("Ready", "True") for item in conditions)
+    return condition(node, "Ready").get("status") == "True"
 
 
 def allocatable(node: Object, resource: str) -> int:

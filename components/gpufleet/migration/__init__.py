@@ -1,0 +1,3 @@
+from gpufleet.migration.component import GpuOsMigration
+
+__all__ = ["GpuOsMigration"]

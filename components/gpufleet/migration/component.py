@@ -1,0 +1,180 @@
+"""Moves GPU work from one pool to another, a stage for each `pulumi up`."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import partial
+from typing import Any, Unpack
+
+import pulumi
+
+from gpufleet.core.findings import Problems
+from gpufleet.core.labels import as_selector
+from gpufleet.core.migration.gates import Side
+from gpufleet.core.migration.stages import Stage, new_pools_labels, old_pools_labels
+from gpufleet.core.platforms import Layer
+from gpufleet.core.pool import Pool
+from gpufleet.migration.gate import Gate
+from gpufleet.migration.settings import GpuOsMigrationArgs, Member, Source, check_pools
+from gpufleet.migration.steps import DriverStep, WorkStep
+from gpufleet.parts.arguments import validated
+from gpufleet.parts.cluster import Cluster
+from gpufleet.parts.component import Component, PoolComponent, PoolGroup, pools_of
+from gpufleet.parts.errors import without_traceback
+from gpufleet.parts.report import note
+
+_TOKEN = "gpufleet:index:GpuOsMigration"
+
+
+@pulumi.type_token(_TOKEN)
+class GpuOsMigration(Component, PoolGroup):
+    """Takes the place of its two pools in a release's `pools`. Each stage has a gate that reads the
+    live cluster."""
+
+    stage: str
+    old: Member | None
+    """None once a `partial` is no longer built."""
+    new: Member | None
+    """None until a `partial` is built."""
+
+    @without_traceback()
+    def __init__(
+        self,
+        name: str,
+        opts: pulumi.ResourceOptions | None = None,
+        **args: Unpack[GpuOsMigrationArgs],
+    ) -> None:
+        self._problems = Problems(f"GpuOsMigration {name!r}")
+        self._args = args = validated(self._problems.subject, GpuOsMigrationArgs, args)
+        self._stage = Stage(args["stage"])
+        self.stage = self._stage.value
+        super().__init__(_TOKEN, name, opts)
+        self._opts = opts
+        # The pools wait for the gate, which must be told about the pools.
+        self._after_gate, release_old = pulumi.deferred_output()
+        self._after_driver, release_new = pulumi.deferred_output()
+        try:
+            gate, driver_step = self._declare()
+        except Exception as error:
+            for release in (release_old, release_new):
+                release(_failing_with(error))
+            raise
+        release_old(pulumi.Output.from_input([gate]))
+        release_new(pulumi.Output.from_input([driver_step]))
+        self.register_outputs({"stage": self.stage})
+
+    def _declare(self) -> tuple[Gate, DriverStep]:
+        args, stage = self._args, self._stage
+        shares_driver = self._shares_driver()
+        self.old = self.new = None
+        if stage is not Stage.FINISH or not isinstance(args["old"], partial):
+            labels = old_pools_labels(stage) if shares_driver else {}
+            self.old = self._built(args["old"], labels, self._after_gate)
+        if stage is not Stage.START or not isinstance(args["new"], partial):
+            labels = new_pools_labels(stage) if shares_driver else {}
+            self.new = self._built(args["new"], labels, self._after_driver)
+        members = [member for member in (self.old, self.new) if member]
+        old, new = (_pool_of(member) for member in (self.old, self.new))
+        check_pools(old, new, shares_driver, self._problems)
+        self._problems.refuse_if_any()
+        cluster = Cluster(self._problems.subject, members, args, self._opts)
+        cluster.require_readable("The gates read the live cluster")
+
+        components = [member for member in members if isinstance(member, PoolComponent)]
+        limits = {
+            "cluster_name": next((c.cluster.get("cluster_name") for c in components), None),
+            "control_plane_version": args["control_plane_version"],
+            "min_gpus": args["min_gpus"],
+            "force": args["force"],
+            "drain_minutes": args["drain_minutes"],
+        }
+        request = {
+            "stage": self.stage,
+            "old": _described(old),
+            "new": _described(new),
+            "shares_driver": shares_driver,
+        }
+        gate = Gate(
+            f"{self._name}-gate",
+            cluster,
+            {**request, "limits": limits, "passed": None},
+            self._child(),
+        )
+        work = {"passed": gate.passed, "limits": limits}
+        before = [self.old] if isinstance(self.old, PoolComponent) else []
+        driver_step = DriverStep(
+            f"{self._name}-driver", cluster, work, self._child(depends_on=before)
+        )
+        after = self._child(depends_on=[driver_step, *components])
+        self.gates, self.steps = [gate], [WorkStep(f"{self._name}-work", cluster, work, after)]
+        self._offer_pools(shares_driver)
+        return gate, driver_step
+
+    def _shares_driver(self) -> bool:
+        if self._args["driver"]:
+            return self._args["driver"] == "shared"
+        old = self._args["old"]
+        if isinstance(old, partial):
+            # Only IBM's component has these systems, and it must know its labels as it is built.
+            return old.keywords.get("os") in ("REDHAT_8_64", "RHEL_9_64")
+        (pool,) = pools_of([old])
+        is_rhel_on_openshift = pool.platform.name == "openshift" and pool.os.startswith("rhel")
+        return is_rhel_on_openshift and pool.needs_operators(Layer.DRIVER)
+
+    def _built(
+        self, source: Source, labels: Mapping[str, str], after: pulumi.Output[Any]
+    ) -> Member:
+        """Not as our child: a pool keeps its URN before, during and after the migration."""
+        if not isinstance(source, partial):
+            return source
+        own = source.keywords.get("opts")
+        more: dict[str, Any] = {
+            "opts": pulumi.ResourceOptions.merge(own, pulumi.ResourceOptions(depends_on=after))
+        }
+        if labels and getattr(source.func, "_takes_temporary_labels", False):
+            more["temporary_labels"] = labels
+        built: Member = source(**more)
+        return built
+
+    def _offer_pools(self, shares_driver: bool) -> None:
+        stage, old, new = self._stage, _pool_of(self.old), _pool_of(self.new)
+        served = {
+            Stage.START: [self.old, self.new if isinstance(self.new, PoolComponent) else None],
+            Stage.FINISH: [self.new],
+        }.get(stage, [self.old, self.new])
+        self.pools = [member for member in served if member]
+        self.waives = ["mixed-os-under-one-driver"] if shares_driver else []
+        is_held_back = shares_driver and not stage.has_reached(Stage.HANDOVER)
+        resting = new if is_held_back else old if stage is Stage.DRAIN else None
+        self.resting = [resting.name] if resting else []
+        if shares_driver and stage is Stage.PREPARE and not isinstance(self._args["new"], partial):
+            held = as_selector(new_pools_labels(stage))
+            note(f"Nodes that join the new pool before handover must register with {held}.", self)
+        if old and stage is Stage.FINISH:
+            note(f"gpufleet did not build pool {old.name!r}. {_how_to_delete(old)}", self)
+
+
+def _pool_of(member: Member | None) -> Pool | None:
+    return pools_of([member])[0] if member else None
+
+
+def _described(pool: Pool | None) -> dict[str, Any] | None:
+    if pool is None:
+        return None
+    needs_driver = pool.needs_operators(Layer.DRIVER)
+    family = pool.platform.family
+    return asdict(Side(pool.name, pool.node_selector, pool.resource_name, needs_driver, family))
+
+
+def _how_to_delete(pool: Pool) -> str:
+    if name := pool.node_selector.get("ibm-cloud.kubernetes.io/worker-pool-name"):
+        return f"Delete it: ibmcloud oc worker-pool rm --cluster <cluster> --worker-pool {name}"
+    return "Once this update succeeds it is empty: delete it wherever it was made."
+
+
+def _failing_with(error: Exception) -> pulumi.Output[Any]:
+    """Stops a pool that is waiting for a gate which will never be declared."""
+
+    def fail(_: Any) -> None:
+        raise error
+
+    return pulumi.Output.from_input(None).apply(fail)

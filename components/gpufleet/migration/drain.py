@@ -1,0 +1,68 @@
+"""Empties the old pool through the Eviction API, which enforces disruption budgets."""
+
+from typing import TYPE_CHECKING, Any
+
+from gpufleet.core.diagnosis.snapshot import name_of, namespace_of
+from gpufleet.core.findings import Finding, Refused, Severity
+from gpufleet.core.migration import workloads
+from gpufleet.core.migration.gates import RULE, Migration
+from gpufleet.core.objects import manifest
+from gpufleet.core.values import lookup, mappings_in
+from gpufleet.migration.gate import pods_on
+from gpufleet.migration.nodes import PoolNodes
+from gpufleet.parts.waiting import wait
+
+if TYPE_CHECKING:
+    from gpufleet.live import Writer
+
+
+def drain(cluster: "Writer", migration: Migration) -> None:
+    old, minutes = migration.old, migration.drain_minutes
+    nodes = PoolNodes(cluster, old)
+    if left := wait(f"{old} to drain", minutes, lambda: _round(cluster, nodes, migration.force)):
+        message = f"After {minutes:g} minutes {old} is cordoned, but not empty: {left}"
+        fix = "Remove the cause and run pulumi up again, or set stage to handover to uncordon it."
+        raise Refused("The drain", [Finding(RULE, Severity.ERROR, "drain_minutes", message, fix)])
+
+
+def _round(cluster: "Writer", nodes: PoolNodes, force: bool) -> str | None:
+    """Evicts one pod of each workload whose last one has been replaced. Says what is left."""
+    # Every round, since an autoscaler may answer an eviction with one more old node.
+    pods = [pod for pod in pods_on(cluster, nodes.cordon()) if workloads.must_move(pod)]
+    if not pods:
+        return None
+    own = {pod["metadata"]["uid"] for pod in pods}
+    pending = cluster.items("/api/v1/pods", fieldSelector="status.phase=Pending")
+    waiting = {_workload(p): p for p in pending if not (force or p["metadata"]["uid"] in own)}
+    moving = {_workload(pod) for pod in pods if workloads.is_leaving(pod)}
+    obstacles = []
+    for pod in pods:
+        if (workload := _workload(pod)) in moving:
+            continue
+        if workload in waiting:
+            obstacles.append(f"{workloads.named([waiting[workload]])} has yet to start.")
+        elif refusal := _evict(cluster, pod):
+            obstacles.append(refusal)
+        else:
+            moving.add(workload)
+    return " ".join([f"{workloads.named(pods)}.", *[*dict.fromkeys(obstacles)][:3]])
+
+
+def _workload(pod: Any) -> str:
+    return str(workloads.controller_of(pod).get("uid") or pod["metadata"]["uid"])
+
+
+def _evict(cluster: "Writer", pod: Any) -> str | None:
+    """Returns why not, if the server refuses."""
+    from gpufleet.live import Rejected  # noqa: PLC0415  (a large import)
+
+    namespace, name = namespace_of(pod), name_of(pod)
+    # A StatefulSet's replacement has the same name.
+    this_one = {"preconditions": {"uid": pod["metadata"]["uid"]}}
+    eviction = manifest("policy/v1", "Eviction", name, namespace, deleteOptions=this_one)
+    try:
+        cluster.create(f"/api/v1/namespaces/{namespace}/pods/{name}/eviction", eviction)
+    except Rejected as refusal:
+        causes = mappings_in(lookup(refusal.details, "causes"))
+        return f"{causes[0].get('message')}." if causes else str(refusal)
+    return None

@@ -1,0 +1,112 @@
+"""Reads the live cluster before a stage, and changes nothing.
+
+Pulumi's state holds this module's path and the provider's class name: keep both.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import pulumi
+from pulumi import dynamic
+
+from gpufleet.core import detection
+from gpufleet.core.diagnosis.snapshot import name_of
+from gpufleet.core.findings import Refused
+from gpufleet.core.migration.control_plane import openshift_version
+from gpufleet.core.migration.gates import Migration, Observed, missing
+from gpufleet.core.migration.stages import Stage, forbidden_move
+from gpufleet.core.values import lookup
+from gpufleet.parts.dynamic import ClusterResource, Props, changed, connected, failures
+
+if TYPE_CHECKING:
+    from gpufleet.live import Reader
+
+_STALE_DRIVER = "nvidia-driver-daemonset"
+
+
+def require_open(
+    cluster: "Reader", migration: Migration, came_from: Stage | None, stage: Stage
+) -> None:
+    if findings := missing(migration, came_from, stage, _observe(cluster, migration)):
+        raise Refused(f"Stage {stage} of the migration", findings)
+
+
+def pods_on(cluster: "Reader", nodes: list[Any]) -> list[Any]:
+    selectors = (f"spec.nodeName={name_of(node)}" for node in nodes)
+    return [pod for one in selectors for pod in cluster.items("/api/v1/pods", fieldSelector=one)]
+
+
+def _observe(cluster: "Reader", migration: Migration) -> Observed:
+    nodes = list(cluster.items("/api/v1/nodes", required=True))
+    pools = [*filter(None, [migration.old, migration.new])]
+    relevant = [n for n in nodes if detection.advertised_by(n) or any(p.has(n) for p in pools)]
+    if migration.old.family == "openshift":
+        version = openshift_version(
+            cluster.get("/apis/config.openshift.io/v1/clusterversions/version")
+        )
+    else:
+        version = lookup(cluster.get("/version"), "gitVersion")
+    policy = next(cluster.items("/apis/nvidia.com/v1/clusterpolicies"), None)
+    return Observed(nodes, pods_on(cluster, relevant), policy, version)
+
+
+class GateProvider(dynamic.ResourceProvider):
+    def check(self, olds: Props, news: Props) -> dynamic.CheckResult:
+        """This runs in a preview too."""
+        current = Stage(olds["stage"]) if olds else None
+        reasons = [forbidden_move(current, Stage(news["stage"]))]
+        if current not in (None, Stage.START):
+            reasons += [
+                f"The {side} pool cannot change in the middle of a migration. Go back to start "
+                "first, or after finish give the migration a new name."
+                for side in ("old", "new")
+                if olds.get(side) and news.get(side) and olds[side]["name"] != news[side]["name"]
+            ]
+        if Stage(news["stage"]).has_reached(Stage.HANDOVER) and changed(
+            olds, news, ["shares_driver"]
+        ):
+            reasons.append("driver cannot change after prepare. Go back to prepare first.")
+        return failures(news, "stage", [*filter(None, reasons)][:1])
+
+    def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
+        inputs = ["stage", "kubeconfig", "context", "shares_driver"]
+        inputs += [side for side in ("old", "new") if news.get(side)]
+        return dynamic.DiffResult(changes=bool(changed(olds, news, inputs)))
+
+    def create(self, props: Props) -> dynamic.CreateResult:
+        return dynamic.CreateResult("gate", _pass({}, props))
+
+    def update(self, _id: str, olds: Props, news: Props) -> dynamic.UpdateResult:
+        return dynamic.UpdateResult(_pass(olds, news))
+
+
+def _pass(olds: Props, news: Props) -> Props:
+    stage, came_from = Stage(news["stage"]), Stage(olds["stage"]) if olds else None
+    # The program no longer describes a pool that it is about to delete.
+    sides = {side: news.get(side) or olds.get(side) for side in ("old", "new")}
+    before = olds.get("passed") or {"moves": 0}
+    shares_driver = news["shares_driver"]
+    passed = {**before, **sides, "stage": stage.value, "shares_driver": shares_driver}
+    if changed(olds, news, ("stage", "shares_driver")):
+        migration = Migration.of(passed, news["limits"])
+        with connected(news) as cluster:
+            require_open(cluster, migration, came_from, stage)
+            is_handover = shares_driver and (came_from, stage) == (Stage.PREPARE, Stage.HANDOVER)
+            passed["stale_drivers"] = _driver_daemonsets(cluster) if is_handover else []
+        # A step that failed halfway runs again, even on a return to the stage that it recorded.
+        passed["moves"] += 1
+    return {**news, **sides, "passed": passed}
+
+
+def _driver_daemonsets(cluster: "Reader") -> list[dict[str, str]]:
+    """By UID, so that a second try spares one that the operator has made since."""
+    found = cluster.items(
+        "/apis/apps/v1/daemonsets", fieldSelector=f"metadata.name={_STALE_DRIVER}"
+    )
+    return [{key: item["metadata"][key] for key in ("namespace", "name", "uid")} for item in found]
+
+
+class Gate(ClusterResource, module="gpufleet", name="MigrationGate"):
+    passed: pulumi.Output[dict[str, Any]]
+    """The stage, both pools, and what the steps must know of the cluster as it was."""
+
+    _provider_class = GateProvider

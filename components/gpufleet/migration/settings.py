@@ -1,0 +1,76 @@
+"""The arguments of GpuOsMigration, and what two pools must have in common."""
+
+from functools import partial
+from typing import Annotated, Any, Literal, Required
+
+from pydantic import PlainValidator
+from typing_extensions import TypedDict
+
+from gpufleet.core.findings import Problems
+from gpufleet.core.platforms import Layer
+from gpufleet.core.pool import Pool
+from gpufleet.parts.arguments import BadValue, default, strict_keys
+from gpufleet.parts.cluster import ClusterArgs
+from gpufleet.parts.component import PoolComponent
+
+Member = Pool | PoolComponent
+StageName = Literal["start", "prepare", "handover", "drain", "finish"]
+
+
+def _source(value: Any) -> Any:
+    maker = value.func if isinstance(value, partial) else None
+    if isinstance(value, Member) or (isinstance(maker, type) and issubclass(maker, PoolComponent)):
+        return value
+    fix = 'Give a Pool, or functools.partial(EksGpuNodePool, "name", ...) for any pool component.'
+    raise BadValue(f"A {type(value).__name__} is not a pool.", fix)
+
+
+Source = Annotated[Member | partial[Any], PlainValidator(_source)]
+
+
+@strict_keys
+class MigrationSettings(TypedDict, total=False):
+    control_plane_version: Annotated[str | None, default(None, pattern=r"^\d+\.\d+$")]
+    """The oldest that will do, such as `4.18` on OpenShift or `1.34`. Default: any."""
+    driver: Annotated[Literal["shared", "per-pool"] | None, default(None)]
+    """`shared` hands the ClusterPolicy's one driver over by labels. It is the default from RHEL to
+    RHCOS on OpenShift, and refused elsewhere."""
+    min_gpus: Annotated[int | None, default(None, ge=1)]
+    """What the new pool must advertise before the drain. Default: room for every GPU pod."""
+    drain_minutes: Annotated[float, default(30, gt=0)]
+    """How long disruption budgets and slow pods may hold up the drain."""
+    force: Annotated[bool, default(False)]
+    """Go on although pods would be lost or left pending. Disruption budgets still hold."""
+
+
+@strict_keys
+class GpuOsMigrationArgs(MigrationSettings, ClusterArgs, total=False):
+    stage: Required[StageName]
+    """`start`, `prepare`, `handover`, `drain` or `finish`. Change it by one for each `up`."""
+    old: Required[Source]
+    """A `functools.partial` of a pool component, which the migration builds until `finish`. Or a
+    `Pool` or a built component, which you then delete yourself."""
+    new: Required[Source]
+    """The same. A `partial` is built from `prepare` on."""
+
+
+def check_pools(
+    old: Pool | None, new: Pool | None, shares_driver: bool, problems: Problems
+) -> None:
+    """:param old: None at a stage in which it is not built. So is `new`."""
+    for key, pool in (("old", old), ("new", new)):
+        if pool and not pool.runs_containers:
+            message = f"Pool {pool.name!r} runs virtual machines, which a drain cannot move."
+            problems.add(key, message, "Add the new pool, and restart each VM on it.")
+        elif pool and shares_driver and not pool.needs_operators(Layer.DRIVER):
+            message = f"The driver on pool {pool.name!r} is not the operator's to hand over."
+            problems.add("driver", message, "Set driver to per-pool.")
+    if old and new and (old.name == new.name or old.node_selector == new.node_selector):
+        message = "The two pools have the same name or select the same nodes."
+        problems.add("new", message, "Give the new pool a name and nodes of its own.")
+    if shares_driver and new and (new.platform.name, new.os[:5]) != ("openshift", "rhcos"):
+        message = (
+            f"The one driver keeps the old OS's image, which fails on pool {new.name!r}. "
+            "Only for RHCOS on OpenShift does the operator make another."
+        )
+        problems.add("driver", message, "Set driver to per-pool.")

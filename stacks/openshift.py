@@ -1,0 +1,30 @@
+"""The operator on OpenShift, for worker pools on IBM Cloud or for nodes made elsewhere."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Annotated, Any
+
+from gpufleet import IbmGpuWorkerPool
+from gpufleet.ibm.settings import IbmClusterArgs, IbmPoolSettings
+from gpufleet.parts.arguments import default, strict_keys
+from gpufleet.parts.errors import refusal
+from stacks import common, fleet
+
+
+@strict_keys
+class Config(fleet.FleetConfig, total=False):
+    ibm: Annotated[IbmClusterArgs | None, default(None)]
+    pools: Annotated[Mapping[str, IbmPoolSettings], default({})]
+
+
+def main() -> None:
+    config = common.read_config(Config)
+    if config["pools"] and not config["ibm"]:
+        message = "The worker pools in pools need their cluster."
+        raise refusal("The stack's config", "ibm", message, "Set ibm.cluster_name and ibm.vpc_id.")
+    cluster: dict[str, Any] = dict(config["ibm"] or {})
+    pools = {
+        name: partial(IbmGpuWorkerPool, name, **cluster, **settings)
+        for name, settings in config["pools"].items()
+    }
+    fleet.deploy(config, pools, "openshift")
