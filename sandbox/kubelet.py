@@ -14,6 +14,10 @@ class Kubelet:
         self._api = api
         self.withheld_nodes: set[str] = set()
         """Nodes that register without GPUs."""
+        self.job_failure: str | None = None
+        """What every Job's container says as it fails. None lets them succeed."""
+        self.jobs_run: list[Mapping[str, Any]] = []
+        """The spec of each Job's pod, which may be gone by now."""
 
     def register(
         self,
@@ -62,7 +66,13 @@ class Kubelet:
                 "status": "True",
                 "lastTransitionTime": metadata["creationTimestamp"],
             }
-            status = (
-                {"phase": "Succeeded"} if is_job else {"phase": "Running", "conditions": [ready]}
-            )
-            self._api.patch(f"{path}/status", {"status": status})
+            status = {"phase": "Running", "conditions": [ready]}
+            self._api.patch(f"{path}/status", {"status": self._run_job(pod) if is_job else status})
+
+    def _run_job(self, pod: Mapping[str, Any]) -> dict[str, Any]:
+        self.jobs_run.append(pod["spec"])
+        if self.job_failure is None:
+            return {"phase": "Succeeded"}
+        ended = {"terminated": {"exitCode": 1, "reason": "Error", "message": self.job_failure}}
+        container = {"name": pod["spec"]["containers"][0]["name"], "state": ended}
+        return {"phase": "Failed", "containerStatuses": [container]}

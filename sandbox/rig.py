@@ -80,7 +80,7 @@ class Stack:
         return done.stdout or ""
 
     def start(self, *arguments: str) -> subprocess.Popen[bytes]:
-        """In a process group of its own, with its plugins, so that a test can kill them all."""
+        """In a session of its own, with its plugins, so that a test can kill them all."""
         quiet = subprocess.DEVNULL
         return subprocess.Popen(
             ["pulumi", *arguments],

@@ -2,8 +2,8 @@
 
 import os
 import signal
-import subprocess
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pytest
 
@@ -176,10 +176,10 @@ def test_a_budget_holds_the_drain_and_going_back_undoes_everything():
 
 def kill_with_descendants(process):
     """Pulumi starts each plugin in a process group of its own."""
-    session = ["ps", "-o", "pid=", "-s", str(process.pid)]
-    for pid in subprocess.run(session, capture_output=True, text=True).stdout.split():
+    for pid in sorted(int(path.name) for path in Path("/proc").glob("[0-9]*")):
         with suppress(ProcessLookupError):
-            os.kill(int(pid), signal.SIGKILL)
+            if os.getsid(pid) == process.pid:
+                os.kill(pid, signal.SIGKILL)
     process.wait()
 
 

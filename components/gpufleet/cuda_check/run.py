@@ -120,9 +120,11 @@ def _with_diagnosis(cluster: "Writer", nodes: list[Any], symptom: str) -> tuple[
     from gpufleet.parts.cluster_snapshot import read_snapshot  # noqa: PLC0415
 
     try:
-        found = errors(diagnose(replace(read_snapshot(cluster), nodes=nodes)).findings)
+        found = diagnose(replace(read_snapshot(cluster), nodes=nodes)).findings
     except ServiceError:
         found = []
+    # On a node that has only just joined, a broken link is a warning.
+    found = errors(found) or [finding for finding in found if finding.key.startswith("pools.")]
     if not found:
         return symptom, "Run gpufleet doctor, and check that the nodes have a GPU."
     first = min(found, key=lambda finding: not finding.key.startswith("pools."))

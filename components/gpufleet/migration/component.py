@@ -1,5 +1,6 @@
 """Moves GPU work from one pool to another, a stage for each `pulumi up`."""
 
+import asyncio
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import partial
@@ -23,6 +24,21 @@ from gpufleet.parts.errors import without_traceback
 from gpufleet.parts.report import note
 
 _TOKEN = "gpufleet:index:GpuOsMigration"
+
+
+class _Dependency:
+    """On a resource that is declared later."""
+
+    def __init__(self) -> None:
+        self._later: asyncio.Future[list[pulumi.Resource]] = asyncio.Future()
+        self.opts = pulumi.ResourceOptions(depends_on=pulumi.Output.from_input(self._later))
+
+    def resolve(self, resource: pulumi.Resource) -> None:
+        self._later.set_result([resource])
+
+    def fail(self, error: Exception) -> None:
+        """Or whatever depends on it would wait for ever."""
+        self._later.set_exception(error)
 
 
 @pulumi.type_token(_TOKEN)
@@ -50,16 +66,15 @@ class GpuOsMigration(Component, PoolGroup):
         super().__init__(_TOKEN, name, opts)
         self._opts = opts
         # The pools wait for the gate, which must be told about the pools.
-        self._after_gate, release_old = pulumi.deferred_output()
-        self._after_driver, release_new = pulumi.deferred_output()
+        self._after_gate, self._after_driver = _Dependency(), _Dependency()
         try:
             gate, driver_step = self._declare()
         except Exception as error:
-            for release in (release_old, release_new):
-                release(_failing_with(error))
+            self._after_gate.fail(error)
+            self._after_driver.fail(error)
             raise
-        release_old(pulumi.Output.from_input([gate]))
-        release_new(pulumi.Output.from_input([driver_step]))
+        self._after_gate.resolve(gate)
+        self._after_driver.resolve(driver_step)
         self.register_outputs({"stage": self.stage})
 
     def _declare(self) -> tuple[Gate, DriverStep]:
@@ -120,16 +135,12 @@ class GpuOsMigration(Component, PoolGroup):
         is_rhel_on_openshift = pool.platform.name == "openshift" and pool.os.startswith("rhel")
         return is_rhel_on_openshift and pool.needs_operators(Layer.DRIVER)
 
-    def _built(
-        self, source: Source, labels: Mapping[str, str], after: pulumi.Output[Any]
-    ) -> Member:
+    def _built(self, source: Source, labels: Mapping[str, str], after: _Dependency) -> Member:
         """Not as our child: a pool keeps its URN before, during and after the migration."""
         if not isinstance(source, partial):
             return source
         own = source.keywords.get("opts")
-        more: dict[str, Any] = {
-            "opts": pulumi.ResourceOptions.merge(own, pulumi.ResourceOptions(depends_on=after))
-        }
+        more: dict[str, Any] = {"opts": pulumi.ResourceOptions.merge(own, after.opts)}
         if labels and getattr(source.func, "_takes_temporary_labels", False):
             more["temporary_labels"] = labels
         built: Member = source(**more)
@@ -169,12 +180,3 @@ def _how_to_delete(pool: Pool) -> str:
     if name := pool.node_selector.get("ibm-cloud.kubernetes.io/worker-pool-name"):
         return f"Delete it: ibmcloud oc worker-pool rm --cluster <cluster> --worker-pool {name}"
     return "Once this update succeeds it is empty: delete it wherever it was made."
-
-
-def _failing_with(error: Exception) -> pulumi.Output[Any]:
-    """Stops a pool that is waiting for a gate which will never be declared."""
-
-    def fail(_: Any) -> None:
-        raise error
-
-    return pulumi.Output.from_input(None).apply(fail)

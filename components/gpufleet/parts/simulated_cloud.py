@@ -54,9 +54,9 @@ def created(token: str, name: str, inputs: Mapping[str, Any]) -> tuple[str, dict
         case "LaunchTemplate":
             return f"lt-{digest[:17]}", {"name": physical, "latestVersion": 1}
         case "NodeGroup":
-            return physical, {"nodeGroupName": physical}
+            return physical, {"nodeGroupName": physical, "releaseVersion": "1.34.1-20260101"}
         case "NodePool" if token.startswith("gcp:"):
-            return physical, {"name": physical}
+            return physical, {"name": physical, "version": "1.34.1-gke.100"}
         case "IbmWorkerPool":
             return physical, {"name": inputs.get("adopt") or inputs["new_name"]}
         case "ClaudieKubeconfig":
