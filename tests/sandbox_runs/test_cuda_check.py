@@ -63,7 +63,6 @@ def test_failures_name_the_pool_and_the_cause_and_a_new_driver_is_proved_anew():
                 stack.up()
             for phrase in phrases:
                 assert phrase in str(failure.value)
-            print(failure.value)
             assert "Traceback" not in str(failure.value)
             assert api.items("/apis/batch/v1/jobs") == []
 
