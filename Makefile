@@ -4,7 +4,7 @@ STACK ?= eks
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo stop test lint provider docs bench
+.PHONY: setup demo stop test lint provider docs snapshot bench
 
 setup: $(READY)
 
@@ -38,6 +38,9 @@ provider: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m bench $(ARGS)
+
+snapshot: $(READY)
+	PYTHONPATH=. $(BIN)/python tests/identities.py
 
 docs: $(READY)
 	$(BIN)/python -m docs.generate

@@ -17,7 +17,7 @@ from gpufleet.core.text import nearest
 from gpufleet.gpu_operator import GpuOperatorSettings
 from gpufleet.parts.arguments import default, strict_keys, validated
 from gpufleet.parts.cluster import ClusterArgs
-from gpufleet.parts.component import Members, pools_of
+from gpufleet.parts.component import Members, check_pool_count, pools_of
 from gpufleet.parts.errors import refusal
 from gpufleet.parts.pool_settings import BarePoolSettings
 
@@ -27,7 +27,15 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Built = TypeVar("Built")
 
-Pools = Annotated[Mapping[str, T], Field(min_length=1)]
+
+def _not_too_many(pools: Any) -> Any:
+    """Refuses before any is built."""
+    check_pool_count(len(pools) if isinstance(pools, Mapping) else 0)
+    return pools
+
+
+OptionalPools = Annotated[Mapping[str, T], BeforeValidator(_not_too_many), default({})]
+Pools = Annotated[Mapping[str, T], Field(min_length=1), BeforeValidator(_not_too_many)]
 # An omitted or empty section has its defaults.
 Section = Annotated[T, BeforeValidator(lambda v: v or {}), Field(default={}, validate_default=True)]
 

@@ -22,7 +22,7 @@ class MigrationConfig(MigrationSettings, total=False):
 
 @strict_keys
 class FleetConfig(common.OperatorStackConfig, total=False):
-    existing_pools: Annotated[Mapping[str, common.BarePoolConfig], default({})]
+    existing_pools: common.OptionalPools[common.BarePoolConfig]
     migration: Annotated[MigrationConfig | None, default(None)]
     stage: Annotated[StageName | None, default(None)]
 

@@ -1,6 +1,5 @@
 """The operator on OpenShift, for worker pools on IBM Cloud or for nodes made elsewhere."""
 
-from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, Any
 
@@ -14,7 +13,7 @@ from stacks import common, fleet
 @strict_keys
 class Config(fleet.FleetConfig, total=False):
     ibm: Annotated[IbmClusterArgs | None, default(None)]
-    pools: Annotated[Mapping[str, IbmPoolSettings], default({})]
+    pools: common.OptionalPools[IbmPoolSettings]
 
 
 def main() -> None:

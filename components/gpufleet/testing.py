@@ -51,6 +51,8 @@ class Resource:
     depends_on: tuple[str, ...]
     ignore_changes: tuple[str, ...]
     retain_on_delete: bool
+    aliases: tuple[dict[str, Any], ...] = ()
+    """Each with whichever of `name`, `type`, `parentUrn` and `noParent` it states."""
 
 
 @dataclass
@@ -176,6 +178,7 @@ class _Recorder(mocks.MockMonitor):
                 tuple(sorted(_name_in(urn) or "" for urn in request.dependencies)),
                 tuple(request.ignoreChanges),
                 request.retainOnDelete,
+                tuple(MessageToDict(alias.spec) for alias in request.aliases),
             )
             self._result.resources.append(resource)
         return super().RegisterResource(request)  # type: ignore[no-untyped-call]

@@ -265,3 +265,12 @@ def test_a_missing_sdk_names_its_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, "gpufleet.eks")
     with pytest.raises(pulumi.RunError, match=r"gpufleet\[aws\]"):
         _ = gpufleet.EksGpuNodePool
+
+
+def test_the_limit_on_pools_is_stated_in_its_refusal():
+    def program(count):
+        pools = [Pool(f"p{number}", "eks-al2023") for number in range(count)]
+        return lambda: GpuOperatorRelease("gpu", pools=pools, context="prod")
+
+    assert len(testing.run(program(250)).pools) == 250
+    assert_refused(program(251), "pools", "251 pools, and one cluster takes 250")

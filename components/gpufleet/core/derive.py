@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from gpufleet.core import plugin_entries
+from gpufleet.core import drivers, plugin_entries
 from gpufleet.core.chart import ChartValues
 from gpufleet.core.cluster_wide import needs
 from gpufleet.core.durations import milliseconds
@@ -71,6 +71,16 @@ def _driver(pools: Sequence[Pool]) -> Iterator[Setting]:
         yield Setting("driver.enabled", False, "The node image ships the driver.")
     else:
         yield Setting("driver.enabled", False, "Virtual machines bring their own driver.")
+
+
+def shared_driver_pin(pools: Sequence[Pool], values: ChartValues) -> Iterator[Setting]:
+    """For when someone's values have turned the pools' own NVIDIADrivers off."""
+    served = [pool for pool in pools if pool.needs_operators(Layer.DRIVER)]
+    is_shared = values.on("driver.enabled") and not values.on("driver.nvidiaDriverCRD.enabled")
+    if served and is_shared and not values.is_given("driver.version"):
+        version = drivers.pinned_version_for(gpu for pool in served for gpu in pool.gpus)
+        tag = drivers.image_version(version, is_precompiled=values.on("driver.usePrecompiled"))
+        yield Setting("driver.version", tag, "So that a chart upgrade does not change the driver.")
 
 
 def _container_operands(pools: Sequence[Pool]) -> Iterator[Setting]:

@@ -32,6 +32,11 @@ def pinned_version_for(gpus: Iterable[Gpu]) -> str:
     return next(usable, PINNED_VERSIONS[0])
 
 
+def image_version(version: str, *, is_precompiled: bool) -> str:
+    """A precompiled image is named by its branch alone."""
+    return str(branch_of(version)) if is_precompiled else version
+
+
 def image_suffix(os: str) -> str:
     """What the operator appends to a driver version: `rhel 8.10` gives `rhel8`."""
     distribution, _, version = os.partition(" ")

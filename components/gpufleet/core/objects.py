@@ -128,8 +128,7 @@ def _driver_version(pool: Pool, values: ChartValues) -> Any:
     if given and not pool.driver_version:
         return as_text(given)
     version = pool.driver_version or drivers.pinned_version_for(pool.gpus)
-    # A precompiled image is named by its branch alone.
-    return str(drivers.branch_of(version)) if values.on("driver.usePrecompiled") else version
+    return drivers.image_version(version, is_precompiled=values.on("driver.usePrecompiled"))
 
 
 def _section(values: ChartValues, section: str) -> Mapping[str, Any]:

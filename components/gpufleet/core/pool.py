@@ -17,6 +17,9 @@ from gpufleet.core.sharing import Sharing, SharingSetting, read_sharing
 from gpufleet.core.taints import Taint
 from gpufleet.core.vgpu import VgpuProfile
 
+MAX_POOLS = 250
+"""For one release. Every pool can add a toleration to each of the operator's pods."""
+
 _PROFILE_SYNTAX = "Give a profile such as A10-12Q, or the name in the host's mdev_supported_types."
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpufleet.core import chart, rules
-from gpufleet.core.derive import Options, as_values, derive
+from gpufleet.core.derive import Options, as_values, derive, shared_driver_pin
 from gpufleet.core.findings import Finding
 from gpufleet.core.objects import Manifest, driver_objects, priority_quota
 from gpufleet.core.platforms import Layer, Owner
@@ -76,6 +76,9 @@ def plan_operator(
     options = options or Options()
     derived = derive(pools, options)
     values = chart.ChartValues(merge(as_values(derived), overrides or {}))
+    if pins := list(shared_driver_pin(pools, values)):
+        derived += pins
+        values = chart.ChartValues(merge(as_values(derived), overrides or {}))
     objects = driver_objects(pools, values, namespace, options.registry)
     findings = rules.check(rules.Subject(values, pools, objects), waive)
     needs_quota = any(pool.platform.needs_priority_quota for pool in pools)

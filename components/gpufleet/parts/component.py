@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar
 import pulumi
 from pydantic import PlainValidator
 
-from gpufleet.core.pool import Pool
+from gpufleet.core.pool import MAX_POOLS, Pool
 from gpufleet.core.text import listed
 from gpufleet.parts.arguments import BadValue
 from gpufleet.parts.report import report
@@ -96,6 +96,12 @@ def pools_of(members: Sequence[Pool | PoolComponent | PoolGroup]) -> list[Pool]:
     return [member if isinstance(member, Pool) else member.pool for member in flattened(members)]
 
 
+def check_pool_count(count: int) -> None:
+    if count > MAX_POOLS:
+        fix = "Merge pools that differ only in size or instance type, or use several clusters."
+        raise BadValue(f"There are {count} pools, and one cluster takes {MAX_POOLS}.", fix)
+
+
 def _members(value: Any) -> list[Pool | PoolComponent]:
     fix = "Give a list of pool components, such as EksGpuNodePool, or of Pool descriptions."
     if not isinstance(value, list | tuple) or not value:
@@ -103,6 +109,7 @@ def _members(value: Any) -> list[Pool | PoolComponent]:
     for member in flattened(value):
         if not isinstance(member, Pool | PoolComponent):
             raise BadValue(f"A {type(member).__name__} is not a pool.", fix)
+    check_pool_count(len(flattened(value)))
     names = Counter(pool.name for pool in pools_of(value))
     if repeated := [repr(name) for name, count in names.items() if count > 1]:
         raise BadValue(f"More than one pool is named {listed(repeated)}.", "Rename one of them.")
