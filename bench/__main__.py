@@ -1,8 +1,13 @@
 import sys
 
-from bench import check, doctor
+from bench import check, doctor, pools, preview
 
-BENCHMARKS = {"check": check.measure, "doctor": doctor.measure}
+BENCHMARKS = {
+    "preview": preview.measure,
+    "pools": pools.measure,
+    "check": check.measure,
+    "doctor": doctor.measure,
+}
 
 for name in sys.argv[1:] or BENCHMARKS:
     for ratio in BENCHMARKS[name]():

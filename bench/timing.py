@@ -1,4 +1,4 @@
-"""Times two commands against each other."""
+"""Times commands against each other."""
 
 import statistics
 import subprocess
@@ -15,21 +15,28 @@ class Ratio(NamedTuple):
     ours: float
     theirs: float
     target: float
+    unit: str = "s"
 
     def __str__(self) -> str:
         ratio = self.ours / self.theirs
         verdict = "met" if ratio <= self.target else "MISSED"
-        seconds = f"{self.ours:.3f} s / {self.theirs:.3f} s"
-        return f"{self.what}: {seconds} = {ratio:.2f} (at most {self.target}: {verdict})"
+        figures = f"{self.ours:.3g} {self.unit} / {self.theirs:.3g} {self.unit}"
+        return f"{self.what}: {figures} = {ratio:.2f} (at most {self.target}: {verdict})"
 
 
-def median_seconds(commands: Sequence[Command], env: Mapping[str, str], runs: int) -> list[float]:
+def median_seconds(
+    commands: Sequence[Command],
+    env: Mapping[str, str],
+    runs: int,
+    folders: Sequence[Path | None] | None = None,
+) -> list[float]:
     """The commands take turns, after one unmeasured round."""
 
-    def seconds(command: Command) -> float:
+    def seconds(command: Command, folder: Path | None) -> float:
         started = time.perf_counter()
-        subprocess.run(command, env=env, stdout=subprocess.DEVNULL, check=True)
+        subprocess.run(command, cwd=folder, env=env, stdout=subprocess.DEVNULL, check=True)
         return time.perf_counter() - started
 
-    rounds = [[seconds(command) for command in commands] for _ in range(runs + 1)]
+    turns = list(zip(commands, folders or [None] * len(commands), strict=True))
+    rounds = [[seconds(*turn) for turn in turns] for _ in range(runs + 1)]
     return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
