@@ -119,7 +119,8 @@ def _rules() -> Iterator[str]:
         "An **error** means that GPUs will not work, and stops a preview. A **warning** means "
         "risky or ignored. Waive a rule by its name, with `waive` on `GpuOperatorRelease` or "
         "`--waive` on the command line. "
-        "`invalid-setting` and `unknown-setting` report bad arguments, and cannot be waived."
+        "Four findings cannot be waived: `invalid-setting` and `unknown-setting` for bad "
+        "arguments, [`migration-gate`](migration.md) and [`cuda-check-failed`](cuda-check.md)."
     )
     sections = {
         "Values and pools": sorted(RULES),

@@ -72,7 +72,8 @@ def pod_troubles(pods: Sequence[Any]) -> Iterator[str]:
         for state in (*states, pod.get("status")):
             if node and (reason := lookup(state, "reason")) and reason != "Completed":
                 detail = " ".join(str(lookup(state, "message") or "").split())[-300:]
-                yield f"On node {node} the sample met {reason}. {detail}".strip()
+                said = f": {detail.rstrip('.')}" if detail else ""
+                yield f"On node {node} the sample met {reason}{said}."
 
 
 def scheduling_trouble(pods: Sequence[Any]) -> str | None:
