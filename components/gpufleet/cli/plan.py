@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import runpy
 import sys
 import traceback
@@ -23,7 +24,8 @@ _OWNER_COLOURS = {"operator": "green", "plugin-chart": "green", "not-needed": "d
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    result = _run_program(Project.find(Path.cwd()), args.stack.rpartition("/")[2])
+    with _no_garbage_collection():
+        result = _run_program(Project.find(Path.cwd()), args.stack.rpartition("/")[2])
     pools = _pools(result)
     written = _write(result, args.out) if args.out and not result.errors else []
     resources = [{"type": r.type, "name": r.name, "inputs": r.inputs} for r in result.resources]
@@ -33,6 +35,17 @@ def run(args: argparse.Namespace) -> Outcome:
         {**fields, "outputs": result.outputs, "notes": result.report.notes},
         lambda: _show(result, pools, written),
     )
+
+
+@contextlib.contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """A cloud's SDK is a great many lasting objects, which it would walk now and again at exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _run_program(project: Project, stack: str) -> testing.Result:

@@ -1,7 +1,7 @@
 """A line of NVIDIA's chart, and values as that chart sees them."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -49,6 +49,10 @@ class ChartValues:
         return frozenset(
             path[:index] for path in self.keys for index, char in enumerate(path) if char == "."
         )
+
+    @cached_property
+    def given_keys(self) -> Sequence[str]:
+        return [path for path in self.keys if self.is_given(path)]
 
     def is_at_least(self, line: str) -> bool:
         return LINES.index(self.line) >= LINES.index(line)

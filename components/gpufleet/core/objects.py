@@ -89,8 +89,8 @@ def _nvidia_driver(pool: Pool, values: ChartValues) -> Manifest:
         "nodeSelector": pool.node_selector,
         "tolerations": tolerating(pool.taints, [GPU_TAINT.toleration]),
     }
-    for key in values.keys:
-        if not values.is_given(key) or values.get(key) in (None, ""):
+    for key in values.given_keys:
+        if values.get(key) in (None, ""):
             continue
         for section, field in _SPEC_FIELD_BY_VALUES_KEY.items():
             if f"{key}.".startswith(f"{section}."):

@@ -1,7 +1,9 @@
 """Which DaemonSets land on a node: a model of NFD, the operator's labelling and the scheduler."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from gpufleet.core import affinity, drivers, labels
@@ -90,14 +92,15 @@ class Node:
     def of(cls, pool: Pool) -> "Node":
         return cls(pool.name, {**discovered_labels(pool), **pool.node_labels}, pool.taints, pool.os)
 
+    @cached_property
+    def known_labels(self) -> Mapping[str, str]:
+        """With those that every node gets."""
+        is_gpu_node = str(self.has_gpu).lower()
+        return {"kubernetes.io/os": "linux", labels.GPU_PRESENT: is_gpu_node, **self.labels}
+
     def matches(self, selector: Any) -> bool:
-        known = {
-            "kubernetes.io/os": "linux",
-            labels.GPU_PRESENT: str(self.has_gpu).lower(),
-            **self.labels,
-        }
         wanted = selector.items() if isinstance(selector, Mapping) else ()
-        return all(known.get(key) == value for key, value in wanted)
+        return all(self.known_labels.get(key) == value for key, value in wanted)
 
     def is_admitted_by(self, pod_affinity: Any) -> bool | None:
         return affinity.admits(pod_affinity, {"kubernetes.io/os": "linux", **self.labels})
@@ -132,14 +135,7 @@ class Placement:
             # Before 26.7 the chart's own is no fallback, but one more that selects nodes.
             selector = values.get("driver.nvidiaDriverCRD.nodeSelector")
             self.own_drivers["default"] = {**self._default_driver, "nodeSelector": selector}
-        self._selecting_drivers = {
-            node.name: [
-                name
-                for name, spec in self.own_drivers.items()
-                if not spec.get("default") and node.matches(spec.get("nodeSelector"))
-            ]
-            for node in self.nodes.values()
-        }
+        self._selecting_drivers = _selecting_drivers(self.nodes.values(), self.own_drivers)
         self.driver_conflicts = {
             node: names for node, names in self._selecting_drivers.items() if len(names) > 1
         }
@@ -218,8 +214,11 @@ class Placement:
             return None
         if node.is_admitted_by(values.get(NFD_AFFINITY)) is False:
             return None
-        tolerations = mappings_in(values.get(NFD_TOLERATIONS))
-        return DaemonSet(NFD_WORKER, "nfd", tolerations, NFD_TOLERATIONS)
+        return DaemonSet(NFD_WORKER, "nfd", self._nfd_tolerations, NFD_TOLERATIONS)
+
+    @cached_property
+    def _nfd_tolerations(self) -> Sequence[Toleration]:
+        return mappings_in(self.values.get(NFD_TOLERATIONS))
 
     def is_discovered(self, node: Node) -> bool:
         """Whether the operator learns that the node has a GPU."""
@@ -274,7 +273,7 @@ class Placement:
             and (operand.also_selects is None or node.labels.get(operand.also_selects) == "true")
         )
 
-    @property
+    @cached_property
     def _operand_tolerations(self) -> Sequence[Toleration]:
         """A list replaces the built-in toleration; an empty one leaves it."""
         return mappings_in(self.values.get(OPERAND_TOLERATIONS)) or [GPU_TAINT.toleration]
@@ -311,6 +310,26 @@ class Placement:
         tolerations = [GPU_TAINT.toleration, *mappings_in(spec.get("tolerations"))]
         own_name = None if key == OPERAND_TOLERATIONS else names[0]
         return [DaemonSet(name, role, tolerations, key, spec, own_name)]
+
+
+def _selecting_drivers(
+    nodes: Iterable[Node], specs: Mapping[str, Mapping[str, Any]]
+) -> dict[str, list[str]]:
+    """By node. Each driver is tried only on the nodes that have one of its labels."""
+    having: dict[tuple[str, str] | None, list[Node]] = defaultdict(list)
+    selecting: dict[str, list[str]] = {}
+    for node in nodes:
+        selecting[node.name] = []
+        for label in (None, *node.known_labels.items()):
+            having[label].append(node)
+    for name, spec in specs.items():
+        selector = spec.get("nodeSelector")
+        wanted = selector.items() if isinstance(selector, Mapping) else ()
+        one_label = next((pair for pair in wanted if isinstance(pair[1], str)), None)
+        for node in having[one_label]:
+            if not spec.get("default") and node.matches(selector):
+                selecting[node.name].append(name)
+    return selecting
 
 
 def discovered_labels(pool: Pool) -> dict[str, str]:

@@ -100,9 +100,10 @@ def operands_blocked_by_taint(subject: Subject) -> Iterator[Problem]:
     Fix: Add the toleration to `daemonsets.tolerations`, or to the NVIDIADriver.
     """
     for site in subject.sites:
-        alike: dict[tuple[str, str], list[DaemonSet]] = defaultdict(list)
+        alike: dict[tuple[str, int], list[DaemonSet]] = defaultdict(list)
         for operand in site.operands:
-            alike[operand.tolerations_key, repr(operand.tolerations)].append(operand)
+            # The chart's default driver shares the operands' key, but has one toleration more.
+            alike[operand.tolerations_key, len(operand.tolerations)].append(operand)
         for group in alike.values():
             yield from _blocked(site, group, f"keeps off {listed(item.name for item in group)}.")
 
