@@ -5,7 +5,7 @@ import pytest
 from docs.generate import pages
 from gpufleet import testing
 from gpufleet.core.diagnosis.diagnose import ALL_RULES
-from support import ROOT
+from support import ROOT, gpufleet
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SNIPPETS = [
@@ -41,3 +41,19 @@ def test_every_python_snippet_runs(code):
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists(), target
+
+
+def readme_block(language):
+    return re.search(f"```{language}\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+
+
+def test_the_readmes_plan_output_is_real():
+    printed = gpufleet("plan", "eks").stdout
+    assert readme_block("text") in re.sub(r" +\n", "\n", printed)
+
+
+def test_the_readmes_check_output_is_real(tmp_path):
+    _, listing, checking = readme_block("console").split("$ ")
+    (tmp_path / "values.yaml").write_text(listing.partition("\n")[2])
+    command, _, shown = checking.partition("\n")
+    assert gpufleet(*command.split()[1:], cwd=tmp_path).stdout == shown

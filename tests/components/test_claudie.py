@@ -1,3 +1,4 @@
+import copy
 import json
 
 import pytest
@@ -51,6 +52,18 @@ def test_a_spot_pool_scales_from_zero_and_gets_the_operator():
     for pods in (values["daemonsets"], values["node-feature-discovery"]["worker"]):
         assert "claudie.io/spot" in [toleration["key"] for toleration in pods["tolerations"]]
     assert summary(result.findings) == [("autoscaler-is-paid", "warning", "pools.gpus.max_size")]
+
+
+def test_a_shared_pool_is_labelled_with_its_entry_and_counts_its_replicas():
+    settings = copy.deepcopy(GCP)
+    settings["pools"]["gpus"]["sharing"] = 4
+    result = testing.run(program(settings))
+    labels = result.one("InputManifest").inputs["spec"]["nodePools"]["dynamic"][1]["labels"]
+    entry = result.values["devicePlugin"]["config"]["data"][
+        labels["nvidia.com/device-plugin.config"]
+    ]
+    assert "replicas: 4" in entry
+    assert result.pools[0].count_per_node == 4
 
 
 @pytest.mark.parametrize(
