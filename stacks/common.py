@@ -55,7 +55,7 @@ class BarePoolConfig(BarePoolSettings, total=False):
     platform: str
 
 
-def _subject() -> str:
+def subject() -> str:
     return f"The config of stack {pulumi.get_stack()!r}"
 
 
@@ -64,14 +64,14 @@ def read_config(schema: type[T]) -> T:
     prefix = f"{pulumi.get_project()}:"
     raw = {**runtime_config.get_config_env(), **runtime_config.CONFIG.get()}
     own = {k.removeprefix(prefix): v for k, v in raw.items() if k.startswith(prefix)}
-    problems = Problems(_subject())
+    problems = Problems(subject())
     for key in raw.keys() - {prefix + name for name in own}:
         if nearest(key.partition(":")[0], [prefix], cutoff=0.8):
             problems.add(
                 key, "Nothing reads this key.", f"Did you mean {prefix}{key.partition(':')[2]}?"
             )
     problems.refuse_if_any()
-    return validated(_subject(), schema, {key: _decoded(key, text) for key, text in own.items()})
+    return validated(subject(), schema, {key: _decoded(key, text) for key, text in own.items()})
 
 
 def _decoded(key: str, text: str) -> Any:
@@ -96,7 +96,7 @@ def build_pools(pools: Mapping[str, T], build: Callable[[str, T], Built]) -> lis
                 key = f"pools.{name}.{finding.key}" if is_own else finding.key
                 findings.append(replace(finding, key=key))
     if findings:
-        raise Refused(_subject(), dict.fromkeys(findings))
+        raise Refused(subject(), dict.fromkeys(findings))
     return built
 
 
@@ -126,7 +126,7 @@ def read_file(key: str, path: str) -> str:
     except (OSError, ValueError) as error:
         reason = error.strerror if isinstance(error, OSError) else "it is not text"
         fix = "Give a path that is absolute, or relative to the project's folder."
-        raise refusal(_subject(), key, f"{path} cannot be read: {reason}.", fix) from None
+        raise refusal(subject(), key, f"{path} cannot be read: {reason}.", fix) from None
 
 
 def export_pools(

@@ -17,7 +17,7 @@ class Config(common.OperatorStackConfig, total=False):
 
 
 def described_pools(config: Config) -> list[Pool]:
-    problems = Problems("The stack's config")
+    problems = Problems(common.subject())
     if config["platform"].lower() not in PLATFORMS:
         problems.add_unknown("platform", config["platform"], "a known platform", PLATFORMS)
         raise problems.refusal()

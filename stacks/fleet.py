@@ -29,7 +29,7 @@ class FleetConfig(common.OperatorStackConfig, total=False):
 
 def deploy(config: FleetConfig, own: Mapping[str, partial[Any]], platform: str) -> None:
     """:param platform: Of the existing pools that name none."""
-    problems = Problems("The stack's config")
+    problems = Problems(common.subject())
     bare = bare_pools(config["existing_pools"], platform, problems, "existing_pools")
     _check(config, [*own, *config["existing_pools"]], problems)
     problems.refuse_if_any()

@@ -20,7 +20,7 @@ def main() -> None:
     config = common.read_config(Config)
     if config["pools"] and not config["ibm"]:
         message = "The worker pools in pools need their cluster."
-        raise refusal("The stack's config", "ibm", message, "Set ibm.cluster_name and ibm.vpc_id.")
+        raise refusal(common.subject(), "ibm", message, "Set ibm.cluster_name and ibm.vpc_id.")
     cluster: dict[str, Any] = dict(config["ibm"] or {})
     pools = {
         name: partial(IbmGpuWorkerPool, name, **cluster, **settings)

@@ -6,10 +6,9 @@ from typing import Any
 
 from gpufleet.core import aws_instances, gcp_machines, labels
 from gpufleet.core.gpus import Gpu, gpu_in_product
+from gpufleet.core.live_objects import Object
 from gpufleet.core.taints import Taint
 from gpufleet.core.values import lookup, mappings_in
-
-NodeObject = Mapping[str, Any]
 
 _POOL_LABELS = (
     labels.POOL,
@@ -66,27 +65,27 @@ def labels_of(item: Mapping[str, Any]) -> Mapping[str, str]:
     return lookup(item, "metadata.labels") or {}
 
 
-def _first_label(node: NodeObject, keys: tuple[str, ...]) -> str:
+def _first_label(node: Object, keys: tuple[str, ...]) -> str:
     return next(filter(None, map(labels_of(node).get, keys)), "")
 
 
-def _info(node: NodeObject, field: str) -> str:
+def _info(node: Object, field: str) -> str:
     return lookup(node, f"status.nodeInfo.{field}") or ""
 
 
-def runtime_of(node: NodeObject) -> str | None:
+def runtime_of(node: Object) -> str | None:
     return _info(node, "containerRuntimeVersion") or None
 
 
-def kubernetes_of(node: NodeObject) -> str | None:
+def kubernetes_of(node: Object) -> str | None:
     return _info(node, "kubeletVersion") or None
 
 
-def os_image_of(node: NodeObject) -> str:
+def os_image_of(node: Object) -> str:
     return _info(node, "osImage")
 
 
-def os_of(node: NodeObject) -> str:
+def os_of(node: Object) -> str:
     """Empty if the node does not say."""
     for pattern, name in _OS_IMAGES.items():
         if match := re.match(pattern, os_image_of(node)):
@@ -97,7 +96,7 @@ def os_of(node: NodeObject) -> str:
     ).strip()
 
 
-def platform_of(node: NodeObject) -> str:
+def platform_of(node: Object) -> str:
     """`kubeadm` stands for any node that bears no distribution's mark."""
     kubelet, provider, os = (
         _info(node, "kubeletVersion"),
@@ -129,23 +128,23 @@ def platform_of(node: NodeObject) -> str:
     return next((name for name, is_marked in marks.items() if is_marked), "kubeadm")
 
 
-def _all_taints(node: NodeObject) -> list[Taint]:
+def _all_taints(node: Object) -> list[Taint]:
     return sorted(
         Taint(item["key"], item.get("value") or "", item["effect"])
         for item in mappings_in(lookup(node, "spec.taints"))
     )
 
 
-def taints_of(node: NodeObject) -> tuple[Taint, ...]:
+def taints_of(node: Object) -> tuple[Taint, ...]:
     """Those that belong to its pool."""
     return tuple(taint for taint in _all_taints(node) if not _PASSING_TAINTS.fullmatch(taint.key))
 
 
-def passing_taints_of(node: NodeObject) -> list[Taint]:
+def passing_taints_of(node: Object) -> list[Taint]:
     return [taint for taint in _all_taints(node) if _PASSING_TAINTS.fullmatch(taint.key)]
 
 
-def resources_of(node: NodeObject) -> list[str]:
+def resources_of(node: Object) -> list[str]:
     """The resources under `nvidia.com/` of which it has at least one."""
     allocatable = lookup(node, "status.allocatable") or {}
     return [
@@ -155,7 +154,7 @@ def resources_of(node: NodeObject) -> list[str]:
     ]
 
 
-def advertised_by(node: NodeObject) -> list[str]:
+def advertised_by(node: Object) -> list[str]:
     """Those of its resources that are GPUs, for containers or for VMs."""
     return [
         name
@@ -164,7 +163,7 @@ def advertised_by(node: NodeObject) -> list[str]:
     ]
 
 
-def is_discovered(node: NodeObject) -> bool:
+def is_discovered(node: Object) -> bool:
     node_labels = labels_of(node)
     has_pci = any(node_labels.get(key) == "true" for key in labels.NVIDIA_PCI_VARIANTS)
     # The operator gives its deploy labels to discovered nodes only.
@@ -173,7 +172,7 @@ def is_discovered(node: NodeObject) -> bool:
     )
 
 
-def has_gpu(node: NodeObject) -> bool:
+def has_gpu(node: Object) -> bool:
     """Also for a node that NFD never reached."""
     node_labels, instance_type = labels_of(node), _first_label(node, _INSTANCE_TYPE_LABELS)
     return bool(
@@ -190,11 +189,11 @@ def has_gpu(node: NodeObject) -> bool:
     )
 
 
-def gpu_of(node: NodeObject) -> Gpu | None:
+def gpu_of(node: Object) -> Gpu | None:
     instance_type = _first_label(node, _INSTANCE_TYPE_LABELS)
     machine = aws_instances.INSTANCES.get(instance_type) or gcp_machines.BUILT_IN.get(instance_type)
     return machine.gpu if machine else gpu_in_product(_first_label(node, _MODEL_LABELS))
 
 
-def pool_of(node: NodeObject) -> str:
+def pool_of(node: Object) -> str:
     return _first_label(node, (*_POOL_LABELS, *_INSTANCE_TYPE_LABELS, *_MODEL_LABELS)) or "unnamed"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gpufleet.core.diagnosis.snapshot import Object, condition
+from gpufleet.core.live_objects import Object, condition
 from gpufleet.core.values import lookup, mappings_in
 
 

@@ -9,6 +9,7 @@ from gpufleet.core import cluster_policy, detection, drivers
 from gpufleet.core.findings import Finding, Problems
 from gpufleet.core.images import REFERENCE_SYNTAX, Image
 from gpufleet.core.labels import GPU_PRESENT
+from gpufleet.core.live_objects import Object
 from gpufleet.core.platforms import Platform
 from gpufleet.core.rules.advice import NO_COUNTERPART, advise
 from gpufleet.core.text import did_you_mean, listed
@@ -152,7 +153,7 @@ def default_pool(values: Values) -> dict[str, Any]:
     }
 
 
-def detect_provider(nodes: Sequence[detection.NodeObject], problems: Problems) -> str | None:
+def detect_provider(nodes: Sequence[Object], problems: Problems) -> str | None:
     found = {}
     for node in nodes:
         platform = detection.platform_of(node)
@@ -162,7 +163,7 @@ def detect_provider(nodes: Sequence[detection.NodeObject], problems: Problems) -
     return _agreed("kubernetes_provider", found, PROVIDERS, problems)
 
 
-def detect_runtime(nodes: Sequence[detection.NodeObject], problems: Problems) -> str | None:
+def detect_runtime(nodes: Sequence[Object], problems: Problems) -> str | None:
     reported = (
         (detection.runtime_of(node), node) for node in [*filter(detection.has_gpu, nodes)] or nodes
     )

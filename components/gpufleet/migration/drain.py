@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from gpufleet.core.diagnosis.snapshot import name_of, namespace_of
 from gpufleet.core.findings import Finding, Refused, Severity
+from gpufleet.core.live_objects import name_of, namespace_of
 from gpufleet.core.migration import workloads
 from gpufleet.core.migration.gates import RULE, Migration
 from gpufleet.core.objects import manifest

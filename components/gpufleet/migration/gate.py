@@ -9,8 +9,8 @@ import pulumi
 from pulumi import dynamic
 
 from gpufleet.core import detection
-from gpufleet.core.diagnosis.snapshot import name_of
 from gpufleet.core.findings import Refused
+from gpufleet.core.live_objects import name_of
 from gpufleet.core.migration.control_plane import openshift_version
 from gpufleet.core.migration.gates import Migration, Observed, missing
 from gpufleet.core.migration.stages import Stage, forbidden_move

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from gpufleet.core import detection, labels
-from gpufleet.core.diagnosis.snapshot import name_of
+from gpufleet.core.live_objects import name_of
 from gpufleet.core.migration.gates import Side
 from gpufleet.core.migration.stages import DRIVER_LABEL
 from gpufleet.core.values import lookup

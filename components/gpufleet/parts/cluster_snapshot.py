@@ -6,7 +6,8 @@ from urllib.parse import quote
 
 from gpufleet import live
 from gpufleet.core import detection, labels
-from gpufleet.core.diagnosis.snapshot import DRA_ROLE, Snapshot, name_of, namespace_of, role_of
+from gpufleet.core.diagnosis.snapshot import DRA_ROLE, Snapshot, role_of
+from gpufleet.core.live_objects import name_of, namespace_of
 from gpufleet.core.values import lookup
 
 

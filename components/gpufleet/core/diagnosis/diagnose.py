@@ -10,8 +10,9 @@ from gpufleet.core.diagnosis import predictions
 from gpufleet.core.diagnosis.evidence import Evidence, Running
 from gpufleet.core.diagnosis.installation import INSTALLATION
 from gpufleet.core.diagnosis.links import LINKS, node_not_ready
-from gpufleet.core.diagnosis.snapshot import NFD_ROLE, Object, Snapshot, name_of
+from gpufleet.core.diagnosis.snapshot import NFD_ROLE, Snapshot
 from gpufleet.core.findings import Finding, Severity, errors, errors_first
+from gpufleet.core.live_objects import Object, name_of
 from gpufleet.core.observed import observed
 from gpufleet.core.placement import Node
 from gpufleet.core.rules.base import Rule, Site

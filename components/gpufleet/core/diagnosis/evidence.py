@@ -6,19 +6,9 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from gpufleet.core import detection, labels
-from gpufleet.core.diagnosis.snapshot import (
-    DRA_ROLE,
-    NFD_ROLE,
-    Object,
-    Pod,
-    Snapshot,
-    last_change,
-    name_of,
-    namespace_of,
-    required_terms,
-    role_of,
-)
+from gpufleet.core import affinity, detection, labels
+from gpufleet.core.diagnosis.snapshot import DRA_ROLE, NFD_ROLE, Pod, Snapshot, role_of
+from gpufleet.core.live_objects import Object, last_change, name_of, namespace_of
 from gpufleet.core.rules.base import Problem, Site
 from gpufleet.core.taints import Taint, untolerated
 from gpufleet.core.values import lookup, mappings_in
@@ -79,24 +69,7 @@ class Running(NamedTuple):
         return mappings_in(self.pod_spec.get("tolerations"))
 
     def selects(self, labels: Mapping[str, str]) -> bool:
-        selector = self.pod_spec.get("nodeSelector") or {}
-        if not selector.items() <= labels.items():
-            return False
-        terms = [
-            mappings_in(term.get("matchExpressions")) for term in required_terms(self.pod_spec)
-        ]
-        return not terms or any(all(_holds(item, labels) for item in term) for term in terms)
-
-
-def _holds(expression: Mapping[str, Any], labels: Mapping[str, str]) -> bool:
-    value, values = labels.get(expression["key"]), expression.get("values") or ()
-    outcomes = {
-        "In": value in values,
-        "NotIn": value not in values,
-        "Exists": value is not None,
-        "DoesNotExist": value is None,
-    }
-    return outcomes.get(expression["operator"], value is not None)
+        return affinity.selects(self.pod_spec, labels)
 
 
 def _is_nvidia_gpu(device: Object) -> bool:

@@ -12,8 +12,9 @@ from gpufleet.core.diagnosis.evidence import (
     broken,
     position_of,
 )
-from gpufleet.core.diagnosis.snapshot import DRA_ROLE, NFD_ROLE, Pod, condition
+from gpufleet.core.diagnosis.snapshot import DRA_ROLE, NFD_ROLE, Pod
 from gpufleet.core.findings import Severity
+from gpufleet.core.live_objects import condition
 from gpufleet.core.platforms import Layer, Owner
 from gpufleet.core.rules.base import Problem, Rule, registrar
 from gpufleet.core.text import listed

@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from gpufleet.core.affinity import required_terms
+from gpufleet.core.live_objects import Object, condition, last_change, name_of, namespace_of
 from gpufleet.core.placement import OPERANDS
 from gpufleet.core.values import lookup, mappings_in
-
-Object = Mapping[str, Any]
 
 NFD_ROLE = "nfd"
 DRA_ROLE = "dra-driver"
@@ -39,28 +39,6 @@ def role_of(name: str) -> str | None:
     """Of a DaemonSet, or of one of its pods."""
     match = _ROLES.match(name)
     return _ROLE_PATTERNS[int(match.lastgroup[1:])][1] if match and match.lastgroup else None
-
-
-def name_of(item: Object) -> str:
-    return str(item["metadata"]["name"])
-
-
-def namespace_of(item: Object) -> str:
-    return str(item["metadata"]["namespace"])
-
-
-def condition(item: Object, kind: str) -> Object:
-    conditions = mappings_in(lookup(item, "status.conditions"))
-    return next((found for found in conditions if found.get("type") == kind), {})
-
-
-def last_change(item: Object) -> str | None:
-    """When a node or a pod was created, or last became ready or unready."""
-    times = (
-        item["metadata"].get("creationTimestamp"),
-        condition(item, "Ready").get("lastTransitionTime"),
-    )
-    return max(filter(None, times), default=None)
 
 
 class Pod(NamedTuple):
@@ -96,15 +74,12 @@ class Pod(NamedTuple):
         )
 
 
-def required_terms(pod_spec: Object) -> list[Object]:
-    path = "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
-    return mappings_in(lookup(pod_spec, path))
-
-
 def _intended_node(pod: Object) -> str | None:
     """The DaemonSet controller names the node in the pod's affinity."""
     fields = (
-        f for term in required_terms(pod["spec"]) for f in mappings_in(term.get("matchFields"))
+        f
+        for term in required_terms(pod["spec"].get("affinity"))
+        for f in mappings_in(term.get("matchFields"))
     )
     return next((str(item["values"][0]) for item in fields), None)
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from gpufleet.core import detection
 from gpufleet.core.chart import minor_of
-from gpufleet.core.diagnosis.snapshot import Object, name_of
 from gpufleet.core.findings import Finding, Severity
 from gpufleet.core.labels import as_selector
+from gpufleet.core.live_objects import Object, name_of
 from gpufleet.core.migration import workloads
 from gpufleet.core.migration.control_plane import upgrade_advice
 from gpufleet.core.migration.stages import Stage

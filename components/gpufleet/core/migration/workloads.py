@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from gpufleet.core import affinity, detection
-from gpufleet.core.diagnosis.snapshot import Object, name_of, namespace_of
+from gpufleet.core.live_objects import Object, name_of, namespace_of
 from gpufleet.core.nodes import allocatable, gpus_used
 from gpufleet.core.taints import untolerated
 from gpufleet.core.text import listed
@@ -39,10 +39,9 @@ def named(pods: Iterable[Object]) -> str:
 
 def admits(node: Object, pod: Object) -> bool:
     """By its labels, taints and kinds of GPU, whatever runs there now."""
-    spec, labels = pod["spec"], detection.labels_of(node)
+    spec = pod["spec"]
     return (
-        (spec.get("nodeSelector") or {}).items() <= labels.items()
-        and affinity.admits(spec.get("affinity"), labels) is True
+        affinity.selects(spec, detection.labels_of(node))
         and not untolerated(detection.taints_of(node), mappings_in(spec.get("tolerations")))
         and all(allocatable(node, resource) for resource in gpus_used(pod))
     )
