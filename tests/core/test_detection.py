@@ -60,6 +60,8 @@ def test_every_platform_is_told_from_its_node(platform):
                 "Standard_NV8as_v4",
                 "gx3d.160x1792.8gaudi3",
                 "g1-small",
+                "gpu.intel",
+                "gpuamd.large",
             )
         ),
     ],

@@ -33,9 +33,10 @@ _VENDOR_LABELS = (
     "kubernetes.azure.com/accelerator",
     "accelerator",
 )
-# Azure's N series without its AMD and FPGA sizes, IBM's gx without Gaudi and MI300, Exoscale's gpu.
 _OTHER_GPU_TYPES = re.compile(
-    r"standard_n[cdv](?!.*(mi300|v710|v620))(?!\d+as_v4).*|gx\d\w*\.(?!.*(gaudi|mi300)).*|gpu\w*\.\w+"
+    r"standard_n[cdv](?!.*(mi300|v710|v620))(?!\d+as_v4).*"  # Azure, without AMD and FPGA sizes
+    r"|gx\d\w*\.(?!.*(gaudi|mi300)).*"  # IBM
+    r"|gpu(?!.*(intel|amd))\w*\.\w+"  # Exoscale. Private clouds name their own types alike.
 )
 _OS_IMAGES = {
     r"Ubuntu (\d+\.\d+)": "ubuntu {}",
