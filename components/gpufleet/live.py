@@ -29,9 +29,8 @@ class Forbidden(Unreadable):
 class Rejected(Unreadable):
     """The server understood, and said no."""
 
-    def __init__(self, reason: str, status: int, details: Any) -> None:
+    def __init__(self, reason: str, details: Any) -> None:
         super().__init__(reason)
-        self.status = status
         self.details = details
 
 
@@ -146,5 +145,5 @@ def _decoded(status: int, body: bytes, server: str) -> Any:
         raise Forbidden(f"A permission is missing: {document.get('message')}")
     if status >= 300:
         reason = f"The API server at {server} answered {status}: {document.get('message')}"
-        raise Rejected(reason, status, document.get("details"))
+        raise Rejected(reason, document.get("details"))
     return document

@@ -5,14 +5,15 @@ Pulumi's state holds this module's path and the provider's class name: keep both
 """
 
 import base64
+from contextlib import AbstractContextManager
 from typing import Any
 
 import pulumi
 from pulumi import dynamic
 
 from gpufleet.core.values import lookup
-from gpufleet.parts.dynamic import Props, changed
-from gpufleet.parts.errors import briefly_reported, refusal
+from gpufleet.parts.dynamic import Props, changed, connected
+from gpufleet.parts.errors import refusal
 from gpufleet.parts.waiting import wait
 
 
@@ -29,15 +30,13 @@ class KubeconfigWaitProvider(dynamic.ResourceProvider):
 
     def read(self, id_: str, props: Props) -> dynamic.ReadResult:
         """A refresh picks up a kubeconfig that Claudie has renewed."""
-        with briefly_reported(), _reader(props) as management:
+        with _management(props) as management:
             current = _kubeconfig(management, props["cluster"])
         return dynamic.ReadResult(id_, {**props, "kubeconfig": current or props["kubeconfig"]})
 
 
-def _reader(props: Props) -> Any:
-    from gpufleet import live  # noqa: PLC0415  (a large import that a preview does not need)
-
-    return live.Reader(props.get("management_kubeconfig"), props.get("context"))
+def _management(props: Props) -> AbstractContextManager[Any]:
+    return connected({**props, "kubeconfig": props.get("management_kubeconfig")})
 
 
 def _kubeconfig(management: Any, cluster: dict[str, str]) -> str | None:
@@ -69,7 +68,7 @@ def _wait(props: Props) -> Props:
         outputs["kubeconfig"] = _kubeconfig(management, cluster)
         return None if outputs["kubeconfig"] else _progress(management, cluster)
 
-    with briefly_reported(), _reader(props) as management:
+    with _management(props) as management:
         if progress := wait(cluster["name"], props["minutes"], pending):
             raise refusal(
                 f"Cluster {cluster['name']!r}",

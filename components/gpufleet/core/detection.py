@@ -18,7 +18,7 @@ _POOL_LABELS = (
     "kubernetes.azure.com/agentpool",
     "agentpool",
     "claudie.io/nodepool",
-    "ibm-cloud.kubernetes.io/worker-pool-name",
+    labels.IBM_POOL,
 )
 _INSTANCE_TYPE_LABELS = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
 _MODEL_LABELS = (

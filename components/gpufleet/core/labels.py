@@ -22,6 +22,7 @@ NVIDIA_PCI_VARIANTS = (
 ALL_OPERANDS = f"{DEPLOY_PREFIX}operands"
 # The operator strips an opt-out from a node that it does not yet know to have a GPU.
 TOOLKIT_OPT_OUT = {f"{DEPLOY_PREFIX}container-toolkit": "false", NVIDIA_PCI: "true"}
+IBM_POOL = "ibm-cloud.kubernetes.io/worker-pool-name"
 GKE_PLUGIN_OFF = "gke-no-default-nvidia-gpu-device-plugin"
 
 _NAME = r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"

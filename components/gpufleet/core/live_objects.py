@@ -21,6 +21,14 @@ def condition(item: Object, kind: str) -> Object:
     return next((found for found in conditions if found.get("type") == kind), {})
 
 
+def is_ready(item: Object) -> bool:
+    return condition(item, "Ready").get("status") == "True"
+
+
+def is_leaving(item: Object) -> bool:
+    return "deletionTimestamp" in item["metadata"]
+
+
 def last_change(item: Object) -> str | None:
     """When a node or a pod was created, or last became ready or unready."""
     times = (

@@ -3,12 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gpufleet.core.live_objects import Object, condition
+from gpufleet.core.live_objects import Object
 from gpufleet.core.values import lookup, mappings_in
-
-
-def is_ready(node: Object) -> bool:
-    return condition(node, "Ready").get("status") == "True"
 
 
 def allocatable(node: Object, resource: str) -> int:

@@ -80,6 +80,10 @@ def driver_objects(
     return objects
 
 
+def driver_name(pool: Pool) -> str:
+    return f"gpufleet-{pool.name}"
+
+
 def _nvidia_driver(pool: Pool, values: ChartValues) -> Manifest:
     spec: dict[str, Any] = {
         "driverType": values.get("driver.nvidiaDriverCRD.driverType"),
@@ -100,7 +104,7 @@ def _nvidia_driver(pool: Pool, values: ChartValues) -> Manifest:
             spec[sidecar] = _section(values, sidecar)
     if "manager" in spec:
         spec["manager"] = _section(values, "driver.manager")
-    return manifest("nvidia.com/v1alpha1", "NVIDIADriver", f"gpufleet-{pool.name}", spec=spec)
+    return manifest("nvidia.com/v1alpha1", "NVIDIADriver", driver_name(pool), spec=spec)
 
 
 def _vgpu_manager(pool: Pool, image: Image, values: ChartValues) -> Manifest:

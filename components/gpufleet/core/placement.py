@@ -16,6 +16,9 @@ NFD_WORKER = f"{RELEASE_NAME}-node-feature-discovery-worker"
 NFD_TOLERATIONS = f"{NFD}.worker.tolerations"
 NFD_AFFINITY = f"{NFD}.worker.affinity"
 OPERAND_TOLERATIONS = "daemonsets.tolerations"
+SHARED_DRIVER = "nvidia-driver-daemonset"
+DRIVER_IDENTITY = ("repository", "image", "version", "kernelModuleType", "usePrecompiled")
+"""The settings that decide which driver a node runs."""
 
 _CONTAINERS = (Workload.CONTAINER,)
 _PASSTHROUGH = (Workload.PASSTHROUGH,)
@@ -35,7 +38,7 @@ class Operand(NamedTuple):
 
 
 OPERANDS = (
-    Operand("nvidia-driver-daemonset", "driver", "driver"),
+    Operand(SHARED_DRIVER, "driver", "driver"),
     Operand("nvidia-container-toolkit-daemonset", "container-toolkit", "toolkit"),
     Operand("nvidia-operator-validator", "operator-validator", None),
     Operand("nvidia-device-plugin-daemonset", "device-plugin", "devicePlugin"),
@@ -280,8 +283,7 @@ class Placement:
 
     @property
     def _driver_in_values(self) -> Mapping[str, Any]:
-        settings = ("repository", "image", "version", "kernelModuleType", "usePrecompiled")
-        return {name: self.values.get(f"driver.{name}") for name in settings}
+        return {name: self.values.get(f"driver.{name}") for name in DRIVER_IDENTITY}
 
     @property
     def _default_driver(self) -> Mapping[str, Any]:

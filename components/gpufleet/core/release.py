@@ -8,7 +8,8 @@ from typing import Any
 from gpufleet.core import chart, rules
 from gpufleet.core.derive import Options, as_values, derive, shared_driver_pin
 from gpufleet.core.findings import Finding
-from gpufleet.core.objects import Manifest, driver_objects, priority_quota
+from gpufleet.core.objects import Manifest, driver_name, driver_objects, priority_quota
+from gpufleet.core.placement import DRIVER_IDENTITY
 from gpufleet.core.platforms import Layer, Owner
 from gpufleet.core.pool import Pool
 from gpufleet.core.values import Opaque, Setting, Values, leaves, map_leaves, merge, shown
@@ -49,10 +50,9 @@ class Release:
         """What names the driver that this release puts on a pool. Empty if it puts none."""
         if not pool.needs_operators(Layer.DRIVER):
             return {}
-        parts = ("repository", "image", "version", "kernelModuleType", "usePrecompiled")
-        own = (o["spec"] for o in self.after if o["metadata"]["name"] == f"gpufleet-{pool.name}")
+        own = (o["spec"] for o in self.after if o["metadata"]["name"] == driver_name(pool))
         spec = next(own, None) or self.values.get("driver") or {}
-        return {part: spec[part] for part in parts if part in spec}
+        return {part: spec[part] for part in DRIVER_IDENTITY if part in spec}
 
     @property
     def explained(self) -> list[Setting]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from gpufleet.core import labels, yaml_text
 from gpufleet.core.findings import Problems
-from gpufleet.core.gpus import GPUS, Gpu
+from gpufleet.core.gpus import GPUS, Architecture, Gpu
 from gpufleet.core.text import listed
 
 SharingSetting = int | str | Mapping[str, Any]
@@ -128,7 +128,7 @@ def _read_replicas(method: str, given: object, gpus: Sequence[Gpu], problems: Pr
 
 
 def mps_limit(gpus: Sequence[Gpu]) -> int:
-    return 16 if any(gpu.architecture == "pascal" for gpu in gpus) else 48
+    return 16 if any(gpu.architecture is Architecture.PASCAL for gpu in gpus) else 48
 
 
 def _read_profile(given: object, gpus: Sequence[Gpu], problems: Problems) -> str:

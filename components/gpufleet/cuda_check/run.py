@@ -13,6 +13,7 @@ from pulumi import dynamic
 from gpufleet.core import cuda_job
 from gpufleet.core.findings import Finding, Refused, ServiceError, Severity, errors
 from gpufleet.core.labels import as_selector
+from gpufleet.core.live_objects import name_of
 from gpufleet.core.nodes import allocatable
 from gpufleet.core.values import lookup, mappings_in
 from gpufleet.parts.dynamic import ClusterResource, Props, changed, connected
@@ -53,7 +54,7 @@ def _run(props: Props) -> str:
         wanted = cuda_job.job(props["pool"], props["pod"], props["minutes"], outdated)
         if not (job := cluster.create(jobs, wanted)):
             raise ServiceError(f"The cluster has no namespace {props['namespace']}.")
-        name = job["metadata"]["name"]
+        name = name_of(job)
         try:
             _await_success(cluster, props, f"{jobs}/{name}", name)
         finally:

@@ -49,7 +49,6 @@ class WorkerPools:
         except ValueError:
             raise ServiceError("The IBM Cloud API key has quotes or braces around it.") from None
         self._service = BaseService(service_url=login["endpoint"], authenticator=self._iam)
-        self._service.set_service_url(login["endpoint"])
         self._service.enable_retries(_RETRIES)
         self._cluster = login["cluster"]
         self._headers = {

@@ -99,8 +99,10 @@ def _check_zones(zones: Mapping[str, object], problems: Problems) -> None:
 def _check_endpoint(setting: str, url: str, problems: Problems) -> None:
     try:
         parts = urlsplit(url)
-        is_safe = parts.scheme == ("http" if parts.hostname in _LOOPBACK else "https")
-        is_usable = parts.hostname and not parts.username and (is_safe or parts.scheme == "https")
+        is_safe = parts.scheme == "https" or (
+            parts.scheme == "http" and parts.hostname in _LOOPBACK
+        )
+        is_usable = parts.hostname and not parts.username and is_safe
     except ValueError:
         is_usable = False
     if not is_usable:

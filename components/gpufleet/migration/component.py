@@ -9,7 +9,7 @@ from typing import Any, Unpack
 import pulumi
 
 from gpufleet.core.findings import Problems
-from gpufleet.core.labels import as_selector
+from gpufleet.core.labels import IBM_POOL, as_selector
 from gpufleet.core.migration.gates import Side
 from gpufleet.core.migration.stages import Stage, new_pools_labels, old_pools_labels
 from gpufleet.core.platforms import Layer
@@ -177,6 +177,6 @@ def _described(pool: Pool | None) -> dict[str, Any] | None:
 
 
 def _how_to_delete(pool: Pool) -> str:
-    if name := pool.node_selector.get("ibm-cloud.kubernetes.io/worker-pool-name"):
+    if name := pool.node_selector.get(IBM_POOL):
         return f"Delete it: ibmcloud oc worker-pool rm --cluster <cluster> --worker-pool {name}"
     return "Once this update succeeds it is empty: delete it wherever it was made."

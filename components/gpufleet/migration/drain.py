@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from gpufleet.core.findings import Finding, Refused, Severity
-from gpufleet.core.live_objects import name_of, namespace_of
+from gpufleet.core.live_objects import is_leaving, name_of, namespace_of
 from gpufleet.core.migration import workloads
 from gpufleet.core.migration.gates import RULE, Migration
 from gpufleet.core.objects import manifest
@@ -34,7 +34,7 @@ def _round(cluster: "Writer", nodes: PoolNodes, force: bool) -> str | None:
     own = {pod["metadata"]["uid"] for pod in pods}
     pending = cluster.items("/api/v1/pods", fieldSelector="status.phase=Pending")
     waiting = {_workload(p): p for p in pending if not (force or p["metadata"]["uid"] in own)}
-    moving = {_workload(pod) for pod in pods if workloads.is_leaving(pod)}
+    moving = {_workload(pod) for pod in pods if is_leaving(pod)}
     obstacles = []
     for pod in pods:
         if (workload := _workload(pod)) in moving:

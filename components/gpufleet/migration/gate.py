@@ -14,13 +14,12 @@ from gpufleet.core.live_objects import name_of
 from gpufleet.core.migration.control_plane import openshift_version
 from gpufleet.core.migration.gates import Migration, Observed, missing
 from gpufleet.core.migration.stages import Stage, forbidden_move
+from gpufleet.core.placement import SHARED_DRIVER
 from gpufleet.core.values import lookup
 from gpufleet.parts.dynamic import ClusterResource, Props, changed, connected, failures
 
 if TYPE_CHECKING:
     from gpufleet.live import Reader
-
-_STALE_DRIVER = "nvidia-driver-daemonset"
 
 
 def require_open(
@@ -100,7 +99,7 @@ def _pass(olds: Props, news: Props) -> Props:
 def _driver_daemonsets(cluster: "Reader") -> list[dict[str, str]]:
     """By UID, so that a second try spares one that the operator has made since."""
     found = cluster.items(
-        "/apis/apps/v1/daemonsets", fieldSelector=f"metadata.name={_STALE_DRIVER}"
+        "/apis/apps/v1/daemonsets", fieldSelector=f"metadata.name={SHARED_DRIVER}"
     )
     return [{key: item["metadata"][key] for key in ("namespace", "name", "uid")} for item in found]
 

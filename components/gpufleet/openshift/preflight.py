@@ -8,15 +8,19 @@ from typing import TYPE_CHECKING, Any
 from pulumi import dynamic
 
 from gpufleet.core import cluster_policy, olm, rules
+from gpufleet.core.detection import labels_of
 from gpufleet.core.findings import Problems, Refused, errors
 from gpufleet.core.gpus import GPUS
+from gpufleet.core.live_objects import name_of
 from gpufleet.core.pool import Pool
 from gpufleet.core.values import lookup
 from gpufleet.parts.dynamic import ClusterResource, Props, changed, connected
+from gpufleet.parts.errors import refusal
 
 if TYPE_CHECKING:
     from gpufleet.live import Reader
 
+_SUBJECT = "GpuOperatorRelease"
 _INPUTS = ("namespace", "installs", "existing_policy", "pools", "waive")
 _SKIPPED_BY = {olm.GPU_OPERATOR.name: "existing_operator", olm.NFD_OPERATOR.name: "existing_nfd"}
 
@@ -45,13 +49,13 @@ class PreflightProvider(dynamic.ResourceProvider):
 
 
 def _checked(props: Props) -> Props:
-    problems = Problems("GpuOperatorRelease")
+    problems = Problems(_SUBJECT)
     with connected(props) as cluster:
         policies = list(cluster.items(olm.GPU_OPERATOR.serves))
         if not props["existing_policy"]:
             _check_operators(cluster, props, problems)
             for policy in filter(_is_someone_elses, policies):
-                message = f"The cluster has the ClusterPolicy {policy['metadata']['name']} already."
+                message = f"The cluster has the ClusterPolicy {name_of(policy)} already."
                 fix = "Set existing_policy to keep it. Deleting it stops every GPU pod."
                 problems.add("existing_policy", message, fix)
         elif not policies:
@@ -64,7 +68,7 @@ def _checked(props: Props) -> Props:
 
 
 def _is_someone_elses(item: Any) -> bool:
-    return olm.OURS not in (item["metadata"].get("labels") or {})
+    return olm.OURS not in labels_of(item)
 
 
 def _check_operators(cluster: "Reader", props: Props, problems: Problems) -> None:
@@ -94,12 +98,10 @@ def _check_operators(cluster: "Reader", props: Props, problems: Problems) -> Non
 
 
 def _check_policy(cluster: "Reader", policy: Any, props: Props) -> None:
-    name = policy["metadata"]["name"]
+    name = name_of(policy)
     if not _is_someone_elses(policy):
-        problems = Problems("GpuOperatorRelease")
         message = f"gpufleet made the ClusterPolicy {name}, so this would delete it."
-        problems.add("existing_policy", message, "Turn existing_policy off.")
-        raise problems.refusal()
+        raise refusal(_SUBJECT, "existing_policy", message, "Turn existing_policy off.")
     drivers = cluster.items("/apis/nvidia.com/v1alpha1/nvidiadrivers")
     subject = rules.Subject(
         cluster_policy.live_values(policy),

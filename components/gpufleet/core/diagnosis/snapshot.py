@@ -8,7 +8,15 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gpufleet.core.affinity import required_terms
-from gpufleet.core.live_objects import Object, condition, last_change, name_of, namespace_of
+from gpufleet.core.live_objects import (
+    Object,
+    condition,
+    is_leaving,
+    is_ready,
+    last_change,
+    name_of,
+    namespace_of,
+)
 from gpufleet.core.placement import OPERANDS
 from gpufleet.core.values import lookup, mappings_in
 
@@ -58,16 +66,15 @@ class Pod(NamedTuple):
         """None for a pod that is no operand, or that is on its way out."""
         metadata = pod["metadata"]
         role = role_of(metadata.get("generateName") or metadata["name"])
-        if role is None or "deletionTimestamp" in metadata:
+        if role is None or is_leaving(pod):
             return None
         scheduled = condition(pod, "PodScheduled")
-        is_ready = condition(pod, "Ready").get("status") == "True"
         return cls(
             metadata["namespace"],
             metadata["name"],
             role,
             pod["spec"].get("nodeName") or _intended_node(pod),
-            is_ready,
+            is_ready(pod),
             _failure(pod.get("status", {})),
             scheduled.get("message", "") if scheduled.get("status") == "False" else None,
             last_change(pod),

@@ -8,11 +8,11 @@ from gpufleet.core import detection
 from gpufleet.core.chart import minor_of
 from gpufleet.core.findings import Finding, Severity
 from gpufleet.core.labels import as_selector
-from gpufleet.core.live_objects import Object, name_of
+from gpufleet.core.live_objects import Object, is_leaving, is_ready, name_of
 from gpufleet.core.migration import workloads
 from gpufleet.core.migration.control_plane import upgrade_advice
 from gpufleet.core.migration.stages import Stage
-from gpufleet.core.nodes import allocatable, gpus_used, is_ready
+from gpufleet.core.nodes import allocatable, gpus_used
 from gpufleet.core.taints import GPU_TAINT, untolerated
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup, mappings_in
@@ -197,7 +197,7 @@ def _room_for_the_work(migration: Migration, new: Side, seen: Observed) -> Itera
         yield from findings
         return
     old = migration.old
-    pods = [p for p in seen.moving_pods(old) if not (migration.force or workloads.is_leaving(p))]
+    pods = [p for p in seen.moving_pods(old) if not (migration.force or is_leaving(p))]
     others = [node for node in seen.nodes if _takes_work(node) and not old.has(node)]
     if orphans := [pod for pod in pods if not workloads.controller_of(pod)]:
         message = f"Nothing would start these pods again: {workloads.named(orphans)}."

@@ -27,10 +27,6 @@ def must_move(pod: Object) -> bool:
     return is_active(pod) and controller_of(pod).get("kind") not in ("DaemonSet", "Node")
 
 
-def is_leaving(pod: Object) -> bool:
-    return "deletionTimestamp" in pod["metadata"]
-
-
 def named(pods: Iterable[Object]) -> str:
     names = sorted(f"{namespace_of(pod)}/{name_of(pod)}" for pod in pods)
     more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
