@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import released
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=150
 )
@@ -23,3 +25,8 @@ def upstream():
     if folder := os.environ.get("GPUFLEET_UPSTREAM"):
         return Path(folder)
     pytest.skip("GPUFLEET_UPSTREAM does not name the folder of upstream CRDs and values")
+
+
+@pytest.fixture(scope="session")
+def released_source(tmp_path_factory):
+    return released.source_in(tmp_path_factory.mktemp("released"))

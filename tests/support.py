@@ -3,6 +3,8 @@
 import json
 import subprocess
 import sys
+import sysconfig
+import venv
 from pathlib import Path
 
 import pytest
@@ -62,3 +64,20 @@ def gpufleet(*arguments, cwd=ROOT, stdin=b"", env=None):
     if "--json" in arguments:
         done.json = json.loads(done.stdout)
     return done
+
+
+def run(*command, cwd=None):
+    subprocess.run([str(part) for part in command], cwd=cwd, check=True, capture_output=True)
+
+
+def environment_with(source, folder):
+    """Borrows this environment's dependencies, but not its editable link to the checkout."""
+    venv.create(folder, symlinks=True)
+    packages = next(folder.glob("lib/python*/site-packages"))
+    for entry in Path(sysconfig.get_path("purelib")).iterdir():
+        if "gpufleet" not in entry.name:
+            (packages / entry.name).symlink_to(entry)
+    options = ("--no-index", "--no-build-isolation")
+    run(folder / "bin/python", "-m", "pip", "install", *options, f"gpufleet[aws] @ {source}")
+    assert (packages / "gpufleet/py.typed").is_file()
+    return folder

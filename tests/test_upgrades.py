@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import shutil
 
 import pulumi
 import pytest
@@ -10,6 +11,7 @@ from gpufleet import Pool, testing
 from gpufleet.core import chart
 from gpufleet.core.release import plan_operator
 from identities import SNAPSHOT, identities_of, lost, programs
+from support import ROOT, gpufleet
 
 RECORDED = json.loads(SNAPSHOT.read_text())
 
@@ -63,3 +65,16 @@ def test_the_driver_is_pinned_whatever_the_chart_defaults_to(gpu, version, monke
     assert [item["spec"]["version"] for item in plan_operator(pools).after] == [version]
     one_driver = {"driver": {"nvidiaDriverCRD": {"enabled": False}}}
     assert plan_operator(pools, overrides=one_driver).values["driver"]["version"] == version
+
+
+def test_every_released_stack_file_still_plans(released_source, tmp_path):
+    for name in ("Pulumi.yaml", "__main__.py"):
+        shutil.copy(ROOT / name, tmp_path)
+    shutil.copytree(ROOT / "stacks", tmp_path / "stacks", ignore=shutil.ignore_patterns("*.yaml"))
+    files = sorted((released_source / "stacks").glob("Pulumi.*.yaml"))
+    assert len(files) == 13
+    for file in files:
+        shutil.copy(file, tmp_path / "stacks")
+        done = gpufleet("plan", file.stem.removeprefix("Pulumi."), "--json", cwd=tmp_path)
+        assert done.returncode == 0, (file.name, done.json["findings"])
+        assert done.json["resources"], file.name

@@ -2,27 +2,19 @@
 
 import re
 import shutil
-import subprocess
 import sys
-import sysconfig
-import venv
 import zipfile
-from pathlib import Path
 
 import pytest
 
 from sandbox.rig import running_rig
-from support import ROOT
+from support import ROOT, environment_with, run
 
 pytestmark = pytest.mark.sandbox
 
 README_LINES = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
 # The cluster's name is unknown during the first preview, as it is when the program creates it.
 FROM_OUTPUT = "import pulumi_aws\nname = pulumi_aws.iam.Role('prod', assume_role_policy='{}').id\n"
-
-
-def run(*command, cwd=None):
-    subprocess.run([str(part) for part in command], cwd=cwd, check=True, capture_output=True)
 
 
 @pytest.fixture(scope="module")
@@ -46,19 +38,6 @@ def sources(tmp_path_factory):
     )
     run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", folder, repository)
     return {"wheel": next(folder.glob("*.whl")), "git": f"git+file://localhost{repository}"}
-
-
-def environment_with(source, folder):
-    """Borrows this environment's dependencies, but not its editable link to the checkout."""
-    venv.create(folder, symlinks=True)
-    packages = next(folder.glob("lib/python*/site-packages"))
-    for entry in Path(sysconfig.get_path("purelib")).iterdir():
-        if "gpufleet" not in entry.name:
-            (packages / entry.name).symlink_to(entry)
-    options = ("--no-index", "--no-build-isolation")
-    run(folder / "bin/python", "-m", "pip", "install", *options, f"gpufleet[aws] @ {source}")
-    assert (packages / "gpufleet/py.typed").is_file()
-    return folder
 
 
 def test_the_wheel_holds_the_package_alone(sources):

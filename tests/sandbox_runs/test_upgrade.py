@@ -1,0 +1,134 @@
+"""A state that the released gpufleet made, previewed and updated with today's."""
+
+import base64
+import copy
+import json
+import pickletools
+import shutil
+import sys
+
+import pytest
+import yaml
+
+import gpufleet
+from identities import LOGIN, SNAPSHOT
+from sandbox.rehearsal import configure, rehearsal
+from support import ROOT, environment_with
+
+pytestmark = pytest.mark.sandbox
+
+# By stack: the components that its state holds, and the modules of its pickled providers.
+CASES = {
+    "claudie": ({"ClaudieGpuCluster"}, {"claudie.wait"}),
+    "eks-karpenter": ({"KarpenterGpuNodePool"}, set()),
+    "eks-mixed": ({"EksGpuNodePool", "GpuOperatorRelease"}, {"cuda_check.run"}),
+    "gcp-spot": ({"GcpSpotGpuPool"}, set()),
+    "kubevirt-vgpu": ({"KubevirtPassthrough"}, {"kubevirt.gate"}),
+    "openshift": (
+        {"IbmGpuWorkerPool"},
+        {"ibm.resources", "openshift.operator", "openshift.preflight"},
+    ),
+    "openshift-migration": (
+        {"GpuOsMigration"},
+        {"ibm.resources", "migration.gate", "migration.steps", "openshift.preflight"},
+    ),
+    "rancher": ({"GpuPolicyAdapter"}, set()),
+    "talos": ({"DevicePluginRelease", "TalosGpuPatches"}, set()),
+}
+# A change to any of these objects rolls a node or changes a driver.
+GPU_KINDS = (
+    "api/v1/nodes",
+    "apis/apps/v1/daemonsets",
+    "apis/nvidia.com/v1/clusterpolicies",
+    "apis/nvidia.com/v1alpha1/nvidiadrivers",
+    "apis/karpenter.sh/v1/nodepools",
+    "apis/karpenter.k8s.aws/v1/ec2nodeclasses",
+    "apis/claudie.io/v1beta1/inputmanifests",
+)
+
+
+@pytest.fixture(scope="module")
+def released_python(released_source, tmp_path_factory):
+    return environment_with(released_source.as_uri(), tmp_path_factory.mktemp("released-python"))
+
+
+def use_code(stack, source, python):
+    """Has the stack run the programs of `source`, with the gpufleet that `python` has."""
+    shutil.rmtree(stack.folder / "stacks")
+    shutil.copytree(source / "stacks", stack.folder / "stacks")
+    shutil.copy(source / "__main__.py", stack.folder)
+    project = yaml.safe_load((stack.folder / "Pulumi.yaml").read_text())
+    project["runtime"]["options"]["virtualenv"] = str(python)
+    (stack.folder / "Pulumi.yaml").write_text(yaml.safe_dump(project))
+
+
+def released_config(source, name):
+    config = yaml.safe_load((source / f"stacks/Pulumi.{name}.yaml").read_text())["config"]
+    if name == "eks-mixed":
+        config["gpufleet:operator"] = {"cuda_check": True, **LOGIN}
+        # The CUDA check stores the OS, and the released code kept this spelling of it.
+        config["gpufleet:existing_pools"]["volta"]["os"] = "Ubuntu 22.04.5 LTS"
+    return config
+
+
+def state_of(stack):
+    exported = json.loads(stack.pulumi("stack", "export", "--show-secrets"))
+    return {item["urn"]: item for item in exported["deployment"]["resources"]}
+
+
+def pickled_modules(state):
+    for item in state.values():
+        if provider := item.get("outputs", {}).get("__provider"):
+            text = json.loads(provider["plaintext"]) if isinstance(provider, dict) else provider
+            words = (word for _, word, _ in pickletools.genops(base64.b64decode(text)))
+            yield next(w for w in words if str(w).startswith("gpufleet.")).removeprefix("gpufleet.")
+
+
+def fleet_of(staged):
+    """The cloud's resources, launch template versions included, and the cluster's GPU objects."""
+    objects = {
+        (kind, item["metadata"]["name"]): (item["metadata"]["uid"], item["spec"])
+        for cluster in (staged.stack.rig.cluster, staged.cluster)
+        for kind in GPU_KINDS
+        for item in cluster.api.items(f"/{kind}")
+    }
+    return copy.deepcopy(staged.stack.rig.clouds.resources), objects
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_an_upgrade_alone_disturbs_nothing(name, released_source, released_python):
+    with rehearsal(name, released_config(released_source, name)) as staged:
+        stack = staged.stack
+        use_code(stack, released_source, released_python)
+        stack.up()
+        if name == "openshift-migration":
+            staged.make_existing_node("rhel", stack.outputs()["pools"]["rhel"])
+            configure(stack, {**stack.config, "gpufleet:stage": "prepare"})
+            stack.up()
+        before, fleet = state_of(stack), fleet_of(staged)
+        components, providers = CASES[name]
+        assert {item["type"].rpartition(":")[2] for item in before.values()} >= components
+        assert set(pickled_modules(before)) == providers
+
+        use_code(stack, ROOT, sys.prefix)
+        assert stack.pending() == []
+        # A refresh and a destroy run the providers as the released code pickled them.
+        stack.pulumi("up", "--refresh", "--yes", "--skip-preview")
+        after = state_of(stack)
+        assert {urn: item.get("id") for urn, item in after.items()} == {
+            urn: item.get("id") for urn, item in before.items()
+        }
+        assert fleet_of(staged) == fleet
+        for urn, item in before.items():
+            if not item["custom"]:
+                assert after[urn].get("outputs", {}).items() >= item.get("outputs", {}).items()
+        stack.destroy()
+        assert stack.rig.clouds.resources == {}
+
+
+def test_the_cases_cover_every_component_and_pickled_provider():
+    components, providers = (set().union(*part) for part in zip(*CASES.values(), strict=True))
+    public = (getattr(gpufleet, name) for name in gpufleet.__all__)
+    assert components == {cls.__name__ for cls in public if hasattr(cls, "register_outputs")}
+    recorded = json.loads(SNAPSHOT.read_text())["providers"]
+    assert {f"gpufleet.{name}" for name in providers} == {p.rpartition(".")[0] for p in recorded}
