@@ -9,7 +9,7 @@ from pathlib import Path
 from bench.timing import Command, Ratio, median_seconds
 from gpufleet import Pool
 from gpufleet.core import yaml_text
-from gpufleet.core.release import plan_operator
+from gpufleet.core.plan.release import plan_operator
 from sandbox import tools
 
 

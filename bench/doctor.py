@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from bench.timing import Command, Ratio, median_seconds
-from gpufleet.core import labels
-from gpufleet.core.objects import PRIVILEGED, manifest
+from gpufleet.core.kube import labels
+from gpufleet.core.plan.driver_objects import PRIVILEGED, manifest
 from sandbox import crds, tools
 from sandbox.api import Api
 from sandbox.cluster import Cluster

@@ -9,8 +9,8 @@ from typing import Any
 from bench.preview import PREVIEW
 from bench.timing import Ratio, median_seconds
 from gpufleet import Pool
-from gpufleet.core.pool import MAX_POOLS
-from gpufleet.core.release import plan_operator
+from gpufleet.core.plan.release import plan_operator
+from gpufleet.core.pools.pool import MAX_POOLS
 from sandbox.rehearsal import rehearsal, stack_config
 
 

@@ -12,13 +12,13 @@ from typing import Any, get_args, get_type_hints
 from pydantic.fields import FieldInfo
 
 import gpufleet
+from gpufleet.arguments.secrets import VgpuLicense
 from gpufleet.claudie.settings import ClaudieGpuPool, ClaudieProvider
+from gpufleet.core.catalog.gpus import GPUS
+from gpufleet.core.catalog.platforms import PLATFORMS
 from gpufleet.core.diagnosis.diagnose import ALL_RULES
-from gpufleet.core.gpus import GPUS
-from gpufleet.core.platforms import PLATFORMS
 from gpufleet.core.rules import RULES
 from gpufleet.core.text import listed
-from gpufleet.parts.secret_settings import VgpuLicense
 from gpufleet.talos.settings import TalosNode
 
 FOLDER = Path(__file__).parent

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 from gpufleet.cli import display
 from gpufleet.cli.outcome import CannotRun
-from gpufleet.core.migration.stages import Stage
+from gpufleet.migration.stages import Stage
 from sandbox import kept, tools
 from sandbox.rehearsal import ROOT, Rehearsal, rehearsal, stack_config
 from sandbox.rig import Stack

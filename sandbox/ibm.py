@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from gpufleet.core.findings import Problems
-from gpufleet.core.ibm_flavors import read_flavor
-from gpufleet.core.labels import ALL_OPERANDS, GPU_RESOURCE
-from gpufleet.core.taints import Taint
+from gpufleet.core.kube.labels import ALL_OPERANDS, GPU_RESOURCE
+from gpufleet.core.kube.taints import Taint
+from gpufleet.ibm.flavors import read_flavor
 from sandbox.cluster import Cluster
 from sandbox.processes import LOOPBACK, reconciling
 

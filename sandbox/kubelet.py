@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gpufleet.core.taints import Taint
+from gpufleet.core.kube.taints import Taint
 from sandbox.api import Api
 
 _ROOM = {"cpu": "8", "memory": "32Gi", "pods": "110"}

@@ -4,8 +4,8 @@ from importlib import import_module
 
 import pulumi
 
+from gpufleet.base.errors import without_traceback
 from gpufleet.core.findings import Problems
-from gpufleet.parts.errors import without_traceback
 
 PROGRAMS = (
     "claudie",

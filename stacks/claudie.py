@@ -5,8 +5,8 @@ from typing import Required
 import pulumi
 
 from gpufleet import ClaudieGpuCluster, GpuOperatorRelease
+from gpufleet.arguments.validation import strict_keys
 from gpufleet.claudie.settings import ClaudieGpuPool, ClaudieSettings
-from gpufleet.parts.arguments import strict_keys
 from stacks import common
 
 

@@ -11,15 +11,15 @@ from pulumi.runtime import config as runtime_config
 from pydantic import BeforeValidator, Field
 
 from gpufleet import GpuOperatorRelease, Refused
+from gpufleet.arguments.pools import BarePoolSettings
+from gpufleet.arguments.validation import default, strict_keys, validated
+from gpufleet.base.component import Members, check_pool_count, pools_of
+from gpufleet.base.errors import refusal
+from gpufleet.cluster.target import ClusterArgs
 from gpufleet.core import yaml_text
 from gpufleet.core.findings import Finding, Problems
 from gpufleet.core.text import nearest
-from gpufleet.gpu_operator import GpuOperatorSettings
-from gpufleet.parts.arguments import default, strict_keys, validated
-from gpufleet.parts.cluster import ClusterArgs
-from gpufleet.parts.component import Members, check_pool_count, pools_of
-from gpufleet.parts.errors import refusal
-from gpufleet.parts.pool_settings import BarePoolSettings
+from gpufleet.gpu_operator.component import GpuOperatorSettings
 
 if TYPE_CHECKING:
     from gpufleet import KubevirtPassthrough

@@ -4,8 +4,8 @@ from functools import partial
 from typing import Annotated, Required
 
 from gpufleet import EksGpuNodePool
+from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.eks.settings import EksPoolSettings
-from gpufleet.parts.arguments import default, strict_keys
 from stacks import common, fleet
 
 

@@ -3,8 +3,8 @@
 from typing import Annotated, Required
 
 from gpufleet import KarpenterGpuNodePool
+from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.karpenter.settings import KarpenterPoolSettings
-from gpufleet.parts.arguments import default, strict_keys
 from stacks import common
 
 

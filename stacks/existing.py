@@ -3,10 +3,10 @@
 from typing import Required
 
 from gpufleet import Pool
+from gpufleet.arguments.pools import bare_pools
+from gpufleet.arguments.validation import strict_keys
+from gpufleet.core.catalog.platforms import PLATFORMS
 from gpufleet.core.findings import Problems
-from gpufleet.core.platforms import PLATFORMS
-from gpufleet.parts.arguments import strict_keys
-from gpufleet.parts.pool_settings import bare_pools
 from stacks import common
 
 

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Required
 import pulumi
 
 import gpufleet
+from gpufleet.arguments.pools import bare_pools
+from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.core.findings import Problems
 from gpufleet.migration.settings import MigrationSettings, StageName
-from gpufleet.parts.arguments import default, strict_keys
-from gpufleet.parts.pool_settings import bare_pools
 from stacks import common
 
 

@@ -3,8 +3,8 @@
 from typing import Required
 
 from gpufleet import GcpSpotGpuPool
+from gpufleet.arguments.validation import strict_keys
 from gpufleet.gcp.settings import GcpPoolSettings
-from gpufleet.parts.arguments import strict_keys
 from stacks import common
 
 

@@ -4,9 +4,9 @@ from functools import partial
 from typing import Annotated, Any
 
 from gpufleet import IbmGpuWorkerPool
+from gpufleet.arguments.validation import default, strict_keys
+from gpufleet.base.errors import refusal
 from gpufleet.ibm.settings import IbmClusterArgs, IbmPoolSettings
-from gpufleet.parts.arguments import default, strict_keys
-from gpufleet.parts.errors import refusal
 from stacks import common, fleet
 
 

@@ -3,8 +3,8 @@
 from typing import Annotated
 
 from gpufleet import GpuPolicyAdapter
-from gpufleet.parts.arguments import default, strict_keys
-from gpufleet.policy_adapter import AdapterSettings
+from gpufleet.arguments.validation import default, strict_keys
+from gpufleet.policy_adapter.component import AdapterSettings
 from stacks import common
 
 

@@ -1,8 +1,8 @@
 """GPU containers on Talos 1.12, with the standalone device plugin."""
 
 from gpufleet import DevicePluginRelease
-from gpufleet.device_plugin import DevicePluginSettings
-from gpufleet.parts.arguments import strict_keys
+from gpufleet.arguments.validation import strict_keys
+from gpufleet.device_plugin.component import DevicePluginSettings
 from stacks import common, talos_pools
 
 

@@ -3,8 +3,8 @@
 from typing import Required
 
 from gpufleet import KubevirtPassthrough
+from gpufleet.arguments.validation import strict_keys
 from gpufleet.kubevirt.passthrough import KubevirtSettings
-from gpufleet.parts.arguments import strict_keys
 from stacks import common, talos_pools
 
 

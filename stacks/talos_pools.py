@@ -8,9 +8,9 @@ import yaml
 from typing_extensions import TypedDict
 
 from gpufleet import TalosGpuPatches
+from gpufleet.arguments.validation import default, strict_keys
+from gpufleet.base.errors import refusal
 from gpufleet.core import yaml_text
-from gpufleet.parts.arguments import default, strict_keys
-from gpufleet.parts.errors import refusal
 from gpufleet.talos.settings import TalosNode, TalosPoolSettings
 from stacks import common
 

@@ -8,8 +8,8 @@ import pulumi
 import pytest
 
 from gpufleet import Pool, testing
-from gpufleet.core import chart
-from gpufleet.core.release import plan_operator
+from gpufleet.core.chart import values
+from gpufleet.core.plan.release import plan_operator
 from identities import SNAPSHOT, identities_of, lost, programs
 from support import ROOT, gpufleet
 
@@ -58,9 +58,9 @@ def test_the_providers_that_a_state_pickles_can_still_be_loaded(path):
 
 @pytest.mark.parametrize(("gpu", "version"), [("H100", "595.91.07"), ("V100", "580.173.02")])
 def test_the_driver_is_pinned_whatever_the_chart_defaults_to(gpu, version, monkeypatch):
-    keys = dict(chart.keys_of("26.7"))
+    keys = dict(values.keys_of("26.7"))
     keys["driver.version"] = keys["driver.version"]._replace(default="610.10.01")
-    monkeypatch.setattr(chart, "keys_of", lambda _: keys)
+    monkeypatch.setattr(values, "keys_of", lambda _: keys)
     pools = [Pool("a", "kubeadm", gpu=gpu)]
     assert [item["spec"]["version"] for item in plan_operator(pools).after] == [version]
     one_driver = {"driver": {"nvidiaDriverCRD": {"enabled": False}}}

@@ -5,38 +5,38 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gpufleet.claudie import ClaudieGpuCluster as ClaudieGpuCluster
+    from gpufleet.core.catalog.gpus import Architecture as Architecture
+    from gpufleet.core.catalog.gpus import Gpu as Gpu
     from gpufleet.core.findings import Finding as Finding
     from gpufleet.core.findings import Refused as Refused
-    from gpufleet.core.gpus import Architecture as Architecture
-    from gpufleet.core.gpus import Gpu as Gpu
-    from gpufleet.core.pool import Pool as Pool
-    from gpufleet.device_plugin import DevicePluginRelease as DevicePluginRelease
+    from gpufleet.core.pools.pool import Pool as Pool
+    from gpufleet.device_plugin.component import DevicePluginRelease as DevicePluginRelease
     from gpufleet.eks import EksGpuNodePool as EksGpuNodePool
     from gpufleet.gcp import GcpSpotGpuPool as GcpSpotGpuPool
-    from gpufleet.gpu_operator import GpuOperatorRelease as GpuOperatorRelease
+    from gpufleet.gpu_operator.component import GpuOperatorRelease as GpuOperatorRelease
     from gpufleet.ibm import IbmGpuWorkerPool as IbmGpuWorkerPool
     from gpufleet.karpenter import KarpenterGpuNodePool as KarpenterGpuNodePool
     from gpufleet.kubevirt import KubevirtPassthrough as KubevirtPassthrough
     from gpufleet.migration import GpuOsMigration as GpuOsMigration
-    from gpufleet.policy_adapter import GpuPolicyAdapter as GpuPolicyAdapter
+    from gpufleet.policy_adapter.component import GpuPolicyAdapter as GpuPolicyAdapter
     from gpufleet.talos import TalosGpuPatches as TalosGpuPatches
 
 # Imported on first use, so that a program loads only the SDKs it needs and the CLI loads none.
 _MODULE_OF = {
-    "Architecture": "core.gpus",
+    "Architecture": "core.catalog.gpus",
     "ClaudieGpuCluster": "claudie",
     "DevicePluginRelease": "device_plugin",
     "EksGpuNodePool": "eks",
     "Finding": "core.findings",
     "GcpSpotGpuPool": "gcp",
-    "Gpu": "core.gpus",
+    "Gpu": "core.catalog.gpus",
     "GpuOperatorRelease": "gpu_operator",
     "GpuOsMigration": "migration",
     "GpuPolicyAdapter": "policy_adapter",
     "IbmGpuWorkerPool": "ibm",
     "KarpenterGpuNodePool": "karpenter",
     "KubevirtPassthrough": "kubevirt",
-    "Pool": "core.pool",
+    "Pool": "core.pools.pool",
     "Refused": "core.findings",
     "TalosGpuPatches": "talos",
 }

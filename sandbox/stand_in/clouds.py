@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gpufleet.core import yaml_text
-from gpufleet.core.labels import GPU_RESOURCE
-from gpufleet.core.taints import CLOUD_EFFECTS, GPU_TAINT, Taint
+from gpufleet.core.kube.labels import GPU_RESOURCE
+from gpufleet.core.kube.taints import CLOUD_EFFECTS, GPU_TAINT, Taint
 from gpufleet.core.values import lookup
-from gpufleet.parts import simulated_cloud
+from gpufleet.testing import clouds as simulated
 from sandbox import talosctl
 from sandbox.api import Api
 from sandbox.kubelet import Kubelet
@@ -47,21 +47,21 @@ class Clouds:
 
     def invoke(self, token: str, args: Properties) -> Properties:
         groups = {r["nodeGroupName"]: r for r in [*self.resources.values()] if "nodeGroupName" in r}
-        if token == simulated_cloud.EKS_NODE_GROUPS:
+        if token == simulated.EKS_NODE_GROUPS:
             return {"names": list(groups)}
         if token == "aws:eks/getNodeGroup:getNodeGroup":
             group = groups[args["nodeGroupName"]]
             return {"labels": group["labels"], "scalingConfigs": [group["scalingConfig"]]}
         authority = base64.b64encode(self._api.certificate.read_bytes()).decode()
         host = self._api.server.removeprefix("https://")
-        return simulated_cloud.looked_up(token, args, host, authority)
+        return simulated.looked_up(token, args, host, authority)
 
     def write(
         self, token: str, name: str, inputs: Properties, old: Properties | None
     ) -> Properties:
         # A replacement must not get the ID of the resource that it replaces.
         unique = old["uniqueName"] if old else f"{name}-{next(self._serial)}"
-        id_, outputs = simulated_cloud.created(token, unique, inputs)
+        id_, outputs = simulated.created(token, unique, inputs)
         outputs |= {"id": id_, "uniqueName": unique}
         if old and "latestVersion" in old:
             outputs["latestVersion"] = old["latestVersion"] + 1

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Mapping
 from pathlib import Path
 
-from gpufleet.parts.kubeconfig import is_contents
+from gpufleet.cluster.kubeconfig import is_contents
 from sandbox.processes import output_of
 from sandbox.stand_in.server import Properties
 from sandbox.tools import SandboxError

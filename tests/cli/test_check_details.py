@@ -5,9 +5,9 @@ import yaml
 
 from gpufleet import Pool
 from gpufleet.core import rules
-from gpufleet.core.chart import ChartValues
-from gpufleet.core.os_names import os_named
-from gpufleet.core.placement import Node
+from gpufleet.core.catalog.systems import os_named
+from gpufleet.core.chart.placement import Node
+from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.values import nested
 from support import as_values
 

@@ -10,7 +10,7 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gpufleet.core.chart import ChartValues
+from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.values import nested
 from support import gpufleet
 

@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from gpufleet import Pool
-from gpufleet.core.platforms import PLATFORMS
-from gpufleet.core.release import plan_operator
+from gpufleet.core.catalog.platforms import PLATFORMS
+from gpufleet.core.plan.release import plan_operator
 from gpufleet.core.values import merge
 from support import as_values, cases
 

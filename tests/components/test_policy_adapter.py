@@ -1,10 +1,10 @@
 import pytest
 
 from gpufleet import GpuPolicyAdapter, testing
-from gpufleet.core import opni
 from gpufleet.core.findings import Problems
-from gpufleet.core.images import Image
+from gpufleet.core.kube.images import Image
 from gpufleet.core.values import lookup
+from gpufleet.policy_adapter import opni
 from support import assert_refused, refusal, summary
 
 RKE2 = {"kubernetes_provider": "rke2", "container_runtime": "containerd"}

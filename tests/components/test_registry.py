@@ -3,8 +3,8 @@ import json
 import pytest
 
 from gpufleet import DevicePluginRelease, GpuOperatorRelease, Pool, testing
-from gpufleet.core.chart import ChartValues
-from gpufleet.core.platforms import PLATFORMS
+from gpufleet.core.catalog.platforms import PLATFORMS
+from gpufleet.core.chart.values import ChartValues
 from support import assert_refused
 
 MIRROR = "mirror.test:5000/gpu"

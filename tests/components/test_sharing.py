@@ -11,8 +11,8 @@ from gpufleet import (
     TalosGpuPatches,
     testing,
 )
-from gpufleet.core.gpus import GPUS
-from gpufleet.core.release import plan_operator
+from gpufleet.core.catalog.gpus import GPUS
+from gpufleet.core.plan.release import plan_operator
 from support import as_values, assert_refused, summary
 
 ENTRY, LAYOUT = "nvidia.com/device-plugin.config", "nvidia.com/mig.config"

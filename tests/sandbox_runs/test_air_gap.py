@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from gpufleet import DevicePluginRelease, GpuOperatorRelease, Pool, testing
-from gpufleet.core.platforms import PLATFORMS
+from gpufleet.core.catalog.platforms import PLATFORMS
 from sandbox import tools
 
 pytestmark = pytest.mark.sandbox

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpufleet.core.taints import Taint
+from gpufleet.core.kube.taints import Taint
 from sandbox.rehearsal import configure, rehearsal, stack_config
 from sandbox.tools import SandboxError
 

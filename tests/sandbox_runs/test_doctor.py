@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from gpufleet import live
-from gpufleet.core.objects import PRIVILEGED, manifest, priority_quota
-from gpufleet.core.taints import Taint
+from gpufleet.cluster import client
+from gpufleet.core.kube.taints import Taint
+from gpufleet.core.plan.driver_objects import PRIVILEGED, manifest, priority_quota
 from gpufleet.core.values import merge
 from sandbox import crds
 from sandbox.cluster import running_cluster
@@ -401,5 +401,5 @@ def test_lists_are_read_a_page_at_a_time(planted, monkeypatch):
     for number in range(4):
         planted.node(f"gpu-{number}")
     monkeypatch.setattr(live, "_PAGE_SIZE", 2)
-    with live.Reader(str(planted.cluster.kubeconfig)) as cluster:
+    with client.Reader(str(planted.cluster.kubeconfig)) as cluster:
         assert len(list(cluster.items("/api/v1/nodes"))) == 5

@@ -7,10 +7,10 @@ import subprocess
 import pytest
 
 from gpufleet import Pool
-from gpufleet.core.chart import ChartValues
+from gpufleet.core.chart.values import ChartValues
+from gpufleet.core.inputs.sources import Sources
 from gpufleet.core.rules import RULES, Subject
 from gpufleet.core.values import nested
-from gpufleet.core.values_sources import Sources
 from sandbox import tools
 
 pytestmark = pytest.mark.sandbox

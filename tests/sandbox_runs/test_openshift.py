@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 from gpufleet import Pool
-from gpufleet.core import cluster_policy
-from gpufleet.core.chart import ChartValues
-from gpufleet.core.release import plan_operator
+from gpufleet.core.chart import cluster_policy
+from gpufleet.core.chart.values import ChartValues
+from gpufleet.core.plan.release import plan_operator
 from gpufleet.core.values import leaves
 from sandbox import tools
 from sandbox.olm import GPU_PACKAGE, NAMESPACE, POLICY, make_policy_by_hand

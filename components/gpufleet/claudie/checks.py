@@ -5,8 +5,8 @@ import re
 from collections import Counter
 
 from gpufleet.claudie.settings import ClaudieGpuClusterArgs, ClaudieProvider
-from gpufleet.core import labels
 from gpufleet.core.findings import Problems
+from gpufleet.core.kube import labels
 from gpufleet.core.rules import misspelt_waivers
 from gpufleet.core.text import listed
 

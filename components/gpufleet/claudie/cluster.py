@@ -5,21 +5,21 @@ from typing import Any, Unpack
 
 import pulumi
 
+from gpufleet.arguments.secrets import secret
+from gpufleet.arguments.validation import validated
+from gpufleet.base.component import Component, PoolComponent, PoolGroup
+from gpufleet.base.errors import without_traceback
+from gpufleet.base.kubernetes_object import KubernetesObject
+from gpufleet.base.report import warn_unless_waived
 from gpufleet.claudie import checks, node_pools
 from gpufleet.claudie.settings import ClaudieGpuClusterArgs, ClaudieProvider, Templates
 from gpufleet.claudie.wait import KubeconfigWait
+from gpufleet.cluster.target import STABLE_NAME, Cluster
 from gpufleet.core.findings import Problems
-from gpufleet.core.objects import Manifest, manifest
-from gpufleet.core.pool import Pool
-from gpufleet.core.rules.advice import AUTOSCALER_IS_PAID, advise
+from gpufleet.core.plan.driver_objects import Manifest, manifest
+from gpufleet.core.pools.pool import Pool
+from gpufleet.core.rules.component_warnings import AUTOSCALER_IS_PAID, advise
 from gpufleet.core.values import merge
-from gpufleet.parts.arguments import validated
-from gpufleet.parts.cluster import STABLE_NAME, Cluster
-from gpufleet.parts.component import Component, PoolComponent, PoolGroup
-from gpufleet.parts.errors import without_traceback
-from gpufleet.parts.kubernetes_object import KubernetesObject
-from gpufleet.parts.report import warn_unless_waived
-from gpufleet.parts.secret_settings import secret
 
 _TOKEN = "gpufleet:index:ClaudieGpuCluster"
 _API_VERSION = "claudie.io/v1beta1"

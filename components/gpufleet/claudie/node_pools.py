@@ -4,18 +4,18 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple, cast
 
+from gpufleet.arguments.pools import check_size
 from gpufleet.claudie.checks import check_name
 from gpufleet.claudie.settings import ClaudieGpuPool, ClaudiePool, ClaudieProvider
-from gpufleet.core.aws_instances import resolve_instances
+from gpufleet.core.catalog.aws_instances import resolve_instances
+from gpufleet.core.catalog.gcp_machines import resolve_accelerator
+from gpufleet.core.catalog.gpus import GPUS, Gpu
+from gpufleet.core.catalog.platforms import PLATFORMS
 from gpufleet.core.findings import Problems
-from gpufleet.core.gcp_machines import resolve_accelerator
-from gpufleet.core.gpus import GPUS, Gpu
-from gpufleet.core.platforms import PLATFORMS
-from gpufleet.core.pool import Pool
-from gpufleet.core.pool_arguments import read_taints
-from gpufleet.core.taints import Taint
+from gpufleet.core.kube.taints import Taint
+from gpufleet.core.pools.parsing import read_taints
+from gpufleet.core.pools.pool import Pool
 from gpufleet.core.text import listed
-from gpufleet.parts.pool_settings import check_size
 
 _MAX_NAME = 14
 _SPOT = Taint.parse(PLATFORMS["claudie"].spot_taint or "")

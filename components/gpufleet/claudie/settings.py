@@ -6,7 +6,8 @@ from typing import Annotated, Literal, Required
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from gpufleet.parts.arguments import (
+from gpufleet.arguments.pools import GpuNodeSettings, NodeSettings
+from gpufleet.arguments.validation import (
     DottedName,
     GpuModel,
     Identifier,
@@ -15,8 +16,7 @@ from gpufleet.parts.arguments import (
     default,
     strict_keys,
 )
-from gpufleet.parts.cluster import ClusterArgs
-from gpufleet.parts.pool_settings import GpuNodeSettings, NodeSettings
+from gpufleet.cluster.target import ClusterArgs
 
 _Size = Annotated[int | None, Field(default=None, ge=0, le=255)]
 

@@ -11,10 +11,10 @@ from typing import Any
 import pulumi
 from pulumi import dynamic
 
+from gpufleet.base.dynamic import Props, changed, connected
+from gpufleet.base.errors import refusal
+from gpufleet.base.waiting import wait
 from gpufleet.core.values import lookup
-from gpufleet.parts.dynamic import Props, changed, connected
-from gpufleet.parts.errors import refusal
-from gpufleet.parts.waiting import wait
 
 
 class KubeconfigWaitProvider(dynamic.ResourceProvider):

@@ -7,18 +7,20 @@ from pathlib import Path
 
 from gpufleet.cli import display
 from gpufleet.cli.outcome import CannotRun, Outcome, checked_waivers
-from gpufleet.core import labels, os_names, rules, yaml_text
-from gpufleet.core.chart import ChartValues, minor_of, nearest_line
-from gpufleet.core.cluster_policy import POLICY_KEY_OF
+from gpufleet.core import rules, yaml_text
+from gpufleet.core.catalog import systems
+from gpufleet.core.catalog.gpus import GPUS, Gpu, gpu_in_product
+from gpufleet.core.catalog.platforms import PLATFORMS
+from gpufleet.core.chart.cluster_policy import POLICY_KEY_OF
+from gpufleet.core.chart.observed_pool import observed
+from gpufleet.core.chart.placement import Node
+from gpufleet.core.chart.values import ChartValues, minor_of, nearest_line
 from gpufleet.core.findings import Finding, Problems
-from gpufleet.core.gpus import GPUS, Gpu, gpu_in_product
-from gpufleet.core.observed import observed
-from gpufleet.core.placement import Node
-from gpufleet.core.platforms import PLATFORMS
-from gpufleet.core.pool_arguments import read_taints
+from gpufleet.core.inputs.sources import NoValues, Sources
+from gpufleet.core.kube import labels
+from gpufleet.core.pools.parsing import read_taints
 from gpufleet.core.text import did_you_mean, listed
 from gpufleet.core.values import lookup, nested
-from gpufleet.core.values_sources import NoValues, Sources
 
 _MAX_BYTES = 5_000_000
 
@@ -65,12 +67,12 @@ def _pool_options(args: argparse.Namespace) -> tuple[Node, Gpu | None]:
         problems.add(
             "gpu", f"{args.gpu!r} is not a known GPU.", did_you_mean(args.gpu, GPUS) + choices
         )
-    os = os_names.os_named(args.os) if args.os else ""
+    os = systems.os_named(args.os) if args.os else ""
     if os is None:
         problems.add(
             "os",
             f"{args.os!r} is not an operating system that gpufleet knows.",
-            f"{did_you_mean(args.os.partition(' ')[0], os_names.KNOWN)}"
+            f"{did_you_mean(args.os.partition(' ')[0], systems.KNOWN)}"
             "Give ID and VERSION_ID from /etc/os-release, such as 'ubuntu 22.04'.",
         )
     taints = read_taints(args.taint, problems)

@@ -2,20 +2,20 @@
 
 import argparse
 
-from gpufleet import live
 from gpufleet.cli import display
 from gpufleet.cli.outcome import CannotRun, Outcome, checked_waivers
+from gpufleet.cluster import client
+from gpufleet.cluster.snapshot import read_snapshot
 from gpufleet.core.diagnosis.diagnose import ALL_RULES, Diagnosis, diagnose
 from gpufleet.core.findings import errors
-from gpufleet.parts.cluster_snapshot import read_snapshot
 
 
 def run(args: argparse.Namespace) -> Outcome:
     waived = checked_waivers(args.waive, ALL_RULES)
     try:
-        with live.Reader(args.kubeconfig, args.context) as cluster:
+        with client.Reader(args.kubeconfig, args.context) as cluster:
             snapshot = read_snapshot(cluster)
-    except live.Unreadable as reason:
+    except client.Unreadable as reason:
         raise CannotRun(str(reason)) from None
     diagnosis = diagnose(snapshot, waived)
     status = "broken" if errors(diagnosis.findings) else "healthy" if diagnosis.pools else "idle"

@@ -9,8 +9,8 @@ from importlib import import_module
 from pathlib import Path
 
 from gpufleet.cli.outcome import CannotRun, Outcome
+from gpufleet.core.catalog.platforms import PLATFORMS
 from gpufleet.core.findings import Finding, Severity, errors
-from gpufleet.core.platforms import PLATFORMS
 from gpufleet.core.text import listed, printable
 
 

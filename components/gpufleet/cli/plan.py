@@ -17,8 +17,8 @@ from gpufleet.cli import display
 from gpufleet.cli.outcome import CannotRun, Outcome
 from gpufleet.cli.project import Project
 from gpufleet.core import yaml_text
-from gpufleet.core.platforms import Layer
-from gpufleet.core.pool import Pool
+from gpufleet.core.catalog.platforms import Layer
+from gpufleet.core.pools.pool import Pool
 
 _OWNER_COLOURS = {"operator": "green", "plugin-chart": "green", "not-needed": "dim"}
 

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any
 import pulumi
 from pulumi import dynamic
 
-from gpufleet.core import cuda_job
+from gpufleet.base.dynamic import ClusterResource, Props, changed, connected
+from gpufleet.base.waiting import wait
 from gpufleet.core.findings import Finding, Refused, ServiceError, Severity, errors
-from gpufleet.core.labels import as_selector
-from gpufleet.core.live_objects import name_of
-from gpufleet.core.nodes import allocatable
+from gpufleet.core.kube.capacity import allocatable
+from gpufleet.core.kube.labels import as_selector
+from gpufleet.core.kube.objects import name_of
 from gpufleet.core.values import lookup, mappings_in
-from gpufleet.parts.dynamic import ClusterResource, Props, changed, connected
-from gpufleet.parts.waiting import wait
+from gpufleet.cuda_check import job as cuda_job
 
 if TYPE_CHECKING:
-    from gpufleet.live import Writer
+    from gpufleet.cluster.client import Writer
 
 RULE = "cuda-check-failed"
 PASSED, SKIPPED = "passed", "skipped"
@@ -117,8 +117,8 @@ def _likely_cause(cluster: "Writer", props: Props, pods: Sequence[Any]) -> tuple
 
 def _with_diagnosis(cluster: "Writer", nodes: list[Any], symptom: str) -> tuple[str, str]:
     # Only a failure needs the doctor.
+    from gpufleet.cluster.snapshot import read_snapshot  # noqa: PLC0415
     from gpufleet.core.diagnosis.diagnose import diagnose  # noqa: PLC0415
-    from gpufleet.parts.cluster_snapshot import read_snapshot  # noqa: PLC0415
 
     try:
         found = diagnose(replace(read_snapshot(cluster), nodes=nodes)).findings

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from typing_extensions import TypedDict
 
+from gpufleet.arguments.validation import Text, default, strict_keys
 from gpufleet.core.findings import Problems
-from gpufleet.parts.arguments import Text, default, strict_keys
 
 
 @strict_keys

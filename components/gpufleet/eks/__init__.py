@@ -1,4 +1,4 @@
-from gpufleet.parts.errors import require_extra
+from gpufleet.base.errors import require_extra
 
 require_extra("pulumi_aws", "aws", "EksGpuNodePool")
 

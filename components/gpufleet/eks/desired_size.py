@@ -11,7 +11,7 @@ from typing import Any
 import pulumi
 import pulumi_aws as aws
 
-from gpufleet.core import labels
+from gpufleet.core.kube import labels
 
 PATH = "scalingConfig.desiredSize"
 

@@ -6,8 +6,8 @@ import pulumi
 import pulumi_aws as aws
 from typing_extensions import TypedDict
 
-from gpufleet.parts.arguments import Identifier, default, strict_keys
-from gpufleet.parts.kubeconfig import exec_kubeconfig
+from gpufleet.arguments.validation import Identifier, default, strict_keys
+from gpufleet.cluster.kubeconfig import exec_kubeconfig
 
 
 @strict_keys

@@ -6,14 +6,14 @@ from typing import Any, Unpack
 import pulumi
 import pulumi_aws as aws
 
-from gpufleet.core.aws_instances import ARM, Instance
+from gpufleet.arguments.validation import validated
+from gpufleet.base.component import PoolComponent
+from gpufleet.base.errors import without_traceback
+from gpufleet.core.catalog.aws_instances import ARM, Instance
 from gpufleet.core.findings import Problems
-from gpufleet.core.labels import GPU_RESOURCE
+from gpufleet.core.kube.labels import GPU_RESOURCE
 from gpufleet.eks import desired_size, login
 from gpufleet.eks.settings import EksGpuNodePoolArgs, describe, max_size
-from gpufleet.parts.arguments import validated
-from gpufleet.parts.component import PoolComponent
-from gpufleet.parts.errors import without_traceback
 
 _TOKEN = "gpufleet:index:EksGpuNodePool"
 _RESOURCE_TAG = "k8s.io/cluster-autoscaler/node-template/resources/"

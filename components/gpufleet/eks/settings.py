@@ -5,13 +5,13 @@ from typing import Annotated, Literal, Required, cast
 
 from pydantic import Field
 
-from gpufleet.core.aws_instances import Instance, resolve_instances
+from gpufleet.arguments.pools import GpuNodeSettings, check_size, checked_pool, with_gpu_taint
+from gpufleet.arguments.validation import GpuModel, Identifier, Identifiers, default, strict_keys
+from gpufleet.core.catalog.aws_instances import Instance, resolve_instances
+from gpufleet.core.catalog.gpus import Gpu
 from gpufleet.core.findings import Problems
-from gpufleet.core.gpus import Gpu
-from gpufleet.core.pool import Pool
+from gpufleet.core.pools.pool import Pool
 from gpufleet.eks.login import EksClusterArgs
-from gpufleet.parts.arguments import GpuModel, Identifier, Identifiers, default, strict_keys
-from gpufleet.parts.pool_settings import GpuNodeSettings, check_size, checked_pool, with_gpu_taint
 
 # Without it the autoscaler adds more nodes while a new one's GPUs are not yet advertised.
 _ACCELERATOR_LABEL = "k8s.amazonaws.com/accelerator"

@@ -6,15 +6,15 @@ from typing import Any, Unpack
 import pulumi
 import pulumi_gcp as gcp
 
+from gpufleet.arguments.validation import validated
+from gpufleet.base.component import PoolComponent
+from gpufleet.base.errors import refusal, without_traceback
+from gpufleet.base.report import warn
+from gpufleet.cluster.kubeconfig import exec_kubeconfig
+from gpufleet.core.catalog.gcp_machines import Accelerator, boot_disk_type
 from gpufleet.core.findings import INVALID_SETTING, Finding, Problems, Severity
-from gpufleet.core.gcp_machines import Accelerator, boot_disk_type
-from gpufleet.core.taints import GPU_TAINT
+from gpufleet.core.kube.taints import GPU_TAINT
 from gpufleet.gcp.settings import GcpSpotGpuPoolArgs, describe
-from gpufleet.parts.arguments import validated
-from gpufleet.parts.component import PoolComponent
-from gpufleet.parts.errors import refusal, without_traceback
-from gpufleet.parts.kubeconfig import exec_kubeconfig
-from gpufleet.parts.report import warn
 
 _TOKEN = "gpufleet:index:GcpSpotGpuPool"
 # GKE's defaults. The driver's download needs the first.

@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Literal, Required, cast
 
+from gpufleet.arguments.pools import GpuNodeSettings, check_size, checked_pool
+from gpufleet.arguments.validation import GpuModel, Identifier, default, strict_keys
+from gpufleet.core.catalog.gcp_machines import Accelerator, resolve_accelerator
+from gpufleet.core.catalog.gpus import Gpu
 from gpufleet.core.findings import Problems
-from gpufleet.core.gcp_machines import Accelerator, resolve_accelerator
-from gpufleet.core.gpus import Gpu
-from gpufleet.core.pool import Pool
-from gpufleet.core.taints import GPU_TAINT, Taint
-from gpufleet.parts.arguments import GpuModel, Identifier, default, strict_keys
-from gpufleet.parts.pool_settings import GpuNodeSettings, check_size, checked_pool
+from gpufleet.core.kube.taints import GPU_TAINT, Taint
+from gpufleet.core.pools.pool import Pool
 
 _SPOT_TAINT = Taint("cloud.google.com/gke-spot", "true")
 # GKE allows 40, and the node pool's name gains "-pool" and a random suffix.

@@ -14,13 +14,13 @@ from typing import Any
 import pulumi
 from pulumi import dynamic
 
+from gpufleet.base.dynamic import Props, changed, failures, is_known
+from gpufleet.base.errors import briefly_reported
+from gpufleet.base.waiting import wait
 from gpufleet.core.findings import ServiceError
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup
 from gpufleet.ibm.api import WorkerPools, is_going, zones_of
-from gpufleet.parts.dynamic import Props, changed, failures, is_known
-from gpufleet.parts.errors import briefly_reported
-from gpufleet.parts.waiting import wait
 
 # A replacement that finds the pool it replaces, as `up --replace` does, takes over this label.
 # The deletion that follows then spares the pool.

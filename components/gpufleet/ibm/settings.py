@@ -8,12 +8,12 @@ from urllib.parse import urlsplit
 
 from typing_extensions import TypedDict
 
+from gpufleet.arguments.pools import GpuNodeSettings, checked_pool, with_gpu_taint
+from gpufleet.arguments.validation import GpuModel, Identifier, Labels, Text, default, strict_keys
+from gpufleet.core.catalog.gpus import Gpu
 from gpufleet.core.findings import Problems
-from gpufleet.core.gpus import Gpu
-from gpufleet.core.ibm_flavors import read_flavor
-from gpufleet.core.pool import Pool
-from gpufleet.parts.arguments import GpuModel, Identifier, Labels, Text, default, strict_keys
-from gpufleet.parts.pool_settings import GpuNodeSettings, checked_pool, with_gpu_taint
+from gpufleet.core.pools.pool import Pool
+from gpufleet.ibm.flavors import read_flavor
 
 _OS = {"RHCOS": "rhcos", "RHEL_9_64": "rhel 9", "REDHAT_8_64": "rhel 8"}
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")

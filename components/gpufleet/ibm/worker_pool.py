@@ -5,12 +5,12 @@ from typing import Unpack
 
 import pulumi
 
+from gpufleet.arguments.validation import validated
+from gpufleet.base.component import PoolComponent
+from gpufleet.base.errors import without_traceback
 from gpufleet.core.findings import Problems
 from gpufleet.ibm.resources import WorkerPool, Workers
 from gpufleet.ibm.settings import IbmGpuWorkerPoolArgs, describe
-from gpufleet.parts.arguments import validated
-from gpufleet.parts.component import PoolComponent
-from gpufleet.parts.errors import without_traceback
 
 _TOKEN = "gpufleet:index:IbmGpuWorkerPool"
 

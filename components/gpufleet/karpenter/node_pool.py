@@ -5,16 +5,16 @@ from typing import Any, Unpack
 
 import pulumi
 
+from gpufleet.arguments.validation import validated
+from gpufleet.base.component import PoolComponent
+from gpufleet.base.errors import without_traceback
+from gpufleet.base.kubernetes_object import KubernetesObject
+from gpufleet.cluster.target import Cluster
 from gpufleet.core.findings import Problems
-from gpufleet.core.labels import GPU_RESOURCE
-from gpufleet.core.objects import manifest
+from gpufleet.core.kube.labels import GPU_RESOURCE
+from gpufleet.core.plan.driver_objects import manifest
 from gpufleet.eks import login
 from gpufleet.karpenter.settings import KarpenterGpuNodePoolArgs, ami_alias, describe
-from gpufleet.parts.arguments import validated
-from gpufleet.parts.cluster import Cluster
-from gpufleet.parts.component import PoolComponent
-from gpufleet.parts.errors import without_traceback
-from gpufleet.parts.kubernetes_object import KubernetesObject
 
 _TOKEN = "gpufleet:index:KarpenterGpuNodePool"
 _BOTTLEROCKET_OS_DISK_GIB = 4

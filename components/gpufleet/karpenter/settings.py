@@ -4,14 +4,14 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, Required, cast
 
-from gpufleet.core.aws_instances import ARM, INSTANCES, X86, Instance, resolve_instances
+from gpufleet.arguments.pools import GpuNodeSettings, checked_pool, with_gpu_taint
+from gpufleet.arguments.validation import GpuModel, Identifier, Identifiers, default, strict_keys
+from gpufleet.cluster.target import ClusterArgs
+from gpufleet.core.catalog.aws_instances import ARM, INSTANCES, X86, Instance, resolve_instances
+from gpufleet.core.catalog.gpus import Gpu
 from gpufleet.core.findings import Problems
-from gpufleet.core.gpus import Gpu
-from gpufleet.core.pool import Pool
+from gpufleet.core.pools.pool import Pool
 from gpufleet.eks.login import EksClusterArgs
-from gpufleet.parts.arguments import GpuModel, Identifier, Identifiers, default, strict_keys
-from gpufleet.parts.cluster import ClusterArgs
-from gpufleet.parts.pool_settings import GpuNodeSettings, checked_pool, with_gpu_taint
 
 _AMI_VERSIONS = {
     "al2023": (r"v?(\d{8})", "v20260801"),

@@ -8,9 +8,9 @@ from typing import Any
 import pulumi
 from pulumi import dynamic
 
+from gpufleet.base.dynamic import ClusterResource, Props, changed, connected
 from gpufleet.core.findings import Refused, invalid
-from gpufleet.core.kubevirt_ownership import safe_to_write
-from gpufleet.parts.dynamic import ClusterResource, Props, changed, connected
+from gpufleet.kubevirt.ownership import safe_to_write
 
 _INPUTS = ("kubeconfig", "context", "target", "mark", "configuration")
 

@@ -7,20 +7,21 @@ from typing import Annotated, Any, Required, Unpack
 import pulumi
 from typing_extensions import TypedDict
 
-from gpufleet.core import kubevirt, yaml_text
+from gpufleet.arguments.secrets import VgpuLicense, read_license
+from gpufleet.arguments.validation import ObjectName, default, strict_keys, validated
+from gpufleet.base.component import Component, Members, pools_of
+from gpufleet.base.errors import without_traceback
+from gpufleet.base.kubernetes_object import KubernetesObject
+from gpufleet.base.report import note, report
+from gpufleet.cluster.target import Cluster, ClusterArgs
+from gpufleet.core import yaml_text
 from gpufleet.core.findings import Problems
-from gpufleet.core.kubevirt_ownership import MARK_PREFIX
-from gpufleet.core.objects import Manifest, manifest
+from gpufleet.core.plan.driver_objects import Manifest, manifest
 from gpufleet.core.text import listed
 from gpufleet.core.values import merge
+from gpufleet.kubevirt import devices as kubevirt
 from gpufleet.kubevirt.gate import OwnershipGate
-from gpufleet.parts.arguments import ObjectName, default, strict_keys, validated
-from gpufleet.parts.cluster import Cluster, ClusterArgs
-from gpufleet.parts.component import Component, Members, pools_of
-from gpufleet.parts.errors import without_traceback
-from gpufleet.parts.kubernetes_object import KubernetesObject
-from gpufleet.parts.report import note, report
-from gpufleet.parts.secret_settings import VgpuLicense, read_license
+from gpufleet.kubevirt.ownership import MARK_PREFIX
 
 _TOKEN = "gpufleet:index:KubevirtPassthrough"
 

@@ -8,20 +8,20 @@ from typing import Any, Unpack
 
 import pulumi
 
+from gpufleet.arguments.validation import validated
+from gpufleet.base.component import Component, PoolComponent, PoolGroup, pools_of
+from gpufleet.base.errors import without_traceback
+from gpufleet.base.report import note
+from gpufleet.cluster.target import Cluster
+from gpufleet.core.catalog.platforms import Layer
 from gpufleet.core.findings import Problems
-from gpufleet.core.labels import IBM_POOL, as_selector
-from gpufleet.core.migration.gates import Side
-from gpufleet.core.migration.stages import Stage, new_pools_labels, old_pools_labels
-from gpufleet.core.platforms import Layer
-from gpufleet.core.pool import Pool
+from gpufleet.core.kube.labels import IBM_POOL, as_selector
+from gpufleet.core.pools.pool import Pool
 from gpufleet.migration.gate import Gate
+from gpufleet.migration.requirements import Side
 from gpufleet.migration.settings import GpuOsMigrationArgs, Member, Source, check_pools
+from gpufleet.migration.stages import Stage, new_pools_labels, old_pools_labels
 from gpufleet.migration.steps import DriverStep, WorkStep
-from gpufleet.parts.arguments import validated
-from gpufleet.parts.cluster import Cluster
-from gpufleet.parts.component import Component, PoolComponent, PoolGroup, pools_of
-from gpufleet.parts.errors import without_traceback
-from gpufleet.parts.report import note
 
 _TOKEN = "gpufleet:index:GpuOsMigration"
 

@@ -2,18 +2,18 @@
 
 from typing import TYPE_CHECKING, Any
 
+from gpufleet.base.waiting import wait
 from gpufleet.core.findings import Finding, Refused, Severity
-from gpufleet.core.live_objects import is_leaving, name_of, namespace_of
-from gpufleet.core.migration import workloads
-from gpufleet.core.migration.gates import RULE, Migration
-from gpufleet.core.objects import manifest
+from gpufleet.core.kube.objects import is_leaving, name_of, namespace_of
+from gpufleet.core.plan.driver_objects import manifest
 from gpufleet.core.values import lookup, mappings_in
+from gpufleet.migration import workloads
 from gpufleet.migration.gate import pods_on
 from gpufleet.migration.nodes import PoolNodes
-from gpufleet.parts.waiting import wait
+from gpufleet.migration.requirements import RULE, Migration
 
 if TYPE_CHECKING:
-    from gpufleet.live import Writer
+    from gpufleet.cluster.client import Writer
 
 
 def drain(cluster: "Writer", migration: Migration) -> None:
@@ -54,7 +54,7 @@ def _workload(pod: Any) -> str:
 
 def _evict(cluster: "Writer", pod: Any) -> str | None:
     """Returns why not, if the server refuses."""
-    from gpufleet.live import Rejected  # noqa: PLC0415  (a large import)
+    from gpufleet.cluster.client import Rejected  # noqa: PLC0415  (a large import)
 
     namespace, name = namespace_of(pod), name_of(pod)
     # A StatefulSet's replacement has the same name.

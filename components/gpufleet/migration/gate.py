@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any
 import pulumi
 from pulumi import dynamic
 
-from gpufleet.core import detection
+from gpufleet.base.dynamic import ClusterResource, Props, changed, connected, failures
+from gpufleet.core.chart.placement import SHARED_DRIVER
+from gpufleet.core.diagnosis import detection
 from gpufleet.core.findings import Refused
-from gpufleet.core.live_objects import name_of
-from gpufleet.core.migration.control_plane import openshift_version
-from gpufleet.core.migration.gates import Migration, Observed, missing
-from gpufleet.core.migration.stages import Stage, forbidden_move
-from gpufleet.core.placement import SHARED_DRIVER
+from gpufleet.core.kube.objects import name_of
 from gpufleet.core.values import lookup
-from gpufleet.parts.dynamic import ClusterResource, Props, changed, connected, failures
+from gpufleet.migration.control_plane import openshift_version
+from gpufleet.migration.requirements import Migration, Observed, missing
+from gpufleet.migration.stages import Stage, forbidden_move
 
 if TYPE_CHECKING:
-    from gpufleet.live import Reader
+    from gpufleet.cluster.client import Reader
 
 
 def require_open(

@@ -3,14 +3,15 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from gpufleet.core import detection, labels
-from gpufleet.core.live_objects import name_of
-from gpufleet.core.migration.gates import Side
-from gpufleet.core.migration.stages import DRIVER_LABEL
+from gpufleet.core.diagnosis import detection
+from gpufleet.core.kube import labels
+from gpufleet.core.kube.objects import name_of
 from gpufleet.core.values import lookup
+from gpufleet.migration.requirements import Side
+from gpufleet.migration.stages import DRIVER_LABEL
 
 if TYPE_CHECKING:
-    from gpufleet.live import Writer
+    from gpufleet.cluster.client import Writer
 
 _CORDONED = "gpufleet.io/cordoned"
 _HELD = "gpufleet.io/operands-label-added"

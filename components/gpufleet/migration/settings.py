@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal, Required
 from pydantic import PlainValidator
 from typing_extensions import TypedDict
 
+from gpufleet.arguments.validation import BadValue, default, strict_keys
+from gpufleet.base.component import PoolComponent
+from gpufleet.cluster.target import ClusterArgs
+from gpufleet.core.catalog.platforms import Layer
 from gpufleet.core.findings import Problems
-from gpufleet.core.platforms import Layer
-from gpufleet.core.pool import Pool
-from gpufleet.parts.arguments import BadValue, default, strict_keys
-from gpufleet.parts.cluster import ClusterArgs
-from gpufleet.parts.component import PoolComponent
+from gpufleet.core.pools.pool import Pool
 
 Member = Pool | PoolComponent
 StageName = Literal["start", "prepare", "handover", "drain", "finish"]

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 
 from pulumi import dynamic
 
-from gpufleet.core import labels
-from gpufleet.core.migration.gates import Migration
-from gpufleet.core.migration.stages import Stage, new_pools_labels
+from gpufleet.base.dynamic import ClusterResource, Props, changed, connected
+from gpufleet.core.kube import labels
 from gpufleet.migration.drain import drain
 from gpufleet.migration.gate import require_open
 from gpufleet.migration.nodes import PoolNodes
-from gpufleet.parts.dynamic import ClusterResource, Props, changed, connected
+from gpufleet.migration.requirements import Migration
+from gpufleet.migration.stages import Stage, new_pools_labels
 
 if TYPE_CHECKING:
-    from gpufleet.live import Writer
+    from gpufleet.cluster.client import Writer
 
 
 class _StepProvider(dynamic.ResourceProvider):

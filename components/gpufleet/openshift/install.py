@@ -5,15 +5,15 @@ from typing import Any
 
 import pulumi
 
-from gpufleet.core import olm
-from gpufleet.core.chart import ChartValues
-from gpufleet.core.objects import Manifest, privileged_namespace
-from gpufleet.core.release import Release
+from gpufleet.base.kubernetes_object import KubernetesObject
+from gpufleet.base.release import Resources
+from gpufleet.cluster.target import Cluster
+from gpufleet.core.chart.values import ChartValues
+from gpufleet.core.plan.driver_objects import Manifest, privileged_namespace
+from gpufleet.core.plan.release import Release
+from gpufleet.openshift import olm
 from gpufleet.openshift.operator import OlmOperator
 from gpufleet.openshift.preflight import Preflight, described
-from gpufleet.parts.cluster import Cluster
-from gpufleet.parts.kubernetes_object import KubernetesObject
-from gpufleet.parts.release_component import Resources
 
 
 class OlmInstallation:

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from pulumi import dynamic
 
+from gpufleet.base.dynamic import ClusterResource, Props, changed, connected
+from gpufleet.base.waiting import wait
 from gpufleet.core.findings import ServiceError
 from gpufleet.core.values import lookup, mappings_in
-from gpufleet.parts.dynamic import ClusterResource, Props, changed, connected
-from gpufleet.parts.waiting import wait
 
 if TYPE_CHECKING:
-    from gpufleet.live import Writer
+    from gpufleet.cluster.client import Writer
 
 _MINUTES = 15
 

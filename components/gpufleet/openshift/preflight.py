@@ -7,18 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 from pulumi import dynamic
 
-from gpufleet.core import cluster_policy, olm, rules
-from gpufleet.core.detection import labels_of
+from gpufleet.base.dynamic import ClusterResource, Props, changed, connected
+from gpufleet.base.errors import refusal
+from gpufleet.core import rules
+from gpufleet.core.catalog.gpus import GPUS
+from gpufleet.core.chart import cluster_policy
+from gpufleet.core.diagnosis.detection import labels_of
 from gpufleet.core.findings import Problems, Refused, errors
-from gpufleet.core.gpus import GPUS
-from gpufleet.core.live_objects import name_of
-from gpufleet.core.pool import Pool
+from gpufleet.core.kube.objects import name_of
+from gpufleet.core.pools.pool import Pool
 from gpufleet.core.values import lookup
-from gpufleet.parts.dynamic import ClusterResource, Props, changed, connected
-from gpufleet.parts.errors import refusal
+from gpufleet.openshift import olm
 
 if TYPE_CHECKING:
-    from gpufleet.live import Reader
+    from gpufleet.cluster.client import Reader
 
 _SUBJECT = "GpuOperatorRelease"
 _INPUTS = ("namespace", "installs", "existing_policy", "pools", "waive")

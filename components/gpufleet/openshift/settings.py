@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from typing_extensions import TypedDict
 
-from gpufleet.core import olm
+from gpufleet.arguments.validation import DottedName, default, strict_keys
 from gpufleet.core.findings import Problems
-from gpufleet.core.pool import Pool
-from gpufleet.parts.arguments import DottedName, default, strict_keys
+from gpufleet.core.pools.pool import Pool
+from gpufleet.openshift import olm
 
 _SHAPE_THE_POLICY = (
     *("values", "service_monitor_labels", "service_monitor_interval", "vgpu_license"),

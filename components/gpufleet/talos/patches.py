@@ -4,13 +4,13 @@ from typing import Any, Unpack
 
 import pulumi
 
+from gpufleet.arguments.validation import validated
+from gpufleet.base import claims
+from gpufleet.base.component import PoolComponent
+from gpufleet.base.errors import refusal, require_extra, without_traceback
+from gpufleet.base.report import note, report
 from gpufleet.core.findings import Problems
 from gpufleet.core.text import listed, squashed
-from gpufleet.parts import claims
-from gpufleet.parts.arguments import validated
-from gpufleet.parts.component import PoolComponent
-from gpufleet.parts.errors import refusal, require_extra, without_traceback
-from gpufleet.parts.report import note, report
 from gpufleet.talos.settings import CLIENT_FIELDS, TalosGpuPatchesArgs, TalosNode, describe
 
 _TOKEN = "gpufleet:index:TalosGpuPatches"

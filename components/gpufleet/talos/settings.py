@@ -8,14 +8,14 @@ import pulumi
 from pydantic import PlainValidator
 from typing_extensions import TypedDict
 
+from gpufleet.arguments.pools import GpuNodeSettings, checked_pool
+from gpufleet.arguments.validation import BadValue, GpuModel, Identifier, default, strict_keys
+from gpufleet.core.catalog.gpus import Gpu
 from gpufleet.core.findings import Problems
-from gpufleet.core.gpus import Gpu
-from gpufleet.core.pool import Pool, Workload
-from gpufleet.core.talos import pci
-from gpufleet.core.talos.machine import Machine, driver_extensions, read_version
-from gpufleet.core.talos.schematic import Schematic, is_plain
-from gpufleet.parts.arguments import BadValue, GpuModel, Identifier, default, strict_keys
-from gpufleet.parts.pool_settings import GpuNodeSettings, checked_pool
+from gpufleet.core.pools.pool import Pool, Workload
+from gpufleet.talos import pci
+from gpufleet.talos.machine import Machine, driver_extensions, read_version
+from gpufleet.talos.schematic import Schematic, is_plain
 
 CLIENT_FIELDS = ("ca_certificate", "client_certificate", "client_key")
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from gpufleet.core import labels
+from gpufleet.core.catalog.platforms import Layer, Owner
 from gpufleet.core.diagnosis.evidence import (
     ESSENTIAL_ROLES,
     MIG_STATE_LABEL,
     Evidence,
     broken,
 )
-from gpufleet.core.platforms import Layer, Owner
+from gpufleet.core.kube import labels
 from gpufleet.core.rules.base import Problem
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup

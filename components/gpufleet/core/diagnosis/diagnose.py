@@ -5,16 +5,18 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from gpufleet.core import cluster_policy, detection, labels, rules
-from gpufleet.core.diagnosis import predictions
+from gpufleet.core import rules
+from gpufleet.core.chart import cluster_policy
+from gpufleet.core.chart.observed_pool import observed
+from gpufleet.core.chart.placement import Node
+from gpufleet.core.diagnosis import detection, predictions
 from gpufleet.core.diagnosis.evidence import Evidence, Running
 from gpufleet.core.diagnosis.installation import INSTALLATION
 from gpufleet.core.diagnosis.links import LINKS, node_not_ready
 from gpufleet.core.diagnosis.snapshot import NFD_ROLE, Snapshot
 from gpufleet.core.findings import Finding, Severity, errors, errors_first
-from gpufleet.core.live_objects import Object, name_of
-from gpufleet.core.observed import observed
-from gpufleet.core.placement import Node
+from gpufleet.core.kube import labels
+from gpufleet.core.kube.objects import Object, name_of
 from gpufleet.core.rules.base import Rule, Site
 from gpufleet.core.text import listed
 from gpufleet.core.values import NFD, Values, merge, nested

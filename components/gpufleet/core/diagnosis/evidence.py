@@ -6,11 +6,12 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from gpufleet.core import affinity, detection, labels
+from gpufleet.core.diagnosis import detection
 from gpufleet.core.diagnosis.snapshot import DRA_ROLE, NFD_ROLE, Pod, Snapshot, role_of
-from gpufleet.core.live_objects import Object, last_change, name_of, namespace_of
+from gpufleet.core.kube import affinity, labels
+from gpufleet.core.kube.objects import Object, last_change, name_of, namespace_of
+from gpufleet.core.kube.taints import Taint, untolerated
 from gpufleet.core.rules.base import Problem, Site
-from gpufleet.core.taints import Taint, untolerated
 from gpufleet.core.values import lookup, mappings_in
 
 # Those without which no GPU is advertised, each before the ones that wait for it.

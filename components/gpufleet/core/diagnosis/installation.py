@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gpufleet.core.diagnosis.links import PRIVILEGED_FIX, QUOTA_FIX
 from gpufleet.core.diagnosis.snapshot import Snapshot
 from gpufleet.core.findings import Severity
-from gpufleet.core.live_objects import condition, name_of, namespace_of
+from gpufleet.core.kube.objects import condition, name_of, namespace_of
 from gpufleet.core.rules.base import Problem, Rule, registrar
 from gpufleet.core.values import lookup
 

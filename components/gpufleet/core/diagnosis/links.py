@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from gpufleet.core import detection, labels
+from gpufleet.core.catalog.platforms import Layer, Owner
+from gpufleet.core.diagnosis import detection
 from gpufleet.core.diagnosis.absence import absent_operands, absent_plugin
 from gpufleet.core.diagnosis.evidence import (
     ESSENTIAL_ROLES,
@@ -14,8 +15,8 @@ from gpufleet.core.diagnosis.evidence import (
 )
 from gpufleet.core.diagnosis.snapshot import DRA_ROLE, NFD_ROLE, Pod
 from gpufleet.core.findings import Severity
-from gpufleet.core.live_objects import condition
-from gpufleet.core.platforms import Layer, Owner
+from gpufleet.core.kube import labels
+from gpufleet.core.kube.objects import condition
 from gpufleet.core.rules.base import Problem, Rule, registrar
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup

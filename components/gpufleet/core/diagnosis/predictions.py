@@ -4,9 +4,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import compress
 
-from gpufleet.core import labels, rules
+from gpufleet.core import rules
 from gpufleet.core.diagnosis.evidence import MIG_STATE_LABEL
 from gpufleet.core.findings import Finding, Severity, errors
+from gpufleet.core.kube import labels
 
 # With these a node still offers GPUs, but not in the way that was asked for.
 _NOT_DISPROVED = (

@@ -7,8 +7,9 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import NamedTuple
 
-from gpufleet.core.affinity import required_terms
-from gpufleet.core.live_objects import (
+from gpufleet.core.chart.placement import OPERANDS
+from gpufleet.core.kube.affinity import required_terms
+from gpufleet.core.kube.objects import (
     Object,
     condition,
     is_leaving,
@@ -17,7 +18,6 @@ from gpufleet.core.live_objects import (
     name_of,
     namespace_of,
 )
-from gpufleet.core.placement import OPERANDS
 from gpufleet.core.values import lookup, mappings_in
 
 NFD_ROLE = "nfd"

@@ -3,25 +3,25 @@
 from collections.abc import Iterable, Iterator
 
 from gpufleet.core.findings import Finding, errors_first, invalid
-from gpufleet.core.rules import (  # noqa: F401  (importing a module registers its rules)
-    advice,
-    combinations,
-    drivers,
-    fleet,
-    images,
-    keys,
-    mig,
-    node_labels,
-    ownership,
-    reach,
-    runtime,
-    sharing,
-    toolkit,
-    versions,
-    vgpu,
+from gpufleet.core.rules import (
+    combinations,  # noqa: F401  (importing a module registers its rules)
+    component_warnings,  # noqa: F401  (importing a module registers its rules)
+    drivers,  # noqa: F401  (importing a module registers its rules)
+    fleet,  # noqa: F401  (importing a module registers its rules)
+    images,  # noqa: F401  (importing a module registers its rules)
+    keys,  # noqa: F401  (importing a module registers its rules)
+    mig,  # noqa: F401  (importing a module registers its rules)
+    node_labels,  # noqa: F401  (importing a module registers its rules)
+    ownership,  # noqa: F401  (importing a module registers its rules)
+    reach,  # noqa: F401  (importing a module registers its rules)
+    runtime,  # noqa: F401  (importing a module registers its rules)
+    sharing,  # noqa: F401  (importing a module registers its rules)
+    toolkit,  # noqa: F401  (importing a module registers its rules)
+    versions,  # noqa: F401  (importing a module registers its rules)
+    vgpu,  # noqa: F401  (importing a module registers its rules)
 )
 from gpufleet.core.rules.base import RULES, Source, Subject
-from gpufleet.core.rules.doubt import weighed
+from gpufleet.core.rules.certainty import weighed
 from gpufleet.core.text import did_you_mean
 
 __all__ = ["NOT_FOR_LIVE_VALUES", "RULES", "Source", "Subject", "check", "misspelt_waivers"]

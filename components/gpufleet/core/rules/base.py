@@ -6,10 +6,10 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from gpufleet.core.chart import ChartValues
+from gpufleet.core.chart.placement import DaemonSet, Node, Placement
+from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.findings import Finding, Severity
-from gpufleet.core.placement import DaemonSet, Node, Placement
-from gpufleet.core.pool import Pool
+from gpufleet.core.pools.pool import Pool
 from gpufleet.core.values import nested
 
 

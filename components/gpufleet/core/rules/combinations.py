@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gpufleet.core.chart import minor_of
+from gpufleet.core.chart.key_types import Placeholder
+from gpufleet.core.chart.values import minor_of
 from gpufleet.core.rules.base import Problem, Subject, error, set_driver_field, set_value
-from gpufleet.core.value_types import Placeholder
 from gpufleet.core.values import lookup
 
 _GDS_NEEDS_OPEN_FROM = (2, 17)

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gpufleet.core import drivers
-from gpufleet.core.gpus import Gpu
-from gpufleet.core.platforms import Layer
+from gpufleet.core.catalog import drivers
+from gpufleet.core.catalog.gpus import Gpu
+from gpufleet.core.catalog.platforms import Layer
 from gpufleet.core.rules.base import (
     Problem,
     Site,

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from gpufleet.core import labels
-from gpufleet.core.cluster_wide import needs
-from gpufleet.core.pool import Pool
+from gpufleet.core.kube import labels
+from gpufleet.core.pools.needs import needs
+from gpufleet.core.pools.pool import Pool
 from gpufleet.core.rules.base import Problem, Source, Subject, error, set_value, warning
 from gpufleet.core.text import listed
 from gpufleet.core.values import Setting, mappings_in

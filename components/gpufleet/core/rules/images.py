@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gpufleet.core.chart import minor_of
+from gpufleet.core.chart.values import minor_of
 from gpufleet.core.rules.base import Problem, Source, Subject, error
 
 _OLDEST_DRIVER_MANAGER = (0, 6, 4)

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from gpufleet.core.chart import ChartValues
-from gpufleet.core.chart_keys import LINES, keys_of
+from gpufleet.core.chart.key_types import Placeholder, mistakes_in
+from gpufleet.core.chart.keys import LINES, keys_of
+from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.rules.base import Problem, Subject, error, set_value, warning
 from gpufleet.core.rules.runtime import corrected_env
 from gpufleet.core.text import nearest, squashed
-from gpufleet.core.value_types import Placeholder, mistakes_in
 from gpufleet.core.values import NFD, leaves, nested
 
 # Any more, and these are not this chart's values at all.

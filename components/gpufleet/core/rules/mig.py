@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gpufleet.core import labels
+from gpufleet.core.kube import labels
 from gpufleet.core.rules.base import Problem, Site, Subject, error, set_value
 from gpufleet.core.text import listed
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from gpufleet.core import labels
-from gpufleet.core.pool import Workload
+from gpufleet.core.kube import labels
+from gpufleet.core.pools.pool import Workload
 from gpufleet.core.rules.base import Problem, Source, Subject, error, warning
 from gpufleet.core.text import did_you_mean, listed
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from gpufleet.core import labels
-from gpufleet.core.platforms import Layer, Owner
-from gpufleet.core.pool import Workload
+from gpufleet.core.catalog.platforms import Layer, Owner
+from gpufleet.core.kube import labels
+from gpufleet.core.pools.pool import Workload
 from gpufleet.core.rules.base import Problem, Site, Source, Subject, error, set_value, warning
 
 

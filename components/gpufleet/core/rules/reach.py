@@ -3,18 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from gpufleet.core.gpus import COMPUTE_CLASS, VGA_CLASS
-from gpufleet.core.placement import (
+from gpufleet.core.catalog.gpus import COMPUTE_CLASS, VGA_CLASS
+from gpufleet.core.chart.key_types import has_placeholder
+from gpufleet.core.chart.placement import (
     NFD_AFFINITY,
     NFD_TOLERATIONS,
     OPERAND_TOLERATIONS,
     DaemonSet,
     registers_as_gpu_node,
 )
+from gpufleet.core.kube.taints import GPU_TAINT, Taint, tolerating, untolerated
 from gpufleet.core.rules.base import Problem, Site, Source, Subject, error, set_value, warning
-from gpufleet.core.taints import GPU_TAINT, Taint, tolerating, untolerated
 from gpufleet.core.text import listed
-from gpufleet.core.value_types import has_placeholder
 from gpufleet.core.values import NFD, lookup, mappings_in, nested
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from gpufleet.core.chart import minor_of
-from gpufleet.core.platforms import PLATFORMS, Platform
+from gpufleet.core.catalog.platforms import PLATFORMS, Platform
+from gpufleet.core.chart.key_types import Placeholder, as_text
+from gpufleet.core.chart.values import minor_of
 from gpufleet.core.rules.base import Problem, Site, Subject, error, set_value, warning
 from gpufleet.core.text import nearest
-from gpufleet.core.value_types import Placeholder, as_text
 from gpufleet.core.values import Opaque, env_list, nested
 
 _SOCKET, _CONFIG = "CONTAINERD_SOCKET", "CONTAINERD_CONFIG"

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gpufleet.core import labels
-from gpufleet.core.plugin_config import PluginConfig
+from gpufleet.core.chart.plugin_config import PluginConfig
+from gpufleet.core.kube import labels
+from gpufleet.core.pools.sharing import mps_limit
 from gpufleet.core.rules.base import Problem, Site, Source, Subject, error, set_value, warning
 from gpufleet.core.rules.mig import sliced_sites
-from gpufleet.core.sharing import mps_limit
 from gpufleet.core.text import did_you_mean, listed
 from gpufleet.core.values import lookup
 

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from gpufleet.core.chart import minor_of
-from gpufleet.core.platforms import Owner
+from gpufleet.core.catalog.platforms import Owner
+from gpufleet.core.chart.key_types import Placeholder
+from gpufleet.core.chart.values import minor_of
 from gpufleet.core.rules.base import Problem, Subject, error, set_value, warning
-from gpufleet.core.value_types import Placeholder
 
 _NRI_SINCE = {"containerd": "1.7.30 or 2.1", "cri-o": "1.34"}
 

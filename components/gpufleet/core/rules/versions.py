@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from gpufleet.core import drivers
-from gpufleet.core.chart import minor_of
-from gpufleet.core.durations import milliseconds
+from gpufleet.core.catalog import drivers
+from gpufleet.core.chart.values import minor_of
+from gpufleet.core.kube.durations import milliseconds
 from gpufleet.core.rules.base import (
     Problem,
     Source,

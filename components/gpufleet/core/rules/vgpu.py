@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from gpufleet.core.platforms import Layer, Owner
-from gpufleet.core.pool import Workload
+from gpufleet.core.catalog.platforms import Layer, Owner
+from gpufleet.core.pools.pool import Workload
 from gpufleet.core.rules.base import Problem, Source, Subject, error, warning
 
 

@@ -1,0 +1,1 @@
+"""The types and validation of arguments that several components take. Not public."""

@@ -1,0 +1,1 @@
+"""The base classes and helpers of the components. Not public."""

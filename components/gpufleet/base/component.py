@@ -1,0 +1,119 @@
+"""Base classes of the components."""
+
+from collections import Counter
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from typing import Annotated, Any, ClassVar
+
+import pulumi
+from pydantic import PlainValidator
+
+from gpufleet.arguments.validation import BadValue
+from gpufleet.base.report import report
+from gpufleet.core.pools.pool import MAX_POOLS, Pool
+from gpufleet.core.text import listed
+
+
+class Component(pulumi.ComponentResource):
+    def __init__(self, token: str, name: str, opts: pulumi.ResourceOptions | None) -> None:
+        super().__init__(token, name, None, opts)
+
+    def _child(self, **options: Any) -> pulumi.ResourceOptions:
+        return pulumi.ResourceOptions(parent=self, **options)
+
+
+class PoolComponent(Component):
+    pool: Pool
+    """Its description, for the operator."""
+    node_selector: dict[str, str]
+    """Puts a workload on this pool."""
+    tolerations: list[dict[str, str]]
+    """Lets a workload past this pool's taints."""
+    resource_name: str
+    """What a container requests to get one of its GPUs, or a share of one."""
+    count_per_node: int | None
+    """How many of those a node offers; where nodes differ, the least. None if unknown."""
+    kubeconfig: pulumi.Output[str] | None = None
+    """Reaches the pool's cluster through the cloud's own login command."""
+    cluster: Mapping[str, Hashable] = {}
+    """The arguments that name the pool's cluster."""
+    node_image: pulumi.Input[str] | None = None
+    """Changes when the nodes' image does."""
+
+    min_nodes: int = 0
+    """The fewest nodes that it is meant to have."""
+
+    _takes_temporary_labels: ClassVar[bool] = False
+
+    def __init__(
+        self, token: str, pool: Pool, opts: pulumi.ResourceOptions | None, name: str | None = None
+    ) -> None:
+        super().__init__(token, name or pool.name, opts)
+        self.pool = pool
+        self.node_selector = pool.node_selector
+        self.tolerations = pool.tolerations
+        self.resource_name = pool.resource_name
+        self.count_per_node = pool.count_per_node
+        report().pools.append(pool)
+
+    @property
+    def cluster_identity(self) -> Hashable:
+        """Equal for two pools that are certain to be in one cluster."""
+        if not self.cluster:
+            return self
+        clouds = (self.get_provider(f"{package}:index:Any") for package in ("aws", "gcp"))
+        return (*self.cluster.items(), *clouds)
+
+    def _finish(self, **outputs: Any) -> None:
+        for_workloads = ("node_selector", "tolerations", "resource_name", "count_per_node")
+        self.register_outputs({name: getattr(self, name) for name in for_workloads} | outputs)
+
+
+class PoolGroup:
+    """A component that stands for several pools."""
+
+    pools: Sequence[Pool | PoolComponent]
+    gates: Sequence[pulumi.Resource] = ()
+    """What must pass before anything about these pools changes."""
+    steps: Sequence[pulumi.Resource] = ()
+    """What must be done before their GPUs can work."""
+    resting: Collection[str] = ()
+    """The pools that are not meant to take GPU work now."""
+    waives: Collection[str] = ()
+    """The rules against a state that the group itself keeps safe."""
+
+
+def groups_in(members: Sequence[Pool | PoolComponent | PoolGroup]) -> list[PoolGroup]:
+    return [item for item in members if isinstance(item, PoolGroup)]
+
+
+def flattened(members: Sequence[Pool | PoolComponent | PoolGroup]) -> list[Pool | PoolComponent]:
+    return [
+        pool for item in members for pool in (item.pools if isinstance(item, PoolGroup) else [item])
+    ]
+
+
+def pools_of(members: Sequence[Pool | PoolComponent | PoolGroup]) -> list[Pool]:
+    return [member if isinstance(member, Pool) else member.pool for member in flattened(members)]
+
+
+def check_pool_count(count: int) -> None:
+    if count > MAX_POOLS:
+        fix = "Merge pools that differ only in size or instance type, or use several clusters."
+        raise BadValue(f"There are {count} pools, and one cluster takes {MAX_POOLS}.", fix)
+
+
+def _members(value: Any) -> list[Pool | PoolComponent]:
+    fix = "Give a list of pool components, such as EksGpuNodePool, or of Pool descriptions."
+    if not isinstance(value, list | tuple) or not value:
+        raise BadValue("It is not a list with at least one pool.", fix)
+    for member in flattened(value):
+        if not isinstance(member, Pool | PoolComponent):
+            raise BadValue(f"A {type(member).__name__} is not a pool.", fix)
+    check_pool_count(len(flattened(value)))
+    names = Counter(pool.name for pool in pools_of(value))
+    if repeated := [repr(name) for name, count in names.items() if count > 1]:
+        raise BadValue(f"More than one pool is named {listed(repeated)}.", "Rename one of them.")
+    return list(value)
+
+
+Members = Annotated[Sequence[Pool | PoolComponent | PoolGroup], PlainValidator(_members)]

@@ -1,0 +1,1 @@
+"""Finds and reaches a cluster. Import nothing here, so that `doctor` loads no Pulumi."""

@@ -1,0 +1,203 @@
+"""Finds the cluster that a component installs into. It is never "the current kubectl context"."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import pulumi
+import pulumi_kubernetes
+import yaml
+from typing_extensions import TypedDict
+
+from gpufleet.arguments.validation import Identifier, default, strict_keys
+from gpufleet.base import claims
+from gpufleet.base.component import PoolComponent, PoolGroup, flattened, pools_of
+from gpufleet.base.errors import refusal
+from gpufleet.base.report import COLLECTING
+from gpufleet.cluster.kubeconfig import is_contents, server_in
+from gpufleet.core import yaml_text
+from gpufleet.core.findings import Problems
+from gpufleet.core.pools.pool import Pool
+from gpufleet.core.text import listed
+from gpufleet.core.values import lookup, mappings_in
+
+STABLE_NAME = "identifier"
+"""In a pool's `cluster`: a name that holds while the kubeconfig is renewed, or unknown."""
+
+_ONE_CLUSTER = "Install once for each cluster, with that cluster's pools."
+
+
+@strict_keys
+class ClusterArgs(TypedDict, total=False):
+    kubeconfig: Annotated[Identifier | None, default(None)]
+    """A kubeconfig's path or contents. Default: built from the pools, if they are in a cloud."""
+    context: Annotated[Identifier | None, default(None)]
+    """The context to use, from `kubeconfig` or else from your usual kubeconfig."""
+
+
+class Cluster:
+    def __init__(
+        self,
+        subject: str,
+        members: Sequence[Pool | PoolComponent | PoolGroup],
+        args: ClusterArgs,
+        opts: pulumi.ResourceOptions | None,
+    ) -> None:
+        self._subject = subject
+        self._args = args
+        self.members = members
+        self._components = [
+            member for member in flattened(members) if isinstance(member, PoolComponent)
+        ]
+        self._callers_provider = _callers_provider(opts)
+        context = args["context"]
+        self.context = (
+            self._not_empty("context", context) if isinstance(context, pulumi.Output) else context
+        )
+        problems = Problems(subject)
+        self._check_one_cluster(pools_of(members), problems)
+        self._check_context_is_named(problems)
+        problems.refuse_if_any()
+        self.kubeconfig = self._kubeconfig()
+        if not (self._callers_provider or self.is_readable):
+            raise refusal(
+                subject,
+                "kubeconfig",
+                "Nothing says which cluster this is for, and gpufleet never uses "
+                "whichever kubectl context is current.",
+                "Give kubeconfig or context, or a Kubernetes provider in opts.",
+            )
+
+    @property
+    def is_readable(self) -> bool:
+        """Whether we can reach it ourselves. A provider's credentials cannot be borrowed."""
+        return self.kubeconfig is not None or self.context is not None
+
+    def require_readable(self, why: str) -> None:
+        if not self.is_readable:
+            message = f"{why}, and a provider's credentials cannot be borrowed for that."
+            raise refusal(
+                self._subject, "kubeconfig", message, "Give kubeconfig or context as well."
+            )
+
+    def provider(self, name: str, parent: pulumi.Resource) -> pulumi.ProviderResource:
+        stable_names = (component.cluster.get(STABLE_NAME) for component in self._components)
+        return self._callers_provider or pulumi_kubernetes.Provider(
+            f"{name}-cluster",
+            # Given None, the SDK copies $KUBECONFIG here, which fails if that lists several files.
+            kubeconfig="" if self.kubeconfig is None else self.kubeconfig,
+            context=self.context,
+            cluster_identifier=next((str(name) for name in stable_names if name), None),
+            opts=pulumi.ResourceOptions(parent=parent),
+        )
+
+    def claim(self, thing: str, fix: str) -> None:
+        """Refuses if another component of this program has claimed `thing` on this cluster."""
+        if holder := claims.claim(thing, self._identities(), self._subject):
+            message = f"{holder} already manages {thing} on this cluster."
+            raise refusal(self._subject, "pools", message, fix)
+
+    def _identities(self) -> frozenset[Hashable]:
+        given = (self._args["kubeconfig"], self._args["context"])
+        routes: list[Hashable] = [self._callers_provider] if self._callers_provider else []
+        if any(part is not None for part in given):
+            routes.append(given)
+        if not routes:
+            routes = [component.cluster_identity for component in self._components]
+        return frozenset([*routes, *self._components])
+
+    def _check_one_cluster(self, pools: Sequence[Pool], problems: Problems) -> None:
+        by_family = {pool.platform.family: pool for pool in pools}
+        if len(by_family) > 1:
+            where = listed(f"{pool.name!r} is on {family}" for family, pool in by_family.items())
+            problems.add("pools", f"The pools are on different clusters: {where}.", _ONE_CLUSTER)
+            return
+        for setting in {name for component in self._components for name in component.cluster}:
+            given = {c.cluster.get(setting): c.pool.name for c in self._components}
+            plain = [f"{n!r} has {setting} {v!r}" for v, n in given.items() if isinstance(v, str)]
+            if len(plain) > 1:
+                message = f"The pools are on different clusters: {listed(plain)}."
+                problems.add("pools", message, _ONE_CLUSTER)
+
+    def _check_context_is_named(self, problems: Problems) -> None:
+        kubeconfig = self._args["kubeconfig"]
+        if self.context is None and isinstance(kubeconfig, str):
+            contexts = _contexts_in(kubeconfig)
+            if len(contexts) > 1:
+                message = "The kubeconfig has several contexts, and the current one can change."
+                problems.add("context", message, f"Set context to one of: {listed(contexts)}.")
+
+    def _kubeconfig(self) -> pulumi.Input[str] | None:
+        of_pools = {c.pool.name: c.kubeconfig for c in self._components if c.kubeconfig is not None}
+        agreed = pulumi.Output.all(**of_pools).apply(self._agreed) if of_pools else None
+        given = self._args["kubeconfig"]
+        if given is None:
+            return agreed if self.context is None else None
+        if isinstance(given, pulumi.Output):
+            return pulumi.Output.secret(self._not_empty("kubeconfig", given))
+        return pulumi.Output.secret(given) if is_contents(given) else given
+
+    def _agreed(self, kubeconfigs: Mapping[str, str]) -> str:
+        """Catches what plain arguments cannot show: Outputs, and other regions or accounts."""
+        distinct = {kubeconfig: name for name, kubeconfig in kubeconfigs.items()}
+        servers = {server_in(text): name for text, name in distinct.items() if len(distinct) > 1}
+        if len(servers) > 1:
+            where = listed(f"{name!r} is on {server}" for server, name in servers.items())
+            message = f"The pools are on different clusters: {where}."
+            raise refusal(self._subject, "pools", message, _ONE_CLUSTER)
+        return next(iter(kubeconfigs.values()))
+
+    def _not_empty(self, setting: str, value: pulumi.Output[str]) -> pulumi.Output[str]:
+        def checked(text: str | None) -> str:
+            if not text:
+                message = "It is empty, and the provider would fall back on the current context."
+                raise refusal(self._subject, setting, message, f"Give the cluster's {setting}.")
+            return text
+
+        return value.apply(checked)
+
+
+def check_readable_now(
+    args: ClusterArgs, settings: Sequence[str], problems: Problems
+) -> tuple[str | None, str | None]:
+    """The kubeconfig and context, for settings that the program reads from the cluster."""
+    kubeconfig, context = args["kubeconfig"], args["context"]
+    if COLLECTING.get():
+        why = "there is no cluster here"
+    elif (
+        isinstance(kubeconfig, str | None)
+        and isinstance(context, str | None)
+        and (kubeconfig or context)
+    ):
+        # Refuses a kubeconfig that leaves the context open.
+        Cluster(problems.subject, [], args, None)
+        return kubeconfig, context
+    else:
+        why = "that needs kubeconfig or context as a plain string"
+    for setting in settings:
+        problems.add(
+            setting,
+            f"'auto' reads the cluster's Nodes, and {why}.",
+            f"Give {setting} a value other than 'auto'.",
+        )
+    raise problems.refusal()
+
+
+def _callers_provider(opts: pulumi.ResourceOptions | None) -> pulumi.ProviderResource | None:
+    if opts is None:
+        return None
+    given = opts.providers.values() if isinstance(opts.providers, Mapping) else opts.providers or ()
+    for provider in (opts.provider, *given):
+        if provider is not None and provider.package == "kubernetes":
+            return provider
+    return opts.parent.get_provider("kubernetes:core/v1:Namespace") if opts.parent else None
+
+
+def _contexts_in(kubeconfig: str) -> list[Any]:
+    """Empty if it cannot be read: `plan` needs no kubeconfig, and the provider explains itself."""
+    try:
+        text = kubeconfig if is_contents(kubeconfig) else Path(kubeconfig).expanduser().read_text()
+        documents = yaml_text.load_all(text)
+    except (OSError, ValueError, yaml.YAMLError):
+        return []
+    return [item.get("name") for doc in documents for item in mappings_in(lookup(doc, "contexts"))]

@@ -1,0 +1,1 @@
+"""Tables of facts, with one row for each platform, OS, GPU and machine type."""

@@ -1,0 +1,1 @@
+"""NVIDIA's chart, and a model of what the operator does with its values."""

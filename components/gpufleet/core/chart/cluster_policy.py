@@ -1,0 +1,125 @@
+"""Translates between a ClusterPolicy and the Helm values that would produce it."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from gpufleet.core.chart.key_types import as_text
+from gpufleet.core.chart.values import VERSION, ChartValues, minor_of, nearest_line
+from gpufleet.core.values import NFD, Values, lookup, merge, nested
+
+# Where the two spell a key differently.
+POLICY_KEY_OF = {
+    "driver.nvidiaDriverCRD.enabled": "driver.useNvidiaDriverCRD",
+    "driver.upgradePolicy.gpuPodDeletion": "driver.upgradePolicy.podDeletion",
+}
+# The CRD has these, often with a default, but the chart does not.
+POLICY_ONLY = (
+    "cdi.default",
+    "daemonsets.podSecurityContext",
+    "dcgm.hostPort",
+    "driver.useOpenKernelModules",
+    "operator.defaultRuntime",
+    "operator.initContainer",
+    "psp",
+    "toolkit.args",
+)
+_CHART_ONLY = tuple(
+    f"{section}."
+    for section in (
+        *("nameOverride", "fullnameOverride", "global", "extraObjects", "platform", "nfd", NFD),
+        *("clusterPolicy", "gpuCluster", "draDriver", "operator", "driver.nvidiaDriverCRD"),
+    )
+)
+_KEPT_OF_THE_OPERATORS = tuple(
+    f"operator.{name}." for name in ("runtimeClass", "use_ocp_driver_toolkit", "metrics")
+)
+_CONFIG_MAP_PART = re.compile(r"\w+\.config\.(create|data)\.")
+_IMAGE_PARTS = ("repository", "image", "version")
+# What the operator does with a switch that is left out, where the chart's default differs.
+_OFF_UNLESS_SET = (
+    "vfioManager",
+    "vgpuDeviceManager",
+    "sandboxDevicePlugin",
+    "dcgmExporter.serviceMonitor",
+)
+
+
+def is_chart_only(key: str) -> bool:
+    path = f"{key}."
+    is_kept = key in POLICY_KEY_OF or path.startswith(_KEPT_OF_THE_OPERATORS)
+    return bool((path.startswith(_CHART_ONLY) and not is_kept) or _CONFIG_MAP_PART.match(path))
+
+
+def spec_of(values: ChartValues) -> Values:
+    """With the chart's defaults, where the operator's own differ, but not with its images.
+
+    An operator from OLM has images of its own. Given one part of a name, it needs all three.
+    """
+    spec: Values = {}
+    for key in values.keys:
+        section, _, name = key.rpartition(".")
+        value = values.get(key)
+        if name in _IMAGE_PARTS:
+            if not any(values.is_given(f"{section}.{part}") for part in _IMAGE_PARTS):
+                continue
+            value = as_text(value) or (VERSION if name == "version" else None)
+        elif key == "daemonsets.rollingUpdate.maxUnavailable":
+            value = as_text(value)
+        if value not in (None, "") and not is_chart_only(key):
+            for values_key, policy_key in POLICY_KEY_OF.items():
+                key = key.replace(values_key, policy_key)
+            spec = merge(spec, nested(key, value))
+    return spec
+
+
+def live_values(policy: Mapping[str, Any]) -> ChartValues:
+    values = values_of(policy)
+    if not lookup(values, "driver.version"):
+        # Installed without Helm, as by OLM: the operator's own default applies, not the chart's.
+        values = merge(values, nested("driver.version", ""))
+    return ChartValues(values, nearest_line(chart_version_of(policy)))
+
+
+def translated(spec: Any) -> tuple[Values, list[str]]:
+    """The fields of a spec as values, and those for which the chart has no key."""
+    values = _without_blanks(spec if isinstance(spec, Mapping) else {})
+    for values_key, policy_key in POLICY_KEY_OF.items():
+        if (value := _pop(values, policy_key)) is not None:
+            values = merge(values, nested(values_key, value))
+    return values, [key for key in POLICY_ONLY if _pop(values, key) is not None]
+
+
+def values_of(policy: Mapping[str, Any]) -> Values:
+    implied: Values = {
+        "dcgm": {"enabled": True},
+        "nfd": {"enabled": False},
+        "driver": {"nvidiaDriverCRD": {"deployDefaultCR": False}},
+    }
+    for section in _OFF_UNLESS_SET:
+        implied = merge(implied, nested(f"{section}.enabled", False))
+    return merge(implied, translated(policy.get("spec"))[0])
+
+
+def _without_blanks(values: Mapping[str, Any]) -> Values:
+    """In a ClusterPolicy an empty field is an unset one; in values it would delete a default."""
+    return {
+        key: _without_blanks(value) if isinstance(value, Mapping) else value
+        for key, value in values.items()
+        if value not in (None, "")
+    }
+
+
+def _pop(values: Values, path: str) -> Any:
+    parent, _, name = path.rpartition(".")
+    section = lookup(values, parent) if parent else values
+    return section.pop(name, None) if isinstance(section, dict) else None
+
+
+def chart_version_of(policy: Mapping[str, Any]) -> str | None:
+    labels = lookup(policy, "metadata.labels")
+    candidates = (
+        labels.get("app.kubernetes.io/version") if isinstance(labels, Mapping) else None,
+        lookup(policy, "spec.validator.version"),
+    )
+    return next((v for v in candidates if isinstance(v, str) and minor_of(v)), None)

@@ -1,0 +1,348 @@
+"""Which DaemonSets land on a node: a model of NFD, the operator's labelling and the scheduler."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from gpufleet.core.catalog import drivers
+from gpufleet.core.chart.values import RELEASE_NAME, ChartValues
+from gpufleet.core.kube import affinity, labels
+from gpufleet.core.kube.taints import GPU_TAINT, Taint, Toleration, untolerated
+from gpufleet.core.pools.pool import Pool, Workload
+from gpufleet.core.values import NFD, lookup, mappings_in
+
+NFD_WORKER = f"{RELEASE_NAME}-node-feature-discovery-worker"
+NFD_TOLERATIONS = f"{NFD}.worker.tolerations"
+NFD_AFFINITY = f"{NFD}.worker.affinity"
+OPERAND_TOLERATIONS = "daemonsets.tolerations"
+SHARED_DRIVER = "nvidia-driver-daemonset"
+DRIVER_IDENTITY = ("repository", "image", "version", "kernelModuleType", "usePrecompiled")
+"""The settings that decide which driver a node runs."""
+
+_CONTAINERS = (Workload.CONTAINER,)
+_PASSTHROUGH = (Workload.PASSTHROUGH,)
+_VGPU = (Workload.VGPU,)
+_VMS = _PASSTHROUGH + _VGPU
+
+
+class Operand(NamedTuple):
+    daemonset: str
+    role: str
+    """The end of the `nvidia.com/gpu.deploy.` label that it selects."""
+    component: str | None
+    """The section of the values whose `enabled` switches it; None if nothing does."""
+    workloads: tuple[Workload, ...] = _CONTAINERS
+    sandbox_mode: str | None = None
+    also_selects: str | None = None
+
+
+OPERANDS = (
+    Operand(SHARED_DRIVER, "driver", "driver"),
+    Operand("nvidia-container-toolkit-daemonset", "container-toolkit", "toolkit"),
+    Operand("nvidia-operator-validator", "operator-validator", None),
+    Operand("nvidia-device-plugin-daemonset", "device-plugin", "devicePlugin"),
+    Operand(
+        "nvidia-device-plugin-mps-control-daemon",
+        "device-plugin",
+        "devicePlugin",
+        also_selects=labels.MPS_CAPABLE,
+    ),
+    Operand("gpu-feature-discovery", "gpu-feature-discovery", "gfd"),
+    Operand("nvidia-dcgm", "dcgm", "dcgm"),
+    Operand("nvidia-dcgm-exporter", "dcgm-exporter", "dcgmExporter"),
+    Operand("nvidia-mig-manager", "mig-manager", "migManager", also_selects=labels.MIG_CAPABLE),
+    Operand("nvidia-node-status-exporter", "node-status-exporter", "nodeStatusExporter"),
+    Operand("nvidia-sandbox-validator", "sandbox-validator", None, _VMS),
+    Operand("nvidia-vfio-manager", "vfio-manager", "vfioManager", _PASSTHROUGH),
+    Operand("nvidia-vgpu-manager-daemonset", "vgpu-manager", "vgpuManager", _VGPU),
+    Operand("nvidia-vgpu-device-manager", "vgpu-device-manager", "vgpuDeviceManager", _VGPU),
+    Operand(
+        "nvidia-sandbox-device-plugin-daemonset",
+        "sandbox-device-plugin",
+        "sandboxDevicePlugin",
+        _VMS,
+        "kubevirt",
+    ),
+    Operand(
+        "nvidia-kata-sandbox-device-plugin-daemonset",
+        "kata-sandbox-device-plugin",
+        "kataSandboxDevicePlugin",
+        _PASSTHROUGH,
+        "kata",
+    ),
+    Operand("nvidia-cc-manager", "cc-manager", "ccManager", _VMS, "kata"),
+)
+_DRIVER_ROLES = ("driver", "vgpu-manager")
+
+
+@dataclass(frozen=True)
+class Node:
+    """A node as it registers, before NFD or the operator has seen it."""
+
+    name: str
+    labels: Mapping[str, str]
+    taints: Sequence[Taint] = ()
+    os: str = "ubuntu 24.04"
+    has_gpu: bool = True
+    runtime: str | None = None
+    """As a live node reports it: `containerd://2.1.4`."""
+    kubernetes: str | None = None
+    is_known: bool = False
+    """The operator has seen its GPU, so it no longer strips opt-out labels."""
+
+    @classmethod
+    def of(cls, pool: Pool) -> "Node":
+        return cls(pool.name, {**discovered_labels(pool), **pool.node_labels}, pool.taints, pool.os)
+
+    @cached_property
+    def known_labels(self) -> Mapping[str, str]:
+        """With those that every node gets."""
+        is_gpu_node = str(self.has_gpu).lower()
+        return {"kubernetes.io/os": "linux", labels.GPU_PRESENT: is_gpu_node, **self.labels}
+
+    def matches(self, selector: Any) -> bool:
+        wanted = selector.items() if isinstance(selector, Mapping) else ()
+        return all(self.known_labels.get(key) == value for key, value in wanted)
+
+    def is_admitted_by(self, pod_affinity: Any) -> bool | None:
+        return affinity.admits(pod_affinity, {"kubernetes.io/os": "linux", **self.labels})
+
+
+class DaemonSet(NamedTuple):
+    """A DaemonSet that selects a node. It runs there unless a taint is in the way."""
+
+    name: str
+    role: str
+    tolerations: Sequence[Toleration]
+    tolerations_key: str
+    driver: Mapping[str, Any] | None = None
+    """For a driver, its settings: an NVIDIADriver's spec, or their like from the values."""
+    driver_name: str | None = None
+    """The NVIDIADriver behind it, unless the chart makes that from the values."""
+
+
+class Placement:
+    def __init__(
+        self, values: ChartValues, nodes: Iterable[Node], objects: Iterable[Mapping[str, Any]] = ()
+    ) -> None:
+        self.values = values
+        self.nodes = {node.name: node for node in nodes}
+        self._objects = list(objects)
+        self.own_drivers = {
+            str(lookup(item, "metadata.name")): item["spec"]
+            for item in self._objects
+            if item.get("kind") == "NVIDIADriver" and isinstance(item.get("spec"), Mapping)
+        }
+        if self.has_default_driver and not values.is_at_least("26.7"):
+            # Before 26.7 the chart's own is no fallback, but one more that selects nodes.
+            selector = values.get("driver.nvidiaDriverCRD.nodeSelector")
+            self.own_drivers["default"] = {**self._default_driver, "nodeSelector": selector}
+        self._selecting_drivers = _selecting_drivers(self.nodes.values(), self.own_drivers)
+        self.driver_conflicts = {
+            node: names for node, names in self._selecting_drivers.items() if len(names) > 1
+        }
+
+    @property
+    def uses_driver_crd(self) -> bool:
+        return self.values.on("driver.nvidiaDriverCRD.enabled")
+
+    @property
+    def has_default_driver(self) -> bool:
+        switches = ("enabled", "nvidiaDriverCRD.enabled", "nvidiaDriverCRD.deployDefaultCR")
+        return all(self.values.on(f"driver.{switch}") for switch in switches)
+
+    def daemonsets(self, name: str) -> list[str]:
+        """The names of the DaemonSets that have a pod on that node."""
+        node = self.nodes[name]
+        selecting = self.operands(node) if self.is_discovered(node) else []
+        if worker := self.nfd_worker(node):
+            selecting.append(worker)
+        return sorted(
+            item.name for item in selecting if not untolerated(node.taints, item.tolerations)
+        )
+
+    def relabelled(self, changes: Mapping[str, Mapping[str, str]]) -> "Placement":
+        """After the operator has seen the nodes, and someone has set these labels, by node."""
+        nodes = [
+            replace(
+                node,
+                labels={**self._kept_labels(node), **changes.get(node.name, {})},
+                is_known=self.is_discovered(node),
+            )
+            for node in self.nodes.values()
+        ]
+        return Placement(self.values, nodes, self._objects)
+
+    def _kept_labels(self, node: Node) -> dict[str, str]:
+        is_stripped = node.labels.get(labels.ALL_OPERANDS) == "false" or self.strips_opt_outs(node)
+        return {
+            key: value
+            for key, value in node.labels.items()
+            if not (is_stripped and key.startswith(labels.DEPLOY_PREFIX))
+            or key == labels.ALL_OPERANDS
+        }
+
+    def strips_opt_outs(self, node: Node) -> bool:
+        """From 26.7 they are stripped from a node that is not yet known to have a GPU."""
+        is_known = node.is_known or registers_as_gpu_node(node)
+        return self.values.is_at_least("26.7") and not is_known
+
+    @property
+    def first_gpu_node(self) -> Node | None:
+        """Its OS picks the ClusterPolicy's one driver image, even if it opts out of the driver."""
+        discovered = filter(self.is_discovered, self.nodes.values())
+        return min(discovered, key=lambda node: node.name, default=None)
+
+    def driver_images(self) -> dict[str, str]:
+        """The image of each driver DaemonSet."""
+        nodes: Iterable[Node] = filter(self.is_discovered, self.nodes.values())
+        if not self.uses_driver_crd and (first := self.first_gpu_node):
+            # The one DaemonSet exists even while every node opts out of it.
+            kept = {k: v for k, v in first.labels.items() if not k.startswith(labels.DEPLOY_PREFIX)}
+            nodes = [replace(node, os=first.os) for node in (*nodes, replace(first, labels=kept))]
+        images = {}
+        for node in nodes:
+            for item in self.operands(node):
+                if spec := item.driver:
+                    parts = (spec.get(name) for name in ("repository", "image", "version"))
+                    images[item.name] = "{}/{}:{}-{}".format(*parts, drivers.image_suffix(node.os))
+        return images
+
+    def nfd_worker(self, node: Node) -> DaemonSet | None:
+        values = self.values
+        if not (values.on("nfd.enabled") and values.on(f"{NFD}.worker.enable")):
+            return None
+        if not node.matches(values.get(f"{NFD}.worker.nodeSelector")):
+            return None
+        if node.is_admitted_by(values.get(NFD_AFFINITY)) is False:
+            return None
+        return DaemonSet(NFD_WORKER, "nfd", self._nfd_tolerations, NFD_TOLERATIONS)
+
+    @cached_property
+    def _nfd_tolerations(self) -> Sequence[Toleration]:
+        return mappings_in(self.values.get(NFD_TOLERATIONS))
+
+    def is_discovered(self, node: Node) -> bool:
+        """Whether the operator learns that the node has a GPU."""
+        if registers_as_gpu_node(node):
+            return True
+        if not self.values.on("nfd.enabled"):
+            return node.has_gpu  # Someone else's NFD is taken to reach every node.
+        worker = self.nfd_worker(node)
+        return node.has_gpu and bool(worker and not untolerated(node.taints, worker.tolerations))
+
+    def workload(self, node: Node) -> Workload:
+        if not self.values.on("sandboxWorkloads.enabled"):
+            return Workload.CONTAINER
+        wanted = (
+            node.labels.get(labels.WORKLOAD),
+            self.values.get("sandboxWorkloads.defaultWorkload"),
+        )
+        return next((Workload(w) for w in wanted if w in list(Workload)), Workload.CONTAINER)
+
+    def opts_out(self, node: Node, role: str) -> bool:
+        if node.labels.get(labels.ALL_OPERANDS) == "false":
+            return True
+        is_set = node.labels.get(labels.DEPLOY_PREFIX + role, "") not in ("", "true")
+        return is_set and not self.strips_opt_outs(node)
+
+    def operands(self, node: Node) -> list[DaemonSet]:
+        """The operator's DaemonSets that select the node once it is discovered."""
+        if self.values.is_at_least("26.7") and not self.values.on("clusterPolicy.deployCR"):
+            return []
+        workload = self.workload(node)
+        selecting: list[DaemonSet] = []
+        for operand in OPERANDS:
+            if workload not in operand.workloads or self.opts_out(node, operand.role):
+                continue
+            if operand.role in _DRIVER_ROLES and self.uses_driver_crd:
+                selecting += self.nvidia_drivers(node, operand.role)
+            elif self._is_deployed(operand, node):
+                driver = self._driver_in_values if operand.role == "driver" else None
+                tolerations = self._operand_tolerations
+                selecting.append(
+                    DaemonSet(
+                        operand.daemonset, operand.role, tolerations, OPERAND_TOLERATIONS, driver
+                    )
+                )
+        return selecting
+
+    def _is_deployed(self, operand: Operand, node: Node) -> bool:
+        mode = self.values.get("sandboxWorkloads.mode") or "kubevirt"
+        return (
+            (operand.component is None or self.values.on(f"{operand.component}.enabled"))
+            and operand.sandbox_mode in (None, mode)
+            and (operand.also_selects is None or node.labels.get(operand.also_selects) == "true")
+        )
+
+    @cached_property
+    def _operand_tolerations(self) -> Sequence[Toleration]:
+        """A list replaces the built-in toleration; an empty one leaves it."""
+        return mappings_in(self.values.get(OPERAND_TOLERATIONS)) or [GPU_TAINT.toleration]
+
+    @property
+    def _driver_in_values(self) -> Mapping[str, Any]:
+        return {name: self.values.get(f"driver.{name}") for name in DRIVER_IDENTITY}
+
+    @property
+    def _default_driver(self) -> Mapping[str, Any]:
+        return {
+            **self._driver_in_values,
+            "driverType": self.values.get("driver.nvidiaDriverCRD.driverType"),
+            "tolerations": self.values.get(OPERAND_TOLERATIONS),
+        }
+
+    def nvidia_drivers(self, node: Node, role: str) -> list[DaemonSet]:
+        if self.driver_conflicts:
+            return []  # One contested node stalls every NVIDIADriver.
+        fallbacks = [name for name, spec in self.own_drivers.items() if spec.get("default")]
+        if names := self._selecting_drivers[node.name] or fallbacks:
+            spec, key = self.own_drivers[names[0]], f"NVIDIADriver.{names[0]}.spec.tolerations"
+            if self.has_default_driver and names == ["default"]:
+                key = OPERAND_TOLERATIONS
+        elif self.has_default_driver and self.values.is_at_least("26.7"):
+            spec, key = self._default_driver, OPERAND_TOLERATIONS
+        else:
+            return []
+        driver_type = spec.get("driverType") or "gpu"
+        if (driver_type == "vgpu-host-manager") != (role == "vgpu-manager"):
+            return []
+        name = f"nvidia-{driver_type}-driver-{drivers.image_suffix(node.os)}"
+        tolerations = [GPU_TAINT.toleration, *mappings_in(spec.get("tolerations"))]
+        own_name = None if key == OPERAND_TOLERATIONS else names[0]
+        return [DaemonSet(name, role, tolerations, key, spec, own_name)]
+
+
+def _selecting_drivers(
+    nodes: Iterable[Node], specs: Mapping[str, Mapping[str, Any]]
+) -> dict[str, list[str]]:
+    """By node. Each driver is tried only on the nodes that have one of its labels."""
+    having: dict[tuple[str, str] | None, list[Node]] = defaultdict(list)
+    selecting: dict[str, list[str]] = {}
+    for node in nodes:
+        selecting[node.name] = []
+        for label in (None, *node.known_labels.items()):
+            having[label].append(node)
+    for name, spec in specs.items():
+        selector = spec.get("nodeSelector")
+        wanted = selector.items() if isinstance(selector, Mapping) else ()
+        one_label = next((pair for pair in wanted if isinstance(pair[1], str)), None)
+        for node in having[one_label]:
+            if not spec.get("default") and node.matches(selector):
+                selecting[node.name].append(name)
+    return selecting
+
+
+def discovered_labels(pool: Pool) -> dict[str, str]:
+    """What GPU feature discovery adds soon after a node joins."""
+    found = {
+        labels.MIG_CAPABLE: any(gpu.mig_profiles for gpu in pool.gpus),
+        labels.MPS_CAPABLE: pool.sharing.is_mps,
+    }
+    return {key: "true" for key, is_so in found.items() if is_so}
+
+
+def registers_as_gpu_node(node: Node) -> bool:
+    return any(node.labels.get(key) == "true" for key in labels.NVIDIA_PCI_VARIANTS)

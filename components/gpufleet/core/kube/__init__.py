@@ -1,0 +1,1 @@
+"""Kubernetes itself: labels, taints, images and live objects."""

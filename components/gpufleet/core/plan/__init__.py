@@ -1,0 +1,1 @@
+"""Works out what a release installs for its pools."""

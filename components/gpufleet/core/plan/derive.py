@@ -1,0 +1,170 @@
+"""From pools to the operator's Helm values, each with its reason."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from gpufleet.core.catalog import drivers
+from gpufleet.core.catalog.platforms import Layer, Owner
+from gpufleet.core.chart.placement import NFD_TOLERATIONS, OPERAND_TOLERATIONS
+from gpufleet.core.chart.values import ChartValues
+from gpufleet.core.kube.durations import milliseconds
+from gpufleet.core.kube.images import Registry
+from gpufleet.core.kube.taints import CONTROL_PLANE_TOLERATION, tolerating
+from gpufleet.core.plan import sharing_config as plugin_entries
+from gpufleet.core.pools.needs import needs
+from gpufleet.core.pools.pool import Pool, Workload
+from gpufleet.core.pools.vgpu import License
+from gpufleet.core.values import NFD, Setting, Values, env_list, merge, nested
+
+_DEFAULTS = ChartValues({})
+
+
+@dataclass(frozen=True)
+class Options:
+    existing_nfd: bool = False
+    monitor_labels: Mapping[str, str] = field(default_factory=dict)
+    monitor_interval: str | None = None
+    registry: Registry = field(default_factory=Registry)
+    license: License | None = None
+
+
+def derive(pools: Sequence[Pool], options: Options) -> list[Setting]:
+    """The settings that differ from the chart's defaults."""
+    candidates = (
+        *_driver(pools),
+        *(need for _, need in needs(pools)),
+        *_container_operands(pools),
+        *_sharing(pools),
+        *_sandbox(pools),
+        *_reach(pools, options),
+        *_openshift(pools),
+        *_monitoring(options),
+        *_licensing(options.license),
+        *options.registry.operator_settings(),
+    )
+    # Where pools disagree the first one wins, and a rule refuses the mix.
+    settings: dict[str, Setting] = {}
+    for setting in candidates:
+        settings.setdefault(setting.key, setting)
+    return [s for s in settings.values() if s.value not in (None, _DEFAULTS.default(s.key))]
+
+
+def as_values(settings: Sequence[Setting]) -> Values:
+    values: Values = {}
+    for setting in settings:
+        values = merge(values, nested(setting.key, setting.value))
+    return values
+
+
+def _driver(pools: Sequence[Pool]) -> Iterator[Setting]:
+    if any(pool.needs_operators(Layer.DRIVER) or pool.vgpu_manager_image for pool in pools):
+        yield Setting(
+            "driver.nvidiaDriverCRD.enabled", True, "Each pool gets its own pinned NVIDIADriver."
+        )
+        yield Setting(
+            "driver.nvidiaDriverCRD.deployDefaultCR",
+            False,
+            "A default driver would also land on GPU nodes outside these pools.",
+        )
+    elif any(pool.owners[Layer.DRIVER] is Owner.CLOUD for pool in pools):
+        yield Setting("driver.enabled", False, "Google's installer provides the driver.")
+    elif any(pool.runs_containers for pool in pools):
+        yield Setting("driver.enabled", False, "The node image ships the driver.")
+    else:
+        yield Setting("driver.enabled", False, "Virtual machines bring their own driver.")
+
+
+def shared_driver_pin(pools: Sequence[Pool], values: ChartValues) -> Iterator[Setting]:
+    """For when someone's values have turned the pools' own NVIDIADrivers off."""
+    served = [pool for pool in pools if pool.needs_operators(Layer.DRIVER)]
+    is_shared = values.on("driver.enabled") and not values.on("driver.nvidiaDriverCRD.enabled")
+    if served and is_shared and not values.is_given("driver.version"):
+        version = drivers.pinned_version_for(gpu for pool in served for gpu in pool.gpus)
+        tag = drivers.image_version(version, is_precompiled=values.on("driver.usePrecompiled"))
+        yield Setting("driver.version", tag, "So that a chart upgrade does not change the driver.")
+
+
+def _container_operands(pools: Sequence[Pool]) -> Iterator[Setting]:
+    container_pools = [pool for pool in pools if pool.runs_containers]
+    if not container_pools:
+        for key in ("toolkit.enabled", "devicePlugin.enabled"):
+            yield Setting(key, False, "No pool runs GPU containers.")
+    elif not any(pool.needs_operators(Layer.DEVICE_PLUGIN) for pool in pools):
+        yield Setting("devicePlugin.enabled", False, "The node image runs its own device plugin.")
+    # A pool that does not state its GPU may have MIG.
+    if all(pool.gpus and not any(g.mig_profiles for g in pool.gpus) for pool in container_pools):
+        yield Setting("migManager.enabled", False, "No pool can use MIG.")
+
+
+def _sharing(pools: Sequence[Pool]) -> Iterator[Setting]:
+    if entries := plugin_entries.entries(pools):
+        section, reason = "devicePlugin.config", "A node's label picks its pool's sharing here."
+        yield Setting(f"{section}.create", True, reason)
+        yield Setting(f"{section}.name", plugin_entries.config_map_name(pools), reason)
+        yield Setting(f"{section}.data", entries, reason)
+    if any(pool.sharing.mig and pool.platform.is_cloud for pool in pools):
+        reason = "On a cloud, turning MIG on can take a reboot."
+        yield Setting("migManager.env", env_list({"WITH_REBOOT": "true"}), reason)
+
+
+def _sandbox(pools: Sequence[Pool]) -> Iterator[Setting]:
+    passthrough = [pool for pool in pools if pool.workload is Workload.PASSTHROUGH]
+    if not all(pool.runs_containers for pool in pools):
+        yield Setting(
+            "sandboxWorkloads.enabled", True, "A pool gives its GPUs to virtual machines."
+        )
+    if passthrough and all(pool.owners[Layer.DRIVER] is not Owner.OPERATOR for pool in passthrough):
+        yield Setting("vfioManager.enabled", False, "The nodes bind vfio-pci themselves.")
+
+
+def _reach(pools: Sequence[Pool], options: Options) -> Iterator[Setting]:
+    taints = [taint for pool in pools for taint in pool.taints]
+    yield Setting(
+        OPERAND_TOLERATIONS,
+        tolerating(taints, _DEFAULTS.default(OPERAND_TOLERATIONS)),
+        "The operands must tolerate the pools' taints.",
+    )
+    if options.existing_nfd:
+        yield Setting("nfd.enabled", False, "The cluster already runs Node Feature Discovery.")
+        return
+    yield Setting(
+        NFD_TOLERATIONS,
+        tolerating(taints, _DEFAULTS.default(NFD_TOLERATIONS)),
+        "The operator sees no GPU on a node that the NFD worker cannot reach.",
+    )
+    if not _is_openshift(pools):
+        reason = "Lets it run in a cluster whose only workers are tainted GPU nodes."
+        yield Setting(f"{NFD}.gc.tolerations", [CONTROL_PLANE_TOLERATION], reason)
+
+
+def _is_openshift(pools: Sequence[Pool]) -> bool:
+    return any(pool.platform.name == "openshift" for pool in pools)
+
+
+def _openshift(pools: Sequence[Pool]) -> Iterator[Setting]:
+    if _is_openshift(pools):
+        yield Setting("platform.openshift", True, "The pools are on OpenShift.")
+        reason = "RHCOS builds its driver in OpenShift's Driver Toolkit."
+        yield Setting("operator.use_ocp_driver_toolkit", True, reason)
+
+
+def _licensing(license: License | None) -> Iterator[Setting]:
+    if license:
+        section, reason = "driver.licensingConfig", "Set by vgpu_license."
+        yield Setting("driver.nvidiaDriverCRD.driverType", "vgpu", "The nodes are vGPU guests.")
+        yield Setting(f"{section}.secretName", license.secret, reason)
+        yield Setting(f"{section}.configMapName", license.config_map, reason)
+        yield Setting(f"{section}.nlsEnabled", license.is_nls, reason)
+
+
+def _monitoring(options: Options) -> Iterator[Setting]:
+    monitor = "dcgmExporter.serviceMonitor"
+    if options.monitor_labels:
+        reason = "Prometheus selects ServiceMonitors by these labels."
+        yield Setting(f"{monitor}.additionalLabels", dict(options.monitor_labels), reason)
+    if interval := options.monitor_interval:
+        yield Setting(f"{monitor}.interval", interval, "Set by service_monitor_interval.")
+        timeout = _DEFAULTS.default(f"{monitor}.scrapeTimeout")
+        if (milliseconds(interval) or 0) < (milliseconds(timeout) or 0):
+            reason = "Prometheus drops a ServiceMonitor whose timeout exceeds its interval."
+            yield Setting(f"{monitor}.scrapeTimeout", interval, reason)

@@ -1,0 +1,190 @@
+"""The Kubernetes objects that go with the operator's chart."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gpufleet.core.catalog import drivers
+from gpufleet.core.catalog.platforms import Layer, Owner
+from gpufleet.core.chart.key_types import as_text
+from gpufleet.core.chart.values import ChartValues
+from gpufleet.core.kube.images import Image, Registry
+from gpufleet.core.kube.taints import GPU_TAINT, tolerating
+from gpufleet.core.pools.pool import Pool
+from gpufleet.core.values import lookup, merge, nested
+
+Manifest = dict[str, Any]
+
+PRIVILEGED = {"pod-security.kubernetes.io/enforce": "privileged"}
+
+_SAME_IN_SPEC = """
+    imagePullPolicy imagePullSecrets kernelModuleType usePrecompiled env args resources hostNetwork
+    manager rdma startupProbe livenessProbe readinessProbe secretEnv certConfig kernelModuleConfig
+    licensingConfig.secretName licensingConfig.nlsEnabled upgradePolicy.autoUpgrade
+    upgradePolicy.maxParallelUpgrades upgradePolicy.maxUnavailable upgradePolicy.waitForCompletion
+    upgradePolicy.drain
+"""
+# The chart applies these to its default NVIDIADriver alone, so they are carried over to ours.
+_SPEC_FIELD_BY_VALUES_KEY = {
+    **{f"driver.{name}": name for name in _SAME_IN_SPEC.split()},
+    "driver.upgradePolicy.gpuPodDeletion": "upgradePolicy.podDeletion",
+    "driver.licensingConfig.configMapName": "licensingConfig.name",
+    "driver.repoConfig.configMapName": "repoConfig.name",
+    "driver.virtualTopology.config": "virtualTopologyConfig.name",
+    "daemonsets.labels": "labels",
+    "daemonsets.annotations": "annotations",
+    "daemonsets.priorityClassName": "priorityClassName",
+}
+_SHARED_WITH_VGPU = (
+    *("nodeSelector", "tolerations", "labels", "annotations", "priorityClassName"),
+    *("imagePullPolicy", "imagePullSecrets", "manager", "repoConfig", "certConfig"),
+)
+_VGPU_MANAGER_FIELDS = "imagePullPolicy env args resources kernelModuleConfig hostNetwork"
+
+
+def manifest(
+    api_version: str, kind: str, name: str, namespace: str | None = None, **fields: Any
+) -> Manifest:
+    metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+
+
+def privileged_namespace(name: str) -> Manifest:
+    return merge(manifest("v1", "Namespace", name), {"metadata": {"labels": PRIVILEGED}})
+
+
+def priority_quota(namespace: str) -> Manifest:
+    """GKE admits critical-priority pods only where such a quota exists."""
+    scope = {
+        "operator": "In",
+        "scopeName": "PriorityClass",
+        "values": ["system-node-critical", "system-cluster-critical"],
+    }
+    # Meant as no limit: a GPU node takes about eight pods, and every other node one.
+    spec = {"hard": {"pods": "99999"}, "scopeSelector": {"matchExpressions": [scope]}}
+    return manifest("v1", "ResourceQuota", "gpufleet-critical-pods", namespace, spec=spec)
+
+
+def driver_objects(
+    pools: Sequence[Pool], values: ChartValues, namespace: str, registry: Registry
+) -> list[Manifest]:
+    """One object for each pool whose driver is not in its image."""
+    per_pool = values.on("driver.enabled") and values.on("driver.nvidiaDriverCRD.enabled")
+    objects = []
+    for pool in pools:
+        if per_pool and pool.needs_operators(Layer.DRIVER):
+            objects.append(_nvidia_driver(pool, values))
+        elif per_pool and pool.vgpu_manager_image:
+            objects.append(_vgpu_manager(pool, pool.vgpu_manager_image, values))
+        elif pool.owners[Layer.DRIVER] is Owner.CLOUD:
+            objects.append(_cos_installer(pool, namespace, registry))
+    return objects
+
+
+def driver_name(pool: Pool) -> str:
+    return f"gpufleet-{pool.name}"
+
+
+def _nvidia_driver(pool: Pool, values: ChartValues) -> Manifest:
+    spec: dict[str, Any] = {
+        "driverType": values.get("driver.nvidiaDriverCRD.driverType"),
+        "repository": values.get("driver.repository"),
+        "image": values.get("driver.image"),
+        "version": _driver_version(pool, values),
+        "nodeSelector": pool.node_selector,
+        "tolerations": tolerating(pool.taints, [GPU_TAINT.toleration]),
+    }
+    for key in values.given_keys:
+        if values.get(key) in (None, ""):
+            continue
+        for section, field in _SPEC_FIELD_BY_VALUES_KEY.items():
+            if f"{key}.".startswith(f"{section}."):
+                spec = merge(spec, nested(field + key.removeprefix(section), values.get(key)))
+    for sidecar in ("gds", "gdrcopy"):
+        if values.on(f"{sidecar}.enabled"):
+            spec[sidecar] = _section(values, sidecar)
+    if "manager" in spec:
+        spec["manager"] = _section(values, "driver.manager")
+    return manifest("nvidia.com/v1alpha1", "NVIDIADriver", driver_name(pool), spec=spec)
+
+
+def _vgpu_manager(pool: Pool, image: Image, values: ChartValues) -> Manifest:
+    """Takes the container driver's settings for placing pods and pulling images, then its own."""
+    like_the_others = _nvidia_driver(pool, values)
+    spec = {
+        name: value for name, value in like_the_others["spec"].items() if name in _SHARED_WITH_VGPU
+    }
+    own = lookup(values.given, "vgpuManager")
+    own = own if isinstance(own, Mapping) else {}
+    spec |= {name: own[name] for name in _VGPU_MANAGER_FIELDS.split() if own.get(name)}
+    shared, more = spec.get("imagePullSecrets", []), own.get("imagePullSecrets")
+    if isinstance(shared, list) and isinstance(more, list):
+        spec["imagePullSecrets"] = shared + [name for name in more if name not in shared]
+    if own.get("driverManager"):
+        spec["manager"] = _section(values, "vgpuManager.driverManager")
+    return {
+        **like_the_others,
+        "spec": {"driverType": "vgpu-host-manager", **image._asdict(), **spec},
+    }
+
+
+def _driver_version(pool: Pool, values: ChartValues) -> Any:
+    given = lookup(values.given, "driver.version")
+    if given and not pool.driver_version:
+        return as_text(given)
+    version = pool.driver_version or drivers.pinned_version_for(pool.gpus)
+    return drivers.image_version(version, is_precompiled=values.on("driver.usePrecompiled"))
+
+
+def _section(values: ChartValues, section: str) -> Mapping[str, Any]:
+    """A section with its defaults, since the operator needs all three parts of an image's name."""
+    prefix = f"{section}."
+    filled = {k.removeprefix(prefix): values.get(k) for k in values.keys if k.startswith(prefix)}
+    filled["version"] = as_text(filled["version"])
+    return {name: value for name, value in filled.items() if value is not None}
+
+
+def _cos_installer(pool: Pool, namespace: str, registry: Registry) -> Manifest:
+    """Runs the installer that every COS node has preloaded, on this pool alone."""
+    driver_dir = pool.platform.host_driver_dir
+    # Volume, host path, container path, and the stem of the variables that name the two paths.
+    mounts = (
+        ("driver", driver_dir, "/usr/local/nvidia", "NVIDIA_INSTALL_DIR"),
+        ("vulkan", f"{driver_dir}/vulkan/icd.d", "/etc/vulkan/icd.d", "VULKAN_ICD_DIR"),
+        ("tools", "/var/lib/cos-tools", "/build/cos-tools", "COS_TOOLS_DIR"),
+        ("root", "/", "/root", None),
+        ("dev", "/dev", "/dev", None),
+    )
+    env = [{"name": "ROOT_MOUNT_DIR", "value": "/root"}] + [
+        {"name": f"{stem}_{side}", "value": path}
+        for _, host, container, stem in mounts
+        for side, path in (("HOST", host), ("CONTAINER", container))
+        if stem
+    ]
+    installer = {
+        "name": "install",
+        "image": "cos-nvidia-installer:fixed",
+        "imagePullPolicy": "Never",
+        # A restarted pod must not reinstall under a driver that is in use.
+        "command": ["bash", "-c", "grep -q '^nvidia ' /proc/modules || /cos-gpu-installer install"],
+        "env": env,
+        "securityContext": {"privileged": True},
+        "resources": {"requests": {"cpu": "150m"}},
+        "volumeMounts": [{"name": name, "mountPath": path} for name, _, path, _ in mounts],
+    }
+    pod = {
+        "priorityClassName": "system-node-critical",
+        "hostNetwork": True,
+        "hostPID": True,
+        "nodeSelector": pool.node_selector,
+        "tolerations": [{"operator": "Exists"}],
+        "initContainers": [installer],
+        "containers": [{"name": "pause", "image": registry.redirect("gke.gcr.io/pause:3.8")}],
+        **({"imagePullSecrets": registry.secret_references} if registry.pull_secrets else {}),
+        "volumes": [{"name": name, "hostPath": {"path": path}} for name, path, _, _ in mounts],
+    }
+    pod_labels = {"app.kubernetes.io/name": "cos-driver-installer", **pool.node_selector}
+    spec = {
+        "selector": {"matchLabels": pod_labels},
+        "template": {"metadata": {"labels": pod_labels}, "spec": pod},
+    }
+    return manifest("apps/v1", "DaemonSet", f"cos-driver-{pool.name}", namespace, spec=spec)

@@ -1,0 +1,106 @@
+"""Everything that one Helm release will install, worked out and checked."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gpufleet.core import rules
+from gpufleet.core.catalog.platforms import Layer, Owner
+from gpufleet.core.chart import values as chart
+from gpufleet.core.chart.placement import DRIVER_IDENTITY
+from gpufleet.core.findings import Finding
+from gpufleet.core.plan.derive import Options, as_values, derive, shared_driver_pin
+from gpufleet.core.plan.driver_objects import Manifest, driver_name, driver_objects, priority_quota
+from gpufleet.core.pools.pool import Pool
+from gpufleet.core.values import Opaque, Setting, Values, leaves, map_leaves, merge, shown
+
+
+@dataclass(frozen=True)
+class Release:
+    chart: str
+    pools: Sequence[Pool]
+    derived: Sequence[Setting]
+    overrides: Mapping[str, Any]
+    findings: Sequence[Finding]
+    before: Sequence[Manifest] = ()
+    """Objects that the chart's pods need."""
+    after: Sequence[Manifest] = ()
+    """Objects that need the chart."""
+    takes_over: Mapping[Layer, Owner] = field(default_factory=dict)
+    """Layers that this chart provides in the operator's place."""
+    is_secret: bool = False
+    """Whether the overrides hold a secret somewhere."""
+
+    @property
+    def values(self) -> Values:
+        return merge(as_values(self.derived), self.overrides)
+
+    @property
+    def shown_values(self) -> Values:
+        return merge(as_values(self.derived), self._shown_overrides)
+
+    @property
+    def _shown_overrides(self) -> Any:
+        def hide(leaf: Any) -> Any:
+            return Opaque() if self.is_secret and isinstance(leaf, str) else leaf
+
+        return shown(map_leaves(self.overrides, hide))
+
+    def driver_of(self, pool: Pool) -> Mapping[str, Any]:
+        """What names the driver that this release puts on a pool. Empty if it puts none."""
+        if not pool.needs_operators(Layer.DRIVER):
+            return {}
+        own = (o["spec"] for o in self.after if o["metadata"]["name"] == driver_name(pool))
+        spec = next(own, None) or self.values.get("driver") or {}
+        return {part: spec[part] for part in DRIVER_IDENTITY if part in spec}
+
+    @property
+    def explained(self) -> list[Setting]:
+        """Every value that is set, with its reason."""
+        given = dict(leaves(self._shown_overrides))
+        return [
+            *(setting for setting in self.derived if setting.key not in given),
+            *(Setting(key, value, "Set in values.") for key, value in given.items()),
+        ]
+
+
+def plan_operator(
+    pools: Sequence[Pool],
+    *,
+    namespace: str = "gpu-operator",
+    options: Options | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    waive: Iterable[str] = (),
+    is_secret: bool = False,
+) -> Release:
+    options = options or Options()
+    derived = derive(pools, options)
+    values = chart.ChartValues(merge(as_values(derived), overrides or {}))
+    if pins := list(shared_driver_pin(pools, values)):
+        derived += pins
+        values = chart.ChartValues(merge(as_values(derived), overrides or {}))
+    objects = driver_objects(pools, values, namespace, options.registry)
+    findings = rules.check(rules.Subject(values, pools, objects), waive)
+    needs_quota = any(pool.platform.needs_priority_quota for pool in pools)
+    return Release(
+        chart.RELEASE_NAME,
+        pools,
+        derived,
+        overrides or {},
+        [_redacted(finding, overrides) for finding in findings] if is_secret else findings,
+        before=[priority_quota(namespace)] if needs_quota else [],
+        after=objects,
+        is_secret=is_secret,
+    )
+
+
+def _redacted(finding: Finding, secrets: Any) -> Finding:
+    texts: list[Any] = []
+    map_leaves(secrets, texts.append)
+    message, fix = finding.message, finding.fix
+    # A message may cut a value short, so its start is enough. Shorter ones would hit plain words.
+    for start in {text[:12] for text in texts if isinstance(text, str) and len(text) > 3}:
+        quoting = re.compile(rf"{re.escape(start)}[^'\"]*")
+        message, fix = (quoting.sub(repr(Opaque()), text) for text in (message, fix))
+    return replace(finding, message=message, fix=fix, patch=None)

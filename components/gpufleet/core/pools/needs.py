@@ -1,0 +1,52 @@
+"""Operator settings that hold for a whole cluster, and what each pool needs them to be."""
+
+from collections.abc import Iterator, Sequence
+
+from gpufleet.core.catalog.platforms import Layer, Owner
+from gpufleet.core.kube import labels
+from gpufleet.core.pools.pool import Pool
+from gpufleet.core.values import Setting, env_list
+
+
+def needs(pools: Sequence[Pool]) -> Iterator[tuple[Pool, Setting]]:
+    """A setting that is not yielded for a pool makes no difference to it."""
+    has_toolkit = any(pool.needs_operators(Layer.TOOLKIT) for pool in pools)
+    for pool in pools:
+        if pool.runs_containers:
+            yield from ((pool, need) for need in _needs_of(pool, has_toolkit))
+
+
+def _needs_of(pool: Pool, cluster_has_toolkit: bool) -> Iterator[Setting]:
+    row = pool.platform
+    own_driver = pool.owners[Layer.DRIVER] is not Owner.OPERATOR
+    driver_dir = row.host_driver_dir if own_driver else None
+    yield Setting("hostPaths.driverInstallDir", driver_dir, f"The driver on {row.name} lives here.")
+    if strategy := pool.sharing.mig_strategy:
+        yield Setting("mig.strategy", strategy, "Slices are advertised under their profile's name.")
+    if row.cdi is not None:
+        yield Setting("cdi.enabled", row.cdi, row.runtime_reason)
+    if not pool.needs_operators(Layer.TOOLKIT):
+        yield from _with_own_toolkit(pool, cluster_has_toolkit)
+        return
+    yield Setting("toolkit.enabled", None, "")
+    yield Setting("operator.runtimeClass", None, "")
+    yield Setting(
+        "toolkit.installDir",
+        driver_dir if row.toolkit_beside_driver else None,
+        f"This directory is writable on {row.name} and survives a reboot.",
+    )
+    if row.nri:
+        yield Setting("cdi.enabled", True, row.runtime_reason)
+    yield Setting("cdi.nriPluginEnabled", row.nri or None, row.runtime_reason)
+    yield Setting("toolkit.env", env_list(row.toolkit_env) or None, row.runtime_reason)
+
+
+def _with_own_toolkit(pool: Pool, cluster_has_toolkit: bool) -> Iterator[Setting]:
+    row = pool.platform
+    reason = f"The toolkit that {row.name} preinstalls registers this runtime."
+    yield Setting("operator.runtimeClass", row.host_runtime_class, reason)
+    if not (cluster_has_toolkit and labels.TOOLKIT_OPT_OUT.items() <= pool.node_labels.items()):
+        yield Setting("toolkit.enabled", False, "The node image ships the container toolkit.")
+    elif pool.needs_operators(Layer.DEVICE_PLUGIN):
+        reason = f"CDI would point pool {pool.name!r} at a hook of the operator's toolkit."
+        yield Setting("cdi.enabled", False, reason)

@@ -1,0 +1,118 @@
+"""Reads what describes a pool, noting each problem and carrying on."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+from gpufleet.core.catalog.gpus import GPUS, Gpu, find_gpu, gpu_with_device
+from gpufleet.core.findings import Problems
+from gpufleet.core.kube import labels as label_keys
+from gpufleet.core.kube.taints import Taint
+
+T = TypeVar("T")
+
+# Leaves room, within 63 characters, for the prefixes and suffixes of the objects named after it.
+MAX_NAME_LENGTH = 48
+
+
+def parsed(
+    setting: str, given: str | None, parse: Callable[[str], T], fix: str, problems: Problems
+) -> T | None:
+    try:
+        return None if given is None else parse(given)
+    except ValueError as error:
+        problems.add(setting, str(error), fix)
+        return None
+
+
+def check_types(problems: Problems, **given: object) -> None:
+    kinds: dict[str, tuple[Any, str]] = {
+        "os": (str, "a string"),
+        **dict.fromkeys(("labels", "node_selector"), (Mapping, "a mapping")),
+    }
+    for setting, value in given.items():
+        kind, noun = kinds.get(setting, (bool, "True or False"))
+        if not isinstance(value, kind | None):
+            problems.add(setting, f"{value!r} is not {noun}.", f"Give {noun}.")
+
+
+def check_gpu_count(count: object, problems: Problems) -> None:
+    if count is not None and not (type(count) is int and count >= 1):
+        problems.add("gpu_count", f"{count!r} is not a number of GPUs.", "Give 1 or more.")
+
+
+def _several(given: Any) -> Iterable[Any]:
+    """One item stands for a list of one."""
+    if given is None:
+        return ()
+    return given if isinstance(given, list | tuple | set | Iterator) else [given]
+
+
+def check_name(name: str, problems: Problems) -> None:
+    if not label_keys.is_dns_label(name) or len(name) > MAX_NAME_LENGTH:
+        problems.add(
+            "name",
+            f"{name!r} cannot name a pool, because it goes into labels and object names.",
+            f"Use up to {MAX_NAME_LENGTH} lower-case letters, digits and inner hyphens.",
+        )
+
+
+def read_gpu(given: str | Gpu, problems: Problems) -> Gpu | None:
+    model = given if isinstance(given, Gpu) else find_gpu(str(given))
+    if model is None:
+        known = [*GPUS, "or a Gpu with its name and architecture"]
+        problems.add_unknown("gpu", given, "a known GPU", known)
+    return model
+
+
+def read_gpus(
+    given: str | Gpu | Sequence[str | Gpu] | None, device_ids: Sequence[str], problems: Problems
+) -> tuple[Gpu, ...]:
+    stated = [model for name in _several(given) if (model := read_gpu(name, problems))]
+    seen = {id_: model for id_ in device_ids if (model := gpu_with_device(id_))}
+    for device_id, model in seen.items():
+        if stated and not any(device_id in gpu.devices for gpu in stated):
+            problems.add(
+                "gpu",
+                f"The pool states {stated[0].name}, but its PCI device 10de:{device_id} "
+                f"is {model.name}.",
+                "Correct gpu, or leave it out so that it follows the PCI devices.",
+            )
+    return tuple(dict.fromkeys(stated or seen.values()))
+
+
+def read_pci_ids(given: Iterable[str], problems: Problems) -> tuple[str, ...]:
+    device_ids = []
+    for text in _several(given):
+        if match := re.fullmatch(r"(?:10de:|0x)?([0-9a-f]{4})", str(text).strip().lower()):
+            device_ids.append(match[1])
+        else:
+            message = f"{text!r} is not the PCI ID of an NVIDIA device."
+            problems.add("pci_ids", message, "Write it as 10de:2330.")
+    return tuple(dict.fromkeys(device_ids))
+
+
+def read_taints(given: Iterable[str | Taint], problems: Problems) -> tuple[Taint, ...]:
+    taints: dict[tuple[str, str], Taint] = {}
+    for item in _several(given):
+        try:
+            taint = Taint.parse(str(item))
+        except ValueError as error:
+            problems.add("taints", str(error), "Write each taint as key=value:Effect.")
+            continue
+        earlier = taints.setdefault((taint.key, taint.effect), taint)
+        if earlier != taint:
+            message = f"{taint} has the same key and effect as {earlier}; a node can have only one."
+            problems.add("taints", message, f"Remove {taint}.")
+    return tuple(taints.values())
+
+
+def check_registration_labels(labels: Iterable[str], problems: Problems) -> None:
+    """For pools whose kubelets register the labels themselves."""
+    for key in labels:
+        if not label_keys.kubelet_may_set(key):
+            problems.add(
+                "labels",
+                f"A node may not give itself the label {key}, so the pool would never join.",
+                "Use a key outside kubernetes.io and k8s.io.",
+            )

@@ -1,0 +1,37 @@
+"""An error that rests on values which we cannot see is only a warning."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from gpufleet.core.chart.key_types import Placeholder, has_placeholder
+from gpufleet.core.chart.keys import Kind
+from gpufleet.core.findings import Finding, Severity
+from gpufleet.core.rules.base import Subject
+from gpufleet.core.values import merge, nested
+
+
+def weighed(subject: Subject, find: Callable[[Subject], Iterable[Finding]]) -> Iterator[Finding]:
+    otherwise = [{(f.rule, f.key) for f in find(other)} for other in _switched(subject)]
+    for finding in find(subject):
+        holds = all((finding.rule, finding.key) in found for found in otherwise)
+        is_sure = holds and not _is_unseen(subject, finding.key)
+        yield finding if is_sure else replace(finding, severity=Severity.WARNING)
+
+
+def _switched(subject: Subject) -> Iterator[Subject]:
+    """Rules read a placeholder in a switch as the default, so each is also tried the other way."""
+    values = subject.values
+    for path, key in values.keys.items():
+        if key.kind is Kind.BOOL and isinstance(values.get(path), Placeholder):
+            given = merge(values.given, nested(path, not values.on(path)))
+            yield replace(subject, values=replace(values, given=given))
+
+
+def _is_unseen(subject: Subject, key: str) -> bool:
+    values = subject.values
+    if key not in values.keys:
+        return False
+    if not values.is_given(key):
+        return bool(subject.unread_values)
+    # The rules about variables judge each one apart.
+    return values.keys[key].kind is not Kind.ENV and has_placeholder(values.get(key))

@@ -1,1 +1,0 @@
-"""Talos Linux: images, machine patches and PCI devices."""

@@ -1,0 +1,82 @@
+"""The Job that proves a pool's GPUs, and what its state says when it does not."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from gpufleet.core.catalog import drivers
+from gpufleet.core.diagnosis import detection
+from gpufleet.core.kube.images import Registry
+from gpufleet.core.plan.driver_objects import Manifest
+from gpufleet.core.pools.pool import Pool
+from gpufleet.core.values import lookup, mappings_in
+
+_SAMPLE = "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0"
+_LOADED_DRIVER = "nvidia.com/cuda.driver-version.full"
+
+
+def pod_spec(
+    pool: Pool, image: str | None, registry: Registry, runtime_class: str | None
+) -> dict[str, Any]:
+    """It asks for no more than gpufleet tells a workload to."""
+    container = {
+        "name": "cuda",
+        "image": image or registry.redirect(_SAMPLE),
+        "resources": {"limits": {pool.resource_name: "1"}},
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+    return {
+        "restartPolicy": "Never",
+        "automountServiceAccountToken": False,
+        "nodeSelector": pool.node_selector,
+        "tolerations": pool.tolerations,
+        "imagePullSecrets": registry.secret_references,
+        "containers": [container],
+        **({"runtimeClassName": runtime_class} if runtime_class else {}),
+    }
+
+
+def outdated_drivers(nodes: Sequence[Any], version: object) -> list[str]:
+    """The versions that nodes still run while a new driver is rolled out to them."""
+    if not drivers.is_release(version):
+        return []
+    loaded = {detection.labels_of(node).get(_LOADED_DRIVER) for node in nodes}
+    return sorted(name for name in loaded if name and name != version)
+
+
+def job(pool: str, pod: Mapping[str, Any], minutes: float, outdated: Sequence[str]) -> Manifest:
+    if outdated:
+        term = {
+            "matchExpressions": [{"key": _LOADED_DRIVER, "operator": "NotIn", "values": outdated}]
+        }
+        required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+        pod = {**pod, "affinity": {"nodeAffinity": required}}
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"generateName": f"gpufleet-check-{pool[:40]}-"},
+        "spec": {
+            "backoffLimit": 1,
+            # These two clear up after an `up` that is killed.
+            "activeDeadlineSeconds": int(minutes * 60) + 60,
+            "ttlSecondsAfterFinished": 600,
+            "template": {"spec": pod},
+        },
+    }
+
+
+def pod_troubles(pods: Sequence[Any]) -> Iterator[str]:
+    """Why pods that got a node did not succeed."""
+    for pod in pods:
+        node = lookup(pod, "spec.nodeName")
+        containers = mappings_in(lookup(pod, "status.containerStatuses"))
+        states = [state for item in containers for state in (item.get("state") or {}).values()]
+        for state in (*states, pod.get("status")):
+            if node and (reason := lookup(state, "reason")) and reason != "Completed":
+                detail = " ".join(str(lookup(state, "message") or "").split())[-300:]
+                said = f": {detail.rstrip('.')}" if detail else ""
+                yield f"On node {node} the sample met {reason}{said}."
+
+
+def scheduling_trouble(pods: Sequence[Any]) -> str | None:
+    conditions = (c for pod in pods for c in mappings_in(lookup(pod, "status.conditions")))
+    return next((c.get("message") for c in conditions if c.get("reason") == "Unschedulable"), None)

@@ -1,0 +1,71 @@
+"""NVIDIA's standalone device plugin, for GPU containers on Talos 1.12."""
+
+from dataclasses import replace
+from typing import Annotated, Required, Unpack
+
+import pulumi
+
+from gpufleet.arguments.secrets import read_registry
+from gpufleet.arguments.validation import ObjectName, default, strict_keys, validated
+from gpufleet.base.component import Members, pools_of
+from gpufleet.base.errors import without_traceback
+from gpufleet.base.release import Chart, ReleaseComponent, ReleaseSettings
+from gpufleet.cluster.target import Cluster, ClusterArgs
+from gpufleet.core.findings import Problems
+from gpufleet.core.kube.labels import GPU_RESOURCE
+from gpufleet.cuda_check.settings import check_cuda_settings
+from gpufleet.device_plugin import plan as device_plugin
+
+_TOKEN = "gpufleet:index:DevicePluginRelease"
+_CHART = Chart(device_plugin.VERSION, device_plugin.REPOSITORY, "GPUFLEET_PLUGIN_CHART")
+
+
+@strict_keys
+class DevicePluginSettings(ReleaseSettings, total=False):
+    namespace: Annotated[ObjectName, default("nvidia-device-plugin")]
+    """Where the plugin runs."""
+
+
+@strict_keys
+class DevicePluginReleaseArgs(DevicePluginSettings, ClusterArgs, total=False):
+    pools: Required[Members]
+    """Container pools whose image has the driver and the toolkit."""
+
+
+@pulumi.type_token(_TOKEN)
+class DevicePluginRelease(ReleaseComponent):
+    """Installs the `nvidia` RuntimeClass and the plugin. Refused beside the operator."""
+
+    resource_name: str = GPU_RESOURCE
+    """What a container requests to get a GPU."""
+    runtime_class_name: str = device_plugin.RUNTIME_CLASS
+    """A GPU pod must name it, or it starts without its GPU."""
+
+    @without_traceback()
+    def __init__(
+        self,
+        name: str,
+        opts: pulumi.ResourceOptions | None = None,
+        **args: Unpack[DevicePluginReleaseArgs],
+    ) -> None:
+        subject = f"DevicePluginRelease {name!r}"
+        args = validated(subject, DevicePluginReleaseArgs, args)
+        cluster = Cluster(subject, args["pools"], args, opts)
+        problems = Problems(subject)
+        check_cuda_settings(args, problems)
+        registry, secrets = read_registry(args, args["namespace"], problems)
+        problems.refuse_if_any()
+        plan = device_plugin.plan_device_plugin(
+            pools_of(args["pools"]), args["namespace"], registry
+        )
+        plan = replace(plan, before=[*plan.before, *secrets])
+        super().__init__(_TOKEN, name, plan, cluster, args["namespace"], opts)
+        installed = self._install_chart(_CHART, args)
+        self._check_cuda(args, registry, installed, self.runtime_class_name)
+        self.register_outputs(
+            {
+                "namespace": self.namespace,
+                "resource_name": self.resource_name,
+                "runtime_class_name": self.runtime_class_name,
+            }
+        )

@@ -1,1 +1,0 @@
-"""What the components share. Not public."""

@@ -1,0 +1,183 @@
+"""What Opni's GpuPolicyAdapter offered, on today's operator."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Unpack, cast
+
+import pulumi
+import yaml
+from typing_extensions import TypedDict
+
+from gpufleet.arguments.pools import BarePoolSettings, bare_pools
+from gpufleet.arguments.validation import default, strict_keys, validated
+from gpufleet.base.component import Component
+from gpufleet.base.errors import without_traceback
+from gpufleet.base.report import note, warn_unless_waived
+from gpufleet.cluster.target import ClusterArgs, check_readable_now
+from gpufleet.core import yaml_text
+from gpufleet.core.catalog.platforms import PLATFORMS
+from gpufleet.core.findings import Finding, Problems
+from gpufleet.core.kube.labels import GPU_RESOURCE
+from gpufleet.core.pools.pool import Pool
+from gpufleet.core.rules.component_warnings import DOCKER_UNSUPPORTED, advise
+from gpufleet.core.values import merge
+from gpufleet.gpu_operator.component import GpuOperatorRelease, GpuOperatorSettings
+from gpufleet.policy_adapter import opni
+
+_TOKEN = "gpufleet:index:GpuPolicyAdapter"
+
+
+@strict_keys
+class Images(TypedDict, total=False):
+    driver: str
+    driver_manager: str
+    dcgm: str
+    dcgm_exporter: str
+    device_plugin: str
+    gfd: str
+    init_container: str
+    toolkit: str
+    validator: str
+    mig_manager: str
+
+
+@strict_keys
+class AdapterSettings(TypedDict, total=False):
+    kubernetes_provider: Annotated[
+        Literal["k3s", "rke2", "rke", "none", "auto"] | None, default(None)
+    ]
+    """`k3s`, `rke2`, `rke`, `none`, or the default, `auto`, which reads the cluster's Nodes."""
+    container_runtime: Annotated[
+        Literal["containerd", "crio", "docker", "auto"] | None, default(None)
+    ]
+    """`containerd`, `crio`, `docker`, or the default, `auto`."""
+    images: Annotated[Images, default({})]
+    """Whole references, for `driver`, `driver_manager`, `dcgm`, `dcgm_exporter`, `device_plugin`,
+    `gfd`, `init_container`, `toolkit`, `validator` and `mig_manager`."""
+    template: Annotated[Mapping[str, Any], default({})]
+    """Part of a ClusterPolicy's spec. It overrides the derived values, and is then checked."""
+    pools: Annotated[Mapping[str, BarePoolSettings], default({})]
+    """`Pool` arguments, without the platform, by name. Default: one pool of every GPU node."""
+
+
+@strict_keys
+class GpuPolicyAdapterArgs(AdapterSettings, GpuOperatorSettings, ClusterArgs, total=False):
+    manifest: Annotated[Mapping[str, Any] | str | None, default(None)]
+    """An Opni GpuPolicyAdapter object, or its YAML. The other arguments override it."""
+
+
+@pulumi.type_token(_TOKEN)
+class GpuPolicyAdapter(Component):
+    """A GpuOperatorRelease for k3s, RKE2 and RKE, set up the way Opni's adapter was."""
+
+    operator: GpuOperatorRelease
+    pools: list[Pool]
+    kubernetes_provider: str
+    """As given or detected."""
+    container_runtime: str
+    """As given or detected."""
+    resource_name: str = GPU_RESOURCE
+    """What a container requests to get a GPU."""
+
+    @without_traceback()
+    def __init__(
+        self,
+        name: str,
+        opts: pulumi.ResourceOptions | None = None,
+        **args: Unpack[GpuPolicyAdapterArgs],
+    ) -> None:
+        problems = Problems(f"GpuPolicyAdapter {name!r}")
+        args, warnings = _with_manifest(args, problems)
+        overrides = opni.values_for(args["images"], args["template"], problems)
+        self.kubernetes_provider, self.container_runtime = _distribution(args, problems)
+        platform = opni.platform_for(self.kubernetes_provider, self.container_runtime, problems)
+        values = merge(
+            opni.keeping_platform_env(overrides.result, PLATFORMS[platform]), args["values"]
+        )
+        pools: Any = args["pools"] or {"gpus": opni.default_pool(values)}
+        self.pools = bare_pools(pools, platform, problems)
+        for pool in self.pools:
+            if pool.driver_version and "driver" in args["images"]:
+                message = "It would replace the tag or digest in images.driver."
+                problems.add(f"pools.{pool.name}.driver_version", message, "Remove one of them.")
+        problems.refuse_if_any()
+        super().__init__(_TOKEN, name, opts)
+
+        if self.container_runtime == "docker":
+            warnings.append(
+                advise(DOCKER_UNSUPPORTED, "container_runtime", DOCKER_UNSUPPORTED.explanation)
+            )
+        warn_unless_waived([*warnings, *overrides.warnings], args["waive"], self)
+        shared = (*GpuOperatorSettings.__annotations__, *ClusterArgs.__annotations__)
+        settings: Any = {key: value for key, value in args.items() if key in shared}
+        settings["values"] = values
+        self.operator = GpuOperatorRelease(
+            f"{name}-operator", self._child(), pools=self.pools, **settings
+        )
+        if platform == "k3s":
+            note(
+                "With NRI the operator deletes the RuntimeClass 'nvidia'. Pods must not name it.",
+                self,
+            )
+        self.register_outputs(
+            {
+                "kubernetes_provider": self.kubernetes_provider,
+                "container_runtime": self.container_runtime,
+            }
+        )
+
+
+def _with_manifest(
+    given: GpuPolicyAdapterArgs, problems: Problems
+) -> tuple[GpuPolicyAdapterArgs, list[Finding]]:
+    args = validated(problems.subject, GpuPolicyAdapterArgs, given)
+    document: Any = args["manifest"]
+    if document is None:
+        return args, []
+    if isinstance(document, str):
+        try:
+            documents = yaml_text.load_all(document)
+        except yaml.YAMLError as error:
+            problems.add(
+                "manifest", f"It is not YAML: {' '.join(str(error).split())}", "Correct it."
+            )
+            raise problems.refusal() from None
+        document = documents[0] if len(documents) == 1 else None
+    translation = opni.arguments_in(document, problems)
+    problems.refuse_if_any()
+    stated = {key: value for key, value in given.items() if value is not None}
+    merged = {**translation.result, **stated}
+    for key in ("images", "template"):
+        if isinstance(translation.result.get(key), Mapping):
+            merged[key] = merge(translation.result[key], cast(Any, args)[key])
+    return validated(problems.subject, GpuPolicyAdapterArgs, merged), translation.warnings
+
+
+def _distribution(args: GpuPolicyAdapterArgs, problems: Problems) -> tuple[str, str]:
+    provider: str | None = args["kubernetes_provider"]
+    runtime: str | None = args["container_runtime"]
+    chosen = {"kubernetes_provider": provider, "container_runtime": runtime}
+    if automatic := [setting for setting, value in chosen.items() if value in (None, opni.AUTO)]:
+        kubeconfig, context = check_readable_now(args, automatic, problems)
+        nodes = _nodes(kubeconfig, context, automatic[0], problems)
+        if "kubernetes_provider" in automatic:
+            provider = opni.detect_provider(nodes, problems)
+        if "container_runtime" in automatic:
+            runtime = opni.detect_runtime(nodes, problems)
+    if provider is None or runtime is None:
+        raise problems.refusal()
+    return provider, runtime
+
+
+def _nodes(
+    kubeconfig: str | None, context: str | None, setting: str, problems: Problems
+) -> list[Any]:
+    from gpufleet.cluster import client  # noqa: PLC0415  (a large import that only `auto` needs)
+
+    try:
+        with client.Reader(kubeconfig, context) as cluster:
+            return list(cluster.items("/api/v1/nodes", required=True))
+    except client.Unreadable as reason:
+        problems.add(
+            setting, f"'auto' cannot read the Nodes. {reason}", f"Mend that, or set {setting}."
+        )
+        raise problems.refusal() from None

@@ -1,0 +1,202 @@
+"""Runs Pulumi programs with no engine, cloud or cluster, and shows what they would create."""
+
+import asyncio
+import contextvars
+import json
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import pulumi
+from google.protobuf.json_format import MessageToDict
+from pulumi.runtime import mocks, rpc, settings
+
+from gpufleet.base.report import COLLECTING, Report
+from gpufleet.core.chart import values as chart
+from gpufleet.core.findings import Finding, Refused, errors
+from gpufleet.core.pools.pool import Pool
+from gpufleet.testing import clouds
+
+__all__ = ["SECRET", "Mocks", "Resource", "Result", "run"]
+
+SECRET = "[secret]"
+"""Stands in a Result wherever the program has a secret."""
+
+
+class Mocks(pulumi.runtime.Mocks):
+    """Answers the lookups that the components make. Works with `pulumi.runtime.set_mocks` too."""
+
+    def new_resource(
+        self, args: pulumi.runtime.MockResourceArgs
+    ) -> tuple[str | None, dict[str, Any]]:
+        id_, computed = clouds.created(args.typ, args.name, args.inputs)
+        return args.resource_id or id_, {**computed, **args.inputs}
+
+    def call(self, args: pulumi.runtime.MockCallArgs) -> tuple[dict[str, Any], list[Any]]:
+        return clouds.looked_up(args.token, args.args), []
+
+
+@dataclass(frozen=True)
+class Resource:
+    type: str
+    name: str
+    inputs: dict[str, Any]
+    """As the provider gets them, in camelCase."""
+    custom: bool
+    """False for a component."""
+    parent: str | None
+    """Its parent's name. `provider` and `depends_on` hold names too."""
+    provider: str | None
+    depends_on: tuple[str, ...]
+    ignore_changes: tuple[str, ...]
+    retain_on_delete: bool
+    aliases: tuple[dict[str, Any], ...] = ()
+    """Each with whichever of `name`, `type`, `parentUrn` and `noParent` it states."""
+
+
+@dataclass
+class Result:
+    resources: list[Resource] = field(default_factory=list)
+    outputs: dict[str, Any] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    report: Report = field(default_factory=Report, repr=False)
+
+    @property
+    def errors(self) -> list[Finding]:
+        return errors(self.findings)
+
+    @property
+    def pools(self) -> list[Pool]:
+        return list(dict.fromkeys(self.report.pools))
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """The operator's Helm values. Empty if the program installs no operator."""
+        operators = (r for r in self.report.releases if r.chart == chart.RELEASE_NAME)
+        return next((release.shown_values for release in operators), {})
+
+    def of_type(self, token: str) -> list[Resource]:
+        """By whole token, or by its last part: `NodeGroup`."""
+        return [r for r in self.resources if token in (r.type, r.type.rpartition(":")[2])]
+
+    def one(self, token: str) -> Resource:
+        found = self.of_type(token)
+        if len(found) != 1:
+            raise LookupError(f"Expected one {token}, found {[item.name for item in found]}.")
+        return found[0]
+
+
+def run(
+    program: Callable[[], object],
+    *,
+    config: Mapping[str, Any] | None = None,
+    secret_keys: Iterable[str] = (),
+    project: str = "project",
+    stack: str = "test",
+    mocks: pulumi.runtime.Mocks | None = None,
+    raise_on_refusal: bool = True,
+) -> Result:
+    """Runs `program` in a Pulumi runtime of its own, so tests cannot affect each other.
+
+    :param config: Stack config. A key without a namespace is the project's.
+    :param raise_on_refusal: False puts a refusal's findings in the result, as `plan` does.
+    """
+
+    def qualified(key: str) -> str:
+        return key if ":" in key else f"{project}:{key}"
+
+    result = Result()
+    monitor = _Recorder(mocks or Mocks(), result)
+
+    async def main() -> None:
+        COLLECTING.set(result.report)
+        # The SDK's default set is shared, and may hold what a refused run left unfinished.
+        settings.SETTINGS.outputs = set()
+        pulumi.runtime.set_all_config(
+            {
+                qualified(k): v if isinstance(v, str) else json.dumps(v)
+                for k, v in (config or {}).items()
+            },
+            [qualified(key) for key in secret_keys],
+        )
+        pulumi.runtime.set_mocks(monitor.mocks, project, stack, preview=False, monitor=monitor)
+        settings.ROOT.set(None)  # run_in_stack makes the root that collects the exports.
+        await pulumi.runtime.run_in_stack(program)  # type: ignore[arg-type]
+
+    refused: tuple[Finding, ...] = ()
+    try:
+        contextvars.Context().run(_run_on_own_loop, main)
+    except Refused as refusal:
+        if raise_on_refusal:
+            raise
+        refused = refusal.findings
+    result.findings = list(dict.fromkeys([*refused, *result.report.findings]))
+    result.resources.sort(key=lambda resource: (resource.type, resource.name))
+    return result
+
+
+def _run_on_own_loop(main: Callable[[], Any]) -> None:
+    # The SDK gives each worker thread a loop, and would leave closing it to the garbage collector.
+    worker_loops = []
+
+    def start_worker() -> None:
+        worker_loops.append(loop := asyncio.new_event_loop())
+        asyncio.set_event_loop(loop)
+
+    try:
+        # A factory keeps the runner from replacing the loop that the caller's own mocks use.
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+            runner.get_loop().set_default_executor(ThreadPoolExecutor(initializer=start_worker))
+            # After a refusal, outputs that are left unresolved are expected.
+            runner.get_loop().set_exception_handler(lambda *_: None)
+            runner.run(main())
+    finally:
+        for loop in worker_loops:
+            loop.close()
+
+
+class _Recorder(mocks.MockMonitor):
+    """Mocks alone never see a resource's options."""
+
+    def __init__(self, answers: pulumi.runtime.Mocks, result: Result) -> None:
+        super().__init__(answers)
+        self._result = result
+
+    def RegisterResource(self, request: Any) -> Any:  # noqa: N802
+        if request.type != "pulumi:pulumi:Stack":
+            inputs = _plain(MessageToDict(request.object))
+            inputs.pop("__provider", None)  # A dynamic resource's pickled code.
+            parent = _name_in(request.parent) if ":Stack::" not in request.parent else None
+            resource = Resource(
+                request.type,
+                request.name,
+                inputs,
+                request.custom,
+                parent,
+                _name_in(request.provider.rpartition("::")[0]),
+                tuple(sorted(_name_in(urn) or "" for urn in request.dependencies)),
+                tuple(request.ignoreChanges),
+                request.retainOnDelete,
+                tuple(MessageToDict(alias.spec) for alias in request.aliases),
+            )
+            self._result.resources.append(resource)
+        return super().RegisterResource(request)  # type: ignore[no-untyped-call]
+
+    def RegisterResourceOutputs(self, request: Any) -> Any:  # noqa: N802
+        if "::pulumi:pulumi:Stack::" in request.urn:
+            self._result.outputs.update(_plain(MessageToDict(request.outputs)))
+        return super().RegisterResourceOutputs(request)  # type: ignore[no-untyped-call]
+
+
+def _name_in(urn: str) -> str | None:
+    return urn.split("::", 3)[3] if urn else None
+
+
+def _plain(value: Any) -> Any:
+    """From Pulumi's wire form, in which every number is a float and a secret is a wrapper."""
+    if isinstance(value, dict):
+        return SECRET if rpc.is_rpc_secret(value) else {k: _plain(value[k]) for k in sorted(value)}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

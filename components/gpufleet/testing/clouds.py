@@ -1,0 +1,69 @@
+"""Plausible answers in place of a cloud's, for the mocks and the sandbox."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+from gpufleet.cluster.kubeconfig import exec_kubeconfig
+
+EKS_CLUSTER = "aws:eks/getCluster:getCluster"
+EKS_NODE_GROUPS = "aws:eks/getNodeGroups:getNodeGroups"
+GKE_CLUSTER = "gcp:container/getCluster:getCluster"
+
+_ACCOUNT = "123456789012"
+
+
+def looked_up(
+    token: str, args: Mapping[str, Any], host: str | None = None, authority: str = "Y2E="
+) -> dict[str, Any]:
+    """:param host: The API server's address. Default: one that differs for each cluster name."""
+    name = args.get("name")
+    host = host or f"{name}.cluster.invalid"
+    if token == EKS_CLUSTER:
+        return {
+            "name": name,
+            "arn": f"arn:aws:eks:us-west-2:{_ACCOUNT}:cluster/{name}",
+            "endpoint": f"https://{host}",
+            "certificateAuthorities": [{"data": authority}],
+            "vpcConfig": {
+                "clusterSecurityGroupId": "sg-0c1a57e2",
+                "subnetIds": ["subnet-0a1", "subnet-0b2"],
+            },
+        }
+    if token == EKS_NODE_GROUPS:
+        return {"clusterName": args["clusterName"], "names": []}
+    if token == GKE_CLUSTER:
+        return {
+            "name": name,
+            "location": args.get("location") or "us-central1",
+            "endpoint": host,
+            "masterAuths": [{"clusterCaCertificate": authority}],
+            "nodeLocations": ["us-central1-a", "us-central1-b", "us-central1-c"],
+            "enableAutopilot": False,
+        }
+    return {}
+
+
+def created(token: str, name: str, inputs: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """A new resource's ID, and the outputs that its provider would compute."""
+    digest = hashlib.sha256(name.encode()).hexdigest()
+    physical = f"{name}-{digest[:7]}"
+    match token.rpartition(":")[2]:
+        case "Role":
+            return physical, {"name": physical, "arn": f"arn:aws:iam::{_ACCOUNT}:role/{physical}"}
+        case "LaunchTemplate":
+            return f"lt-{digest[:17]}", {"name": physical, "latestVersion": 1}
+        case "NodeGroup":
+            return physical, {"nodeGroupName": physical, "releaseVersion": "1.34.1-20260101"}
+        case "NodePool" if token.startswith("gcp:"):
+            return physical, {"name": physical, "version": "1.34.1-gke.100"}
+        case "IbmWorkerPool":
+            return physical, {"name": inputs.get("adopt") or inputs["new_name"]}
+        case "ClaudieKubeconfig":
+            return physical, {
+                "kubeconfig": exec_kubeconfig(f"https://{name}.invalid", "Y2E=", ["true"])
+            }
+        case "Schematic":
+            return hashlib.sha256(inputs["schematic"].encode()).hexdigest(), {}
+        case _:
+            return physical, {}
