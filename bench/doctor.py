@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bench.timing import Command, Ratio, median_seconds
 from gpufleet.core.kube import labels
-from gpufleet.core.plan.driver_objects import PRIVILEGED, manifest
+from gpufleet.core.kube.objects import PRIVILEGED, manifest
 from sandbox import crds, tools
 from sandbox.api import Api
 from sandbox.cluster import Cluster

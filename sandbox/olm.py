@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from gpufleet.core.plan.driver_objects import manifest
+from gpufleet.core.kube.objects import manifest
 from gpufleet.core.values import lookup, merge
 from sandbox import crds
 from sandbox.cluster import Cluster

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gpufleet.core.kube import labels
+from gpufleet.core.kube.objects import manifest
 from gpufleet.core.kube.taints import Taint
-from gpufleet.core.plan.driver_objects import manifest
 from gpufleet.core.values import lookup, merge
 from sandbox.cluster import Cluster
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from gpufleet.cli.project import Project
 from gpufleet.core.kube.labels import as_selector
+from gpufleet.core.kube.objects import manifest
 from gpufleet.core.kube.taints import Taint
-from gpufleet.core.plan.driver_objects import manifest
 from sandbox import crds, talosctl
 from sandbox.cluster import Cluster, running_cluster
 from sandbox.ibm import IbmCloud, ibm_cloud

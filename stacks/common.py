@@ -19,7 +19,7 @@ from gpufleet.cluster.target import ClusterArgs
 from gpufleet.core import yaml_text
 from gpufleet.core.findings import Finding, Problems
 from gpufleet.core.text import nearest
-from gpufleet.gpu_operator.component import GpuOperatorSettings
+from gpufleet.gpu_operator.settings import GpuOperatorSettings
 
 if TYPE_CHECKING:
     from gpufleet import KubevirtPassthrough

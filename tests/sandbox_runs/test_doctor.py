@@ -5,8 +5,9 @@ import json
 import pytest
 
 from gpufleet.cluster import client
+from gpufleet.core.kube.objects import PRIVILEGED, manifest
 from gpufleet.core.kube.taints import Taint
-from gpufleet.core.plan.driver_objects import PRIVILEGED, manifest, priority_quota
+from gpufleet.core.plan.driver_objects import priority_quota
 from gpufleet.core.values import merge
 from sandbox import crds
 from sandbox.cluster import running_cluster
@@ -400,6 +401,6 @@ def test_what_stops_it_is_said_in_one_line(planted, user, is_down, context, phra
 def test_lists_are_read_a_page_at_a_time(planted, monkeypatch):
     for number in range(4):
         planted.node(f"gpu-{number}")
-    monkeypatch.setattr(live, "_PAGE_SIZE", 2)
+    monkeypatch.setattr(client, "_PAGE_SIZE", 2)
     with client.Reader(str(planted.cluster.kubeconfig)) as cluster:
         assert len(list(cluster.items("/api/v1/nodes"))) == 5

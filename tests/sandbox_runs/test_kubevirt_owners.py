@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpufleet.core.plan.driver_objects import manifest
+from gpufleet.core.kube.objects import manifest
 from sandbox.processes import output_of
 from sandbox.rehearsal import OTHERS_GATES, install_kubevirt
 from sandbox.rig import running_rig

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gpufleet.core.plan.driver_objects import manifest
+from gpufleet.core.kube.objects import manifest
 from sandbox.ibm import POOL_NAME
 from sandbox.olm import NAMESPACE
 from sandbox.processes import reconciling, wait_for

@@ -6,7 +6,7 @@ import pytest
 
 from claudie_clusters import EXAMPLES
 from gpufleet import ClaudieGpuCluster, KarpenterGpuNodePool, testing
-from gpufleet.core.plan.driver_objects import manifest
+from gpufleet.core.kube.objects import manifest
 from sandbox import crds
 from sandbox.cluster import running_cluster
 from sandbox.rehearsal import rehearsal, stack_config

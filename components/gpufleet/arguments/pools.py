@@ -6,7 +6,8 @@ from typing import Annotated, Any, cast
 from pydantic import SkipValidation
 from typing_extensions import TypedDict
 
-from gpufleet.arguments.validation import GpuModel, Labels, default, strict_keys
+from gpufleet.arguments.types import GpuModel, Labels
+from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.core.findings import Problems, Refused
 from gpufleet.core.kube.labels import GPU_RESOURCE
 from gpufleet.core.kube.taints import GPU_TAINT

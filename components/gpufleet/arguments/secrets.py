@@ -8,10 +8,12 @@ from typing import Annotated, Any, Literal
 import pulumi
 from typing_extensions import TypedDict
 
-from gpufleet.arguments.validation import DottedName, Identifier, default, strict_keys
+from gpufleet.arguments.types import DottedName, Identifier
+from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.core.findings import Problems
-from gpufleet.core.kube.images import Registry, is_registry
-from gpufleet.core.plan.driver_objects import Manifest, manifest
+from gpufleet.core.kube.images import is_registry
+from gpufleet.core.kube.objects import Manifest, manifest
+from gpufleet.core.plan.registry import Registry
 from gpufleet.core.pools import vgpu
 
 _PULL_SECRET, _LICENSE_SECRET = "gpufleet-registry", "gpufleet-vgpu-license"

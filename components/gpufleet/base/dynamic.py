@@ -11,7 +11,7 @@ from gpufleet.base.errors import briefly_reported
 
 if TYPE_CHECKING:
     from gpufleet.cluster.client import Writer
-    from gpufleet.cluster.target import Cluster
+    from gpufleet.cluster.target import ClusterTarget
 
 Props = dict[str, Any]
 
@@ -48,7 +48,7 @@ class ClusterResource(dynamic.Resource):
     _provider_class: ClassVar[type[dynamic.ResourceProvider]]
 
     def __init__(
-        self, name: str, cluster: "Cluster", props: Props, opts: pulumi.ResourceOptions
+        self, name: str, cluster: "ClusterTarget", props: Props, opts: pulumi.ResourceOptions
     ) -> None:
         login = {"kubeconfig": cluster.kubeconfig, "context": cluster.context}
         secret = pulumi.ResourceOptions(additional_secret_outputs=["kubeconfig"])

@@ -1,4 +1,4 @@
-"""Installs a checked Release: its namespace, its chart, the objects around it and its proof."""
+"""Installs a checked ReleasePlan: its namespace, its chart, the objects around it and its proof."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,12 +12,12 @@ from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.base.component import Component, flattened, groups_in
 from gpufleet.base.kubernetes_object import KubernetesObject
 from gpufleet.base.report import note, report, warn
-from gpufleet.cluster.target import Cluster
+from gpufleet.cluster.target import ClusterTarget
 from gpufleet.core.findings import Refused, errors
-from gpufleet.core.kube.images import Registry
 from gpufleet.core.kube.labels import GPU_PRESENT
-from gpufleet.core.plan.driver_objects import Manifest, privileged_namespace
-from gpufleet.core.plan.release import Release
+from gpufleet.core.kube.objects import Manifest, privileged_namespace
+from gpufleet.core.plan.registry import Registry
+from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.values import Opaque, map_leaves
 from gpufleet.cuda_check.job import pod_spec
@@ -74,8 +74,8 @@ class ReleaseComponent(Component):
         self,
         token: str,
         name: str,
-        plan: Release,
-        cluster: Cluster,
+        plan: ReleasePlan,
+        cluster: ClusterTarget,
         namespace: str,
         opts: pulumi.ResourceOptions | None,
     ) -> None:

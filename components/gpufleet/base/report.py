@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import pulumi
 
 from gpufleet.core.findings import Finding
-from gpufleet.core.plan.release import Release
+from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.text import printable
 
@@ -15,7 +15,7 @@ from gpufleet.core.text import printable
 @dataclass
 class Report:
     pools: list[Pool] = field(default_factory=list)
-    releases: list[Release] = field(default_factory=list)
+    releases: list[ReleasePlan] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)

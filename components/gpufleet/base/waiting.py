@@ -18,7 +18,7 @@ def wait(what: str, minutes: float, pending: Callable[[], str | None]) -> str | 
         try:
             progress = pending()
         except ServiceError as reason:
-            if not reason.may_pass:
+            if not reason.is_transient:
                 raise
             progress = str(reason)
         now = time.monotonic()

@@ -14,9 +14,9 @@ from gpufleet.base.report import warn_unless_waived
 from gpufleet.claudie import checks, node_pools
 from gpufleet.claudie.settings import ClaudieGpuClusterArgs, ClaudieProvider, Templates
 from gpufleet.claudie.wait import KubeconfigWait
-from gpufleet.cluster.target import STABLE_NAME, Cluster
+from gpufleet.cluster.target import STABLE_NAME, ClusterTarget
 from gpufleet.core.findings import Problems
-from gpufleet.core.plan.driver_objects import Manifest, manifest
+from gpufleet.core.kube.objects import Manifest, manifest
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.rules.component_warnings import AUTOSCALER_IS_PAID, advise
 from gpufleet.core.values import merge
@@ -68,7 +68,7 @@ class ClaudieGpuCluster(Component, PoolGroup):
         self._line = checks.check_cluster(name, args, problems)
         entries, pools = _node_pools(args, problems)
         problems.refuse_if_any()
-        management = Cluster(problems.subject, [], args, opts)
+        management = ClusterTarget(problems.subject, [], args, opts)
         management.require_readable(
             "The new cluster's kubeconfig must be read from Claudie's Secret"
         )

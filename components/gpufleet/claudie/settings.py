@@ -7,15 +7,8 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from gpufleet.arguments.pools import GpuNodeSettings, NodeSettings
-from gpufleet.arguments.validation import (
-    DottedName,
-    GpuModel,
-    Identifier,
-    ObjectName,
-    Text,
-    default,
-    strict_keys,
-)
+from gpufleet.arguments.types import DottedName, GpuModel, Identifier, ObjectName, Text
+from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.cluster.target import ClusterArgs
 
 _Size = Annotated[int | None, Field(default=None, ge=0, le=255)]

@@ -14,13 +14,14 @@ from gpufleet.core.catalog.platforms import PLATFORMS
 from gpufleet.core.chart.cluster_policy import POLICY_KEY_OF
 from gpufleet.core.chart.observed_pool import observed
 from gpufleet.core.chart.placement import Node
-from gpufleet.core.chart.values import ChartValues, minor_of, nearest_line
+from gpufleet.core.chart.values import ChartValues, nearest_line
 from gpufleet.core.findings import Finding, Problems
 from gpufleet.core.inputs.sources import NoValues, Sources
 from gpufleet.core.kube import labels
 from gpufleet.core.pools.parsing import read_taints
 from gpufleet.core.text import did_you_mean, listed
 from gpufleet.core.values import lookup, nested
+from gpufleet.core.versions import minor_of
 
 _MAX_BYTES = 5_000_000
 

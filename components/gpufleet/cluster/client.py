@@ -19,11 +19,11 @@ _CONNECT_AND_READ_SECONDS = (10, 60)
 
 
 class Unreadable(ServiceError):
-    may_pass = True  # A long wait outlasts many a network fault.
+    is_transient = True  # A long wait outlasts many a network fault.
 
 
 class Forbidden(Unreadable):
-    may_pass = False
+    is_transient = False
 
 
 class Rejected(Unreadable):

@@ -5,10 +5,9 @@ from contextlib import contextmanager
 from urllib.parse import quote
 
 from gpufleet.cluster import client
-from gpufleet.core.diagnosis import detection
 from gpufleet.core.diagnosis.snapshot import DRA_ROLE, Snapshot, role_of
 from gpufleet.core.kube import labels
-from gpufleet.core.kube.objects import name_of, namespace_of
+from gpufleet.core.kube.objects import labels_of, name_of, namespace_of
 from gpufleet.core.values import lookup
 
 
@@ -33,8 +32,7 @@ def read_snapshot(cluster: client.Reader) -> Snapshot:
         _read_admission(cluster, snapshot, namespace)
     _read_plugin_config(cluster, snapshot)
     has_vms = any(
-        detection.labels_of(node).get(labels.WORKLOAD, "").startswith("vm-")
-        for node in snapshot.nodes
+        labels_of(node).get(labels.WORKLOAD, "").startswith("vm-") for node in snapshot.nodes
     )
     if has_vms or lookup(snapshot.policy, "spec.sandboxWorkloads.enabled"):
         with _optional(snapshot):

@@ -9,7 +9,8 @@ import pulumi_kubernetes
 import yaml
 from typing_extensions import TypedDict
 
-from gpufleet.arguments.validation import Identifier, default, strict_keys
+from gpufleet.arguments.types import Identifier
+from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.base import claims
 from gpufleet.base.component import PoolComponent, PoolGroup, flattened, pools_of
 from gpufleet.base.errors import refusal
@@ -35,7 +36,7 @@ class ClusterArgs(TypedDict, total=False):
     """The context to use, from `kubeconfig` or else from your usual kubeconfig."""
 
 
-class Cluster:
+class ClusterTarget:
     def __init__(
         self,
         subject: str,
@@ -170,7 +171,7 @@ def check_readable_now(
         and (kubeconfig or context)
     ):
         # Refuses a kubeconfig that leaves the context open.
-        Cluster(problems.subject, [], args, None)
+        ClusterTarget(problems.subject, [], args, None)
         return kubeconfig, context
     else:
         why = "that needs kubeconfig or context as a plain string"

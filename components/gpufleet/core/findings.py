@@ -73,7 +73,7 @@ class Refused(Exception):
 class ServiceError(Exception):
     """Says in one line why a cluster or a cloud did not do what was asked."""
 
-    may_pass = False
+    is_transient = False
     """Whether a wait should carry on."""
 
     def __init__(self, reason: str) -> None:

@@ -75,3 +75,25 @@ def mappings_in(value: Any) -> list[Mapping[str, Any]]:
 
 def env_list(variables: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [{"name": name, "value": value} for name, value in variables.items()]
+
+
+class Placeholder(Opaque):
+    """Text such as `${NAME}`, which is replaced by a value of any type before it is used."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __repr__(self) -> str:
+        return self._text
+
+
+def has_placeholder(value: Any) -> bool:
+    if isinstance(value, Mapping | list):
+        return any(map(has_placeholder, value.values() if isinstance(value, Mapping) else value))
+    return isinstance(value, Placeholder)
+
+
+def as_text(value: Any) -> Any:
+    if isinstance(value, bool | int | float):
+        return str(value).lower()
+    return value

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from gpufleet.core.catalog import drivers
-from gpufleet.core.diagnosis import detection
-from gpufleet.core.kube.images import Registry
-from gpufleet.core.plan.driver_objects import Manifest
+from gpufleet.core.kube.objects import Manifest, labels_of
+from gpufleet.core.plan.registry import Registry
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.values import lookup, mappings_in
 
@@ -39,7 +38,7 @@ def outdated_drivers(nodes: Sequence[Any], version: object) -> list[str]:
     """The versions that nodes still run while a new driver is rolled out to them."""
     if not drivers.is_release(version):
         return []
-    loaded = {detection.labels_of(node).get(_LOADED_DRIVER) for node in nodes}
+    loaded = {labels_of(node).get(_LOADED_DRIVER) for node in nodes}
     return sorted(name for name in loaded if name and name != version)
 
 

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from typing_extensions import TypedDict
 
-from gpufleet.arguments.validation import Text, default, strict_keys
+from gpufleet.arguments.types import Text
+from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.core.findings import Problems
 
 

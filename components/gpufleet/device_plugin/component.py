@@ -6,11 +6,12 @@ from typing import Annotated, Required, Unpack
 import pulumi
 
 from gpufleet.arguments.secrets import read_registry
-from gpufleet.arguments.validation import ObjectName, default, strict_keys, validated
+from gpufleet.arguments.types import ObjectName
+from gpufleet.arguments.validation import default, strict_keys, validated
 from gpufleet.base.component import Members, pools_of
 from gpufleet.base.errors import without_traceback
 from gpufleet.base.release import Chart, ReleaseComponent, ReleaseSettings
-from gpufleet.cluster.target import Cluster, ClusterArgs
+from gpufleet.cluster.target import ClusterArgs, ClusterTarget
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube.labels import GPU_RESOURCE
 from gpufleet.cuda_check.settings import check_cuda_settings
@@ -50,7 +51,7 @@ class DevicePluginRelease(ReleaseComponent):
     ) -> None:
         subject = f"DevicePluginRelease {name!r}"
         args = validated(subject, DevicePluginReleaseArgs, args)
-        cluster = Cluster(subject, args["pools"], args, opts)
+        cluster = ClusterTarget(subject, args["pools"], args, opts)
         problems = Problems(subject)
         check_cuda_settings(args, problems)
         registry, secrets = read_registry(args, args["namespace"], problems)

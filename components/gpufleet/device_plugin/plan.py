@@ -6,11 +6,11 @@ from typing import Any
 from gpufleet.core.catalog.platforms import Layer, Owner
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube import labels
-from gpufleet.core.kube.images import Registry
+from gpufleet.core.kube.objects import manifest
 from gpufleet.core.kube.taints import GPU_TAINT, tolerating
 from gpufleet.core.plan import sharing_config as plugin_entries
-from gpufleet.core.plan.driver_objects import manifest
-from gpufleet.core.plan.release import Release
+from gpufleet.core.plan.registry import Registry
+from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.values import Setting
 
@@ -34,7 +34,7 @@ def _node_terms(pools: Sequence[Pool]) -> list[dict[str, Any]]:
     return [{"matchExpressions": term} for term in terms]
 
 
-def plan_device_plugin(pools: Sequence[Pool], namespace: str, registry: Registry) -> Release:
+def plan_device_plugin(pools: Sequence[Pool], namespace: str, registry: Registry) -> ReleasePlan:
     settings = [
         Setting("runtimeClassName", RUNTIME_CLASS, "The nvidia runtime is not the default one."),
         Setting(
@@ -56,7 +56,7 @@ def plan_device_plugin(pools: Sequence[Pool], namespace: str, registry: Registry
     if secrets := registry.secret_references:
         settings.append(Setting("imagePullSecrets", secrets, "The registry's pull secrets."))
     runtime_class = manifest("node.k8s.io/v1", "RuntimeClass", RUNTIME_CLASS, handler="nvidia")
-    return Release(
+    return ReleasePlan(
         RELEASE_NAME,
         pools,
         settings,

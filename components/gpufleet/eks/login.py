@@ -6,7 +6,8 @@ import pulumi
 import pulumi_aws as aws
 from typing_extensions import TypedDict
 
-from gpufleet.arguments.validation import Identifier, default, strict_keys
+from gpufleet.arguments.types import Identifier
+from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.cluster.kubeconfig import exec_kubeconfig
 
 

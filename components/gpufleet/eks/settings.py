@@ -6,7 +6,8 @@ from typing import Annotated, Literal, Required, cast
 from pydantic import Field
 
 from gpufleet.arguments.pools import GpuNodeSettings, check_size, checked_pool, with_gpu_taint
-from gpufleet.arguments.validation import GpuModel, Identifier, Identifiers, default, strict_keys
+from gpufleet.arguments.types import GpuModel, Identifier, Identifiers
+from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.core.catalog.aws_instances import Instance, resolve_instances
 from gpufleet.core.catalog.gpus import Gpu
 from gpufleet.core.findings import Problems

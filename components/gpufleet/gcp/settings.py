@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Annotated, Literal, Required, cast
 
 from gpufleet.arguments.pools import GpuNodeSettings, check_size, checked_pool
-from gpufleet.arguments.validation import GpuModel, Identifier, default, strict_keys
+from gpufleet.arguments.types import GpuModel, Identifier
+from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.core.catalog.gcp_machines import Accelerator, resolve_accelerator
 from gpufleet.core.catalog.gpus import Gpu
 from gpufleet.core.findings import Problems

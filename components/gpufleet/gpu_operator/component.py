@@ -1,60 +1,35 @@
 """The NVIDIA GPU Operator, with the values that its pools need."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Any, Required, Unpack
+from typing import Unpack
 
 import pulumi
 
-from gpufleet.arguments.secrets import VgpuLicense, read_license, read_registry
-from gpufleet.arguments.validation import Labels, ObjectName, default, strict_keys, validated
-from gpufleet.base.component import Members, groups_in, pools_of
+from gpufleet.arguments.secrets import read_license, read_registry
+from gpufleet.arguments.validation import validated
+from gpufleet.base.component import groups_in, pools_of
 from gpufleet.base.errors import without_traceback
-from gpufleet.base.release import Chart, ReleaseComponent, ReleaseSettings, Resources, hide_outputs
+from gpufleet.base.release import Chart, ReleaseComponent, Resources, hide_outputs
 from gpufleet.base.report import note
-from gpufleet.cluster.target import Cluster, ClusterArgs
+from gpufleet.cluster.target import ClusterTarget
 from gpufleet.core.chart import values as chart
 from gpufleet.core.findings import Problems
-from gpufleet.core.kube.images import Registry
 from gpufleet.core.kube.labels import GPU_RESOURCE
 from gpufleet.core.plan.derive import Options
-from gpufleet.core.plan.release import Release, plan_operator
+from gpufleet.core.plan.registry import Registry
+from gpufleet.core.plan.release import ReleasePlan, plan_operator
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.rules import misspelt_waivers
 from gpufleet.core.values import lookup
 from gpufleet.cuda_check.settings import check_cuda_settings
+from gpufleet.gpu_operator.settings import GpuOperatorReleaseArgs
 from gpufleet.openshift import olm
 from gpufleet.openshift.install import OlmInstallation
-from gpufleet.openshift.settings import OpenShiftSettings, check_settings
+from gpufleet.openshift.settings import check_settings
 
 _TOKEN = "gpufleet:index:GpuOperatorRelease"
 _CHART = Chart(chart.VERSION, chart.REPOSITORY, "GPUFLEET_CHART")
-
-
-@strict_keys
-class GpuOperatorSettings(ReleaseSettings, OpenShiftSettings, total=False):
-    namespace: Annotated[ObjectName | None, default(None)]
-    """Where the operator runs. Default: `gpu-operator`; on OpenShift, `nvidia-gpu-operator`."""
-    existing_nfd: Annotated[bool, default(False)]
-    """The cluster already runs Node Feature Discovery, so install none."""
-    service_monitor_labels: Annotated[Labels, default({})]
-    """Labels on the DCGM exporter's ServiceMonitor, for your Prometheus to select."""
-    service_monitor_interval: Annotated[str | None, default(None)]
-    """How often Prometheus scrapes it, such as `30s`. Default: the chart's 15 seconds."""
-    values: Annotated[Mapping[str, Any], default({})]
-    """Helm values merged over the derived ones, then checked. A string may be an Output."""
-    vgpu_license: Annotated[VgpuLicense | None, default(None)]
-    """For container pools whose nodes are vGPU guests. See [VgpuLicense](#vgpulicense)."""
-    secret_values: Annotated[bool, default(False)]
-    """Keep all the values secret in the state. A secret Output in `values` is secret anyway."""
-    waive: Annotated[Sequence[str], default([])]
-    """Names of rules to skip."""
-
-
-@strict_keys
-class GpuOperatorReleaseArgs(GpuOperatorSettings, ClusterArgs, total=False):
-    pools: Required[Members]
-    """Pool components, or `Pool` descriptions of nodes made elsewhere."""
 
 
 @pulumi.type_token(_TOKEN)
@@ -77,7 +52,7 @@ class GpuOperatorRelease(ReleaseComponent):
         is_openshift = pools[0].platform.name == "openshift"
         namespace = args["namespace"] or (olm.NAMESPACE if is_openshift else "gpu-operator")
         args["waive"] = [*args["waive"], *(r for g in groups_in(args["pools"]) for r in g.waives)]
-        cluster = Cluster(subject, args["pools"], args, opts)
+        cluster = ClusterTarget(subject, args["pools"], args, opts)
         if is_openshift:
             cluster.require_readable("On OpenShift it waits for OLM to install the operator")
         plan, registry = _planned(subject, args, pools, namespace)
@@ -113,7 +88,7 @@ class GpuOperatorRelease(ReleaseComponent):
 
 def _planned(
     subject: str, args: GpuOperatorReleaseArgs, pools: Sequence[Pool], namespace: str
-) -> tuple[Release, Registry]:
+) -> tuple[ReleasePlan, Registry]:
     problems = Problems(subject)
     check_settings(args, pools, problems)
     check_cuda_settings(args, problems)
@@ -124,7 +99,9 @@ def _planned(
         secrets += license_secrets
     problems.refuse_if_any()
     if args["existing_policy"]:
-        return Release(chart.RELEASE_NAME, pools, [], {}, misspelt_waivers(args["waive"])), registry
+        return ReleasePlan(
+            chart.RELEASE_NAME, pools, [], {}, misspelt_waivers(args["waive"])
+        ), registry
     options = Options(
         existing_nfd=args["existing_nfd"] or args["existing_operator"],
         monitor_labels=args["service_monitor_labels"],

@@ -17,7 +17,7 @@ _RETRIES = 6
 
 
 class _Unavailable(ServiceError):
-    may_pass = True
+    is_transient = True
 
 
 class _Conflict(ServiceError):

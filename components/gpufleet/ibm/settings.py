@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 from typing_extensions import TypedDict
 
 from gpufleet.arguments.pools import GpuNodeSettings, checked_pool, with_gpu_taint
-from gpufleet.arguments.validation import GpuModel, Identifier, Labels, Text, default, strict_keys
+from gpufleet.arguments.types import GpuModel, Identifier, Labels, Text
+from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.core.catalog.gpus import Gpu
 from gpufleet.core.findings import Problems
 from gpufleet.core.pools.pool import Pool

@@ -9,10 +9,10 @@ from gpufleet.arguments.validation import validated
 from gpufleet.base.component import PoolComponent
 from gpufleet.base.errors import without_traceback
 from gpufleet.base.kubernetes_object import KubernetesObject
-from gpufleet.cluster.target import Cluster
+from gpufleet.cluster.target import ClusterTarget
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube.labels import GPU_RESOURCE
-from gpufleet.core.plan.driver_objects import manifest
+from gpufleet.core.kube.objects import manifest
 from gpufleet.eks import login
 from gpufleet.karpenter.settings import KarpenterGpuNodePoolArgs, ami_alias, describe
 
@@ -43,7 +43,7 @@ class KarpenterGpuNodePool(PoolComponent):
 
         self.cluster = {"cluster_name": args["cluster_name"]}
         _, self.kubeconfig = login.look_up(args, self)
-        provider = Cluster(problems.subject, [self], args, opts).provider(name, self)
+        provider = ClusterTarget(problems.subject, [self], args, opts).provider(name, self)
         self.node_class = KubernetesObject(
             f"{name}-class",
             manifest("karpenter.k8s.aws/v1", "EC2NodeClass", name, spec=self._node_class(alias)),

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, Required, cast
 
 from gpufleet.arguments.pools import GpuNodeSettings, checked_pool, with_gpu_taint
-from gpufleet.arguments.validation import GpuModel, Identifier, Identifiers, default, strict_keys
+from gpufleet.arguments.types import GpuModel, Identifier, Identifiers
+from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.cluster.target import ClusterArgs
 from gpufleet.core.catalog.aws_instances import ARM, INSTANCES, X86, Instance, resolve_instances
 from gpufleet.core.catalog.gpus import Gpu

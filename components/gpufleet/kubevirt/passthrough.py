@@ -8,15 +8,16 @@ import pulumi
 from typing_extensions import TypedDict
 
 from gpufleet.arguments.secrets import VgpuLicense, read_license
-from gpufleet.arguments.validation import ObjectName, default, strict_keys, validated
+from gpufleet.arguments.types import ObjectName
+from gpufleet.arguments.validation import default, strict_keys, validated
 from gpufleet.base.component import Component, Members, pools_of
 from gpufleet.base.errors import without_traceback
 from gpufleet.base.kubernetes_object import KubernetesObject
 from gpufleet.base.report import note, report
-from gpufleet.cluster.target import Cluster, ClusterArgs
+from gpufleet.cluster.target import ClusterArgs, ClusterTarget
 from gpufleet.core import yaml_text
 from gpufleet.core.findings import Problems
-from gpufleet.core.plan.driver_objects import Manifest, manifest
+from gpufleet.core.kube.objects import Manifest, manifest
 from gpufleet.core.text import listed
 from gpufleet.core.values import merge
 from gpufleet.kubevirt import devices as kubevirt
@@ -69,7 +70,7 @@ class KubevirtPassthrough(Component):
     ) -> None:
         problems = Problems(f"KubevirtPassthrough {name!r}")
         args = validated(problems.subject, KubevirtPassthroughArgs, args)
-        cluster = Cluster(problems.subject, args["pools"], args, opts)
+        cluster = ClusterTarget(problems.subject, args["pools"], args, opts)
         pools = [p for p in pools_of(args["pools"]) if not p.runs_containers]
         version = kubevirt.read_version(args["kubevirt_version"], problems)
         overrides = kubevirt.read_resource_names(args["resource_names"], problems)
@@ -122,7 +123,7 @@ class KubevirtPassthrough(Component):
         )
 
     def _declare_patch(
-        self, args: KubevirtSettings, cluster: Cluster, wanted: Mapping[str, Any]
+        self, args: KubevirtSettings, cluster: ClusterTarget, wanted: Mapping[str, Any]
     ) -> KubernetesObject:
         # The provider invents its field manager's name. The gate knows ours by this annotation.
         identity = f"{pulumi.get_project()}/{pulumi.get_stack()}/{self._name}"

@@ -12,7 +12,7 @@ from gpufleet.arguments.validation import validated
 from gpufleet.base.component import Component, PoolComponent, PoolGroup, pools_of
 from gpufleet.base.errors import without_traceback
 from gpufleet.base.report import note
-from gpufleet.cluster.target import Cluster
+from gpufleet.cluster.target import ClusterTarget
 from gpufleet.core.catalog.platforms import Layer
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube.labels import IBM_POOL, as_selector
@@ -91,7 +91,7 @@ class GpuOsMigration(Component, PoolGroup):
         old, new = (_pool_of(member) for member in (self.old, self.new))
         check_pools(old, new, shares_driver, self._problems)
         self._problems.refuse_if_any()
-        cluster = Cluster(self._problems.subject, members, args, self._opts)
+        cluster = ClusterTarget(self._problems.subject, members, args, self._opts)
         cluster.require_readable("The gates read the live cluster")
 
         components = [member for member in members if isinstance(member, PoolComponent)]

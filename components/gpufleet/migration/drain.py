@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from gpufleet.base.waiting import wait
 from gpufleet.core.findings import Finding, Refused, Severity
-from gpufleet.core.kube.objects import is_leaving, name_of, namespace_of
-from gpufleet.core.plan.driver_objects import manifest
+from gpufleet.core.kube.objects import is_leaving, manifest, name_of, namespace_of
 from gpufleet.core.values import lookup, mappings_in
 from gpufleet.migration import workloads
 from gpufleet.migration.gate import pods_on

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from gpufleet.core.diagnosis import detection
 from gpufleet.core.kube import labels
-from gpufleet.core.kube.objects import name_of
+from gpufleet.core.kube.objects import labels_of, name_of
 from gpufleet.core.values import lookup
 from gpufleet.migration.requirements import Side
 from gpufleet.migration.stages import DRIVER_LABEL
@@ -27,7 +26,7 @@ class PoolNodes:
 
     def set_operands(self, value: str | None) -> None:
         for node in self.listed():
-            if (was := detection.labels_of(node).get(labels.ALL_OPERANDS)) != value:
+            if (was := labels_of(node).get(labels.ALL_OPERANDS)) != value:
                 is_ours = value and (was is None or _HELD in _marks(node))
                 marks = {_HELD: "true" if is_ours else None}
                 self._patch(node, {labels.ALL_OPERANDS: value}, marks)
@@ -40,7 +39,7 @@ class PoolNodes:
 
     def release_driver(self) -> None:
         for node in self.listed():
-            if (was := detection.labels_of(node).get(DRIVER_LABEL, "true")) != "false":
+            if (was := labels_of(node).get(DRIVER_LABEL, "true")) != "false":
                 self._patch(node, {DRIVER_LABEL: "false"}, {_DRIVER_WAS: was})
 
     def restore_driver(self) -> None:

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpufleet.core.chart.values import minor_of
 from gpufleet.core.diagnosis import detection
 from gpufleet.core.findings import Finding, Severity
 from gpufleet.core.kube.capacity import allocatable, gpus_used
 from gpufleet.core.kube.labels import as_selector
-from gpufleet.core.kube.objects import Object, is_leaving, is_ready, name_of
+from gpufleet.core.kube.objects import Object, is_leaving, is_ready, labels_of, name_of
 from gpufleet.core.kube.taints import GPU_TAINT, untolerated
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup, mappings_in
+from gpufleet.core.versions import minor_of
 from gpufleet.migration import workloads
 from gpufleet.migration.control_plane import upgrade_advice
 from gpufleet.migration.stages import Stage
@@ -34,7 +34,7 @@ class Side:
     family: str
 
     def has(self, node: Object) -> bool:
-        return self.selector.items() <= detection.labels_of(node).items()
+        return self.selector.items() <= labels_of(node).items()
 
     def __str__(self) -> str:
         return f"pool {self.name!r}"
@@ -104,7 +104,7 @@ def _gate(key: str, message: str, fix: str) -> Finding:
 def _control_plane(migration: Migration, new: Side, seen: Observed) -> Iterator[Finding]:
     wanted = migration.control_plane_version
     if wanted and (minor_of(seen.version) or (0, 0)) < (minor_of(wanted) or (0, 0)):
-        keys = (key for node in seen.nodes for key in detection.labels_of(node))
+        keys = (key for node in seen.nodes for key in labels_of(node))
         cloud = "ibm" if any(key.startswith("ibm-cloud.") for key in keys) else new.family
         yield _gate(
             "control_plane_version",

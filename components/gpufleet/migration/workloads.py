@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from gpufleet.core.diagnosis import detection
 from gpufleet.core.kube import affinity
 from gpufleet.core.kube.capacity import allocatable, gpus_used
-from gpufleet.core.kube.objects import Object, name_of, namespace_of
+from gpufleet.core.kube.objects import Object, labels_of, name_of, namespace_of
 from gpufleet.core.kube.taints import untolerated
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup, mappings_in
@@ -38,7 +38,7 @@ def admits(node: Object, pod: Object) -> bool:
     """By its labels, taints and kinds of GPU, whatever runs there now."""
     spec = pod["spec"]
     return (
-        affinity.selects(spec, detection.labels_of(node))
+        affinity.selects(spec, labels_of(node))
         and not untolerated(detection.taints_of(node), mappings_in(spec.get("tolerations")))
         and all(allocatable(node, resource) for resource in gpus_used(pod))
     )

@@ -7,10 +7,10 @@ import pulumi
 
 from gpufleet.base.kubernetes_object import KubernetesObject
 from gpufleet.base.release import Resources
-from gpufleet.cluster.target import Cluster
+from gpufleet.cluster.target import ClusterTarget
 from gpufleet.core.chart.values import ChartValues
-from gpufleet.core.plan.driver_objects import Manifest, privileged_namespace
-from gpufleet.core.plan.release import Release
+from gpufleet.core.kube.objects import Manifest, privileged_namespace
+from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.openshift import olm
 from gpufleet.openshift.operator import OlmOperator
 from gpufleet.openshift.preflight import Preflight, described
@@ -21,7 +21,7 @@ class OlmInstallation:
         self,
         name: str,
         parent: pulumi.Resource,
-        cluster: Cluster,
+        cluster: ClusterTarget,
         args: Mapping[str, Any],
         declare: Callable[[Manifest, Resources], KubernetesObject],
     ) -> None:
@@ -29,7 +29,7 @@ class OlmInstallation:
         self._args, self._declare = args, declare
         self.installs_operator = not (args["existing_operator"] or args["existing_policy"])
 
-    def preflight(self, plan: Release, namespace: str, after: Resources) -> pulumi.Resource:
+    def preflight(self, plan: ReleasePlan, namespace: str, after: Resources) -> pulumi.Resource:
         keeps_policy = self._args["existing_policy"]
         props = {
             "namespace": namespace,
@@ -40,7 +40,7 @@ class OlmInstallation:
         }
         return Preflight(f"{self._name}-preflight", self._cluster, props, self._after(after))
 
-    def operators(self, plan: Release, namespace: str, after: Resources) -> Resources:
+    def operators(self, plan: ReleasePlan, namespace: str, after: Resources) -> Resources:
         """Returns what the ClusterPolicy must wait for."""
         packages, ready = self._packages(plan), list(after)
         if olm.NFD_OPERATOR in packages:
@@ -53,7 +53,7 @@ class OlmInstallation:
             ready.append(self._subscribe(olm.GPU_OPERATOR, namespace, catalog, ready))
         return ready
 
-    def _packages(self, plan: Release) -> list[olm.Package]:
+    def _packages(self, plan: ReleasePlan) -> list[olm.Package]:
         nfd = [olm.NFD_OPERATOR] if ChartValues(plan.values).on("nfd.enabled") else []
         return [*nfd, olm.GPU_OPERATOR] if self.installs_operator else []
 

@@ -8,7 +8,7 @@ from gpufleet.core.chart import cluster_policy
 from gpufleet.core.chart import values as chart
 from gpufleet.core.chart.placement import NFD_TOLERATIONS
 from gpufleet.core.chart.values import ChartValues
-from gpufleet.core.plan.driver_objects import Manifest, manifest
+from gpufleet.core.kube.objects import Manifest, manifest
 from gpufleet.core.values import leaves, mappings_in, merge
 
 NAMESPACE = "nvidia-gpu-operator"

@@ -12,9 +12,8 @@ from gpufleet.base.errors import refusal
 from gpufleet.core import rules
 from gpufleet.core.catalog.gpus import GPUS
 from gpufleet.core.chart import cluster_policy
-from gpufleet.core.diagnosis.detection import labels_of
 from gpufleet.core.findings import Problems, Refused, errors
-from gpufleet.core.kube.objects import name_of
+from gpufleet.core.kube.objects import labels_of, name_of
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.values import lookup
 from gpufleet.openshift import olm

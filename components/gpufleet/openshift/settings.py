@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 from typing_extensions import TypedDict
 
-from gpufleet.arguments.validation import DottedName, default, strict_keys
+from gpufleet.arguments.types import DottedName
+from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.core.findings import Problems
 from gpufleet.core.pools.pool import Pool
 from gpufleet.openshift import olm

@@ -20,7 +20,8 @@ from gpufleet.core.kube.labels import GPU_RESOURCE
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.rules.component_warnings import DOCKER_UNSUPPORTED, advise
 from gpufleet.core.values import merge
-from gpufleet.gpu_operator.component import GpuOperatorRelease, GpuOperatorSettings
+from gpufleet.gpu_operator.component import GpuOperatorRelease
+from gpufleet.gpu_operator.settings import GpuOperatorSettings
 from gpufleet.policy_adapter import opni
 
 _TOKEN = "gpufleet:index:GpuPolicyAdapter"

@@ -9,7 +9,8 @@ from pydantic import PlainValidator
 from typing_extensions import TypedDict
 
 from gpufleet.arguments.pools import GpuNodeSettings, checked_pool
-from gpufleet.arguments.validation import BadValue, GpuModel, Identifier, default, strict_keys
+from gpufleet.arguments.types import GpuModel, Identifier
+from gpufleet.arguments.validation import BadValue, default, strict_keys
 from gpufleet.core.catalog.gpus import Gpu
 from gpufleet.core.findings import Problems
 from gpufleet.core.pools.pool import Pool, Workload

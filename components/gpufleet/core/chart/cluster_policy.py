@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from gpufleet.core.chart.key_types import as_text
-from gpufleet.core.chart.values import VERSION, ChartValues, minor_of, nearest_line
-from gpufleet.core.values import NFD, Values, lookup, merge, nested
+from gpufleet.core.chart.values import VERSION, ChartValues, nearest_line
+from gpufleet.core.values import NFD, Values, as_text, lookup, merge, nested
+from gpufleet.core.versions import minor_of
 
 # Where the two spell a key differently.
 POLICY_KEY_OF = {

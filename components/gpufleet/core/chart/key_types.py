@@ -8,25 +8,9 @@ from gpufleet.core.helm_yaml import read_scalar
 from gpufleet.core.kube.durations import milliseconds
 from gpufleet.core.kube.taints import CLOUD_EFFECTS
 from gpufleet.core.text import did_you_mean, listed, nearest
-from gpufleet.core.values import Opaque
+from gpufleet.core.values import Opaque, Placeholder, as_text, has_placeholder
 
 _TOLERATION_FIELDS = ("key", "operator", "value", "effect", "tolerationSeconds")
-
-
-class Placeholder(Opaque):
-    """Text such as `${NAME}`, which is replaced by a value of any type before it is used."""
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-
-    def __repr__(self) -> str:
-        return self._text
-
-
-def has_placeholder(value: Any) -> bool:
-    if isinstance(value, Mapping | list):
-        return any(map(has_placeholder, value.values() if isinstance(value, Mapping) else value))
-    return isinstance(value, Placeholder)
 
 
 class Mistake(NamedTuple):
@@ -43,12 +27,6 @@ def _is_text(value: Any) -> bool:
 
 def _is_int(value: Any) -> bool:
     return type(value) is int or (type(value) is float and value.is_integer())
-
-
-def as_text(value: Any) -> Any:
-    if isinstance(value, bool | int | float):
-        return str(value).lower()
-    return value
 
 
 def _is_list_of(accepts: Callable[[Any], bool]) -> Callable[[Any], bool]:

@@ -1,6 +1,5 @@
 """A line of NVIDIA's chart, and values as that chart sees them."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,18 +8,13 @@ from typing import Any
 from gpufleet.core.chart.key_types import typed
 from gpufleet.core.chart.keys import LINES, Key, keys_of
 from gpufleet.core.values import lookup, mappings_in
+from gpufleet.core.versions import minor_of
 
 VERSION = "v26.7.0"
 RELEASE_NAME = "gpu-operator"
 REPOSITORY = "https://helm.ngc.nvidia.com/nvidia"
 
 _ABSENT = object()
-
-
-def minor_of(version: object) -> tuple[int, int] | None:
-    """The first two numbers of a version, whatever surrounds them."""
-    match = re.search(r"(\d{1,6})\.(\d{1,6})", str(version))
-    return (int(match[1]), int(match[2])) if match else None
 
 
 def nearest_line(version: str | None) -> str:

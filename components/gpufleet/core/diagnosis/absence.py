@@ -10,14 +10,14 @@ from gpufleet.core.diagnosis.evidence import (
     broken,
 )
 from gpufleet.core.kube import labels
-from gpufleet.core.rules.base import Problem
+from gpufleet.core.rules.base import Violation
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup
 
 _UPGRADE_STATE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
 
 
-def absent_operands(case: Evidence) -> Iterator[Problem]:
+def absent_operands(case: Evidence) -> Iterator[Violation]:
     yield from _without_pods(case)
     if case.has_operator:
         if case.label(labels.ALL_OPERANDS) == "false":
@@ -35,7 +35,7 @@ def absent_operands(case: Evidence) -> Iterator[Problem]:
         yield broken("The device plugin is not scheduled: it does not select the node.", fix)
 
 
-def _without_pods(case: Evidence) -> Iterator[Problem]:
+def _without_pods(case: Evidence) -> Iterator[Violation]:
     needed = [item for item in case.podless if case.needs(item.role)]
     if any(map(case.refusal_of, needed)):
         return  # What refuses one most likely refuses the others.
@@ -51,7 +51,7 @@ def _without_pods(case: Evidence) -> Iterator[Problem]:
             yield broken(f"{daemonset} selects the node, but has not scheduled a pod there.", fix)
 
 
-def _without_nvidia_driver(case: Evidence) -> Iterator[Problem]:
+def _without_nvidia_driver(case: Evidence) -> Iterator[Violation]:
     settings = lookup(case.snapshot.policy, "spec.driver") or {}
     is_expected = (
         settings.get("useNvidiaDriverCRD")
@@ -76,7 +76,7 @@ def _without_nvidia_driver(case: Evidence) -> Iterator[Problem]:
         )
 
 
-def _without_daemonsets(case: Evidence) -> Iterator[Problem]:
+def _without_daemonsets(case: Evidence) -> Iterator[Violation]:
     expected = {item.role for item in case.site.operands} - case.roles
     for role in ESSENTIAL_ROLES:
         opts_out = case.label(labels.DEPLOY_PREFIX + role) not in ("", "true")
@@ -89,7 +89,7 @@ def _without_daemonsets(case: Evidence) -> Iterator[Problem]:
             )
 
 
-def absent_plugin(case: Evidence) -> Problem:
+def absent_plugin(case: Evidence) -> Violation:
     for role in ("device-plugin", "sandbox-device-plugin", "kata-sandbox-device-plugin"):
         key = labels.DEPLOY_PREFIX + role
         if (value := case.label(key)) in ("", "true"):

@@ -1,13 +1,11 @@
 """What a live Node object says about its platform, pool and GPU."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
 
 from gpufleet.core.catalog import aws_instances, gcp_machines
 from gpufleet.core.catalog.gpus import Gpu, gpu_in_product
 from gpufleet.core.kube import labels
-from gpufleet.core.kube.objects import Object
+from gpufleet.core.kube.objects import Object, labels_of
 from gpufleet.core.kube.taints import Taint
 from gpufleet.core.values import lookup, mappings_in
 
@@ -61,10 +59,6 @@ CONTAINER_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-")
 KATA_RESOURCE = "nvidia.com/pgpu"
 # For VMs a GPU goes by its model or PCI id, as do the other functions of its board.
 _VM_RESOURCE = re.compile(r"nvidia\.com/(?!.*(AUDIO|USB|NVSWITCH))[A-Z0-9].*")
-
-
-def labels_of(item: Mapping[str, Any]) -> Mapping[str, str]:
-    return lookup(item, "metadata.labels") or {}
 
 
 def _first_label(node: Object, keys: tuple[str, ...]) -> str:

@@ -16,7 +16,7 @@ from gpufleet.core.diagnosis.links import LINKS, node_not_ready
 from gpufleet.core.diagnosis.snapshot import NFD_ROLE, Snapshot
 from gpufleet.core.findings import Finding, Severity, errors, errors_first
 from gpufleet.core.kube import labels
-from gpufleet.core.kube.objects import Object, name_of
+from gpufleet.core.kube.objects import Object, labels_of, name_of
 from gpufleet.core.rules.base import Rule, Site
 from gpufleet.core.text import listed
 from gpufleet.core.values import NFD, Values, merge, nested
@@ -92,7 +92,7 @@ def _alike_nodes(snapshot: Snapshot, daemonsets: Sequence[Running]) -> list[list
     selected = {key for selector in selectors for key in selector or ()}
     groups: dict[Hashable, list[Object]] = defaultdict(list)
     for node in filter(detection.has_gpu, snapshot.nodes):
-        pairs = detection.labels_of(node).items()
+        pairs = labels_of(node).items()
         deciding = frozenset(
             (k, v) for k, v in pairs if k in selected or k.startswith(_DECIDING_LABELS)
         )
@@ -121,7 +121,7 @@ def _subject(
         name, image = detection.pool_of(first), detection.os_image_of(first)
         node = Node(
             f"{name}, node {first['metadata']['name']}" if name in nodes else name,
-            detection.labels_of(first),
+            labels_of(first),
             detection.taints_of(first),
             detection.os_of(first) or named.get(image, image),
             runtime=detection.runtime_of(first),

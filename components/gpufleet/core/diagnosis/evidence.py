@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from gpufleet.core.diagnosis import detection
 from gpufleet.core.diagnosis.snapshot import DRA_ROLE, NFD_ROLE, Pod, Snapshot, role_of
 from gpufleet.core.kube import affinity, labels
-from gpufleet.core.kube.objects import Object, last_change, name_of, namespace_of
+from gpufleet.core.kube.objects import Object, labels_of, last_change, name_of, namespace_of
 from gpufleet.core.kube.taints import Taint, untolerated
-from gpufleet.core.rules.base import Problem, Site
+from gpufleet.core.rules.base import Site, Violation
 from gpufleet.core.values import lookup, mappings_in
 
 # Those without which no GPU is advertised, each before the ones that wait for it.
@@ -40,9 +40,9 @@ def position_of(role: str) -> int:
     return ESSENTIAL_ROLES.index(role) if role in ESSENTIAL_ROLES else len(ESSENTIAL_ROLES)
 
 
-def broken(message: str, fix: str, *, certain: bool = True) -> Problem:
+def broken(message: str, fix: str, *, certain: bool = True) -> Violation:
     """The diagnosis fills in the key, which is the pool's."""
-    return Problem("", message, fix, certain=certain)
+    return Violation("", message, fix, certain=certain)
 
 
 class Running(NamedTuple):
@@ -100,7 +100,7 @@ class Evidence:
         return is_managed and not detection.is_discovered(self.node)
 
     def label(self, key: str) -> str:
-        return detection.labels_of(self.node).get(key, "")
+        return labels_of(self.node).get(key, "")
 
     @cached_property
     def permitted(self) -> dict[str, Object]:
@@ -173,7 +173,7 @@ class Evidence:
 
     @cached_property
     def selecting(self) -> list[Running]:
-        labels = detection.labels_of(self.node)
+        labels = labels_of(self.node)
         return [item for item in self.daemonsets if item.selects(labels)]
 
     @property
@@ -207,7 +207,7 @@ class Evidence:
         if message := snapshot.refusals.get((namespace, daemonset.name)):
             return message
         # Events expire after an hour.
-        settings = detection.labels_of(snapshot.namespaces.get(namespace, {}))
+        settings = labels_of(snapshot.namespaces.get(namespace, {}))
         level = settings.get("pod-security.kubernetes.io/enforce", "privileged")
         if level != "privileged":
             return f"the namespace enforces the PodSecurity level {level}"

@@ -6,7 +6,7 @@ from gpufleet.core.diagnosis.links import PRIVILEGED_FIX, QUOTA_FIX
 from gpufleet.core.diagnosis.snapshot import Snapshot
 from gpufleet.core.findings import Severity
 from gpufleet.core.kube.objects import condition, name_of, namespace_of
-from gpufleet.core.rules.base import Problem, Rule, registrar
+from gpufleet.core.rules.base import Rule, Violation, registrar
 from gpufleet.core.values import lookup
 
 INSTALLATION: dict[str, Rule[Snapshot]] = {}
@@ -15,7 +15,7 @@ warning = registrar(INSTALLATION, Severity.WARNING)
 
 
 @error
-def operator_not_running(snapshot: Snapshot) -> Iterator[Problem]:
+def operator_not_running(snapshot: Snapshot) -> Iterator[Violation]:
     """The operator's own Deployment has no available pod, so no new node gets its operands.
 
     Fix: The finding quotes the reason. On GKE it is usually the missing quota.
@@ -31,11 +31,11 @@ def operator_not_running(snapshot: Snapshot) -> Iterator[Problem]:
             fix = f"Run: {PRIVILEGED_FIX.format(namespace)}"
         else:
             fix = f"Run: kubectl describe pods -n {namespace} -l app=gpu-operator"
-        yield Problem("operator", f"The operator has no running pod. {reason}".strip(), fix)
+        yield Violation("operator", f"The operator has no running pod. {reason}".strip(), fix)
 
 
 @warning
-def extra_cluster_policy(snapshot: Snapshot) -> Iterator[Problem]:
+def extra_cluster_policy(snapshot: Snapshot) -> Iterator[Violation]:
     """The operator follows one ClusterPolicy and ignores any other.
 
     Fix: Delete the others.
@@ -43,11 +43,11 @@ def extra_cluster_policy(snapshot: Snapshot) -> Iterator[Problem]:
     for policy in snapshot.policies:
         if policy is not snapshot.policy:
             name = name_of(policy)
-            yield Problem(f"ClusterPolicy.{name}", f"The operator ignores {name}.", "Delete it.")
+            yield Violation(f"ClusterPolicy.{name}", f"The operator ignores {name}.", "Delete it.")
 
 
 @warning
-def operator_reports_error(snapshot: Snapshot) -> Iterator[Problem]:
+def operator_reports_error(snapshot: Snapshot) -> Iterator[Violation]:
     """The operator has set the Error condition on the ClusterPolicy or on an NVIDIADriver. It does
     so for a missing `secretEnv` Secret, for example.
 
@@ -60,14 +60,14 @@ def operator_reports_error(snapshot: Snapshot) -> Iterator[Problem]:
                     f"{kind}.{name_of(item)}",
                     found.get("message") or found.get("reason"),
                 )
-                yield Problem(key, f"The operator says: {message}", "Read the operator's log.")
+                yield Violation(key, f"The operator says: {message}", "Read the operator's log.")
 
 
 @warning
-def view_incomplete(snapshot: Snapshot) -> Iterator[Problem]:
+def view_incomplete(snapshot: Snapshot) -> Iterator[Violation]:
     """`doctor` may not read something that only sharpens its diagnosis.
 
     Fix: Grant the permission that the finding names.
     """
     for reason in snapshot.unreadable:
-        yield Problem("permissions", reason, "Grant it for a fuller diagnosis.")
+        yield Violation("permissions", reason, "Grant it for a fuller diagnosis.")

@@ -17,7 +17,7 @@ from gpufleet.core.diagnosis.snapshot import DRA_ROLE, NFD_ROLE, Pod
 from gpufleet.core.findings import Severity
 from gpufleet.core.kube import labels
 from gpufleet.core.kube.objects import condition
-from gpufleet.core.rules.base import Problem, Rule, registrar
+from gpufleet.core.rules.base import Rule, Violation, registrar
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup
 
@@ -34,7 +34,7 @@ QUOTA_FIX = (
 
 
 @link
-def node_not_ready(case: Evidence) -> Iterator[Problem]:
+def node_not_ready(case: Evidence) -> Iterator[Violation]:
     """The node's kubelet is not reporting. That is normal for a moment as a node joins or leaves,
     so it is an error only if no node of the pool is ready.
 
@@ -48,7 +48,7 @@ def node_not_ready(case: Evidence) -> Iterator[Problem]:
 
 
 @link
-def operator_missing(case: Evidence) -> Iterator[Problem]:
+def operator_missing(case: Evidence) -> Iterator[Violation]:
     """The cluster has GPU nodes, but no ClusterPolicy, GPUCluster, device plugin or DRA driver.
 
     Fix: Install the GPU Operator.
@@ -68,7 +68,7 @@ def operator_missing(case: Evidence) -> Iterator[Problem]:
 
 
 @link
-def not_discovered(case: Evidence) -> Iterator[Problem]:
+def not_discovered(case: Evidence) -> Iterator[Violation]:
     """NFD has not labelled the node as having an NVIDIA device, so the operator ignores it and may
     still report `ready`. Only a warning while the node is joining.
 
@@ -102,7 +102,7 @@ def not_discovered(case: Evidence) -> Iterator[Problem]:
 
 
 @link
-def operand_not_scheduled(case: Evidence) -> Iterator[Problem]:
+def operand_not_scheduled(case: Evidence) -> Iterator[Violation]:
     """A DaemonSet that the node needs has no pod there: it does not tolerate a taint, does not
     select the node, does not exist, or finds no room. Only a warning for a taint that came after
     the pod, or that a starting node has for a while.
@@ -135,7 +135,7 @@ def _refused(case: Evidence) -> Iterator[tuple[Running, str]]:
 
 
 @link
-def refused_by_pod_security(case: Evidence) -> Iterator[Problem]:
+def refused_by_pod_security(case: Evidence) -> Iterator[Violation]:
     """Pod Security admission refuses a DaemonSet's pods, which need host paths and privileges.
 
     Fix: Label the namespace `pod-security.kubernetes.io/enforce=privileged`.
@@ -150,7 +150,7 @@ def refused_by_pod_security(case: Evidence) -> Iterator[Problem]:
 
 
 @link
-def refused_by_quota(case: Evidence) -> Iterator[Problem]:
+def refused_by_quota(case: Evidence) -> Iterator[Violation]:
     """A ResourceQuota refuses a DaemonSet's pods. On GKE, so does the lack of one for the critical
     priority classes.
 
@@ -166,7 +166,7 @@ def refused_by_quota(case: Evidence) -> Iterator[Problem]:
 
 
 @link
-def refused_by_admission(case: Evidence) -> Iterator[Problem]:
+def refused_by_admission(case: Evidence) -> Iterator[Violation]:
     """Something else refuses a DaemonSet's pods: a webhook, or a missing RuntimeClass or account.
 
     Fix: The finding quotes the API server's reason.
@@ -181,7 +181,7 @@ def refused_by_admission(case: Evidence) -> Iterator[Problem]:
 
 
 @link
-def driver_not_installed(case: Evidence) -> Iterator[Problem]:
+def driver_not_installed(case: Evidence) -> Iterator[Violation]:
     """GKE installs its driver from inside its own device plugin. A pool that turns that plugin off
     needs another installer.
 
@@ -197,7 +197,7 @@ def driver_not_installed(case: Evidence) -> Iterator[Problem]:
 
 
 @link
-def plugin_config_missing(case: Evidence) -> Iterator[Problem]:
+def plugin_config_missing(case: Evidence) -> Iterator[Violation]:
     """The ConfigMap that `devicePlugin.config.name` names is not in the operator's namespace, so
     the device plugin cannot start. Only a warning while a pod from before still runs.
 
@@ -218,7 +218,7 @@ def plugin_config_missing(case: Evidence) -> Iterator[Problem]:
 
 
 @link
-def operand_failing(case: Evidence) -> Iterator[Problem]:
+def operand_failing(case: Evidence) -> Iterator[Violation]:
     """An operand's pod crashes, cannot pull its image, or is not ready 20 minutes after it or its
     node started. Only a warning while it may still be starting, and for one that GPUs do not
     depend on.
@@ -250,7 +250,7 @@ def operand_failing(case: Evidence) -> Iterator[Problem]:
 
 
 @link
-def mig_config_failed(case: Evidence) -> Iterator[Problem]:
+def mig_config_failed(case: Evidence) -> Iterator[Violation]:
     """The MIG manager could not apply the node's layout, so the slices asked for do not exist.
 
     Fix: Read the MIG manager's log. Most often the GPU lacks the profile, or is in use.
@@ -265,7 +265,7 @@ def mig_config_failed(case: Evidence) -> Iterator[Problem]:
 
 
 @link
-def gpus_not_advertised(case: Evidence) -> Iterator[Problem]:
+def gpus_not_advertised(case: Evidence) -> Iterator[Violation]:
     """Nothing earlier is broken, yet the node offers no GPU, as a resource or through DRA. Only a
     warning while the operator has paused the plugin for a change that is under way.
 
@@ -284,7 +284,7 @@ def gpus_not_advertised(case: Evidence) -> Iterator[Problem]:
 
 
 @link
-def kubevirt_name_mismatch(case: Evidence) -> Iterator[Problem]:
+def kubevirt_name_mismatch(case: Evidence) -> Iterator[Violation]:
     """KubeVirt gives a VM only the devices that it permits, by the exact name that NVIDIA's plugin
     advertises, and only leaves them to that plugin with `externalResourceProvider: true`.
 

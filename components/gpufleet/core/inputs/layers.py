@@ -5,15 +5,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gpufleet.core import yaml_text
-from gpufleet.core.chart.key_types import as_text
 from gpufleet.core.helm_yaml import read_scalar
-from gpufleet.core.values import Values, nested, shown
+from gpufleet.core.values import Values, as_text, nested, shown
 
 Form = Callable[[Mapping[str, Any]], Values]
 """Turns values into what must be written in one place to set them."""
 
 
-class Layer(NamedTuple):
+class ValuesLayer(NamedTuple):
     """Later layers win."""
 
     file: str

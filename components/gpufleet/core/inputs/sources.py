@@ -8,18 +8,17 @@ from pathlib import PurePath
 from typing import Any
 
 from gpufleet.core.chart import cluster_policy
-from gpufleet.core.chart.key_types import Placeholder
 from gpufleet.core.chart.values import RELEASE_NAME, nearest_line
 from gpufleet.core.helm_yaml import BadYaml, Budget, Located, read_documents, repeats_in
 from gpufleet.core.inputs.layers import (
     Form,
-    Layer,
+    ValuesLayer,
     as_parameters,
     as_string_at,
     under,
     with_parameter,
 )
-from gpufleet.core.values import Values, lookup, mappings_in, merge, nested
+from gpufleet.core.values import Placeholder, Values, lookup, mappings_in, merge, nested
 
 _HELM_HEADING = re.compile(r"\A(\s*)(USER-SUPPLIED|COMPUTED) VALUES:[ \t]*")
 _WRAPPING = re.compile(r"^spec\.((sources?\.(\d+\.)?helm\.)?values(Object)?\.)?")
@@ -37,7 +36,7 @@ class NoValues(Exception):
 
 @dataclass
 class Sources:
-    layers: list[Layer] = field(default_factory=list)
+    layers: list[ValuesLayer] = field(default_factory=list)
     objects: list[tuple[str, Mapping[str, Any]]] = field(default_factory=list)
     """NVIDIADrivers and ConfigMaps, each with its file."""
     repeats: dict[str, tuple[str, int]] = field(default_factory=dict)
@@ -79,13 +78,13 @@ class Sources:
             merged = merge(merged, layer.values)
         return merged
 
-    def place_of(self, key: str) -> tuple[Layer | None, int | None]:
+    def place_of(self, key: str) -> tuple[ValuesLayer | None, int | None]:
         """Where the key is set, or else where most of its path is."""
         path = cluster_policy.POLICY_KEY_OF.get(key, key) if self.is_policy else key
         layers = self.layers
         for file, item in self.objects:
             if key.startswith(start := f"{item['kind']}.{_name(item)}."):
-                layers, path = [Layer(file, {}, item)], key.removeprefix(start)
+                layers, path = [ValuesLayer(file, {}, item)], key.removeprefix(start)
         parts = [part.strip('"') for part in re.findall(r'"[^"]*"|[^.]+', path)]
         found = [(*layer.deepest(parts), number) for number, layer in enumerate(layers)]
         if not found:
@@ -120,7 +119,7 @@ class Sources:
             self.is_policy = True
             self._note_version(cluster_policy.chart_version_of(document))
             values, line = cluster_policy.values_of(document), document.lines.get("spec")
-            self.layers.append(Layer(file, values, document.get("spec"), under("spec"), line))
+            self.layers.append(ValuesLayer(file, values, document.get("spec"), under("spec"), line))
         elif kind in _OBJECT_KINDS:
             self.objects.append((file, document))
         elif kind == "HelmRelease":
@@ -144,7 +143,7 @@ class Sources:
         if isinstance(lookup(values, RELEASE_NAME), Mapping):
             form, line = under(RELEASE_NAME, form), values.lines[RELEASE_NAME]
             values = values[RELEASE_NAME]
-        self.layers.append(Layer(file, values or {}, values, form, line))
+        self.layers.append(ValuesLayer(file, values or {}, values, form, line))
 
     def _add_text(self, file: str, text: str, line: int | None, form: Form = dict) -> None:
         """`form` is for an empty string. Any other takes a fix as plain values, among its own."""
@@ -175,7 +174,7 @@ class Sources:
             name, form = name.removeprefix(f"{RELEASE_NAME}."), under(RELEASE_NAME, form)
         is_string = bool(parameter.get("forceString"))
         values = with_parameter(self.values, name, parameter.get("value"), is_string)
-        self.layers.append(Layer(file, values, values, form, line, is_parameter=True))
+        self.layers.append(ValuesLayer(file, values, values, form, line, is_parameter=True))
 
     def _add_flux(self, file: str, release: Mapping[str, Any]) -> None:
         chart, reference = (lookup(release, f"spec.{p}") for p in ("chart.spec.chart", "chartRef"))

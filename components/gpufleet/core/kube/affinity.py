@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gpufleet.core.chart.key_types import has_placeholder
-from gpufleet.core.values import lookup, mappings_in
+from gpufleet.core.values import has_placeholder, lookup, mappings_in
 
 _TERMS = "nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gpufleet.core.values import lookup, mappings_in
+from gpufleet.core.values import lookup, mappings_in, merge
 
 Object = Mapping[str, Any]
 
@@ -36,3 +36,23 @@ def last_change(item: Object) -> str | None:
         condition(item, "Ready").get("lastTransitionTime"),
     )
     return max(filter(None, times), default=None)
+
+
+Manifest = dict[str, Any]
+
+PRIVILEGED = {"pod-security.kubernetes.io/enforce": "privileged"}
+
+
+def manifest(
+    api_version: str, kind: str, name: str, namespace: str | None = None, **fields: Any
+) -> Manifest:
+    metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+
+
+def privileged_namespace(name: str) -> Manifest:
+    return merge(manifest("v1", "Namespace", name), {"metadata": {"labels": PRIVILEGED}})
+
+
+def labels_of(item: Mapping[str, Any]) -> Mapping[str, str]:
+    return lookup(item, "metadata.labels") or {}

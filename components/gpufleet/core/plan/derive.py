@@ -8,9 +8,9 @@ from gpufleet.core.catalog.platforms import Layer, Owner
 from gpufleet.core.chart.placement import NFD_TOLERATIONS, OPERAND_TOLERATIONS
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.kube.durations import milliseconds
-from gpufleet.core.kube.images import Registry
 from gpufleet.core.kube.taints import CONTROL_PLANE_TOLERATION, tolerating
 from gpufleet.core.plan import sharing_config as plugin_entries
+from gpufleet.core.plan.registry import Registry
 from gpufleet.core.pools.needs import needs
 from gpufleet.core.pools.pool import Pool, Workload
 from gpufleet.core.pools.vgpu import License

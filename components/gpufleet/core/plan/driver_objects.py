@@ -5,16 +5,13 @@ from typing import Any
 
 from gpufleet.core.catalog import drivers
 from gpufleet.core.catalog.platforms import Layer, Owner
-from gpufleet.core.chart.key_types import as_text
 from gpufleet.core.chart.values import ChartValues
-from gpufleet.core.kube.images import Image, Registry
+from gpufleet.core.kube.images import Image
+from gpufleet.core.kube.objects import Manifest, manifest
 from gpufleet.core.kube.taints import GPU_TAINT, tolerating
+from gpufleet.core.plan.registry import Registry
 from gpufleet.core.pools.pool import Pool
-from gpufleet.core.values import lookup, merge, nested
-
-Manifest = dict[str, Any]
-
-PRIVILEGED = {"pod-security.kubernetes.io/enforce": "privileged"}
+from gpufleet.core.values import as_text, lookup, merge, nested
 
 _SAME_IN_SPEC = """
     imagePullPolicy imagePullSecrets kernelModuleType usePrecompiled env args resources hostNetwork
@@ -39,17 +36,6 @@ _SHARED_WITH_VGPU = (
     *("imagePullPolicy", "imagePullSecrets", "manager", "repoConfig", "certConfig"),
 )
 _VGPU_MANAGER_FIELDS = "imagePullPolicy env args resources kernelModuleConfig hostNetwork"
-
-
-def manifest(
-    api_version: str, kind: str, name: str, namespace: str | None = None, **fields: Any
-) -> Manifest:
-    metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
-    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
-
-
-def privileged_namespace(name: str) -> Manifest:
-    return merge(manifest("v1", "Namespace", name), {"metadata": {"labels": PRIVILEGED}})
 
 
 def priority_quota(namespace: str) -> Manifest:

@@ -10,14 +10,15 @@ from gpufleet.core.catalog.platforms import Layer, Owner
 from gpufleet.core.chart import values as chart
 from gpufleet.core.chart.placement import DRIVER_IDENTITY
 from gpufleet.core.findings import Finding
+from gpufleet.core.kube.objects import Manifest
 from gpufleet.core.plan.derive import Options, as_values, derive, shared_driver_pin
-from gpufleet.core.plan.driver_objects import Manifest, driver_name, driver_objects, priority_quota
+from gpufleet.core.plan.driver_objects import driver_name, driver_objects, priority_quota
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.values import Opaque, Setting, Values, leaves, map_leaves, merge, shown
 
 
 @dataclass(frozen=True)
-class Release:
+class ReleasePlan:
     chart: str
     pools: Sequence[Pool]
     derived: Sequence[Setting]
@@ -73,7 +74,7 @@ def plan_operator(
     overrides: Mapping[str, Any] | None = None,
     waive: Iterable[str] = (),
     is_secret: bool = False,
-) -> Release:
+) -> ReleasePlan:
     options = options or Options()
     derived = derive(pools, options)
     values = chart.ChartValues(merge(as_values(derived), overrides or {}))
@@ -83,7 +84,7 @@ def plan_operator(
     objects = driver_objects(pools, values, namespace, options.registry)
     findings = rules.check(rules.Subject(values, pools, objects), waive)
     needs_quota = any(pool.platform.needs_priority_quota for pool in pools)
-    return Release(
+    return ReleasePlan(
         chart.RELEASE_NAME,
         pools,
         derived,

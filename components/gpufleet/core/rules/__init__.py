@@ -21,7 +21,7 @@ from gpufleet.core.rules import (
     vgpu,  # noqa: F401  (importing a module registers its rules)
 )
 from gpufleet.core.rules.base import RULES, Source, Subject
-from gpufleet.core.rules.certainty import weighed
+from gpufleet.core.rules.certainty import downgraded_if_unsure
 from gpufleet.core.text import did_you_mean
 
 __all__ = ["NOT_FOR_LIVE_VALUES", "RULES", "Source", "Subject", "check", "misspelt_waivers"]
@@ -50,5 +50,5 @@ def check(subject: Subject, waive: Iterable[str] = ()) -> list[Finding]:
         for rule in RULES.values():
             yield from () if rule.name in waived else rule.findings(case)
 
-    found = dict.fromkeys(weighed(subject, find))
+    found = dict.fromkeys(downgraded_if_unsure(subject, find))
     return errors_first([*misspelt_waivers(waived), *found])

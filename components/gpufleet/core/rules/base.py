@@ -68,7 +68,7 @@ class Subject:
         return [Site(pool, node, self.placement.operands(node)) for pool, node in pairs]
 
 
-class Problem(NamedTuple):
+class Violation(NamedTuple):
     key: str
     message: str
     fix: str
@@ -77,15 +77,15 @@ class Problem(NamedTuple):
     """False lowers an error to a warning."""
 
 
-def set_value(key: str, value: Any, message: str, *, certain: bool = True) -> Problem:
+def set_value(key: str, value: Any, message: str, *, certain: bool = True) -> Violation:
     """A problem that is fixed by giving one key one value."""
     shown = str(value).lower() if isinstance(value, bool) else value
-    return Problem(key, message, f"Set {key} to {shown}.", nested(key, value), certain)
+    return Violation(key, message, f"Set {key} to {shown}.", nested(key, value), certain)
 
 
 def set_driver_field(
     subject: Subject, driver_name: str | None, field: str, value: Any, message: str
-) -> Problem:
+) -> Violation:
     """Like `set_value`, for a setting that is in an NVIDIADriver if someone wrote one."""
     is_charts = subject.source is Source.CLUSTER and driver_name == "default"
     if driver_name is None or is_charts or subject.source is Source.PROGRAM:
@@ -107,7 +107,7 @@ class Rule(Generic[T]):
     severity: Severity
     explanation: str
     fix: str
-    check: Callable[[T], Iterable[Problem]]
+    check: Callable[[T], Iterable[Violation]]
 
     def findings(self, subject: T) -> Iterator[Finding]:
         for key, message, fix, patch, certain in self.check(subject):
@@ -117,10 +117,10 @@ class Rule(Generic[T]):
 
 def registrar(
     registry: dict[str, Rule[T]], severity: Severity
-) -> Callable[[Callable[[T], Iterable[Problem]]], Rule[T]]:
+) -> Callable[[Callable[[T], Iterable[Violation]]], Rule[T]]:
     """The function's name is the rule's public name. Its docstring explains, then says "Fix:"."""
 
-    def register(check: Callable[[T], Iterable[Problem]]) -> Rule[T]:
+    def register(check: Callable[[T], Iterable[Violation]]) -> Rule[T]:
         explanation, _, fix = " ".join((check.__doc__ or "").split()).partition(" Fix: ")
         name = check.__name__.replace("_", "-")
         registry[name] = Rule(name, severity, explanation, fix, check)

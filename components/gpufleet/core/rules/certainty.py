@@ -3,14 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from gpufleet.core.chart.key_types import Placeholder, has_placeholder
 from gpufleet.core.chart.keys import Kind
 from gpufleet.core.findings import Finding, Severity
 from gpufleet.core.rules.base import Subject
-from gpufleet.core.values import merge, nested
+from gpufleet.core.values import Placeholder, has_placeholder, merge, nested
 
 
-def weighed(subject: Subject, find: Callable[[Subject], Iterable[Finding]]) -> Iterator[Finding]:
+def downgraded_if_unsure(
+    subject: Subject, find: Callable[[Subject], Iterable[Finding]]
+) -> Iterator[Finding]:
     otherwise = [{(f.rule, f.key) for f in find(other)} for other in _switched(subject)]
     for finding in find(subject):
         holds = all((finding.rule, finding.key) in found for found in otherwise)

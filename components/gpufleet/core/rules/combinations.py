@@ -3,16 +3,15 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gpufleet.core.chart.key_types import Placeholder
-from gpufleet.core.chart.values import minor_of
-from gpufleet.core.rules.base import Problem, Subject, error, set_driver_field, set_value
-from gpufleet.core.values import lookup
+from gpufleet.core.rules.base import Subject, Violation, error, set_driver_field, set_value
+from gpufleet.core.values import Placeholder, lookup
+from gpufleet.core.versions import minor_of
 
 _GDS_NEEDS_OPEN_FROM = (2, 17)
 
 
 @error
-def nri_needs_cdi_and_toolkit(subject: Subject) -> Iterator[Problem]:
+def nri_needs_cdi_and_toolkit(subject: Subject) -> Iterator[Violation]:
     """The NRI plugin runs inside the operator's toolkit pod and injects GPUs through CDI. With
     either off, the chart or the operator refuses it.
 
@@ -26,7 +25,7 @@ def nri_needs_cdi_and_toolkit(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def gpu_cluster_conflict(subject: Subject) -> Iterator[Problem]:
+def gpu_cluster_conflict(subject: Subject) -> Iterator[Violation]:
     """A GPUCluster (dynamic resource allocation) cannot exist beside a ClusterPolicy, and takes
     its driver from an NVIDIADriver only. The chart refuses both.
 
@@ -36,7 +35,7 @@ def gpu_cluster_conflict(subject: Subject) -> Iterator[Problem]:
     if not values.on("gpuCluster.deployCR"):
         return
     if values.on("clusterPolicy.deployCR"):
-        yield Problem(
+        yield Violation(
             "gpuCluster.deployCR",
             "The chart refuses a GPUCluster beside a ClusterPolicy.",
             "Set either gpuCluster.deployCR or clusterPolicy.deployCR to false.",
@@ -48,7 +47,7 @@ def gpu_cluster_conflict(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def plugin_config_incomplete(subject: Subject) -> Iterator[Problem]:
+def plugin_config_incomplete(subject: Subject) -> Iterator[Violation]:
     """The chart is asked to create the device plugin's ConfigMap without a name or without data.
 
     Fix: Give `devicePlugin.config.name` and `devicePlugin.config.data`.
@@ -56,7 +55,7 @@ def plugin_config_incomplete(subject: Subject) -> Iterator[Problem]:
     values = subject.values
     for key in ("devicePlugin.config.name", "devicePlugin.config.data"):
         if values.on("devicePlugin.config.create") and not values.get(key):
-            yield Problem(
+            yield Violation(
                 key,
                 f"devicePlugin.config.create is true, but {key} is empty.",
                 f"Give {key}, or set devicePlugin.config.create to false.",
@@ -64,7 +63,7 @@ def plugin_config_incomplete(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def gds_conflict(subject: Subject) -> Iterator[Problem]:
+def gds_conflict(subject: Subject) -> Iterator[Violation]:
     """The operator refuses GPUDirect Storage or GDRCopy with a precompiled driver. An
     NVIDIADriver also refuses GPUDirect Storage unless its module type is literally `open`.
 
@@ -110,7 +109,7 @@ def _driver_specs(subject: Subject) -> Iterator[tuple[str | None, Mapping[str, A
 
 
 @error
-def image_incomplete(subject: Subject) -> Iterator[Problem]:
+def image_incomplete(subject: Subject) -> Iterator[Violation]:
     """An enabled component has a repository without a version, or the reverse, so the operator
     cannot name its image. NVIDIA publishes no vGPU manager image: that one has no default.
 
@@ -128,7 +127,7 @@ def image_incomplete(subject: Subject) -> Iterator[Problem]:
         empty = [part for part, value in parts.items() if not value]
         whole_reference = empty == ["repository", "version"] and "/" in str(parts["image"])
         if empty and not whole_reference:
-            yield Problem(
+            yield Violation(
                 f"{component}.{empty[0]}",
                 f"{component} is enabled, but its image has no {' and no '.join(empty)}.",
                 f"Give {component}.repository, {component}.image and {component}.version.",

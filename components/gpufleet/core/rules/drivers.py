@@ -8,10 +8,10 @@ from gpufleet.core.catalog import drivers
 from gpufleet.core.catalog.gpus import Gpu
 from gpufleet.core.catalog.platforms import Layer
 from gpufleet.core.rules.base import (
-    Problem,
     Site,
     Source,
     Subject,
+    Violation,
     error,
     set_driver_field,
     set_value,
@@ -27,9 +27,9 @@ def _operator_drivers(subject: Subject) -> Iterator[tuple[Site, Mapping[str, Any
             yield site, operand.driver
 
 
-def _version_problem(subject: Subject, site: Site, message: str, version: str) -> Problem:
+def _version_problem(subject: Subject, site: Site, message: str, version: str) -> Violation:
     if site.pool.driver_version:
-        return Problem("driver_version", message, f"Set the pool's driver_version to {version}.")
+        return Violation("driver_version", message, f"Set the pool's driver_version to {version}.")
     return set_driver_field(subject, site.driver_name, "version", version, message)
 
 
@@ -40,7 +40,7 @@ def _supported_by(gpu: Gpu) -> str:
 
 
 @error
-def driver_version_has_os(subject: Subject) -> Iterator[Problem]:
+def driver_version_has_os(subject: Subject) -> Iterator[Violation]:
     """The operator appends the node's OS to the driver version itself, so a version that already
     ends in one names an image that does not exist.
 
@@ -50,7 +50,7 @@ def driver_version_has_os(subject: Subject) -> Iterator[Problem]:
         image = site.pool.vgpu_manager_image
         if image and (suffix := drivers.OS_SUFFIX.search(image.version)):
             message = f"The operator appends the OS to {image.version}, on {site}."
-            yield Problem("vgpu_manager_image", message, f"Remove {suffix[0]} from the tag.")
+            yield Violation("vgpu_manager_image", message, f"Remove {suffix[0]} from the tag.")
     for site, driver in _operator_drivers(subject):
         version = driver.get("version")
         if isinstance(version, str) and (suffix := drivers.OS_SUFFIX.search(version)):
@@ -59,7 +59,7 @@ def driver_version_has_os(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def driver_version_malformed(subject: Subject) -> Iterator[Problem]:
+def driver_version_malformed(subject: Subject) -> Iterator[Violation]:
     """NVIDIA tags its driver images with a full version, and its precompiled ones with a branch
     alone. An NVIDIADriver also refuses a digest for a precompiled driver.
 
@@ -91,7 +91,7 @@ def driver_version_malformed(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def driver_pin_ignored(subject: Subject) -> Iterator[Problem]:
+def driver_pin_ignored(subject: Subject) -> Iterator[Violation]:
     """A pool's `driver_version` takes effect through its own NVIDIADriver. With those turned off,
     the pool gets the cluster-wide driver.
 
@@ -104,7 +104,7 @@ def driver_pin_ignored(subject: Subject) -> Iterator[Problem]:
 
 
 @warning
-def driver_unpinned(subject: Subject) -> Iterator[Problem]:
+def driver_unpinned(subject: Subject) -> Iterator[Violation]:
     """Without `driver.version`, a chart upgrade changes the driver, which evicts every GPU pod.
 
     Fix: Pin the version that runs now.
@@ -122,7 +122,7 @@ def driver_unpinned(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def driver_unfit_for_gpu(subject: Subject) -> Iterator[Problem]:
+def driver_unfit_for_gpu(subject: Subject) -> Iterator[Violation]:
     """The driver's branch is older than the GPU, or has dropped it: 580 is the last for Pascal
     and Volta. The driver loads and finds no GPU.
 
@@ -140,7 +140,7 @@ def driver_unfit_for_gpu(subject: Subject) -> Iterator[Problem]:
 
 
 @warning
-def image_driver_unfit_for_gpu(subject: Subject) -> Iterator[Problem]:
+def image_driver_unfit_for_gpu(subject: Subject) -> Iterator[Violation]:
     """The node image's usual driver does not support the GPU. Newer images may carry one that does.
 
     Fix: Check the image's release notes, then waive this rule.
@@ -149,7 +149,7 @@ def image_driver_unfit_for_gpu(subject: Subject) -> Iterator[Problem]:
         branch = site.pool.platform.image_driver_branch
         for gpu in site.pool.gpus:
             if branch and not gpu.runs_on(branch):
-                yield Problem(
+                yield Violation(
                     "pools",
                     f"The {gpu.name} on {site} needs driver {_supported_by(gpu)}, and the "
                     f"{site.pool.platform.name} image is known to ship {branch}.",
@@ -158,7 +158,7 @@ def image_driver_unfit_for_gpu(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def kernel_modules_unfit_for_gpu(subject: Subject) -> Iterator[Problem]:
+def kernel_modules_unfit_for_gpu(subject: Subject) -> Iterator[Violation]:
     """The open kernel modules need Turing or newer, and Blackwell runs on nothing else.
 
     Fix: Leave `driver.kernelModuleType` at `auto`.
@@ -174,14 +174,14 @@ def kernel_modules_unfit_for_gpu(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def no_driver_image_for_os(subject: Subject) -> Iterator[Problem]:
+def no_driver_image_for_os(subject: Subject) -> Iterator[Violation]:
     """NVIDIA publishes no driver container for Amazon Linux, Bottlerocket, COS or Talos.
 
     Fix: Use a node image that ships the driver, and turn the operator's off.
     """
     for site, _ in _operator_drivers(subject):
         if site.pool.os.startswith(drivers.OS_WITHOUT_DRIVER_IMAGE):
-            yield Problem(
+            yield Violation(
                 "driver.enabled",
                 f"NVIDIA publishes no driver container for {site.pool.os}, which {site} runs.",
                 "Use a node image that ships the driver, and turn the operator's off for it.",
@@ -189,7 +189,7 @@ def no_driver_image_for_os(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def openshift_driver_needs_rhcos(subject: Subject) -> Iterator[Problem]:
+def openshift_driver_needs_rhcos(subject: Subject) -> Iterator[Violation]:
     """On OpenShift an NVIDIADriver passes over every node that is not RHCOS. The ClusterPolicy's
     own driver serves RHEL workers, but NVIDIA does not support it on RHEL 9 (a warning).
 
@@ -204,11 +204,11 @@ def openshift_driver_needs_rhcos(subject: Subject) -> Iterator[Problem]:
             yield set_value("driver.nvidiaDriverCRD.enabled", False, message)
         elif drivers.image_suffix(os) == "rhel9":
             message = f"NVIDIA does not support its driver on OpenShift's RHEL 9, as on {site}."
-            yield Problem("pools", message, "Move the pool to RHCOS.", certain=False)
+            yield Violation("pools", message, "Move the pool to RHCOS.", certain=False)
 
 
 @error
-def driver_selectors_overlap(subject: Subject) -> Iterator[Problem]:
+def driver_selectors_overlap(subject: Subject) -> Iterator[Violation]:
     """When two NVIDIADrivers select one node, the operator stalls all of them. Before chart 26.7
     that includes the chart's default one, which selects every GPU node.
 
@@ -222,11 +222,11 @@ def driver_selectors_overlap(subject: Subject) -> Iterator[Problem]:
                 yield set_value("driver.nvidiaDriverCRD.deployDefaultCR", False, message)
             else:
                 key = f"NVIDIADriver.{names[-1]}.spec.nodeSelector"
-                yield Problem(key, message, "Change the selectors so that each node matches one.")
+                yield Violation(key, message, "Change the selectors so that each node matches one.")
 
 
 @error
-def legacy_licensing_lost(subject: Subject) -> Iterator[Problem]:
+def legacy_licensing_lost(subject: Subject) -> Iterator[Violation]:
     """The chart's default NVIDIADriver turns `nlsEnabled: false` into true, so the driver looks
     for a token that a legacy licence does not have.
 
@@ -239,7 +239,7 @@ def legacy_licensing_lost(subject: Subject) -> Iterator[Problem]:
         and subject.placement.has_default_driver
         and not values.on(f"{section}.nlsEnabled")
     ):
-        yield Problem(
+        yield Violation(
             f"{section}.nlsEnabled",
             "The chart's default NVIDIADriver turns false into true.",
             "Set driver.nvidiaDriverCRD.deployDefaultCR to false, and write an NVIDIADriver.",
@@ -247,7 +247,7 @@ def legacy_licensing_lost(subject: Subject) -> Iterator[Problem]:
 
 
 @warning
-def vgpu_manager_ignored(subject: Subject) -> Iterator[Problem]:
+def vgpu_manager_ignored(subject: Subject) -> Iterator[Violation]:
     """The `vgpuManager` values deploy nothing while sandbox workloads are off, or while drivers
     come from NVIDIADrivers.
 
@@ -260,7 +260,7 @@ def vgpu_manager_ignored(subject: Subject) -> Iterator[Problem]:
     if not values.on("sandboxWorkloads.enabled"):
         yield set_value("sandboxWorkloads.enabled", True, "vgpuManager.enabled has no effect.")
     elif subject.placement.uses_driver_crd and "vgpu-host-manager" not in types:
-        yield Problem(
+        yield Violation(
             "vgpuManager.enabled",
             "It has no effect while driver.nvidiaDriverCRD.enabled is true.",
             "Create an NVIDIADriver of type vgpu-host-manager for the vGPU hosts.",
@@ -268,7 +268,7 @@ def vgpu_manager_ignored(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def mixed_os_under_one_driver(subject: Subject) -> Iterator[Problem]:
+def mixed_os_under_one_driver(subject: Subject) -> Iterator[Violation]:
     """The ClusterPolicy's driver is one DaemonSet, with the image for the OS of the first GPU node
     by name. On any other OS it fails, and drivers can reinstall across the cluster without end.
     That node counts even if it opts out of the driver (a warning, as names decide).

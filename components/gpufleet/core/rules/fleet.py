@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gpufleet.core.kube import labels
 from gpufleet.core.pools.needs import needs
 from gpufleet.core.pools.pool import Pool
-from gpufleet.core.rules.base import Problem, Source, Subject, error, set_value, warning
+from gpufleet.core.rules.base import Source, Subject, Violation, error, set_value, warning
 from gpufleet.core.text import listed
 from gpufleet.core.values import Setting, mappings_in
 
@@ -18,7 +18,7 @@ _FIXES = {
 
 
 @error
-def pools_disagree(subject: Subject) -> Iterator[Problem]:
+def pools_disagree(subject: Subject) -> Iterator[Violation]:
     """Two pools need different values for a setting that the operator has once per cluster: the
     toolkit, its environment, CDI, the driver's directory or the MIG strategy.
 
@@ -30,7 +30,7 @@ def pools_disagree(subject: Subject) -> Iterator[Problem]:
     for pool, need in needs(subject.pools):
         other, others_need = first.setdefault(need.key, (pool, need))
         if others_need.value != need.value:
-            yield Problem(
+            yield Violation(
                 need.key,
                 f"One operator cannot serve both pools: {_wants(other, others_need)}, "
                 f"and {_wants(pool, need)}.",
@@ -46,7 +46,7 @@ def _wants(pool: Pool, need: Setting) -> str:
 
 
 @warning
-def cdi_hook_missing(subject: Subject) -> Iterator[Problem]:
+def cdi_hook_missing(subject: Subject) -> Iterator[Violation]:
     """With its toolkit and CDI both on, the operator's device plugin points containers at a hook
     that this toolkit installs. A node that opts out of the toolkit has no such file.
 
@@ -60,7 +60,7 @@ def cdi_hook_missing(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def runtimes_differ(subject: Subject) -> Iterator[Problem]:
+def runtimes_differ(subject: Subject) -> Iterator[Violation]:
     """The operator's toolkit configures one kind of container runtime for the whole cluster.
 
     Fix: Use one runtime on all GPU nodes, or turn `cdi.nriPluginEnabled` on.

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from gpufleet.core.chart.values import minor_of
-from gpufleet.core.rules.base import Problem, Source, Subject, error
+from gpufleet.core.rules.base import Source, Subject, Violation, error
+from gpufleet.core.versions import minor_of
 
 _OLDEST_DRIVER_MANAGER = (0, 6, 4)
 # The release in which each image took its present form.
@@ -12,7 +12,7 @@ _RESHAPED = {"devicePlugin": (0, 15, 0), "gfd": (0, 15, 0), "validator": (25, 10
 
 
 @error
-def image_too_old(subject: Subject) -> Iterator[Problem]:
+def image_too_old(subject: Subject) -> Iterator[Violation]:
     """The operator needs driver manager v0.6.4 or newer. Older tags of three other images are a
     warning: GFD moved into the device plugin's image in v0.15, and the validator into the
     operator's in v25.10.
@@ -25,7 +25,7 @@ def image_too_old(subject: Subject) -> Iterator[Problem]:
         tag = subject.values.get(key := f"{section}.version")
         match = re.match(r"v?(\d+)\.(\d+)\.(\d+)", str(tag))
         if match and tuple(map(int, match.groups())) < oldest:
-            yield Problem(
+            yield Violation(
                 key,
                 f"{tag} is from before v{'.'.join(map(str, oldest))}, too old for this operator.",
                 "Remove the override, or name a current image. For a mirror, set registry.",

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from gpufleet.core.chart.key_types import Placeholder, mistakes_in
+from gpufleet.core.chart.key_types import mistakes_in
 from gpufleet.core.chart.keys import LINES, keys_of
 from gpufleet.core.chart.values import ChartValues
-from gpufleet.core.rules.base import Problem, Subject, error, set_value, warning
+from gpufleet.core.rules.base import Subject, Violation, error, set_value, warning
 from gpufleet.core.rules.runtime import corrected_env
 from gpufleet.core.text import nearest, squashed
-from gpufleet.core.values import NFD, leaves, nested
+from gpufleet.core.values import NFD, Placeholder, leaves, nested
 
 # Any more, and these are not this chart's values at all.
 _MOST_UNKNOWN_KEYS = 200
@@ -53,7 +53,7 @@ _TESTED_FOR_EMPTINESS = re.compile(
 
 
 @warning
-def repeated_key(subject: Subject) -> Iterator[Problem]:
+def repeated_key(subject: Subject) -> Iterator[Violation]:
     """A key is written twice in one mapping. Helm keeps the last, and drops everything under the
     first without a word.
 
@@ -61,11 +61,11 @@ def repeated_key(subject: Subject) -> Iterator[Problem]:
     """
     for key in subject.repeated_keys:
         message = f"{key} is written twice. Helm drops the first, with everything under it."
-        yield Problem(key, message, "Join the two into one.")
+        yield Violation(key, message, "Join the two into one.")
 
 
 @warning
-def values_not_read(subject: Subject) -> Iterator[Problem]:
+def values_not_read(subject: Subject) -> Iterator[Violation]:
     """A HelmRelease or an Application takes more values from a place that `check` was not given,
     so its other findings may be wrong. Those about a key that is not set are then warnings.
 
@@ -73,11 +73,11 @@ def values_not_read(subject: Subject) -> Iterator[Problem]:
     """
     for place in subject.unread_values:
         message = f"More values come from {place}, which was not read."
-        yield Problem("valuesFrom", message, "Pass them as another file, before this one.")
+        yield Violation("valuesFrom", message, "Pass them as another file, before this one.")
 
 
 @warning
-def ignored_key(subject: Subject) -> Iterator[Problem]:
+def ignored_key(subject: Subject) -> Iterator[Violation]:
     """A key that guides and older charts use has no effect in this chart.
 
     Fix: Remove it.
@@ -90,11 +90,11 @@ def ignored_key(subject: Subject) -> Iterator[Problem]:
             reason = _DEAD_FROM_26_7[key]
         else:
             continue
-        yield Problem(key, f"{key} has no effect. {reason}", f"Remove {key}.")
+        yield Violation(key, f"{key} has no effect. {reason}", f"Remove {key}.")
 
 
 @warning
-def unknown_key(subject: Subject) -> Iterator[Problem]:
+def unknown_key(subject: Subject) -> Iterator[Violation]:
     """The chart has no schema, so it drops a misspelt or misplaced key without a word, and the
     default stays in force.
 
@@ -109,11 +109,11 @@ def unknown_key(subject: Subject) -> Iterator[Problem]:
     for key, value in islice(unknown, _MOST_UNKNOWN_KEYS):
         message = f"Chart {values.line} has no key {key}, so it has no effect."
         if lines := [line for line in LINES if _has(line, key)]:
-            yield Problem(key, message, f"Remove it, or use a chart that has it: {lines[-1]}.")
+            yield Violation(key, message, f"Remove it, or use a chart that has it: {lines[-1]}.")
         elif meant := _nearest_key(values, key, value):
-            yield Problem(key, message, f"Did you mean {meant}?", nested(meant, value))
+            yield Violation(key, message, f"Did you mean {meant}?", nested(meant, value))
         else:
-            yield Problem(key, message, "Remove it.")
+            yield Violation(key, message, "Remove it.")
 
 
 def _has(line: str, key: str) -> bool:
@@ -143,7 +143,7 @@ def _nearest_key(values: ChartValues, key: str, value: Any) -> str | None:
 
 
 @error
-def invalid_value(subject: Subject) -> Iterator[Problem]:
+def invalid_value(subject: Subject) -> Iterator[Violation]:
     """A value has the wrong type, or is not one of those allowed, so Helm or the API server
     rejects the release. Only a warning for a quoted boolean or number that usually works.
 
@@ -155,14 +155,16 @@ def invalid_value(subject: Subject) -> Iterator[Problem]:
             continue
         if key in values.sections:
             if value is not None:
-                yield Problem(
+                yield Violation(
                     key, f"{key} must be a mapping, not {value!r:.80}.", "Nest its keys under it."
                 )
             elif key in _NEEDED_SUBSECTIONS or ("." not in key and key not in _OPTIONAL_SECTIONS):
                 message = (
                     f"With nothing under it, {key} deletes the chart's defaults, and Helm fails."
                 )
-                yield Problem(key, message, f"Remove {key}, or write it as {{}}.", nested(key, {}))
+                yield Violation(
+                    key, message, f"Remove {key}, or write it as {{}}.", nested(key, {})
+                )
         elif key in _NEVER_EMPTY and value in _NEVER_EMPTY[key]:
             yield set_value(key, values.default(key), f"The CRD rejects an empty {key}.")
         elif key in values.keys:
@@ -172,7 +174,7 @@ def invalid_value(subject: Subject) -> Iterator[Problem]:
                     corrected = corrected_env(subject)
                 fatal = mistake.fatal or (isinstance(value, str) and _quotes_matter(key, corrected))
                 patch = None if corrected is None else nested(key, corrected)
-                yield Problem(key, f"{key} {mistake.message}", mistake.fix, patch, fatal)
+                yield Violation(key, f"{key} {mistake.message}", mistake.fix, patch, fatal)
 
 
 def _quotes_matter(key: str, meant: Any) -> bool:

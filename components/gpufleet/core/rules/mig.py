@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from gpufleet.core.kube import labels
-from gpufleet.core.rules.base import Problem, Site, Subject, error, set_value
+from gpufleet.core.rules.base import Site, Subject, Violation, error, set_value
 from gpufleet.core.text import listed
 
 _KEY = f"labels.{labels.MIG_CONFIG}"
@@ -20,7 +20,7 @@ def sliced_sites(subject: Subject) -> Iterator[tuple[Site, str]]:
 
 
 @error
-def mig_profile_unfit(subject: Subject) -> Iterator[Problem]:
+def mig_profile_unfit(subject: Subject) -> Iterator[Violation]:
     """The label `nvidia.com/mig.config` names a layout that the GPU does not have. Profiles differ
     by model and by memory size. Layouts from a ConfigMap of your own are not checked.
 
@@ -35,20 +35,20 @@ def mig_profile_unfit(subject: Subject) -> Iterator[Problem]:
         # A suffix such as .me or .gfx selects a variant of the same profile.
         profile = re.fullmatch(r"all-(\d+g\.\d+gb)([.+-][a-z.]+)?", layout)
         if not (profile or is_custom or layout == _BALANCED or site.pool.gpus):
-            yield Problem(_KEY, f"{layout!r} is not a MIG layout.", "Write it as all-1g.10gb.")
+            yield Violation(_KEY, f"{layout!r} is not a MIG layout.", "Write it as all-1g.10gb.")
         for gpu in site.pool.gpus:
             if not gpu.mig_profiles:
-                yield Problem(_KEY, f"The {gpu.name} on {site} has no MIG.", "Remove the label.")
+                yield Violation(_KEY, f"The {gpu.name} on {site} has no MIG.", "Remove the label.")
             elif not (
                 is_custom or layout == _BALANCED or (profile and profile[1] in gpu.mig_profiles)
             ):
                 choices = listed(f"all-{name}" for name in gpu.mig_profiles)
                 message = f"The {gpu.name} on {site} has no MIG layout {layout}."
-                yield Problem(_KEY, message, f"Use one of: {choices}, {_BALANCED}.")
+                yield Violation(_KEY, message, f"Use one of: {choices}, {_BALANCED}.")
 
 
 @error
-def mig_not_served(subject: Subject) -> Iterator[Problem]:
+def mig_not_served(subject: Subject) -> Iterator[Violation]:
     """The `single` strategy advertises slices only if all are alike, and `none` never does. Without
     the MIG manager, the layout is applied only if the host does it (a warning).
 
@@ -67,7 +67,7 @@ def mig_not_served(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def mig_config_incomplete(subject: Subject) -> Iterator[Problem]:
+def mig_config_incomplete(subject: Subject) -> Iterator[Violation]:
     """The chart is asked to create the MIG manager's ConfigMap without a name or without data.
 
     Fix: Give `migManager.config.name` and `migManager.config.data`.
@@ -76,4 +76,6 @@ def mig_config_incomplete(subject: Subject) -> Iterator[Problem]:
     name, data = values.get("migManager.config.name"), values.get("migManager.config.data")
     if values.on("migManager.config.create") and bool(name) != bool(data):
         key = f"migManager.config.{'data' if name else 'name'}"
-        yield Problem(key, f"migManager.config.create is true, but {key} is empty.", f"Give {key}.")
+        yield Violation(
+            key, f"migManager.config.create is true, but {key} is empty.", f"Give {key}."
+        )

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from gpufleet.core.kube import labels
 from gpufleet.core.pools.pool import Workload
-from gpufleet.core.rules.base import Problem, Source, Subject, error, warning
+from gpufleet.core.rules.base import Source, Subject, Violation, error, warning
 from gpufleet.core.text import did_you_mean, listed
 
 
 @error
-def invalid_workload_label(subject: Subject) -> Iterator[Problem]:
+def invalid_workload_label(subject: Subject) -> Iterator[Violation]:
     """The operator treats a `nvidia.com/gpu.workload.config` label that it does not know as the
     default workload. The label for vGPU is `vm-vgpu`, not `vgpu`.
 
@@ -18,7 +18,7 @@ def invalid_workload_label(subject: Subject) -> Iterator[Problem]:
     known = [workload.value for workload in Workload]
     for site in subject.sites:
         if (given := site.node.labels.get(labels.WORKLOAD)) not in (None, *known):
-            yield Problem(
+            yield Violation(
                 f"labels.{labels.WORKLOAD}",
                 f"{given!r} is not a workload, so {site} is set up for {site.pool.workload}.",
                 f"{did_you_mean(str(given), known)}Use one of: {listed(known)}.",
@@ -26,7 +26,7 @@ def invalid_workload_label(subject: Subject) -> Iterator[Problem]:
 
 
 @warning
-def opt_out_label_stripped(subject: Subject) -> Iterator[Problem]:
+def opt_out_label_stripped(subject: Subject) -> Iterator[Violation]:
     """From 26.7 the operator removes `nvidia.com/gpu.deploy.*` labels from a node that it does not
     yet know to have a GPU, then sets them to true. `gpu.deploy.operands=false` removes them too.
 
@@ -40,16 +40,18 @@ def opt_out_label_stripped(subject: Subject) -> Iterator[Problem]:
                 continue
             if node.labels.get(all_operands) == "false":
                 message = f"{all_operands}=false makes the operator delete {key}=false from {site}."
-                yield Problem(
+                yield Violation(
                     f"labels.{key}", message, "Set it again when you let the operands in."
                 )
             elif subject.placement.strips_opt_outs(node):
                 message = f"The operator strips {key}=false from a new node of {site}."
-                yield Problem(f"labels.{key}", message, f"Also label it {labels.NVIDIA_PCI}=true.")
+                yield Violation(
+                    f"labels.{key}", message, f"Also label it {labels.NVIDIA_PCI}=true."
+                )
 
 
 @error
-def gke_plugin_left_on(subject: Subject) -> Iterator[Problem]:
+def gke_plugin_left_on(subject: Subject) -> Iterator[Violation]:
     """GKE runs its own device plugin on every GPU node that lacks the label
     `gke-no-default-nvidia-gpu-device-plugin=true`. Two plugins then hand out the same GPUs.
 
@@ -62,7 +64,7 @@ def gke_plugin_left_on(subject: Subject) -> Iterator[Problem]:
         is_certain = subject.source is not Source.FILE or given is not None
         is_told = is_certain or bool(site.node.labels.keys() - {labels.MIG_CAPABLE})
         if is_gke and is_told and given != "true" and site.operand("device-plugin"):
-            yield Problem(
+            yield Violation(
                 f"labels.{labels.GKE_PLUGIN_OFF}",
                 f"GKE's device plugin runs beside the operator's on {site}.",
                 f"Label the pool {labels.GKE_PLUGIN_OFF}=true, with gpu-driver-version=disabled.",

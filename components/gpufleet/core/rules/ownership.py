@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gpufleet.core.catalog.platforms import Layer, Owner
 from gpufleet.core.kube import labels
 from gpufleet.core.pools.pool import Workload
-from gpufleet.core.rules.base import Problem, Site, Source, Subject, error, set_value, warning
+from gpufleet.core.rules.base import Site, Source, Subject, Violation, error, set_value, warning
 
 
 class _Provider(NamedTuple):
@@ -33,7 +33,7 @@ _PROVIDERS: Mapping[Workload, Mapping[Layer, _Provider]] = {
 
 
 @error
-def two_owners(subject: Subject) -> Iterator[Problem]:
+def two_owners(subject: Subject) -> Iterator[Violation]:
     """The operator installs a driver, container toolkit or device plugin that the node image or
     the cloud already provides. The two fight over the kernel, the runtime's configuration or
     the GPUs. Only a warning where the operator may notice and step back.
@@ -59,7 +59,7 @@ def two_owners(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def no_owner(subject: Subject) -> Iterator[Problem]:
+def no_owner(subject: Subject) -> Iterator[Violation]:
     """Nothing provides a pool's driver, container toolkit or device plugin, so its GPUs are
     never usable.
 
@@ -74,7 +74,7 @@ def no_owner(subject: Subject) -> Iterator[Problem]:
 
 
 @warning
-def owner_assumed(subject: Subject) -> Iterator[Problem]:
+def owner_assumed(subject: Subject) -> Iterator[Violation]:
     """The values leave a driver, container toolkit or device plugin to someone else, and the
     platform's stock image has none. That works if you bring your own.
 
@@ -90,7 +90,7 @@ def owner_assumed(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def driver_without_toolkit(subject: Subject) -> Iterator[Problem]:
+def driver_without_toolkit(subject: Subject) -> Iterator[Violation]:
     """On AKS a node image has both the driver and the toolkit, or neither. With the operator's
     driver but not its toolkit, nothing configures the container runtime.
 
@@ -114,19 +114,19 @@ def _left_to_others(subject: Subject) -> Iterator[tuple[Site, Layer, _Provider]]
 
 def _why_missing(
     subject: Subject, site: Site, layer: Layer, provider: _Provider, missing: str
-) -> Problem:
+) -> Violation:
     values = subject.values
     if values.is_at_least("26.7") and not values.on("clusterPolicy.deployCR"):
         return set_value("clusterPolicy.deployCR", True, missing)
     if subject.placement.opts_out(site.node, provider.role):
         opt_outs = f"{labels.DEPLOY_PREFIX}{provider.role} and {labels.DEPLOY_PREFIX}operands"
-        return Problem("labels", f"{missing} A label opts it out.", f"Remove {opt_outs}.")
+        return Violation("labels", f"{missing} A label opts it out.", f"Remove {opt_outs}.")
     needs_own_driver = provider.component == "vgpuManager" and subject.placement.uses_driver_crd
     if not values.on(f"{provider.component}.enabled") and not needs_own_driver:
         return set_value(f"{provider.component}.enabled", True, missing)
     if layer is Layer.DEVICE_PLUGIN:
         return set_value("sandboxWorkloads.mode", "kubevirt", missing)
-    return Problem(
+    return Violation(
         "driver.nvidiaDriverCRD",
         f"{missing} No NVIDIADriver of the right type serves it.",
         "Give the pool an NVIDIADriver that selects its nodes and no others.",
@@ -134,7 +134,7 @@ def _why_missing(
 
 
 @error
-def wrong_workload(subject: Subject) -> Iterator[Problem]:
+def wrong_workload(subject: Subject) -> Iterator[Violation]:
     """The operator would set a pool up for containers when it is meant for virtual machines, or
     the reverse. A node's workload label counts only while sandbox workloads are on.
 

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from gpufleet.core.catalog.gpus import COMPUTE_CLASS, VGA_CLASS
-from gpufleet.core.chart.key_types import has_placeholder
 from gpufleet.core.chart.placement import (
     NFD_AFFINITY,
     NFD_TOLERATIONS,
@@ -13,16 +12,16 @@ from gpufleet.core.chart.placement import (
     registers_as_gpu_node,
 )
 from gpufleet.core.kube.taints import GPU_TAINT, Taint, tolerating, untolerated
-from gpufleet.core.rules.base import Problem, Site, Source, Subject, error, set_value, warning
+from gpufleet.core.rules.base import Site, Source, Subject, Violation, error, set_value, warning
 from gpufleet.core.text import listed
-from gpufleet.core.values import NFD, lookup, mappings_in, nested
+from gpufleet.core.values import NFD, has_placeholder, lookup, mappings_in, nested
 
 
-def _blocked(site: Site, daemonsets: Sequence[DaemonSet], message: str) -> Iterator[Problem]:
+def _blocked(site: Site, daemonsets: Sequence[DaemonSet], message: str) -> Iterator[Violation]:
     key, tolerations = daemonsets[0].tolerations_key, daemonsets[0].tolerations
     if taints := untolerated(site.node.taints, tolerations):
         in_values = not key.startswith("NVIDIADriver")
-        yield Problem(
+        yield Violation(
             key,
             f"The taint {listed(taints)} on {site} {message}",
             f"Tolerate it in {key}, keeping the entries that are there now.",
@@ -31,7 +30,7 @@ def _blocked(site: Site, daemonsets: Sequence[DaemonSet], message: str) -> Itera
 
 
 @error
-def nfd_blocked_by_taint(subject: Subject) -> Iterator[Problem]:
+def nfd_blocked_by_taint(subject: Subject) -> Iterator[Violation]:
     """The NFD worker does not tolerate a pool's taint. The operator then never learns that the
     nodes have GPUs, and still reports `ready`. `daemonsets.tolerations` does not reach NFD.
 
@@ -48,7 +47,7 @@ def nfd_blocked_by_taint(subject: Subject) -> Iterator[Problem]:
                 yield problem._replace(certain=not registers_as_gpu_node(site.node))
 
 
-def _tolerated_by_operands_alone(subject: Subject) -> Iterator[Problem]:
+def _tolerated_by_operands_alone(subject: Subject) -> Iterator[Violation]:
     """A toleration shows that a taint exists, even if nobody told us of it."""
     (site,) = subject.sites
     workers = mappings_in(subject.values.get(NFD_TOLERATIONS))
@@ -60,7 +59,7 @@ def _tolerated_by_operands_alone(subject: Subject) -> Iterator[Problem]:
         is_spot = spot is not None and Taint.parse(spot).is_tolerated_by(toleration)
         taint = Taint(str(key), str(value or ""), str(effect or "NoSchedule"))
         if not any(other.get("key") == key for other in workers) and untolerated([taint], workers):
-            yield Problem(
+            yield Violation(
                 NFD_TOLERATIONS,
                 f"The operands tolerate {key}, but it is missing from the NFD worker's "
                 "tolerations, so GPUs on nodes with that taint are never discovered.",
@@ -71,7 +70,7 @@ def _tolerated_by_operands_alone(subject: Subject) -> Iterator[Problem]:
 
 
 @warning
-def gpu_toleration_dropped(subject: Subject) -> Iterator[Problem]:
+def gpu_toleration_dropped(subject: Subject) -> Iterator[Violation]:
     """A list of tolerations replaces the chart's own, which tolerates `nvidia.com/gpu`. Most
     clouds and autoscalers put that taint on GPU nodes.
 
@@ -83,7 +82,7 @@ def gpu_toleration_dropped(subject: Subject) -> Iterator[Problem]:
     for key in (OPERAND_TOLERATIONS, NFD_TOLERATIONS):
         given = mappings_in(subject.values.get(key))
         if given and all(item.get("key") not in (None, "", GPU_TAINT.key) for item in given):
-            yield Problem(
+            yield Violation(
                 key,
                 f"{key} replaces the default list, so nodes tainted {GPU_TAINT.key} get no GPUs.",
                 "Add that toleration back.",
@@ -92,7 +91,7 @@ def gpu_toleration_dropped(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def operands_blocked_by_taint(subject: Subject) -> Iterator[Problem]:
+def operands_blocked_by_taint(subject: Subject) -> Iterator[Violation]:
     """The operator's DaemonSets do not tolerate a pool's taint. A list in
     `daemonsets.tolerations` replaces the default one, and does not reach an NVIDIADriver of
     your own.
@@ -109,7 +108,7 @@ def operands_blocked_by_taint(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def nfd_not_running(subject: Subject) -> Iterator[Problem]:
+def nfd_not_running(subject: Subject) -> Iterator[Violation]:
     """The chart installs Node Feature Discovery, but its master is off, or its worker is off or
     selects other nodes. No GPU is discovered.
 
@@ -123,7 +122,7 @@ def nfd_not_running(subject: Subject) -> Iterator[Problem]:
             yield set_value(key, True, f"Without the NFD {daemon} no GPU is discovered.")
     for site in subject.sites:
         if not site.node.matches(values.get(key := f"{NFD}.worker.nodeSelector")):
-            yield Problem(
+            yield Violation(
                 key,
                 f"The NFD worker selects labels that {site} is not known to have, so its GPUs "
                 "would never be discovered.",
@@ -136,7 +135,7 @@ def nfd_not_running(subject: Subject) -> Iterator[Problem]:
                 if admitted is None
                 else f"excludes {site}"
             )
-            yield Problem(
+            yield Violation(
                 NFD_AFFINITY,
                 f"The NFD worker's affinity {how}, so its GPUs would never be discovered.",
                 "Remove the affinity, or add a term that matches the pool.",
@@ -145,7 +144,7 @@ def nfd_not_running(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def nfd_misses_gpus(subject: Subject) -> Iterator[Problem]:
+def nfd_misses_gpus(subject: Subject) -> Iterator[Violation]:
     """The operator looks for NFD's label of NVIDIA's PCI vendor. NFD sets none that it knows if
     it is told to skip display controllers, or to build its labels from other fields.
 
@@ -180,7 +179,7 @@ def nfd_misses_gpus(subject: Subject) -> Iterator[Problem]:
 
 
 @warning
-def existing_nfd_unchecked(subject: Subject) -> Iterator[Problem]:
+def existing_nfd_unchecked(subject: Subject) -> Iterator[Violation]:
     """The cluster's own Node Feature Discovery must reach a tainted pool, and its settings are
     not visible here.
 
@@ -190,7 +189,7 @@ def existing_nfd_unchecked(subject: Subject) -> Iterator[Problem]:
         return
     for site in subject.sites:
         if taints := untolerated(site.node.taints, [GPU_TAINT.toleration]):
-            yield Problem(
+            yield Violation(
                 "nfd.enabled",
                 f"The cluster's own NFD worker must tolerate {listed(taints)} to discover {site}.",
                 f"Add it there ({NFD_TOLERATIONS} has no effect), then waive this rule.",

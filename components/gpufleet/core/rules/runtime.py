@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from gpufleet.core.catalog.platforms import PLATFORMS, Platform
-from gpufleet.core.chart.key_types import Placeholder, as_text
-from gpufleet.core.chart.values import minor_of
-from gpufleet.core.rules.base import Problem, Site, Subject, error, set_value, warning
+from gpufleet.core.rules.base import Site, Subject, Violation, error, set_value, warning
 from gpufleet.core.text import nearest
-from gpufleet.core.values import Opaque, env_list, nested
+from gpufleet.core.values import Opaque, Placeholder, as_text, env_list, nested
+from gpufleet.core.versions import minor_of
 
 _SOCKET, _CONFIG = "CONTAINERD_SOCKET", "CONTAINERD_CONFIG"
 _DROP_IN, _SOURCE = "RUNTIME_DROP_IN_CONFIG", "RUNTIME_CONFIG_SOURCE"
@@ -77,7 +76,7 @@ def corrected_env(subject: Subject) -> list[dict[str, Any]]:
 
 def _problems(
     subject: Subject, find: Callable[[Subject, Site], Iterator[_Wrong]]
-) -> Iterator[Problem]:
+) -> Iterator[Violation]:
     env = subject.values.env("toolkit")
     for site in _configured_sites(subject):
         for variable, right, message, certain in find(subject, site):
@@ -89,7 +88,7 @@ def _problems(
             )
             fix = f"In toolkit.env, set {variable} to {right}."
             patch = nested("toolkit.env", corrected_env(subject))
-            yield Problem("toolkit.env", message, fix, patch, certain and is_known)
+            yield Violation("toolkit.env", message, fix, patch, certain and is_known)
 
 
 def _foreign(subject: Subject, site: Site, variable: str) -> Iterator[_Wrong]:
@@ -105,7 +104,7 @@ def _foreign(subject: Subject, site: Site, variable: str) -> Iterator[_Wrong]:
 
 
 @error
-def wrong_runtime_socket(subject: Subject) -> Iterator[Problem]:
+def wrong_runtime_socket(subject: Subject) -> Iterator[Violation]:
     """The toolkit signals containerd through its socket, which RKE2, k3s, k0s and MicroK8s each
     keep in a place of their own. With the wrong one the toolkit fails, and nothing else starts.
 
@@ -125,7 +124,7 @@ def _wrong_socket(subject: Subject, site: Site) -> Iterator[_Wrong]:
 
 
 @error
-def wrong_runtime_config(subject: Subject) -> Iterator[Problem]:
+def wrong_runtime_config(subject: Subject) -> Iterator[Violation]:
     """The toolkit is pointed at a file that containerd does not read, or at the template from
     which k3s and RKE2 generate theirs, which it would displace. Only a warning where a platform's
     data folder may have been moved, for the default path on k3s, and before chart 25.10.
@@ -163,7 +162,7 @@ def _is_equivalent(variable: str, given: str, right: str) -> bool:
 
 
 @error
-def wrong_config_source(subject: Subject) -> Iterator[Problem]:
+def wrong_config_source(subject: Subject) -> Iterator[Violation]:
     """By default the toolkit asks the containerd binary for its settings, and writes them back.
     From GKE 1.33 that loses the CNI directory, and MicroK8s has no such binary on the host. On AKS
     it breaks containerd 2.2 and newer, so there it is a warning, as it is before chart 25.10. The
@@ -196,14 +195,14 @@ def _wrong_source(subject: Subject, site: Site) -> Iterator[_Wrong]:
 
 
 @warning
-def toolkit_variable_misspelt(subject: Subject) -> Iterator[Problem]:
+def toolkit_variable_misspelt(subject: Subject) -> Iterator[Violation]:
     """The toolkit ignores a variable that it does not know, so the default stays in force.
 
     Fix: Use the name that the finding gives.
     """
     for name, meant in _misspelt(subject).items():
         patch = nested("toolkit.env", corrected_env(subject))
-        yield Problem(
+        yield Violation(
             "toolkit.env", f"The toolkit ignores {name}.", f"Did you mean {meant}?", patch
         )
 
@@ -214,7 +213,7 @@ def _misspelt(subject: Subject) -> dict[str, str]:
 
 
 @error
-def runtime_config_overwritten(subject: Subject) -> Iterator[Problem]:
+def runtime_config_overwritten(subject: Subject) -> Iterator[Violation]:
     """Claudie rewrites containerd's configuration on every reconciliation, which removes the
     toolkit's changes. NRI needs none, and came with chart 26.3.
 
@@ -229,4 +228,4 @@ def runtime_config_overwritten(subject: Subject) -> Iterator[Problem]:
                 patch = {"cdi": {"enabled": True, "nriPluginEnabled": True}}
                 yield set_value("cdi.nriPluginEnabled", True, message)._replace(patch=patch)
             else:
-                yield Problem("chart-version", message, "Use chart 26.3 or newer, with NRI on.")
+                yield Violation("chart-version", message, "Use chart 26.3 or newer, with NRI on.")

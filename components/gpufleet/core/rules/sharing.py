@@ -6,7 +6,7 @@ from typing import Any
 from gpufleet.core.chart.plugin_config import PluginConfig
 from gpufleet.core.kube import labels
 from gpufleet.core.pools.sharing import mps_limit
-from gpufleet.core.rules.base import Problem, Site, Source, Subject, error, set_value, warning
+from gpufleet.core.rules.base import Site, Source, Subject, Violation, error, set_value, warning
 from gpufleet.core.rules.mig import sliced_sites
 from gpufleet.core.text import did_you_mean, listed
 from gpufleet.core.values import lookup
@@ -44,7 +44,7 @@ def _selected(subject: Subject, site: Site) -> Any:
 
 
 @error
-def sharing_config_invalid(subject: Subject) -> Iterator[Problem]:
+def sharing_config_invalid(subject: Subject) -> Iterator[Violation]:
     """The device plugin cannot load an entry of its ConfigMap, so it crashes, or shares nothing, on
     each node that selects the entry. Only a warning for an entry that no pool selects.
 
@@ -54,13 +54,13 @@ def sharing_config_invalid(subject: Subject) -> Iterator[Problem]:
     for name, config in _entries(subject).items():
         in_use = any(_selected(subject, site) == name for site in subject.sites)
         for mistake, fix in config.mistakes():
-            yield Problem(
+            yield Violation(
                 _key_of(subject, name), f"The entry {name!r} {mistake}.", fix, certain=in_use
             )
 
 
 @warning
-def sharing_key_ignored(subject: Subject) -> Iterator[Problem]:
+def sharing_key_ignored(subject: Subject) -> Iterator[Violation]:
     """The device plugin ignores a misspelt or misplaced key in its configuration. It also ignores
     `rename` and `devices` on a resource, and the top-level `resources`.
 
@@ -69,13 +69,13 @@ def sharing_key_ignored(subject: Subject) -> Iterator[Problem]:
     for name, config in _entries(subject).items():
         for path, meant in config.ignored_keys():
             fix = f"Did you mean {meant}?" if meant else "Remove it."
-            yield Problem(
+            yield Violation(
                 _key_of(subject, name), f"The plugin ignores {path} in the entry {name!r}.", fix
             )
 
 
 @error
-def sharing_config_unused(subject: Subject) -> Iterator[Problem]:
+def sharing_config_unused(subject: Subject) -> Iterator[Violation]:
     """The chart drops the whole `devicePlugin.config` block when it has no `name`. It also ignores
     `data` without `create`, and a node uses no entry unless its label or `default` selects one;
     those two are warnings.
@@ -91,13 +91,13 @@ def sharing_config_unused(subject: Subject) -> Iterator[Problem]:
             continue
         selected = _selected(subject, site)
         if selected and not values.get(_NAME) and not values.on(_CREATE):
-            yield Problem(
+            yield Violation(
                 _NAME,
                 f"{selected!r} selects an entry, but no ConfigMap is named, so no GPU is shared.",
                 f"Set {_NAME} to the ConfigMap's name, and {_DEFAULT} to one of its entries.",
             )
         elif (data := _data(subject)) and not selected and subject.source is Source.FILE:
-            yield Problem(
+            yield Violation(
                 _DEFAULT,
                 f"No entry applies to a node without the label {labels.PLUGIN_CONFIG}.",
                 f"Label the nodes, or set {_DEFAULT} to one of: {listed(data)}.",
@@ -106,7 +106,7 @@ def sharing_config_unused(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def sharing_entry_missing(subject: Subject) -> Iterator[Problem]:
+def sharing_entry_missing(subject: Subject) -> Iterator[Violation]:
     """A node's `nvidia.com/device-plugin.config` label, or `devicePlugin.config.default`, names an
     entry that the ConfigMap lacks. The plugin never starts there.
 
@@ -117,7 +117,7 @@ def sharing_entry_missing(subject: Subject) -> Iterator[Problem]:
         selected = _selected(subject, site)
         if isinstance(selected, str) and selected and selected not in data:
             by_label = labels.PLUGIN_CONFIG in site.node.labels
-            yield Problem(
+            yield Violation(
                 f"labels.{labels.PLUGIN_CONFIG}" if by_label else _DEFAULT,
                 f"The plugin's ConfigMap has no entry {selected!r}, so it cannot start on {site}.",
                 f"{did_you_mean(selected, data)}Use one of: {listed(data)}.",
@@ -125,7 +125,7 @@ def sharing_entry_missing(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def sharing_overridden(subject: Subject) -> Iterator[Problem]:
+def sharing_overridden(subject: Subject) -> Iterator[Violation]:
     """The values undo a pool's `sharing`, so its nodes would not offer the resource and the count
     that it exports, and that an autoscaler expects.
 
@@ -136,7 +136,7 @@ def sharing_overridden(subject: Subject) -> Iterator[Problem]:
         sharing, entry = site.pool.sharing, entries.get(site.pool.plugin_entry)
         wanted = [{"name": sharing.resource_name, "replicas": sharing.replicas}]
         if sharing.method and not (entry and entry.resources(sharing.method) == wanted):
-            yield Problem(
+            yield Violation(
                 "devicePlugin.config",
                 f"The plugin's ConfigMap does not give {site} its sharing ({sharing}).",
                 "Remove devicePlugin.config from values, or sharing from the pool.",
@@ -150,7 +150,7 @@ def sharing_overridden(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def mps_conflict(subject: Subject) -> Iterator[Problem]:
+def mps_conflict(subject: Subject) -> Iterator[Violation]:
     """MPS does not work on MIG slices or under the `mixed` MIG strategy, and serves at most 48
     replicas, or 16 before Volta. Only a warning for an entry that the pool does not select.
 
@@ -174,7 +174,7 @@ def mps_conflict(subject: Subject) -> Iterator[Problem]:
                 mistake, fix = f"meets MIG on {site}", "Use timeSlicing, or remove the MIG label."
             else:
                 continue
-            yield Problem(
+            yield Violation(
                 _key_of(subject, name),
                 f"MPS, in the entry {name!r}, {mistake}.",
                 fix,

@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterator
 
 from gpufleet.core.catalog.platforms import Owner
-from gpufleet.core.chart.key_types import Placeholder
-from gpufleet.core.chart.values import minor_of
-from gpufleet.core.rules.base import Problem, Subject, error, set_value, warning
+from gpufleet.core.rules.base import Subject, Violation, error, set_value, warning
+from gpufleet.core.values import Placeholder
+from gpufleet.core.versions import minor_of
 
 _NRI_SINCE = {"containerd": "1.7.30 or 2.1", "cri-o": "1.34"}
 
 
 @error
-def wrong_driver_directory(subject: Subject) -> Iterator[Problem]:
+def wrong_driver_directory(subject: Subject) -> Iterator[Violation]:
     """On Container-Optimized OS, Google's driver lives in `/home/kubernetes/bin/nvidia`, and the
     toolkit must go there too, as `/usr/local` is read-only. Only a warning on Talos and on GKE's
     Ubuntu, where the operator may find the driver by itself.
@@ -45,7 +45,7 @@ def wrong_driver_directory(subject: Subject) -> Iterator[Problem]:
 
 
 @warning
-def cdi_needed(subject: Subject) -> Iterator[Problem]:
+def cdi_needed(subject: Subject) -> Iterator[Violation]:
     """NVIDIA documents Google's driver, and Sidero documents Talos, with CDI on only.
 
     Fix: Leave `cdi.enabled` on.
@@ -59,7 +59,7 @@ def cdi_needed(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def wrong_runtime_class(subject: Subject) -> Iterator[Problem]:
+def wrong_runtime_class(subject: Subject) -> Iterator[Violation]:
     """The operator runs its pods with the runtime named in `operator.runtimeClass`. A toolkit from
     the node image registers one name only. A warning on AKS, where that name varies by image.
 
@@ -79,7 +79,7 @@ def wrong_runtime_class(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def toolkit_version_unfit(subject: Subject) -> Iterator[Problem]:
+def toolkit_version_unfit(subject: Subject) -> Iterator[Violation]:
     """From v1.18 the toolkit has one image for every OS, so a tag with an OS suffix does not exist.
     NRI needs v1.19. Anything older than v1.18 predates these charts' defaults (a warning).
 
@@ -104,7 +104,7 @@ def toolkit_version_unfit(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def runtime_lacks_nri(subject: Subject) -> Iterator[Problem]:
+def runtime_lacks_nri(subject: Subject) -> Iterator[Violation]:
     """NVIDIA's NRI plugin needs containerd 1.7.30 or 2.1, or CRI-O 1.34. Docker has no NRI.
 
     Fix: Upgrade the runtime, or turn `cdi.nriPluginEnabled` off.

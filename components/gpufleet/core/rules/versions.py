@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 
 from gpufleet.core.catalog import drivers
-from gpufleet.core.chart.values import minor_of
 from gpufleet.core.kube.durations import milliseconds
 from gpufleet.core.rules.base import (
-    Problem,
     Source,
     Subject,
+    Violation,
     error,
     set_driver_field,
     set_value,
     warning,
 )
+from gpufleet.core.versions import minor_of
 
 _KUBERNETES_MINORS = {"25.10": (30, 35), "26.3": (32, 36), "26.7": (33, 36)}
 _OLDEST_DRIVER_BRANCH = 535
@@ -22,7 +22,7 @@ _MONITOR = "dcgmExporter.serviceMonitor"
 
 
 @warning
-def unknown_chart_version(subject: Subject) -> Iterator[Problem]:
+def unknown_chart_version(subject: Subject) -> Iterator[Violation]:
     """gpufleet knows chart lines 25.10, 26.3 and 26.7. Any other is checked as the nearest of
     them, whose keys and defaults may differ.
 
@@ -31,11 +31,11 @@ def unknown_chart_version(subject: Subject) -> Iterator[Problem]:
     version, line = subject.chart_version, subject.values.line
     if version is not None and minor_of(version) != minor_of(line):
         message = f"Chart {version} is not one that gpufleet knows, so it was checked as {line}."
-        yield Problem("chart-version", message, "Compare the findings with that chart's values.")
+        yield Violation("chart-version", message, "Compare the findings with that chart's values.")
 
 
 @error
-def talos_too_old(subject: Subject) -> Iterator[Problem]:
+def talos_too_old(subject: Subject) -> Iterator[Violation]:
     """Before Talos 1.13 the toolkit extension generates no CDI specifications, so the stock
     operator cannot run GPU containers. Only a warning for a cluster that may run a patched one.
 
@@ -48,7 +48,7 @@ def talos_too_old(subject: Subject) -> Iterator[Problem]:
             and pool.os.startswith("talos")
             and (minor_of(pool.os) or (9, 9)) < (1, 13)
         ):
-            yield Problem(
+            yield Violation(
                 "pools",
                 f"The operator cannot run GPU containers on {site} ({pool.os}).",
                 "Upgrade it to Talos 1.13, or use DevicePluginRelease in the operator's place.",
@@ -57,7 +57,7 @@ def talos_too_old(subject: Subject) -> Iterator[Problem]:
 
 
 @warning
-def chart_too_old_for_talos(subject: Subject) -> Iterator[Problem]:
+def chart_too_old_for_talos(subject: Subject) -> Iterator[Violation]:
     """GPU containers on Talos need operator 26.3.1 or newer, unless you have patched it.
 
     Fix: Upgrade the chart.
@@ -66,11 +66,11 @@ def chart_too_old_for_talos(subject: Subject) -> Iterator[Problem]:
     is_first_26_3 = (subject.chart_version or "").lstrip("v") == "26.3.0"
     if on_talos and (is_first_26_3 or not subject.values.is_at_least("26.3")):
         message = "Talos needs operator 26.3.1 or newer for GPU containers."
-        yield Problem("chart-version", message, "Upgrade the chart, one line at a time.")
+        yield Violation("chart-version", message, "Upgrade the chart, one line at a time.")
 
 
 @warning
-def kubernetes_unsupported(subject: Subject) -> Iterator[Problem]:
+def kubernetes_unsupported(subject: Subject) -> Iterator[Violation]:
     """The nodes run a Kubernetes version outside those that NVIDIA lists for this chart.
 
     Fix: Upgrade whichever is older.
@@ -80,7 +80,7 @@ def kubernetes_unsupported(subject: Subject) -> Iterator[Problem]:
     for site in subject.sites if subject.chart_version else ():
         version = minor_of(site.node.kubernetes)
         if version and not (1, oldest) <= version <= (1, newest):
-            yield Problem(
+            yield Violation(
                 "chart-version",
                 f"Chart {line} supports Kubernetes 1.{oldest} to 1.{newest}, and {site} runs "
                 f"{site.node.kubernetes}.",
@@ -89,7 +89,7 @@ def kubernetes_unsupported(subject: Subject) -> Iterator[Problem]:
 
 
 @warning
-def driver_too_old_for_chart(subject: Subject) -> Iterator[Problem]:
+def driver_too_old_for_chart(subject: Subject) -> Iterator[Violation]:
     """None of the known chart lines supports a driver branch older than 535, and those branches
     have no image for recent operating systems.
 
@@ -105,7 +105,7 @@ def driver_too_old_for_chart(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def driver_too_old_for_gpu_cluster(subject: Subject) -> Iterator[Problem]:
+def driver_too_old_for_gpu_cluster(subject: Subject) -> Iterator[Violation]:
     """A GPUCluster (dynamic resource allocation) needs driver 580 or newer.
 
     Fix: Use a newer driver, or a ClusterPolicy.
@@ -123,7 +123,7 @@ def driver_too_old_for_gpu_cluster(subject: Subject) -> Iterator[Problem]:
 
 
 @error
-def openshift_mismatch(subject: Subject) -> Iterator[Problem]:
+def openshift_mismatch(subject: Subject) -> Iterator[Violation]:
     """With `platform.openshift` the chart creates a SecurityContextConstraints object, a kind that
     only OpenShift has. Without it, OpenShift may not admit the operator's pod (a warning).
 
@@ -140,7 +140,7 @@ def openshift_mismatch(subject: Subject) -> Iterator[Problem]:
 
 
 @warning
-def service_monitor_at_risk(subject: Subject) -> Iterator[Problem]:
+def service_monitor_at_risk(subject: Subject) -> Iterator[Violation]:
     """Before chart 26.7 the ClusterPolicy stays `notReady` if the exporter's ServiceMonitor is on
     and its CRD is missing. Prometheus drops a ServiceMonitor whose timeout exceeds its interval.
 
@@ -151,7 +151,7 @@ def service_monitor_at_risk(subject: Subject) -> Iterator[Problem]:
         return
     if not values.is_at_least("26.7") and subject.source is Source.FILE:
         message = "Without the ServiceMonitor CRD, the ClusterPolicy never becomes ready."
-        yield Problem(f"{_MONITOR}.enabled", message, "Install that CRD, then waive this rule.")
+        yield Violation(f"{_MONITOR}.enabled", message, "Install that CRD, then waive this rule.")
     interval, timeout = (values.get(f"{_MONITOR}.{name}") for name in ("interval", "scrapeTimeout"))
     if 0 < (milliseconds(interval) or 0) < (milliseconds(timeout) or 0):
         message = (
