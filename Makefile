@@ -4,7 +4,7 @@ STACK ?= eks
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo stop test lint provider docs snapshot bench
+.PHONY: setup demo stop test lint provider docs chart-keys snapshot bench
 
 setup: $(READY)
 
@@ -44,3 +44,6 @@ snapshot: $(READY)
 
 docs: $(READY)
 	$(BIN)/python -m docs.generate
+
+chart-keys: $(READY)
+	$(BIN)/python -m scripts.chart_keys

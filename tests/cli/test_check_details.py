@@ -6,6 +6,7 @@ import yaml
 from gpufleet import Pool
 from gpufleet.core import rules
 from gpufleet.core.catalog.systems import os_named
+from gpufleet.core.chart.lines import DEFAULT_VERSION
 from gpufleet.core.chart.placement import Node
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.values import nested
@@ -13,7 +14,7 @@ from support import as_values
 
 NFD = "node-feature-discovery"
 OWN_DRIVERS = {"driver": {"nvidiaDriverCRD": {"enabled": True, "deployDefaultCR": False}}}
-VERSION_KEYS = [key for key in ChartValues({}).keys if key.endswith(".version")]
+VERSION_KEYS = [key for key in ChartValues({}, DEFAULT_VERSION).keys if key.endswith(".version")]
 
 
 def env(**variables):
@@ -98,7 +99,9 @@ def test_runtime_settings_of_older_charts_are_warnings(check, platform, values):
 @pytest.mark.parametrize(("kubernetes", "is_found"), [("v1.32.4", False), ("v1.33.1", True)])
 def test_gke_needs_the_file_source_from_1_33(kubernetes, is_found):
     nodes = [Node("a", {}, kubernetes=kubernetes)]
-    subject = rules.Subject(ChartValues({}), [Pool("a", "gke-ubuntu")], nodes=nodes)
+    subject = rules.Subject(
+        ChartValues({}, DEFAULT_VERSION), [Pool("a", "gke-ubuntu")], nodes=nodes
+    )
     assert ("wrong-config-source" in [f.rule for f in rules.check(subject)]) is is_found
 
 

@@ -10,6 +10,7 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from gpufleet.core.chart.lines import DEFAULT_VERSION
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.values import nested
 from support import gpufleet
@@ -212,7 +213,9 @@ ANYTHING = st.recursive(
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(NAMES, inner, max_size=3),
     max_leaves=5,
 )
-PATHS = st.sampled_from(sorted({*ChartValues({}).keys, *ChartValues({}).sections}))
+PATHS = st.sampled_from(
+    sorted({*ChartValues({}, DEFAULT_VERSION).keys, *ChartValues({}, DEFAULT_VERSION).sections})
+)
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

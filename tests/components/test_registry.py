@@ -4,6 +4,7 @@ import pytest
 
 from gpufleet import DevicePluginRelease, GpuOperatorRelease, Pool, testing
 from gpufleet.core.catalog.platforms import PLATFORMS
+from gpufleet.core.chart.lines import DEFAULT_VERSION
 from gpufleet.core.chart.values import ChartValues
 from support import assert_refused
 
@@ -28,7 +29,7 @@ def texts_under(key, value):
 @pytest.mark.parametrize("platform", sorted(PLATFORMS.keys() - {"openshift"}))
 def test_every_image_moves_on_every_platform(platform):
     result = testing.run(operator(platform, registry=MIRROR, image_pull_secrets=["mine"]))
-    values = ChartValues(result.values)
+    values = ChartValues(result.values, DEFAULT_VERSION)
     repositories = [values.get(key) for key in values.keys if key.endswith(".repository")]
     repositories += texts_under("repository", [resource.inputs for resource in result.resources])
     for daemonset in result.of_type("DaemonSet"):

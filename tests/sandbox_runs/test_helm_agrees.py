@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from gpufleet import Pool
+from gpufleet.core.chart.lines import DEFAULT_VERSION
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.inputs.sources import Sources
 from gpufleet.core.rules import RULES, Subject
@@ -48,9 +49,11 @@ def test_scalars_repeats_and_merges_are_read_as_helm_reads_them(tmp_path):
 def test_an_empty_section_is_an_error_exactly_when_nvidias_chart_fails():
     if not (chart := os.environ.get("GPUFLEET_CHART")):
         pytest.skip("GPUFLEET_CHART does not name a copy of NVIDIA's chart")
-    for section in ChartValues({}).sections:
+    for section in ChartValues({}, DEFAULT_VERSION).sections:
         values = nested(section, None)
         findings = list(
-            RULES["invalid-value"].findings(Subject(ChartValues(values), [Pool("a", "kubeadm")]))
+            RULES["invalid-value"].findings(
+                Subject(ChartValues(values, DEFAULT_VERSION), [Pool("a", "kubeadm")])
+            )
         )
         assert bool(findings) is bool(helm_template(chart, json.dumps(values)).returncode), section

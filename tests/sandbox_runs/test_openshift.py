@@ -8,6 +8,7 @@ import yaml
 
 from gpufleet import Pool
 from gpufleet.core.chart import cluster_policy
+from gpufleet.core.chart.lines import DEFAULT_VERSION
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.plan.release import plan_operator
 from gpufleet.core.values import leaves
@@ -103,7 +104,7 @@ def test_the_cluster_policy_is_the_charts_but_for_images(overrides):
     rendered = output_of(
         [*helm, "--show-only=templates/clusterpolicy.yaml"], {}, json.dumps(values)
     )
-    ours = dict(leaves(cluster_policy.spec_of(ChartValues(values))))
+    ours = dict(leaves(cluster_policy.spec_of(ChartValues(values, DEFAULT_VERSION))))
     theirs = {
         key: value
         for key, value in leaves(yaml.safe_load(rendered)["spec"])

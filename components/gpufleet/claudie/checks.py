@@ -1,7 +1,6 @@
 """Claudie's rules for a cluster and its providers: its webhook's, and those it applies later."""
 
 import ipaddress
-import re
 from collections import Counter
 
 from gpufleet.claudie.settings import ClaudieGpuClusterArgs, ClaudieProvider
@@ -9,8 +8,9 @@ from gpufleet.core.findings import Problems
 from gpufleet.core.kube import labels
 from gpufleet.core.rules import misspelt_waivers
 from gpufleet.core.text import listed
+from gpufleet.core.versions import line_of, tagged_version
 
-_KUBERNETES_MINORS = {"0.15": (33, 34, 35), "0.16": (34, 35, 36)}
+_KUBERNETES_LINES = {"0.15": ("1.33", "1.34", "1.35"), "0.16": ("1.34", "1.35", "1.36")}
 _CREDENTIALS = {
     "aws": ("accesskey", "secretkey"),
     "gcp": ("credentials", "gcpproject"),
@@ -56,19 +56,18 @@ def check_cluster(name: str, args: ClaudieGpuClusterArgs, problems: Problems) ->
 
 
 def _check_versions(args: ClaudieGpuClusterArgs, problems: Problems) -> str:
-    claudie = re.fullmatch(r"v?(\d+\.\d+)(\.\d+)?", args["claudie_version"])
-    line = claudie[1] if claudie else ""
-    if line not in _KUBERNETES_MINORS:
+    line = line_of(args["claudie_version"])
+    if line not in _KUBERNETES_LINES:
         problems.add_unknown(
-            "claudie_version", args["claudie_version"], "a supported Claudie", _KUBERNETES_MINORS
+            "claudie_version", args["claudie_version"], "a supported Claudie", _KUBERNETES_LINES
         )
         return line
-    kubernetes = re.fullmatch(r"v?1\.(\d+)\.(0|[1-9]\d*)", args["kubernetes_version"])
-    if not kubernetes or int(kubernetes[1]) not in _KUBERNETES_MINORS[line]:
+    kubernetes = tagged_version(args["kubernetes_version"])
+    if not kubernetes or kubernetes.pre or line_of(kubernetes) not in _KUBERNETES_LINES[line]:
         problems.add(
             "kubernetes_version",
             f"Claudie {line} cannot build Kubernetes {args['kubernetes_version']!r}.",
-            f"Use one of: {listed(f'v1.{minor}.Z' for minor in _KUBERNETES_MINORS[line])}.",
+            f"Use one of: {listed(f'v{minor}.Z' for minor in _KUBERNETES_LINES[line])}.",
         )
     return line
 

@@ -14,7 +14,6 @@ from gpufleet.core.catalog.platforms import PLATFORMS
 from gpufleet.core.chart.cluster_policy import POLICY_KEY_OF
 from gpufleet.core.chart.observed_pool import observed
 from gpufleet.core.chart.placement import Node
-from gpufleet.core.chart.values import ChartValues, nearest_line
 from gpufleet.core.findings import Finding, Problems
 from gpufleet.core.inputs.sources import NoValues, Sources
 from gpufleet.core.kube import labels
@@ -34,8 +33,7 @@ def run(args: argparse.Namespace) -> Outcome:
         sources = Sources.of(files, args.chart_version)
     except NoValues as reason:
         raise CannotRun(str(reason)) from None
-    version = sources.chart_version
-    values = ChartValues(sources.values, nearest_line(version))
+    values = sources.chart_values
     pool, node = observed(node, args.platform, gpu, values)
     subject = rules.Subject(
         values,
@@ -44,7 +42,7 @@ def run(args: argparse.Namespace) -> Outcome:
         rules.Source.FILE,
         [node],
         is_policy=sources.is_policy,
-        chart_version=version,
+        is_version_known=sources.chart_version is not None,
         repeated_keys=list(sources.repeats),
         unread_values=sources.unread,
     )

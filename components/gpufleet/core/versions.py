@@ -1,9 +1,42 @@
-"""Reads version numbers."""
+"""Reads version numbers, which `packaging` then compares."""
 
 import re
 
+from packaging.version import InvalidVersion, Version
 
-def minor_of(version: object) -> tuple[int, int] | None:
-    """The first two numbers of a version, whatever surrounds them."""
-    match = re.search(r"(\d{1,6})\.(\d{1,6})", str(version))
-    return (int(match[1]), int(match[2])) if match else None
+_NUMBERS = re.compile(r"\d{1,6}(\.\d{1,6}){1,2}")
+_PRERELEASE_NAMES = {"a": "alpha", "b": "beta", "rc": "rc"}
+
+
+def version_in(text: object) -> Version | None:
+    """The first version in a longer text, such as 1.33.5 in `v1.33.5-eks-113cf36`."""
+    match = _NUMBERS.search(str(text))
+    return Version(match[0]) if match else None
+
+
+def minor_of(text: object) -> tuple[int, int] | None:
+    version = version_in(text)
+    return (version.major, version.minor) if version else None
+
+
+def line_of(text: object) -> str:
+    """The first two numbers, such as `1.13`. Empty if the text holds no version."""
+    return ".".join(map(str, minor_of(text) or ()))
+
+
+def is_before(text: object, oldest: str) -> bool:
+    """False if the text holds no version, since nothing is then known."""
+    version = version_in(text)
+    return version is not None and version < Version(oldest)
+
+
+def tagged_version(text: str) -> Version | None:
+    """None unless the text is spelled as a release's tag is: `v1.13.7` or `1.13.0-rc.1`."""
+    try:
+        version = Version(text)
+    except InvalidVersion:
+        return None
+    tag = f"{version.major}.{version.minor}.{version.micro}"
+    if version.pre:
+        tag += f"-{_PRERELEASE_NAMES[version.pre[0]]}.{version.pre[1]}"
+    return version if text.removeprefix("v") == tag else None

@@ -10,20 +10,22 @@ from gpufleet.arguments.types import ObjectName
 from gpufleet.arguments.validation import default, strict_keys, validated
 from gpufleet.base.component import Members, pools_of
 from gpufleet.base.errors import without_traceback
-from gpufleet.base.release import Chart, ReleaseComponent, ReleaseSettings
+from gpufleet.base.helm import HelmInstaller
+from gpufleet.base.release import ReleaseComponent, ReleaseSettings
 from gpufleet.cluster.target import ClusterArgs, ClusterTarget
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube.labels import GPU_RESOURCE
-from gpufleet.cuda_check.settings import check_cuda_settings
-from gpufleet.device_plugin import plan as device_plugin
+from gpufleet.cuda_check.checks import declare_cuda_checks
+from gpufleet.cuda_check.settings import CudaCheckSettings, check_cuda_settings
+from gpufleet.device_plugin.plan import RELEASE_NAME, REPOSITORY, RUNTIME_CLASS, plan_device_plugin
 
 _TOKEN = "gpufleet:index:DevicePluginRelease"
-_CHART = Chart(device_plugin.VERSION, device_plugin.REPOSITORY, "GPUFLEET_PLUGIN_CHART")
+_HELM = HelmInstaller(RELEASE_NAME, REPOSITORY, "GPUFLEET_PLUGIN_CHART")
 
 
 @strict_keys
-class DevicePluginSettings(ReleaseSettings, total=False):
-    namespace: Annotated[ObjectName, default("nvidia-device-plugin")]
+class DevicePluginSettings(ReleaseSettings, CudaCheckSettings, total=False):
+    namespace: Annotated[ObjectName, default(_HELM.default_namespace)]
     """Where the plugin runs."""
 
 
@@ -39,7 +41,7 @@ class DevicePluginRelease(ReleaseComponent):
 
     resource_name: str = GPU_RESOURCE
     """What a container requests to get a GPU."""
-    runtime_class_name: str = device_plugin.RUNTIME_CLASS
+    runtime_class_name: str = RUNTIME_CLASS
     """A GPU pod must name it, or it starts without its GPU."""
 
     @without_traceback()
@@ -56,13 +58,13 @@ class DevicePluginRelease(ReleaseComponent):
         check_cuda_settings(args, problems)
         registry, secrets = read_registry(args, args["namespace"], problems)
         problems.refuse_if_any()
-        plan = device_plugin.plan_device_plugin(
-            pools_of(args["pools"]), args["namespace"], registry
-        )
+        plan = plan_device_plugin(pools_of(args["pools"]), args["namespace"], registry)
         plan = replace(plan, before=[*plan.before, *secrets])
-        super().__init__(_TOKEN, name, plan, cluster, args["namespace"], opts)
-        installed = self._install_chart(_CHART, args)
-        self._check_cuda(args, registry, installed, self.runtime_class_name)
+        super().__init__(_TOKEN, name, plan, cluster, opts)
+        installed = self._install(_HELM, args)
+        self.cuda_checks = declare_cuda_checks(
+            self._installation, args, registry, installed, RUNTIME_CLASS
+        )
         self.register_outputs(
             {
                 "namespace": self.namespace,

@@ -58,6 +58,8 @@ def plan_device_plugin(pools: Sequence[Pool], namespace: str, registry: Registry
     runtime_class = manifest("node.k8s.io/v1", "RuntimeClass", RUNTIME_CLASS, handler="nvidia")
     return ReleasePlan(
         RELEASE_NAME,
+        VERSION,
+        namespace,
         pools,
         settings,
         overrides={},

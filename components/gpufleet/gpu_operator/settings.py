@@ -9,11 +9,12 @@ from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.base.component import Members
 from gpufleet.base.release import ReleaseSettings
 from gpufleet.cluster.target import ClusterArgs
+from gpufleet.cuda_check.settings import CudaCheckSettings
 from gpufleet.openshift.settings import OpenShiftSettings
 
 
 @strict_keys
-class GpuOperatorSettings(ReleaseSettings, OpenShiftSettings, total=False):
+class GpuOperatorSettings(ReleaseSettings, CudaCheckSettings, OpenShiftSettings, total=False):
     namespace: Annotated[ObjectName | None, default(None)]
     """Where the operator runs. Default: `gpu-operator`; on OpenShift, `nvidia-gpu-operator`."""
     existing_nfd: Annotated[bool, default(False)]

@@ -9,6 +9,7 @@ from gpufleet.core.kube import labels
 from gpufleet.core.pools.pool import Pool, Workload
 from gpufleet.core.text import listed
 from gpufleet.core.values import Values, lookup, merge, nested
+from gpufleet.core.versions import minor_of
 
 FEATURE_GATES = "developerConfiguration.featureGates"
 PCI_DEVICES = "permittedHostDevices.pciHostDevices"
@@ -31,12 +32,11 @@ def plugin_resource_name(product: str) -> str:
 
 
 def read_version(text: str, problems: Problems) -> tuple[int, int]:
-    match = re.fullmatch(r"v?(\d+)\.(\d+)(\.\d+\S*)?", text.strip())
-    if match is None or int(match[1]) < 1:
+    version = minor_of(text) or (0, 0)
+    if version < (1, 0):
         message = f"{text!r} is not a KubeVirt version from 1.0 on."
         problems.add("kubevirt_version", message, "Give the version that runs, such as v1.9.0.")
-        return (1, 0)
-    return int(match[1]), int(match[2])
+    return version
 
 
 def read_resource_names(given: Mapping[str, str], problems: Problems) -> dict[str, str]:

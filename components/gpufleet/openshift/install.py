@@ -1,70 +1,65 @@
-"""Declares the operators, in the order in which OLM makes their kinds exist."""
+"""Installs the operator through OLM, in the order in which OLM makes each kind of object exist."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import pulumi
 
-from gpufleet.base.kubernetes_object import KubernetesObject
-from gpufleet.base.release import Resources
-from gpufleet.cluster.target import ClusterTarget
+from gpufleet.base.installation import Installation, Resources
+from gpufleet.base.report import note
 from gpufleet.core.chart.values import ChartValues
-from gpufleet.core.kube.objects import Manifest, privileged_namespace
-from gpufleet.core.plan.release import ReleasePlan
+from gpufleet.core.kube.objects import privileged_namespace
 from gpufleet.openshift import olm
 from gpufleet.openshift.operator import OlmOperator
 from gpufleet.openshift.preflight import Preflight, described
 
 
-class OlmInstallation:
-    def __init__(
-        self,
-        name: str,
-        parent: pulumi.Resource,
-        cluster: ClusterTarget,
-        args: Mapping[str, Any],
-        declare: Callable[[Manifest, Resources], KubernetesObject],
-    ) -> None:
-        self._name, self._parent, self._cluster = name, parent, cluster
-        self._args, self._declare = args, declare
-        self.installs_operator = not (args["existing_operator"] or args["existing_policy"])
+class OlmInstaller:
+    default_namespace = olm.NAMESPACE
 
-    def preflight(self, plan: ReleasePlan, namespace: str, after: Resources) -> pulumi.Resource:
-        keeps_policy = self._args["existing_policy"]
+    def install(self, installation: Installation, args: Mapping[str, Any]) -> Resources:
+        installation.cluster.require_readable("On OpenShift gpufleet waits for OLM's installation")
+        plan, keeps_policy = installation.plan, args["existing_policy"]
+        values = ChartValues(plan.values, plan.version)
+        gpu_operator, packages = olm.gpu_operator(plan.version), []
+        if not (args["existing_operator"] or keeps_policy):
+            packages = [olm.NFD_OPERATOR] if values.on("nfd.enabled") else []
+            packages.append(gpu_operator)
+
         props = {
-            "namespace": namespace,
-            "installs": [package.name for package in self._packages(plan)],
+            "namespace": plan.namespace,
+            "installs": [package.name for package in packages],
             "existing_policy": keeps_policy,
             "pools": [described(pool) for pool in plan.pools if keeps_policy],
-            "waive": sorted(self._args["waive"]) if keeps_policy else [],
+            "waive": sorted(args["waive"]) if keeps_policy else [],
         }
-        return Preflight(f"{self._name}-preflight", self._cluster, props, self._after(after))
+        opts = installation.after(installation.gates)
+        checked = Preflight(f"{installation.name}-preflight", installation.cluster, props, opts)
+        if keeps_policy:
+            text = "The rules judge the cluster's own ClusterPolicy during pulumi up."
+            note(text, installation.parent)
+            return [checked]
 
-    def operators(self, plan: ReleasePlan, namespace: str, after: Resources) -> Resources:
-        """Returns what the ClusterPolicy must wait for."""
-        packages, ready = self._packages(plan), list(after)
+        is_theirs = args["existing_namespace"] or not packages
+        ready = installation.prepare([checked], existing_namespace=is_theirs)
         if olm.NFD_OPERATOR in packages:
-            own = self._declare(privileged_namespace(olm.NFD_NAMESPACE), after)
-            catalog = self._args["nfd_catalog_source"] or "redhat-operators"
-            nfd = self._subscribe(olm.NFD_OPERATOR, olm.NFD_NAMESPACE, catalog, [own])
-            ready.append(self._declare(olm.nfd_instance(ChartValues(plan.values)), [nfd]))
-        if olm.GPU_OPERATOR in packages:
-            catalog = self._args["catalog_source"] or "certified-operators"
-            ready.append(self._subscribe(olm.GPU_OPERATOR, namespace, catalog, ready))
+            own = installation.declare(privileged_namespace(olm.NFD_NAMESPACE), ready)
+            catalog = args["nfd_catalog_source"] or "redhat-operators"
+            nfd = _subscribe(installation, olm.NFD_OPERATOR, olm.NFD_NAMESPACE, catalog, [own])
+            ready = [*ready, installation.declare(olm.nfd_instance(values), [nfd])]
+        if packages:
+            catalog = args["catalog_source"] or "certified-operators"
+            ready = [*ready, _subscribe(installation, gpu_operator, plan.namespace, catalog, ready)]
+        for objects in (olm.config_maps(values, plan.namespace), [olm.policy(values)], plan.after):
+            ready = installation.declare_from_values(objects, ready)
         return ready
 
-    def _packages(self, plan: ReleasePlan) -> list[olm.Package]:
-        nfd = [olm.NFD_OPERATOR] if ChartValues(plan.values).on("nfd.enabled") else []
-        return [*nfd, olm.GPU_OPERATOR] if self.installs_operator else []
 
-    def _subscribe(
-        self, package: olm.Package, namespace: str, catalog: str, after: Resources
-    ) -> pulumi.Resource:
-        group = self._declare(olm.operator_group(package, namespace), after)
-        subscription = self._declare(olm.subscription(package, namespace, catalog), [group])
-        props = {"namespace": namespace, "package": package._asdict()}
-        name = f"{self._name}-{package.name}"
-        return OlmOperator(name, self._cluster, props, self._after([subscription]))
-
-    def _after(self, resources: Resources) -> pulumi.ResourceOptions:
-        return pulumi.ResourceOptions(parent=self._parent, depends_on=list(resources))
+def _subscribe(
+    installation: Installation, package: olm.Package, namespace: str, catalog: str, after: Resources
+) -> pulumi.Resource:
+    group = installation.declare(olm.operator_group(package, namespace), after)
+    subscription = installation.declare(olm.subscription(package, namespace, catalog), [group])
+    props = {"namespace": namespace, "package": package._asdict()}
+    name = f"{installation.name}-{package.name}"
+    return OlmOperator(name, installation.cluster, props, installation.after([subscription]))

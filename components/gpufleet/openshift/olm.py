@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from gpufleet.core import yaml_text
 from gpufleet.core.chart import cluster_policy
-from gpufleet.core.chart import values as chart
 from gpufleet.core.chart.placement import NFD_TOLERATIONS
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.kube.objects import Manifest, manifest
 from gpufleet.core.values import leaves, mappings_in, merge
+from gpufleet.core.versions import line_of
 
 NAMESPACE = "nvidia-gpu-operator"
 NFD_NAMESPACE = "openshift-nfd"
@@ -38,15 +38,16 @@ class Package(NamedTuple):
     """The start of the name of a version that will do."""
 
 
-_LINE = chart.VERSION.rpartition(".")[0]
-# Manual, because a new operator can restart the drivers, and so evict every GPU pod.
-GPU_OPERATOR = Package(
-    "gpu-operator-certified",
-    _LINE,
-    "Manual",
-    "/apis/nvidia.com/v1/clusterpolicies",
-    f"gpu-operator-certified.{_LINE}.",
-)
+GPU_PACKAGE = "gpu-operator-certified"
+POLICIES = "/apis/nvidia.com/v1/clusterpolicies"
+
+
+def gpu_operator(version: str) -> Package:
+    channel = f"v{line_of(version)}"
+    # Approval is manual because a new operator can restart the drivers, which evicts GPU pods.
+    return Package(GPU_PACKAGE, channel, "Manual", POLICIES, f"{GPU_PACKAGE}.{channel}.")
+
+
 NFD_OPERATOR = Package(
     "nfd", "stable", "Automatic", "/apis/nfd.openshift.io/v1/nodefeaturediscoveries", "nfd"
 )

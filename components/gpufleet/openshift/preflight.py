@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _SUBJECT = "GpuOperatorRelease"
 _INPUTS = ("namespace", "installs", "existing_policy", "pools", "waive")
-_SKIPPED_BY = {olm.GPU_OPERATOR.name: "existing_operator", olm.NFD_OPERATOR.name: "existing_nfd"}
+_SKIPPED_BY = {olm.GPU_PACKAGE: "existing_operator", olm.NFD_OPERATOR.name: "existing_nfd"}
 
 
 def described(pool: Pool) -> dict[str, Any]:
@@ -52,7 +52,7 @@ class PreflightProvider(dynamic.ResourceProvider):
 def _checked(props: Props) -> Props:
     problems = Problems(_SUBJECT)
     with connected(props) as cluster:
-        policies = list(cluster.items(olm.GPU_OPERATOR.serves))
+        policies = list(cluster.items(olm.POLICIES))
         if not props["existing_policy"]:
             _check_operators(cluster, props, problems)
             for policy in filter(_is_someone_elses, policies):
@@ -89,9 +89,9 @@ def _check_operators(cluster: "Reader", props: Props, problems: Problems) -> Non
         elif subscription and not _is_someone_elses(subscription):
             message = f"gpufleet installed {package}, so this would uninstall it."
             problems.add(setting, message, f"Turn {setting} off.")
-        elif package != olm.GPU_OPERATOR.name:
+        elif package != olm.GPU_PACKAGE:
             continue  # NFD need not come from OLM.
-        elif not cluster.get(olm.GPU_OPERATOR.serves, limit=1):
+        elif not cluster.get(olm.POLICIES, limit=1):
             problems.add(setting, "The GPU Operator is not installed.", f"Turn {setting} off.")
         elif where not in (None, props["namespace"]):
             message = f"The operator runs in {where}, not in {props['namespace']}."

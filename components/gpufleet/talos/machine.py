@@ -12,6 +12,7 @@ from gpufleet.core import yaml_text
 from gpufleet.core.findings import Problems
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.values import lookup, mappings_in
+from gpufleet.core.versions import line_of, tagged_version
 from gpufleet.talos.schematic import Schematic
 
 # The NVIDIA driver branch behind each extension suffix.
@@ -30,27 +31,23 @@ _PASSTHROUGH_MODULES = ("vfio_pci", "vfio_iommu_type1")
 
 def read_version(text: str, problems: Problems) -> str | None:
     """The version as image tags spell it."""
-    match = re.fullmatch(r"v?((\d+\.\d+)\.\d+(-(alpha|beta|rc)\.\d+)?)", text.strip())
-    if match is None:
+    version = tagged_version(text.strip())
+    if version is None:
         message = f"{text!r} is not a full Talos version, which the installer image's tag needs."
         problems.add("talos_version", message, "Give all three numbers, such as v1.13.7.")
-    elif match[2] not in DRIVER_BRANCHES:
-        message = f"Talos {match[2]} is not supported: its machine configuration differs."
+    elif line_of(text) not in DRIVER_BRANCHES:
+        message = f"Talos {line_of(text)} is not supported: its machine configuration differs."
         problems.add("talos_version", message, f"Use Talos {' or '.join(DRIVER_BRANCHES)}.")
     else:
-        return f"v{match[1]}"
+        return f"v{text.strip().removeprefix('v')}"
     return None
-
-
-def _minor(version: str) -> str:
-    return ".".join(version.removeprefix("v").split(".")[:2])
 
 
 def driver_extensions(
     pool: Pool, version: str, flavour: str | None, suffix: str, problems: Problems
 ) -> list[str]:
     """The kernel modules and the toolkit, checked against the pool's GPUs."""
-    branches = DRIVER_BRANCHES[_minor(version)]
+    branches = DRIVER_BRANCHES[line_of(version)]
     if flavour is None:
         needs_proprietary = any("open" not in gpu.kernel_modules for gpu in pool.gpus)
         flavour = "proprietary" if needs_proprietary else "open"
@@ -63,7 +60,7 @@ def driver_extensions(
             others = [name for name, branch in branches.items() if gpu.runs_on(branch)]
             problems.add(
                 "driver_branch",
-                f"On Talos {_minor(version)}, {suffix!r} is driver {branches[suffix]}, "
+                f"On Talos {line_of(version)}, {suffix!r} is driver {branches[suffix]}, "
                 f"which does not support the {gpu.name}.",
                 f"Set driver_branch to {others[0]!r}." if others else "Use a newer Talos.",
             )
@@ -97,7 +94,7 @@ class Machine:
             "kernel": {"modules": [{"name": name} for name in self.kernel_modules]},
             "nodeLabels": self.pool.node_labels,
         }
-        if self.pool.runs_containers and _minor(self.version) == "1.12":
+        if self.pool.runs_containers and line_of(self.version) == "1.12":
             machine["sysctls"] = {"net.core.bpf_jit_harden": "1"}
         if self.pool.taints:
             # machine.nodeTaints validates, but a worker may not change its own taints.

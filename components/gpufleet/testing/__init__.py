@@ -13,7 +13,7 @@ from google.protobuf.json_format import MessageToDict
 from pulumi.runtime import mocks, rpc, settings
 
 from gpufleet.base.report import COLLECTING, Report
-from gpufleet.core.chart import values as chart
+from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.findings import Finding, Refused, errors
 from gpufleet.core.pools.pool import Pool
 from gpufleet.testing import clouds
@@ -73,7 +73,7 @@ class Result:
     @property
     def values(self) -> dict[str, Any]:
         """The operator's Helm values. Empty if the program installs no operator."""
-        operators = (r for r in self.report.releases if r.chart == chart.RELEASE_NAME)
+        operators = (r for r in self.report.releases if r.chart == CHART_NAME)
         return next((release.shown_values for release in operators), {})
 
     def of_type(self, token: str) -> list[Resource]:

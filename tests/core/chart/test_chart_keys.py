@@ -5,12 +5,14 @@ import yaml
 
 from gpufleet import Pool
 from gpufleet.core.chart.cluster_policy import values_of
-from gpufleet.core.chart.keys import Kind
+from gpufleet.core.chart.keys import Kind, file_of
+from gpufleet.core.chart.lines import LINES
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.rules import RULES, Subject
 from gpufleet.core.values import NFD, leaves, lookup, merge
+from scripts.chart_keys import table_of
 
-TAGS = {"25.10": "v25.10.1", "26.3": "v26.3.3", "26.7": "v26.7.0"}
+TAGS = {name: row.release for name, row in LINES.items()}
 pytestmark = pytest.mark.parametrize("line", TAGS)
 
 
@@ -74,3 +76,7 @@ def test_choices_are_those_of_the_crd(upstream, line):
             assert sorted(key.allowed) == sorted(enum), path
             compared += 1
     assert compared >= 6
+
+
+def test_the_committed_table_is_what_the_script_writes(upstream, line):
+    assert file_of(line).read_text() == table_of(LINES[line], upstream), "run `make chart-keys`"

@@ -1,6 +1,7 @@
 import pytest
 
 from gpufleet import Pool
+from gpufleet.core.chart.lines import DEFAULT_VERSION
 from gpufleet.core.chart.placement import NFD_WORKER, Node, Placement
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.kube.taints import Taint
@@ -21,7 +22,9 @@ def node_of(pool):
 )
 def test_agrees_with_the_real_operator(case):
     nodes = map(node_of, case["pools"])
-    placement = Placement(ChartValues(case["values"]), nodes, case.get("manifests", []))
+    placement = Placement(
+        ChartValues(case["values"], DEFAULT_VERSION), nodes, case.get("manifests", [])
+    )
     for pool in case["pools"]:
         assert placement.daemonsets(pool["name"]) == pool["daemonsets"]
     assert placement.driver_images() == case.get("driver_images", {})
@@ -35,7 +38,9 @@ def test_agrees_with_the_real_operator(case):
     "case", [c for c in SCENARIOS if "rejected_key" in c], ids=lambda c: c["id"]
 )
 def test_what_the_crd_rejected_is_an_error(case):
-    findings = check(Subject(ChartValues(case["values"]), [Pool("gpu", "kubeadm")]))
+    findings = check(
+        Subject(ChartValues(case["values"], DEFAULT_VERSION), [Pool("gpu", "kubeadm")])
+    )
     assert (case["rejected_key"], "error") in [(f.key, f.severity) for f in findings]
 
 

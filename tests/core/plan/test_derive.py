@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from gpufleet import Pool, Refused
 from gpufleet.core.catalog.gpus import GPUS
 from gpufleet.core.catalog.platforms import PLATFORMS
+from gpufleet.core.chart.lines import DEFAULT_VERSION
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.findings import errors
 from gpufleet.core.plan.derive import Options
@@ -188,7 +189,7 @@ def test_derived_values_draw_no_finding_for_pools_that_we_accept(pools):
 def test_every_value_has_a_reason_and_differs_from_the_default(pools):
     for key, value, reason in plan_operator(pools).derived:
         assert reason
-        assert value != ChartValues({}).default(key)
+        assert value != ChartValues({}, DEFAULT_VERSION).default(key)
 
 
 @given(fleets())

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpufleet import Pool
+from gpufleet.core.chart.lines import DEFAULT_VERSION
 from gpufleet.core.chart.placement import Node, Placement
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.kube import labels
@@ -20,7 +21,9 @@ ESSENTIAL = ("driver", "toolkit", "device-plugin")
 
 
 def placed(plan):
-    return Placement(ChartValues(plan.values), map(Node.of, plan.pools), plan.after)
+    return Placement(
+        ChartValues(plan.values, DEFAULT_VERSION), map(Node.of, plan.pools), plan.after
+    )
 
 
 def essentials(placement, pool):

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from gpufleet.core.chart.values import VERSION, ChartValues, nearest_line
+from gpufleet.core.chart.lines import DEFAULT_VERSION
+from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.values import NFD, Values, as_text, lookup, merge, nested
 from gpufleet.core.versions import minor_of
 
@@ -63,7 +64,7 @@ def spec_of(values: ChartValues) -> Values:
         if name in _IMAGE_PARTS:
             if not any(values.is_given(f"{section}.{part}") for part in _IMAGE_PARTS):
                 continue
-            value = as_text(value) or (VERSION if name == "version" else None)
+            value = as_text(value) or (values.version if name == "version" else None)
         elif key == "daemonsets.rollingUpdate.maxUnavailable":
             value = as_text(value)
         if value not in (None, "") and not is_chart_only(key):
@@ -78,7 +79,7 @@ def live_values(policy: Mapping[str, Any]) -> ChartValues:
     if not lookup(values, "driver.version"):
         # Installed without Helm, as by OLM: the operator's own default applies, not the chart's.
         values = merge(values, nested("driver.version", ""))
-    return ChartValues(values, nearest_line(chart_version_of(policy)))
+    return ChartValues(values, chart_version_of(policy) or DEFAULT_VERSION)
 
 
 def translated(spec: Any) -> tuple[Values, list[str]]:

@@ -7,13 +7,14 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from gpufleet.core.catalog import drivers
-from gpufleet.core.chart.values import RELEASE_NAME, ChartValues
+from gpufleet.core.chart.lines import CHART_NAME
+from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.kube import affinity, labels
 from gpufleet.core.kube.taints import GPU_TAINT, Taint, Toleration, untolerated
 from gpufleet.core.pools.pool import Pool, Workload
 from gpufleet.core.values import NFD, lookup, mappings_in
 
-NFD_WORKER = f"{RELEASE_NAME}-node-feature-discovery-worker"
+NFD_WORKER = f"{CHART_NAME}-node-feature-discovery-worker"
 NFD_TOLERATIONS = f"{NFD}.worker.tolerations"
 NFD_AFFINITY = f"{NFD}.worker.affinity"
 OPERAND_TOLERATIONS = "daemonsets.tolerations"
@@ -135,8 +136,8 @@ class Placement:
             for item in self._objects
             if item.get("kind") == "NVIDIADriver" and isinstance(item.get("spec"), Mapping)
         }
-        if self.has_default_driver and not values.is_at_least("26.7"):
-            # Before 26.7 the chart's own is no fallback, but one more that selects nodes.
+        if self.has_default_driver and not values.line.default_driver_is_fallback:
+            # The chart's own NVIDIADriver then selects nodes as any other does.
             selector = values.get("driver.nvidiaDriverCRD.nodeSelector")
             self.own_drivers["default"] = {**self._default_driver, "nodeSelector": selector}
         self._selecting_drivers = _selecting_drivers(self.nodes.values(), self.own_drivers)
@@ -187,7 +188,7 @@ class Placement:
     def strips_opt_outs(self, node: Node) -> bool:
         """From 26.7 they are stripped from a node that is not yet known to have a GPU."""
         is_known = node.is_known or registers_as_gpu_node(node)
-        return self.values.is_at_least("26.7") and not is_known
+        return self.values.line.strips_opt_outs and not is_known
 
     @property
     def first_gpu_node(self) -> Node | None:
@@ -250,7 +251,7 @@ class Placement:
 
     def operands(self, node: Node) -> list[DaemonSet]:
         """The operator's DaemonSets that select the node once it is discovered."""
-        if self.values.is_at_least("26.7") and not self.values.on("clusterPolicy.deployCR"):
+        if not self.values.has_cluster_policy:
             return []
         workload = self.workload(node)
         selecting: list[DaemonSet] = []
@@ -302,7 +303,7 @@ class Placement:
             spec, key = self.own_drivers[names[0]], f"NVIDIADriver.{names[0]}.spec.tolerations"
             if self.has_default_driver and names == ["default"]:
                 key = OPERAND_TOLERATIONS
-        elif self.has_default_driver and self.values.is_at_least("26.7"):
+        elif self.has_default_driver and self.values.line.default_driver_is_fallback:
             spec, key = self._default_driver, OPERAND_TOLERATIONS
         else:
             return []

@@ -1,4 +1,4 @@
-"""A line of NVIDIA's chart, and values as that chart sees them."""
+"""Helm values as one version of NVIDIA's chart sees them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,37 +6,28 @@ from functools import cached_property
 from typing import Any
 
 from gpufleet.core.chart.key_types import typed
-from gpufleet.core.chart.keys import LINES, Key, keys_of
+from gpufleet.core.chart.keys import Key, keys_of
+from gpufleet.core.chart.lines import ChartLine, nearest_line
 from gpufleet.core.values import lookup, mappings_in
-from gpufleet.core.versions import minor_of
-
-VERSION = "v26.7.0"
-RELEASE_NAME = "gpu-operator"
-REPOSITORY = "https://helm.ngc.nvidia.com/nvidia"
+from gpufleet.core.versions import is_before, tagged_version
 
 _ABSENT = object()
 
 
-def nearest_line(version: str | None) -> str:
-    """Lines are named for a year and a month. Without a version, the newest."""
-
-    def months(name: object) -> int:
-        year, month = minor_of(name) or minor_of(VERSION) or (0, 0)
-        return year * 12 + month
-
-    return min(reversed(LINES), key=lambda line: abs(months(line) - months(version)))
-
-
 @dataclass(frozen=True)
 class ChartValues:
-    """Someone's values, read through the defaults of one chart line."""
+    """Someone's values, with the chart's defaults for the keys that they leave out."""
 
     given: Mapping[str, Any]
-    line: str = LINES[-1]
+    version: str
+
+    @cached_property
+    def line(self) -> ChartLine:
+        return nearest_line(self.version)
 
     @property
     def keys(self) -> Mapping[str, Key]:
-        return keys_of(self.line)
+        return keys_of(self.line.name)
 
     @cached_property
     def sections(self) -> frozenset[str]:
@@ -48,8 +39,15 @@ class ChartValues:
     def given_keys(self) -> Sequence[str]:
         return [path for path in self.keys if self.is_given(path)]
 
-    def is_at_least(self, line: str) -> bool:
-        return LINES.index(self.line) >= LINES.index(line)
+    @property
+    def has_cluster_policy(self) -> bool:
+        """Older lines have no switch for it, and always create one."""
+        return "clusterPolicy.deployCR" not in self.keys or self.on("clusterPolicy.deployCR")
+
+    def is_older_than(self, release: str) -> bool:
+        """A range such as `26.3.x` or `~26.3.0` counts as the newest release of its line."""
+        is_exact = tagged_version(self.version) is not None
+        return is_before(self.version if is_exact else self.line.release, release)
 
     def default(self, path: str) -> Any:
         return self.keys[path].default if path in self.keys else None

@@ -138,7 +138,7 @@ def _subject(
         rules.Source.CLUSTER,
         list(nodes.values()),
         is_policy=True,
-        chart_version=version,
+        is_version_known=version is not None,
     )
 
 

@@ -8,7 +8,8 @@ from pathlib import PurePath
 from typing import Any
 
 from gpufleet.core.chart import cluster_policy
-from gpufleet.core.chart.values import RELEASE_NAME, nearest_line
+from gpufleet.core.chart.lines import CHART_NAME, DEFAULT_VERSION
+from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.helm_yaml import BadYaml, Budget, Located, read_documents, repeats_in
 from gpufleet.core.inputs.layers import (
     Form,
@@ -23,7 +24,7 @@ from gpufleet.core.values import Placeholder, Values, lookup, mappings_in, merge
 _HELM_HEADING = re.compile(r"\A(\s*)(USER-SUPPLIED|COMPUTED) VALUES:[ \t]*")
 _WRAPPING = re.compile(r"^spec\.((sources?\.(\d+\.)?helm\.)?values(Object)?\.)?")
 _OUR_CHART = re.compile(
-    rf"(^|/)(nvidia-)?{RELEASE_NAME}(-(chart|helm|oci|repo|release|v?\d[\w.]*))*([/:@.]|$)"
+    rf"(^|/)(nvidia-)?{CHART_NAME}(-(chart|helm|oci|repo|release|v?\d[\w.]*))*([/:@.]|$)"
 )
 _FLUX_VARIABLE = re.compile(r"(?<!\$)\$\{\w")
 _TEMPLATE = re.compile(r"\{\{")
@@ -63,11 +64,11 @@ class Sources:
         if sources._documents and not sources.layers:
             kinds = ", ".join(sorted({str(_kind(item)) for _, item in sources._documents}))
             raise NoValues(
-                f"Found {kinds}, but no values for the {RELEASE_NAME} chart. Give plain values, "
+                f"Found {kinds}, but no values for the {CHART_NAME} chart. Give plain values, "
                 "its HelmRelease or Application, or a ClusterPolicy."
             )
         sources.chart_version = chart_version or sources.chart_version
-        if nearest_line(sources.chart_version) != "25.10":
+        if "extraObjects" in sources.chart_values.keys:
             sources._add_extra_objects()
         return sources
 
@@ -77,6 +78,10 @@ class Sources:
         for layer in self.layers:
             merged = merge(merged, layer.values)
         return merged
+
+    @property
+    def chart_values(self) -> ChartValues:
+        return ChartValues(self.values, self.chart_version or DEFAULT_VERSION)
 
     def place_of(self, key: str) -> tuple[ValuesLayer | None, int | None]:
         """Where the key is set, or else where most of its path is."""
@@ -140,9 +145,9 @@ class Sources:
         self, file: str, values: Any, form: Form = dict, line: int | None = None
     ) -> None:
         # An umbrella chart keeps a dependency's values under its name.
-        if isinstance(lookup(values, RELEASE_NAME), Mapping):
-            form, line = under(RELEASE_NAME, form), values.lines[RELEASE_NAME]
-            values = values[RELEASE_NAME]
+        if isinstance(lookup(values, CHART_NAME), Mapping):
+            form, line = under(CHART_NAME, form), values.lines[CHART_NAME]
+            values = values[CHART_NAME]
         self.layers.append(ValuesLayer(file, values or {}, values, form, line))
 
     def _add_text(self, file: str, text: str, line: int | None, form: Form = dict) -> None:
@@ -170,8 +175,8 @@ class Sources:
         self, file: str, parameter: Mapping[str, Any], form: Form, line: int | None
     ) -> None:
         name = str(parameter.get("name"))
-        if name.startswith(f"{RELEASE_NAME}."):
-            name, form = name.removeprefix(f"{RELEASE_NAME}."), under(RELEASE_NAME, form)
+        if name.startswith(f"{CHART_NAME}."):
+            name, form = name.removeprefix(f"{CHART_NAME}."), under(CHART_NAME, form)
         is_string = bool(parameter.get("forceString"))
         values = with_parameter(self.values, name, parameter.get("value"), is_string)
         self.layers.append(ValuesLayer(file, values, values, form, line, is_parameter=True))
@@ -179,7 +184,7 @@ class Sources:
     def _add_flux(self, file: str, release: Mapping[str, Any]) -> None:
         chart, reference = (lookup(release, f"spec.{p}") for p in ("chart.spec.chart", "chartRef"))
         source = str(lookup(reference, "name"))
-        if not _is_ours(chart or (source if RELEASE_NAME in source else _name(release))):
+        if not _is_ours(chart or (source if CHART_NAME in source else _name(release))):
             return
         self._note_version(lookup(release, "spec.chart.spec.version"))
         first, unread = len(self.layers), []

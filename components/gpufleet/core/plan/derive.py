@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from gpufleet.core.catalog import drivers
 from gpufleet.core.catalog.platforms import Layer, Owner
+from gpufleet.core.chart.lines import DEFAULT_VERSION
 from gpufleet.core.chart.placement import NFD_TOLERATIONS, OPERAND_TOLERATIONS
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.kube.durations import milliseconds
@@ -16,11 +17,10 @@ from gpufleet.core.pools.pool import Pool, Workload
 from gpufleet.core.pools.vgpu import License
 from gpufleet.core.values import NFD, Setting, Values, env_list, merge, nested
 
-_DEFAULTS = ChartValues({})
-
 
 @dataclass(frozen=True)
 class Options:
+    chart_version: str = DEFAULT_VERSION
     existing_nfd: bool = False
     monitor_labels: Mapping[str, str] = field(default_factory=dict)
     monitor_interval: str | None = None
@@ -30,23 +30,24 @@ class Options:
 
 def derive(pools: Sequence[Pool], options: Options) -> list[Setting]:
     """The settings that differ from the chart's defaults."""
+    chart = ChartValues({}, options.chart_version)
     candidates = (
         *_driver(pools),
         *(need for _, need in needs(pools)),
         *_container_operands(pools),
         *_sharing(pools),
         *_sandbox(pools),
-        *_reach(pools, options),
+        *_reach(pools, options, chart),
         *_openshift(pools),
-        *_monitoring(options),
+        *_monitoring(options, chart),
         *_licensing(options.license),
-        *options.registry.operator_settings(),
+        *options.registry.operator_settings(chart),
     )
     # Where pools disagree the first one wins, and a rule refuses the mix.
     settings: dict[str, Setting] = {}
     for setting in candidates:
         settings.setdefault(setting.key, setting)
-    return [s for s in settings.values() if s.value not in (None, _DEFAULTS.default(s.key))]
+    return [s for s in settings.values() if s.value not in (None, chart.default(s.key))]
 
 
 def as_values(settings: Sequence[Setting]) -> Values:
@@ -117,11 +118,11 @@ def _sandbox(pools: Sequence[Pool]) -> Iterator[Setting]:
         yield Setting("vfioManager.enabled", False, "The nodes bind vfio-pci themselves.")
 
 
-def _reach(pools: Sequence[Pool], options: Options) -> Iterator[Setting]:
+def _reach(pools: Sequence[Pool], options: Options, chart: ChartValues) -> Iterator[Setting]:
     taints = [taint for pool in pools for taint in pool.taints]
     yield Setting(
         OPERAND_TOLERATIONS,
-        tolerating(taints, _DEFAULTS.default(OPERAND_TOLERATIONS)),
+        tolerating(taints, chart.default(OPERAND_TOLERATIONS)),
         "The operands must tolerate the pools' taints.",
     )
     if options.existing_nfd:
@@ -129,7 +130,7 @@ def _reach(pools: Sequence[Pool], options: Options) -> Iterator[Setting]:
         return
     yield Setting(
         NFD_TOLERATIONS,
-        tolerating(taints, _DEFAULTS.default(NFD_TOLERATIONS)),
+        tolerating(taints, chart.default(NFD_TOLERATIONS)),
         "The operator sees no GPU on a node that the NFD worker cannot reach.",
     )
     if not _is_openshift(pools):
@@ -157,14 +158,14 @@ def _licensing(license: License | None) -> Iterator[Setting]:
         yield Setting(f"{section}.nlsEnabled", license.is_nls, reason)
 
 
-def _monitoring(options: Options) -> Iterator[Setting]:
+def _monitoring(options: Options, chart: ChartValues) -> Iterator[Setting]:
     monitor = "dcgmExporter.serviceMonitor"
     if options.monitor_labels:
         reason = "Prometheus selects ServiceMonitors by these labels."
         yield Setting(f"{monitor}.additionalLabels", dict(options.monitor_labels), reason)
     if interval := options.monitor_interval:
         yield Setting(f"{monitor}.interval", interval, "Set by service_monitor_interval.")
-        timeout = _DEFAULTS.default(f"{monitor}.scrapeTimeout")
+        timeout = chart.default(f"{monitor}.scrapeTimeout")
         if (milliseconds(interval) or 0) < (milliseconds(timeout) or 0):
             reason = "Prometheus drops a ServiceMonitor whose timeout exceeds its interval."
             yield Setting(f"{monitor}.scrapeTimeout", interval, reason)

@@ -6,8 +6,6 @@ from typing import NamedTuple
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.values import NFD, Setting
 
-_NFD_IMAGE = "registry.k8s.io/nfd/node-feature-discovery"
-
 
 class Registry(NamedTuple):
     """Where images come from. An image keeps its path, and changes its host."""
@@ -22,9 +20,9 @@ class Registry(NamedTuple):
     def secret_references(self) -> list[dict[str, str]]:
         return [{"name": name} for name in self.pull_secrets]
 
-    def operator_settings(self) -> Iterator[Setting]:
-        """For components that are off too, so that turning one on cannot reach outside."""
-        chart, moved, logs_in = ChartValues({}), "Set by registry.", "The registry's pull secrets."
+    def operator_settings(self, chart: ChartValues) -> Iterator[Setting]:
+        """Redirects components that are off too, so that turning one on pulls from the mirror."""
+        moved, logs_in = "Set by registry.", "The registry's pull secrets."
         for key in chart.keys:
             section, _, name = key.rpartition(".")
             if name == "repository" and chart.default(key):
@@ -34,5 +32,4 @@ class Registry(NamedTuple):
                     yield Setting(
                         f"{section}.imagePullSecrets", [*self.pull_secrets] or None, logs_in
                     )
-        yield Setting(f"{NFD}.image.repository", self.host and self.redirect(_NFD_IMAGE), moved)
         yield Setting(f"{NFD}.imagePullSecrets", self.secret_references or None, logs_in)

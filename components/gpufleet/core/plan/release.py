@@ -7,8 +7,9 @@ from typing import Any
 
 from gpufleet.core import rules
 from gpufleet.core.catalog.platforms import Layer, Owner
-from gpufleet.core.chart import values as chart
+from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.chart.placement import DRIVER_IDENTITY
+from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.findings import Finding
 from gpufleet.core.kube.objects import Manifest
 from gpufleet.core.plan.derive import Options, as_values, derive, shared_driver_pin
@@ -20,6 +21,8 @@ from gpufleet.core.values import Opaque, Setting, Values, leaves, map_leaves, me
 @dataclass(frozen=True)
 class ReleasePlan:
     chart: str
+    version: str
+    namespace: str
     pools: Sequence[Pool]
     derived: Sequence[Setting]
     overrides: Mapping[str, Any]
@@ -77,15 +80,17 @@ def plan_operator(
 ) -> ReleasePlan:
     options = options or Options()
     derived = derive(pools, options)
-    values = chart.ChartValues(merge(as_values(derived), overrides or {}))
+    values = ChartValues(merge(as_values(derived), overrides or {}), options.chart_version)
     if pins := list(shared_driver_pin(pools, values)):
         derived += pins
-        values = chart.ChartValues(merge(as_values(derived), overrides or {}))
+        values = ChartValues(merge(as_values(derived), overrides or {}), options.chart_version)
     objects = driver_objects(pools, values, namespace, options.registry)
     findings = rules.check(rules.Subject(values, pools, objects), waive)
     needs_quota = any(pool.platform.needs_priority_quota for pool in pools)
     return ReleasePlan(
-        chart.RELEASE_NAME,
+        CHART_NAME,
+        options.chart_version,
+        namespace,
         pools,
         derived,
         overrides or {},

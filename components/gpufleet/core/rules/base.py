@@ -53,7 +53,8 @@ class Subject:
     """One for each pool, if they are not just as the pools would register them."""
     is_policy: bool = False
     """The values come from a ClusterPolicy, so those of the chart alone are unknown."""
-    chart_version: str | None = None
+    is_version_known: bool = False
+    """The input states its chart version, as opposed to being read with the default one."""
     repeated_keys: Sequence[str] = ()
     unread_values: Sequence[str] = ()
     """Places that hold more values, which we could not read."""

@@ -5,9 +5,9 @@ from typing import Any
 
 from gpufleet.core.rules.base import Subject, Violation, error, set_driver_field, set_value
 from gpufleet.core.values import Placeholder, lookup
-from gpufleet.core.versions import minor_of
+from gpufleet.core.versions import is_before
 
-_GDS_NEEDS_OPEN_FROM = (2, 17)
+_GDS_NEEDS_OPEN_FROM = "2.17"
 
 
 @error
@@ -76,11 +76,11 @@ def gds_conflict(subject: Subject) -> Iterator[Violation]:
                     f"The operator refuses a precompiled driver while {sidecar}.enabled is true."
                 )
                 yield set_driver_field(subject, name, "usePrecompiled", False, message)
-        flavour, gds = spec.get("kernelModuleType"), minor_of(lookup(spec, "gds.version"))
+        flavour, gds = spec.get("kernelModuleType"), lookup(spec, "gds.version")
         needs_open = (
             subject.placement.uses_driver_crd
             and lookup(spec, "gds.enabled") is True
-            and (gds is None or gds >= _GDS_NEEDS_OPEN_FROM)
+            and not is_before(gds, _GDS_NEEDS_OPEN_FROM)
         )
         if needs_open and flavour != "open" and not isinstance(flavour, Placeholder):
             message = "An NVIDIADriver refuses GPUDirect Storage with any other module type."

@@ -6,7 +6,8 @@ from itertools import islice
 from typing import Any
 
 from gpufleet.core.chart.key_types import mistakes_in
-from gpufleet.core.chart.keys import LINES, keys_of
+from gpufleet.core.chart.keys import keys_of
+from gpufleet.core.chart.lines import LINES
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.rules.base import Subject, Violation, error, set_value, warning
 from gpufleet.core.rules.runtime import corrected_env
@@ -24,10 +25,6 @@ _DEAD = {
     "daemonsets.podSecurityContext": "The chart does not pass it to the ClusterPolicy.",
     "daemonsets.nodeSelector": "Operands follow the nvidia.com/gpu.deploy.* node labels.",
     "driver.useOpenKernelModules": "driver.kernelModuleType replaced it.",
-}
-_DEAD_FROM_26_7 = {
-    "driver.nvidiaDriverCRD.nodeSelector": "The default NVIDIADriver takes no selector.",
-    "kataManager.enabled": "The operator no longer runs the Kata manager.",
 }
 
 
@@ -86,8 +83,8 @@ def ignored_key(subject: Subject) -> Iterator[Violation]:
     for key, value in values.entries():
         if key in _DEAD:
             reason = _DEAD[key]
-        elif key in _DEAD_FROM_26_7 and value and values.is_at_least("26.7"):
-            reason = _DEAD_FROM_26_7[key]
+        elif key in values.line.dead_keys and value:
+            reason = values.line.dead_keys[key]
         else:
             continue
         yield Violation(key, f"{key} has no effect. {reason}", f"Remove {key}.")
@@ -107,7 +104,7 @@ def unknown_key(subject: Subject) -> Iterator[Violation]:
         if key not in values.keys and key not in values.sections and key not in _DEAD
     )
     for key, value in islice(unknown, _MOST_UNKNOWN_KEYS):
-        message = f"Chart {values.line} has no key {key}, so it has no effect."
+        message = f"Chart {values.line.name} has no key {key}, so it has no effect."
         if lines := [line for line in LINES if _has(line, key)]:
             yield Violation(key, message, f"Remove it, or use a chart that has it: {lines[-1]}.")
         elif meant := _nearest_key(values, key, value):

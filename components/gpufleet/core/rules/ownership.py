@@ -116,7 +116,7 @@ def _why_missing(
     subject: Subject, site: Site, layer: Layer, provider: _Provider, missing: str
 ) -> Violation:
     values = subject.values
-    if values.is_at_least("26.7") and not values.on("clusterPolicy.deployCR"):
+    if not values.has_cluster_policy:
         return set_value("clusterPolicy.deployCR", True, missing)
     if subject.placement.opts_out(site.node, provider.role):
         opt_outs = f"{labels.DEPLOY_PREFIX}{provider.role} and {labels.DEPLOY_PREFIX}operands"

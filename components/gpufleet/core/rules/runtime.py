@@ -7,7 +7,7 @@ from gpufleet.core.catalog.platforms import PLATFORMS, Platform
 from gpufleet.core.rules.base import Site, Subject, Violation, error, set_value, warning
 from gpufleet.core.text import nearest
 from gpufleet.core.values import Opaque, Placeholder, as_text, env_list, nested
-from gpufleet.core.versions import minor_of
+from gpufleet.core.versions import is_before, minor_of
 
 _SOCKET, _CONFIG = "CONTAINERD_SOCKET", "CONTAINERD_CONFIG"
 _DROP_IN, _SOURCE = "RUNTIME_DROP_IN_CONFIG", "RUNTIME_CONFIG_SOURCE"
@@ -26,7 +26,7 @@ _VARIABLES = (
     "RUNTIME_SOCKET",
 )
 _SOURCES = ("command", "file")
-_DROP_INS_SINCE = (25, 10)
+_DROP_INS_SINCE = "25.10"
 _GKE_NEEDS_FILE_SINCE = (1, 33)
 
 
@@ -58,7 +58,7 @@ def _given(subject: Subject, variable: str) -> str | None:
 
 def _has_drop_ins(subject: Subject) -> bool:
     """Older charts edit the configuration itself, so other paths and sources are right for them."""
-    return (minor_of(subject.chart_version) or _DROP_INS_SINCE) >= _DROP_INS_SINCE
+    return not is_before(subject.values.version, _DROP_INS_SINCE)
 
 
 def corrected_env(subject: Subject) -> list[dict[str, Any]]:
@@ -224,7 +224,7 @@ def runtime_config_overwritten(subject: Subject) -> Iterator[Violation]:
             message = (
                 f"{site.pool.platform.name} keeps undoing the toolkit's changes to containerd."
             )
-            if subject.values.is_at_least("26.3"):
+            if "cdi.nriPluginEnabled" in subject.values.keys:
                 patch = {"cdi": {"enabled": True, "nriPluginEnabled": True}}
                 yield set_value("cdi.nriPluginEnabled", True, message)._replace(patch=patch)
             else:

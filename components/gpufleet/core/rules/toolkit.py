@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from gpufleet.core.catalog.platforms import Owner
 from gpufleet.core.rules.base import Subject, Violation, error, set_value, warning
 from gpufleet.core.values import Placeholder
-from gpufleet.core.versions import minor_of
+from gpufleet.core.versions import is_before, minor_of
 
 _NRI_SINCE = {"containerd": "1.7.30 or 2.1", "cri-o": "1.34"}
 
@@ -99,7 +99,9 @@ def toolkit_version_unfit(subject: Subject) -> Iterator[Violation]:
     elif minor < (1, 19) and values.on("cdi.nriPluginEnabled"):
         yield set_value(key, tested, f"Toolkit {version} has no NRI plugin.")
     elif minor < (1, 18):
-        message = f"Toolkit {version} predates the CDI support that chart {values.line} expects."
+        message = (
+            f"Toolkit {version} predates the CDI support that chart {values.line.name} expects."
+        )
         yield set_value(key, tested, message, certain=False)
 
 
@@ -123,7 +125,6 @@ def runtime_lacks_nri(subject: Subject) -> Iterator[Violation]:
 
 
 def _has_nri(runtime: str) -> bool:
-    version = tuple(map(int, re.findall(r"\d+", runtime)[:3]))
     if runtime.startswith("containerd"):
-        return not version or (1, 7, 30) <= version < (2,) or version >= (2, 1)
-    return not runtime.startswith("docker") and (not version or version >= (1, 34))
+        return not is_before(runtime, "1.7.30") and minor_of(runtime) != (2, 0)
+    return not (runtime.startswith("docker") or is_before(runtime, "1.34"))

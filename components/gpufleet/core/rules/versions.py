@@ -15,7 +15,6 @@ from gpufleet.core.rules.base import (
 )
 from gpufleet.core.versions import minor_of
 
-_KUBERNETES_MINORS = {"25.10": (30, 35), "26.3": (32, 36), "26.7": (33, 36)}
 _OLDEST_DRIVER_BRANCH = 535
 _OLDEST_GPU_CLUSTER_BRANCH = 580
 _MONITOR = "dcgmExporter.serviceMonitor"
@@ -28,8 +27,8 @@ def unknown_chart_version(subject: Subject) -> Iterator[Violation]:
 
     Fix: Compare the findings with that chart's own values file.
     """
-    version, line = subject.chart_version, subject.values.line
-    if version is not None and minor_of(version) != minor_of(line):
+    version, line = subject.values.version, subject.values.line.name
+    if minor_of(version) != minor_of(line):
         message = f"Chart {version} is not one that gpufleet knows, so it was checked as {line}."
         yield Violation("chart-version", message, "Compare the findings with that chart's values.")
 
@@ -63,8 +62,7 @@ def chart_too_old_for_talos(subject: Subject) -> Iterator[Violation]:
     Fix: Upgrade the chart.
     """
     on_talos = any(p.runs_containers and p.platform.name == "talos" for p in subject.pools)
-    is_first_26_3 = (subject.chart_version or "").lstrip("v") == "26.3.0"
-    if on_talos and (is_first_26_3 or not subject.values.is_at_least("26.3")):
+    if on_talos and subject.values.is_older_than("26.3.1"):
         message = "Talos needs operator 26.3.1 or newer for GPU containers."
         yield Violation("chart-version", message, "Upgrade the chart, one line at a time.")
 
@@ -75,9 +73,9 @@ def kubernetes_unsupported(subject: Subject) -> Iterator[Violation]:
 
     Fix: Upgrade whichever is older.
     """
-    line = subject.values.line
-    oldest, newest = _KUBERNETES_MINORS[line]
-    for site in subject.sites if subject.chart_version else ():
+    line, minors = subject.values.line.name, subject.values.line.kubernetes_minors
+    oldest, newest = minors[0], minors[-1]
+    for site in subject.sites if subject.is_version_known else ():
         version = minor_of(site.node.kubernetes)
         if version and not (1, oldest) <= version <= (1, newest):
             yield Violation(
@@ -99,7 +97,7 @@ def driver_too_old_for_chart(subject: Subject) -> Iterator[Violation]:
         operand = site.operand("driver")
         version = operand.driver.get("version") if operand and operand.driver else None
         if (drivers.branch_of(version) or _OLDEST_DRIVER_BRANCH) < _OLDEST_DRIVER_BRANCH:
-            message = f"Chart {subject.values.line} does not support driver {version}."
+            message = f"Chart {subject.values.line.name} does not support driver {version}."
             pinned = drivers.pinned_version_for(site.pool.gpus)
             yield set_driver_field(subject, site.driver_name, "version", pinned, message)
 
@@ -149,7 +147,7 @@ def service_monitor_at_risk(subject: Subject) -> Iterator[Violation]:
     values = subject.values
     if not (values.on("dcgmExporter.enabled") and values.on(f"{_MONITOR}.enabled")):
         return
-    if not values.is_at_least("26.7") and subject.source is Source.FILE:
+    if values.line.needs_monitor_crd and subject.source is Source.FILE:
         message = "Without the ServiceMonitor CRD, the ClusterPolicy never becomes ready."
         yield Violation(f"{_MONITOR}.enabled", message, "Install that CRD, then waive this rule.")
     interval, timeout = (values.get(f"{_MONITOR}.{name}") for name in ("interval", "scrapeTimeout"))

@@ -1,0 +1,40 @@
+"""Installs a release as a Helm chart."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from pulumi_kubernetes.helm.v3 import Release as HelmRelease
+
+from gpufleet.base.installation import Installation, Resources
+
+_TIMEOUT_SECONDS = 15 * 60
+
+
+class HelmInstaller(NamedTuple):
+    default_namespace: str
+    repository: str
+    variable: str
+    """The environment variable that replaces the repository when `chart` is not given."""
+
+    def install(self, installation: Installation, args: Mapping[str, Any]) -> Resources:
+        plan, gates = installation.plan, installation.gates
+        before = installation.prepare(gates, existing_namespace=args["existing_namespace"])
+        source = args["chart"] or os.environ.get(self.variable) or self.repository
+        is_repository = source.startswith(("https://", "http://")) and not source.endswith(".tgz")
+        installation.helm_release = release = HelmRelease(
+            f"{installation.name}-release",
+            name=plan.chart,
+            namespace=plan.namespace,
+            chart=plan.chart if is_repository else source,
+            repository_opts={"repo": source} if is_repository else None,
+            version=plan.version,
+            values=installation.input_of(plan.values),
+            timeout=_TIMEOUT_SECONDS,
+            # On upgrade a hook updates the CRDs, after Helm would have validated against them.
+            disable_openapi_validation=True,
+            opts=installation.after(
+                before, provider=installation.provider, delete_before_replace=True
+            ),
+        )
+        return installation.declare_from_values(plan.after, [release])

@@ -1,0 +1,89 @@
+"""The resources of one release, and the interface of the installers that declare them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol
+
+import pulumi
+from pulumi_kubernetes.helm.v3 import Release as HelmRelease
+
+from gpufleet.base.component import groups_in
+from gpufleet.base.kubernetes_object import KubernetesObject
+from gpufleet.cluster.target import ClusterTarget
+from gpufleet.core.kube.objects import Manifest, privileged_namespace
+from gpufleet.core.plan.release import ReleasePlan
+from gpufleet.core.values import Opaque, map_leaves
+
+Resources = Sequence[pulumi.Resource]
+
+
+class _Hidden(Opaque):
+    def __init__(self, output: pulumi.Output[Any]) -> None:
+        self.output = output
+
+
+def hide_outputs(values: Mapping[str, Any]) -> Any:
+    """Wraps each Output, so that the core can take the values without knowing Pulumi."""
+    return map_leaves(values, lambda v: _Hidden(v) if isinstance(v, pulumi.Output) else v)
+
+
+def restore_outputs(values: Mapping[str, Any]) -> Any:
+    return map_leaves(values, lambda v: v.output if isinstance(v, _Hidden) else v)
+
+
+class Installation:
+    """Declares a release's children in its cluster, and remembers them."""
+
+    def __init__(
+        self, name: str, parent: pulumi.Resource, plan: ReleasePlan, cluster: ClusterTarget
+    ) -> None:
+        self.name, self.parent, self.plan, self.cluster = name, parent, plan, cluster
+        self.provider = cluster.provider(name, parent)
+        self.gates = [gate for group in groups_in(cluster.members) for gate in group.gates]
+        self.objects: dict[str, KubernetesObject] = {}
+        self.helm_release: HelmRelease | None = None
+
+    def after(self, resources: Resources, **options: Any) -> pulumi.ResourceOptions:
+        return pulumi.ResourceOptions(parent=self.parent, depends_on=list(resources), **options)
+
+    def input_of(self, values: Mapping[str, Any]) -> Any:
+        """Something made from the release's values, which is a secret if they are."""
+        restored = restore_outputs(values)
+        return pulumi.Output.secret(restored) if self.plan.is_secret else restored
+
+    def prepare(self, after: Resources, *, existing_namespace: bool) -> Resources:
+        """Declares the namespace, and the objects that the pods in it need."""
+        namespace = privileged_namespace(self.plan.namespace)
+        prepared = self.declare(namespace, after, patch=existing_namespace)
+        return [prepared, *(self.declare(item, [prepared]) for item in self.plan.before)]
+
+    def declare_from_values(self, manifests: Iterable[Manifest], after: Resources) -> Resources:
+        """Returns the new objects together with `after`."""
+        declared = list(after)
+        for item in manifests:
+            content = {key: self.input_of(item[key]) for key in item.keys() & {"spec", "data"}}
+            declared.append(self.declare(item | content, after))
+        return declared
+
+    def declare(
+        self, manifest: Manifest, after: Resources, *, patch: bool = False
+    ) -> KubernetesObject:
+        kind, name = manifest["kind"], manifest["metadata"]["name"]
+        is_own_namespace = (kind, name) == ("Namespace", self.plan.namespace)
+        suffix = "" if is_own_namespace else f"-{name.removeprefix('gpufleet-')}"
+        self.objects[f"{kind}/{name}"] = declared = KubernetesObject(
+            f"{self.name}-{kind.lower()}{suffix}",
+            restore_outputs(manifest),
+            self.after(after, provider=self.provider),
+            patch=patch,
+        )
+        return declared
+
+
+class Installer(Protocol):
+    """A way to put a release on a cluster: Helm, or OpenShift's OLM."""
+
+    @property
+    def default_namespace(self) -> str: ...
+
+    def install(self, installation: Installation, args: Mapping[str, Any]) -> Resources:
+        """Declares the release, and returns the resources after which its GPUs should work."""

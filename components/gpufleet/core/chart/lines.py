@@ -1,0 +1,56 @@
+"""The lines of NVIDIA's chart, with one row for each. A line is a version's first two numbers."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gpufleet.core.versions import minor_of
+
+DEFAULT_VERSION = "v26.7.0"
+CHART_NAME = "gpu-operator"
+REPOSITORY = "https://helm.ngc.nvidia.com/nvidia"
+
+
+class ChartLine(NamedTuple):
+    name: str
+    release: str
+    """The release from which `make chart-keys` takes the line's keys and defaults."""
+    kubernetes_minors: range
+    """The versions of Kubernetes 1 that NVIDIA supports."""
+    default_driver_is_fallback: bool = False
+    """The chart's own NVIDIADriver serves only the nodes that no other one selects."""
+    strips_opt_outs: bool = False
+    """The operator removes opt-out labels from a node until it knows that the node has a GPU."""
+    needs_monitor_crd: bool = False
+    """With the ServiceMonitor on and its CRD missing, the ClusterPolicy never becomes ready."""
+    dead_keys: Mapping[str, str] = {}
+    """Keys that are still in the chart's values but have no effect, each with the reason."""
+
+
+_ROWS = (
+    ChartLine("25.10", "v25.10.1", range(30, 36), needs_monitor_crd=True),
+    ChartLine("26.3", "v26.3.3", range(32, 37), needs_monitor_crd=True),
+    ChartLine(
+        "26.7",
+        "v26.7.0",
+        range(33, 37),
+        default_driver_is_fallback=True,
+        strips_opt_outs=True,
+        dead_keys={
+            "driver.nvidiaDriverCRD.nodeSelector": "The default NVIDIADriver takes no selector.",
+            "kataManager.enabled": "The operator no longer runs the Kata manager.",
+        },
+    ),
+)
+
+LINES: Mapping[str, ChartLine] = {line.name: line for line in _ROWS}
+"""Oldest first."""
+
+
+def nearest_line(version: str) -> ChartLine:
+    """Lines are named for a year and a month. Text with no version in it counts as the default."""
+
+    def months(name: str) -> int:
+        year, month = minor_of(name) or minor_of(DEFAULT_VERSION) or (0, 0)
+        return year * 12 + month
+
+    return min(reversed(_ROWS), key=lambda line: abs(months(line.name) - months(version)))

@@ -1,0 +1,48 @@
+"""Declares a CUDA check for each pool of a release."""
+
+import pulumi
+
+from gpufleet.base.component import flattened, groups_in
+from gpufleet.base.installation import Installation, Resources
+from gpufleet.core.plan.registry import Registry
+from gpufleet.core.pools.pool import Pool
+from gpufleet.cuda_check.job import pod_spec
+from gpufleet.cuda_check.run import CudaCheckRun
+from gpufleet.cuda_check.settings import CudaCheckSettings
+
+
+def declare_cuda_checks(
+    installation: Installation,
+    args: CudaCheckSettings,
+    registry: Registry,
+    after: Resources,
+    runtime_class: str | None = None,
+) -> dict[str, pulumi.Output[str]]:
+    """Returns each pool's result."""
+    if not args["cuda_check"]:
+        return {}
+    cluster, results = installation.cluster, {}
+    cluster.require_readable("cuda_check runs a Job and reads its result")
+    groups = groups_in(cluster.members)
+    after = [*after, *(step for group in groups for step in group.steps)]
+    for member in flattened(cluster.members):
+        component = None if isinstance(member, Pool) else member
+        pool = member if isinstance(member, Pool) else member.pool
+        if not pool.runs_containers or any(pool.name in group.resting for group in groups):
+            continue
+        props = {
+            "pool": pool.name,
+            "namespace": installation.plan.namespace,
+            "pod": pod_spec(pool, args["cuda_check_image"], registry, runtime_class),
+            "minutes": args["cuda_check_minutes"],
+            "needs_node": args["cuda_check_wake"] or bool(component and component.min_nodes),
+            "driver": installation.input_of(installation.plan.driver_of(pool)),
+            "node_image": component.node_image if component else pool.os,
+            "resource": pool.resource_name,
+            "image": args["cuda_check_image"],
+            "result": None,
+        }
+        opts = installation.after([*after, *filter(None, [component])])
+        run = CudaCheckRun(f"{installation.name}-cuda-{pool.name}", cluster, props, opts)
+        results[pool.name] = run.result
+    return results
