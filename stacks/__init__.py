@@ -1,31 +1,17 @@
 """One short program for each kind of stack."""
 
 from importlib import import_module
+from pathlib import Path
 
 import pulumi
 
-from gpufleet.base.errors import without_traceback
-from gpufleet.core.findings import Problems
+from gpufleet.config import unknown_name
 
-PROGRAMS = (
-    "claudie",
-    "eks",
-    "eks-karpenter",
-    "existing",
-    "gcp-spot",
-    "kubevirt-vgpu",
-    "openshift",
-    "rancher",
-    "talos",
-    "talos-kubevirt",
-)
+PROGRAMS = sorted(path.stem.replace("_", "-") for path in Path(__file__).parent.glob("[!_]*.py"))
 
 
-@without_traceback()
 def run() -> None:
     program = pulumi.Config().get("program") or pulumi.get_stack()
     if program not in PROGRAMS:
-        problems = Problems(f"Stack {pulumi.get_stack()!r}")
-        problems.add_unknown("program", program, "a program", PROGRAMS)
-        raise problems.refusal()
+        raise unknown_name("program", program, "a program", PROGRAMS)
     import_module(f"stacks.{program.replace('-', '_')}").main()

@@ -5,27 +5,31 @@ from typing import Required
 import pulumi
 
 from gpufleet import ClaudieGpuCluster, GpuOperatorRelease
-from gpufleet.arguments.validation import strict_keys
 from gpufleet.claudie.settings import ClaudieGpuPool, ClaudieSettings
-from stacks import common
+from gpufleet.config import (
+    Pools,
+    read_config,
+    strict_keys,
+)
+from stacks.shared import operator
 
 
 @strict_keys
-class Config(common.OperatorStackConfig, total=False):
+class Config(operator.OperatorStackConfig, total=False):
     cluster_name: Required[str]
     claudie: Required[ClaudieSettings]
-    pools: Required[common.Pools[ClaudieGpuPool]]
+    pools: Required[Pools[ClaudieGpuPool]]
 
 
 def main() -> None:
-    config = common.read_config(Config)
+    config = read_config(Config)
     cluster = ClaudieGpuCluster(
         config["cluster_name"],
         pools=config["pools"],
-        **common.cluster_of(config),
+        **operator.cluster_of(config),
         **config["claudie"],
     )
     # The config's kubeconfig and context are the management cluster's, not the operator's.
-    GpuOperatorRelease("gpu", pools=cluster.pools, **common.operator_settings(config))
-    common.export_pools(cluster.pools)
+    GpuOperatorRelease("gpu", pools=cluster.pools, **operator.operator_settings(config))
+    operator.export_pools(cluster.pools)
     pulumi.export("kubeconfig", cluster.kubeconfig)

@@ -1,33 +1,34 @@
 """Karpenter node pools on an existing EKS cluster, and the operator."""
 
+from functools import partial
 from typing import Annotated, Required
 
 from gpufleet import KarpenterGpuNodePool
-from gpufleet.arguments.validation import default, strict_keys
+from gpufleet.config import (
+    Pools,
+    default,
+    read_config,
+    strict_keys,
+)
 from gpufleet.karpenter.settings import KarpenterPoolSettings
-from stacks import common
+from stacks.shared import fleet, operator
 
 
 @strict_keys
-class Config(common.OperatorStackConfig, total=False):
+class Config(fleet.FleetConfig, total=False):
     cluster_name: Required[str]
     node_role: Required[str]
     aws_role_arn: Annotated[str | None, default(None)]
-    pools: Required[common.Pools[KarpenterPoolSettings]]
+    pools: Required[Pools[KarpenterPoolSettings]]
 
 
 def main() -> None:
-    config = common.read_config(Config)
-    pools = common.build_pools(
-        config["pools"],
-        lambda name, settings: KarpenterGpuNodePool(
-            name,
-            cluster_name=config["cluster_name"],
-            node_role=config["node_role"],
-            aws_role_arn=config["aws_role_arn"],
-            **common.cluster_of(config),
-            **settings,
-        ),
+    config = read_config(Config)
+    pool = partial(
+        KarpenterGpuNodePool,
+        cluster_name=config["cluster_name"],
+        node_role=config["node_role"],
+        aws_role_arn=config["aws_role_arn"],
+        **operator.cluster_of(config),
     )
-    common.install_operator(config, pools)
-    common.export_pools(pools)
+    fleet.deploy(config, config["pools"], pool, "eks-ubuntu")

@@ -3,21 +3,24 @@
 from typing import Required
 
 from gpufleet import KubevirtPassthrough
-from gpufleet.arguments.validation import strict_keys
-from gpufleet.kubevirt.passthrough import KubevirtSettings
-from stacks import common, existing
+from gpufleet.config import (
+    read_config,
+    strict_keys,
+)
+from gpufleet.kubevirt.settings import KubevirtSettings
+from stacks.shared import described, operator
 
 
 @strict_keys
-class Config(existing.Config, total=False):
+class Config(described.DescribedConfig, total=False):
     kubevirt: Required[KubevirtSettings]
 
 
 def main() -> None:
-    config = common.read_config(Config)
-    pools = existing.described_pools(config)
-    common.install_operator(config, pools)
+    config = read_config(Config)
+    pools = described.build(config["pools"], config["platform"])
+    operator.install_operator(config, pools)
     kubevirt = KubevirtPassthrough(
-        "kubevirt", pools=pools, **common.cluster_of(config), **config["kubevirt"]
+        "kubevirt", pools=pools, **operator.cluster_of(config), **config["kubevirt"]
     )
-    common.export_pools(pools, kubevirt)
+    operator.export_pools(pools, kubevirt)

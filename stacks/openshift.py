@@ -4,26 +4,27 @@ from functools import partial
 from typing import Annotated, Any
 
 from gpufleet import IbmGpuWorkerPool
-from gpufleet.arguments.validation import default, strict_keys
-from gpufleet.base.errors import refusal
+from gpufleet.config import (
+    OptionalPools,
+    default,
+    read_config,
+    refusal,
+    strict_keys,
+)
 from gpufleet.ibm.settings import IbmClusterArgs, IbmPoolSettings
-from stacks import common, fleet
+from stacks.shared import fleet
 
 
 @strict_keys
 class Config(fleet.FleetConfig, total=False):
     ibm: Annotated[IbmClusterArgs | None, default(None)]
-    pools: common.OptionalPools[IbmPoolSettings]
+    pools: OptionalPools[IbmPoolSettings]
 
 
 def main() -> None:
-    config = common.read_config(Config)
+    config = read_config(Config)
     if config["pools"] and not config["ibm"]:
         message = "The worker pools in pools need their cluster."
-        raise refusal(common.subject(), "ibm", message, "Set ibm.cluster_name and ibm.vpc_id.")
+        raise refusal("ibm", message, "Set ibm.cluster_name and ibm.vpc_id.")
     cluster: dict[str, Any] = dict(config["ibm"] or {})
-    pools = {
-        name: partial(IbmGpuWorkerPool, name, **cluster, **settings)
-        for name, settings in config["pools"].items()
-    }
-    fleet.deploy(config, pools, "openshift")
+    fleet.deploy(config, config["pools"], partial(IbmGpuWorkerPool, **cluster), "openshift")

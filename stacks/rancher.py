@@ -3,21 +3,26 @@
 from typing import Annotated
 
 from gpufleet import GpuPolicyAdapter
-from gpufleet.arguments.validation import default, strict_keys
-from gpufleet.policy_adapter.component import AdapterSettings
-from stacks import common
+from gpufleet.config import (
+    default,
+    read_config,
+    read_file,
+    strict_keys,
+)
+from gpufleet.policy_adapter.settings import AdapterSettings
+from stacks.shared import operator
 
 
 @strict_keys
-class Config(common.OperatorStackConfig, AdapterSettings, total=False):
+class Config(operator.OperatorStackConfig, AdapterSettings, total=False):
     manifest_file: Annotated[str | None, default(None)]
 
 
 def main() -> None:
-    config = common.read_config(Config)
+    config = read_config(Config)
     path = config["manifest_file"]
-    settings = common.operator_settings(config)
-    settings["secret_values"] |= common.holds_secret("template")
+    settings = operator.operator_settings(config)
+    settings["secret_values"] |= operator.holds_secret("template")
     adapter = GpuPolicyAdapter(
         "gpu",
         kubernetes_provider=config["kubernetes_provider"],
@@ -25,8 +30,8 @@ def main() -> None:
         images=config["images"],
         template=config["template"],
         pools=config["pools"],
-        manifest=common.read_file("manifest_file", path) if path else None,
-        **common.cluster_of(config),
+        manifest=read_file("manifest_file", path) if path else None,
+        **operator.cluster_of(config),
         **settings,
     )
-    common.export_pools(adapter.pools)
+    operator.export_pools(adapter.pools)

@@ -1,20 +1,24 @@
 """GPU containers on Talos 1.12, with the standalone device plugin."""
 
 from gpufleet import DevicePluginRelease
-from gpufleet.arguments.validation import strict_keys
-from gpufleet.device_plugin.component import DevicePluginSettings
-from stacks import common, talos_pools
+from gpufleet.config import (
+    Section,
+    read_config,
+    strict_keys,
+)
+from gpufleet.device_plugin.settings import DevicePluginSettings
+from stacks.shared import operator, talos
 
 
 @strict_keys
-class Config(talos_pools.TalosConfig, total=False):
-    device_plugin: common.Section[DevicePluginSettings]
+class Config(talos.TalosConfig, total=False):
+    device_plugin: Section[DevicePluginSettings]
 
 
 def main() -> None:
-    config = common.read_config(Config)
-    pools = talos_pools.build(config)
+    config = read_config(Config)
+    pools = talos.build(config)
     plugin = DevicePluginRelease(
-        "gpu", pools=pools, **common.cluster_of(config), **config["device_plugin"]
+        "gpu", pools=pools, **operator.cluster_of(config), **config["device_plugin"]
     )
-    common.export_pools(pools, runtime_class_name=plugin.runtime_class_name)
+    operator.export_pools(pools, runtime_class_name=plugin.runtime_class_name)

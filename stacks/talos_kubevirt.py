@@ -3,21 +3,24 @@
 from typing import Required
 
 from gpufleet import KubevirtPassthrough
-from gpufleet.arguments.validation import strict_keys
-from gpufleet.kubevirt.passthrough import KubevirtSettings
-from stacks import common, talos_pools
+from gpufleet.config import (
+    read_config,
+    strict_keys,
+)
+from gpufleet.kubevirt.settings import KubevirtSettings
+from stacks.shared import operator, talos
 
 
 @strict_keys
-class Config(talos_pools.TalosConfig, common.OperatorStackConfig, total=False):
+class Config(talos.TalosConfig, operator.OperatorStackConfig, total=False):
     kubevirt: Required[KubevirtSettings]
 
 
 def main() -> None:
-    config = common.read_config(Config)
-    pools = talos_pools.build(config)
-    common.install_operator(config, pools)
+    config = read_config(Config)
+    pools = talos.build(config)
+    operator.install_operator(config, pools)
     kubevirt = KubevirtPassthrough(
-        "kubevirt", pools=pools, **common.cluster_of(config), **config["kubevirt"]
+        "kubevirt", pools=pools, **operator.cluster_of(config), **config["kubevirt"]
     )
-    common.export_pools(pools, kubevirt)
+    operator.export_pools(pools, kubevirt)

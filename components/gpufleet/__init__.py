@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gpufleet.arguments.pools import Pool as Pool
     from gpufleet.claudie import ClaudieGpuCluster as ClaudieGpuCluster
     from gpufleet.core.catalog.gpus import Architecture as Architecture
     from gpufleet.core.catalog.gpus import Gpu as Gpu
     from gpufleet.core.findings import Finding as Finding
     from gpufleet.core.findings import Refused as Refused
-    from gpufleet.core.pools.pool import Pool as Pool
     from gpufleet.device_plugin.component import DevicePluginRelease as DevicePluginRelease
     from gpufleet.eks import EksGpuNodePool as EksGpuNodePool
     from gpufleet.gcp import GcpSpotGpuPool as GcpSpotGpuPool
@@ -36,7 +36,7 @@ _MODULE_OF = {
     "IbmGpuWorkerPool": "ibm",
     "KarpenterGpuNodePool": "karpenter",
     "KubevirtPassthrough": "kubevirt",
-    "Pool": "core.pools.pool",
+    "Pool": "arguments.pools",
     "Refused": "core.findings",
     "TalosGpuPatches": "talos",
 }

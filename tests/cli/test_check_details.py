@@ -4,8 +4,9 @@ import pytest
 import yaml
 
 from gpufleet import Pool
+from gpufleet.cli.main import main
 from gpufleet.core import rules
-from gpufleet.core.catalog.systems import os_named
+from gpufleet.core.catalog.systems import normalised_os
 from gpufleet.core.chart.lines import DEFAULT_VERSION
 from gpufleet.core.chart.placement import Node
 from gpufleet.core.chart.values import ChartValues
@@ -158,15 +159,25 @@ def test_severity(check, rule, values, options, severities):
         ("Amazon Linux 2023", "amzn 2023"),
         ("Ubuntu 22.04.5 LTS", "ubuntu 22.04"),
         ("ubuntu24.04", "ubuntu 24.04"),
-        ("Talos (v1.12.6)", "talos v1.12"),
+        ("Talos (v1.12.6)", "talos v1.12.6"),
         ("Red Hat Enterprise Linux CoreOS", "rhcos"),
         ("almalinux 9.4", "almalinux 9.4"),
-        ("ubunto 22.04", None),
-        ("my own system", None),
+        ("REDHAT_8_64", "rhel 8"),
+        ("My Own System", "my own system"),
     ],
 )
 def test_names_of_operating_systems(text, name):
-    assert os_named(text) == name
+    assert normalised_os(text) == name
+
+
+@pytest.mark.parametrize(
+    ("os", "status"), [("almalinux 9.4", 0), ("ubunto 22.04", 2), ("my own system", 2)]
+)
+def test_an_os_without_a_row_must_not_look_misspelt(os, status, tmp_path):
+    (tmp_path / "empty.yaml").write_text("")
+    assert (
+        main(["check", str(tmp_path / "empty.yaml"), "--platform=kubeadm", f"--os={os}"]) == status
+    )
 
 
 def test_a_bad_os_or_gpu_says_what_the_command_takes(check):

@@ -133,7 +133,15 @@ def test_a_refused_plan_still_shows_the_values_and_writes_nothing(project):
     )
     done = gpufleet("plan", "eks", "--json", "--out", "out", cwd=project)
     assert (done.returncode, done.json["values"]["driver"]) == (1, {"enabled": True})
-    assert done.json["findings"][0].keys() == {"rule", "severity", "key", "message", "fix"}
+    assert [*done.json["findings"][0]] == [
+        "rule",
+        "severity",
+        "key",
+        "message",
+        "fix",
+        "pool",
+        "release",
+    ]
     assert not (project / "out").exists()
 
 

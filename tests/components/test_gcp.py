@@ -123,7 +123,7 @@ def test_autopilot_is_refused():
         ({**T4, "machine_type": "n1-standard-7"}, "machine_type", "that can have a GPU"),
         ({**T4, "zones": ["europe-west4-a"]}, "zones", "us-central1-a"),
         ({**T4, "name": None}, "name", "cannot name a pool"),
-        ({**T4, "min_size": 5}, "min_size", "above max_size"),
+        ({**T4, "min_size": 5, "max_size": 4}, "min_size", "above max_size"),
         ({**T4, "image": "cos", "driver_version": "580.173.02"}, "driver_version", "no effect"),
         ({**T4, "name": "a" * 28}, "name", "27"),
     ],

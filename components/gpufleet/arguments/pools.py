@@ -1,82 +1,120 @@
-"""Settings that every pool component has."""
+"""A pool's settings, each declared once, and the public constructor that takes them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, Unpack
 
-from pydantic import SkipValidation
+from pydantic import Field
 from typing_extensions import TypedDict
 
-from gpufleet.arguments.types import GpuModel, Labels
-from gpufleet.arguments.validation import default, strict_keys
-from gpufleet.core.findings import Problems, Refused
+from gpufleet.arguments.types import GpuModels, Sharing, UncheckedLabels
+from gpufleet.arguments.validation import default, strict_keys, validated
+from gpufleet.base.errors import without_traceback
+from gpufleet.core.findings import Problems, Refused, merged
 from gpufleet.core.kube.labels import GPU_RESOURCE
 from gpufleet.core.kube.taints import GPU_TAINT
-from gpufleet.core.pools.parsing import check_registration_labels
-from gpufleet.core.pools.pool import Pool
-from gpufleet.core.pools.sharing import SharingSetting
+from gpufleet.core.pools import pool as core
+from gpufleet.core.pools.parsing import check_registration_labels, several
+from gpufleet.core.values import from_pulumi
 
 
 @strict_keys
 class NodeSettings(TypedDict, total=False):
-    labels: Annotated[Labels, default({})]
+    labels: Annotated[UncheckedLabels, default({})]
     """Node labels, besides those that gpufleet sets."""
     taints: Annotated[Sequence[str], default([])]
     """Node taints as `key=value:Effect`, besides those that gpufleet sets."""
 
 
 @strict_keys
-class GpuNodeSettings(NodeSettings, total=False):
-    sharing: Annotated[SharingSetting | None, SkipValidation, default(None)]
+class CommonPoolSettings(NodeSettings, total=False):
+    """What `Pool` and every pool component take."""
+
+    sharing: Annotated[Sharing | None, default(None)]
     """[Shares](sharing.md) each GPU: replicas such as `4` or `{"mps": 4}`, or a MIG profile."""
 
 
 @strict_keys
-class BarePoolSettings(GpuNodeSettings, total=False):
-    """The arguments of Pool, as config gives them."""
+class AutoscalingSettings(TypedDict, total=False):
+    min_size: Annotated[int, default(0, ge=0)]
+    """The fewest nodes, over all zones. A new pool starts with this many."""
+    max_size: Annotated[int | None, default(None, ge=1)]
+    """The most nodes, over all zones. Default: 4, or `min_size` if that is more."""
 
-    os: str
-    gpu: GpuModel
-    gpu_count: int
+
+def max_size_of(args: AutoscalingSettings) -> int:
+    return args["max_size"] or max(4, args["min_size"])
+
+
+@strict_keys
+class PoolSettings(CommonPoolSettings, total=False):
+    os: str | None
+    """Such as `ubuntu 22.04` or `Amazon Linux 2023`. Default: the platform's usual OS."""
+    gpu: GpuModels | None
+    """The model, or models. Without it, the checks that depend on the GPU are skipped."""
+    gpu_count: Annotated[int | None, Field(ge=1)]
+    """GPUs on each node. Without it, `count_per_node` is None."""
+    machine_types: Sequence[str]
+    """The nodes' instance or machine types. They are recorded, and do not imply `gpu`."""
+    min_size: Annotated[int | None, Field(ge=0)]
+    """The fewest nodes. Above zero, the CUDA check waits for a node and is never skipped."""
+    max_size: Annotated[int | None, Field(ge=0)]
+    """The most nodes."""
+    node_selector: UncheckedLabels | None
+    """Labels that already pick out these nodes and no others. Default: `gpufleet.io/pool` with the
+    pool's name, which you must then give the nodes."""
     relabels_nodes: bool
+    """Something applies a change of `node_labels` to the running nodes. A change of `sharing` then
+    need not restart the device plugin on the other pools."""
     workload: str
-    driver_version: str
+    """`container` (the default), `vm-passthrough` or `vm-vgpu`."""
+    driver_version: str | None
+    """Pins the operator's driver. Default: the newest that fits the GPU."""
     host_driver: bool
+    """The hosts bring their own driver."""
     host_toolkit: bool
+    """The hosts bring their own container toolkit."""
     pci_ids: Sequence[str]
-    vgpu_profile: str
-    vgpu_manager_image: str
-    node_selector: Labels
+    """The cards' PCI IDs, such as `10de:2330`, for KubeVirt."""
+    vgpu_profile: str | None
+    """For `vm-vgpu`: a profile such as `A10-12Q`, or the device's whole name."""
+    vgpu_manager_image: str | None
+    """For `vm-vgpu`: your vGPU manager image, with no OS in its tag."""
 
 
-def bare_pools(
-    pools: Mapping[str, BarePoolSettings], platform: str, problems: Problems, key: str = "pools"
-) -> list[Pool]:
-    """:param platform: For the pools that name none."""
-    described = []
-    for name, settings in pools.items():
-        with problems.within(f"{key}.{name}"):
-            described.append(Pool(name, **cast(Any, {"platform": platform, **settings})))
-    return described
+class Pool(core.Pool):
+    """Describes nodes, and creates nothing. Nodes made elsewhere must carry its `node_labels`."""
+
+    @without_traceback()
+    def __init__(self, name: str, platform: str, **settings: Unpack[PoolSettings]) -> None:
+        given: dict[str, Any] = {**settings}
+        for key in given.keys() & {"taints", "pci_ids", "machine_types"}:
+            given[key] = [str(item) for item in several(given[key])]
+        if "gpu" in given:
+            given["gpu"] = [*several(given["gpu"])]
+        typed = validated(f"Pool {name!r}", PoolSettings, from_pulumi(given), strict=True)
+        super().__init__(name, platform, **typed)
 
 
-def with_gpu_taint(taints: Sequence[str]) -> list[str]:
-    """The default GPU taint, unless one of these has its key."""
-    has_own = any(taint.startswith((f"{GPU_RESOURCE}=", f"{GPU_RESOURCE}:")) for taint in taints)
-    return [*taints] if has_own else [str(GPU_TAINT), *taints]
+def described_pool(
+    name: str, platform: str, args: Mapping[str, Any], problems: Problems, **derived: Any
+) -> Pool:
+    """A component's pool. If it is refused, the component's earlier problems are reported too.
 
-
-def checked_pool(name: str, platform: str, problems: Problems, **settings: Any) -> Pool:
-    """The pool. If it cannot be described, refuses with the earlier problems too."""
+    Every argument that is also a setting of Pool is passed on, so a component cannot forget one.
+    :param derived: What the component works out. It replaces an argument of the same name.
+    """
+    shared = {key: value for key, value in args.items() if key in PoolSettings.__annotations__}
+    settings: Any = {"relabels_nodes": True, **shared, **derived}
     try:
-        pool = Pool(name, platform, **{"relabels_nodes": True, **settings})
+        pool = Pool(name, platform, **settings)
     except Refused as refused:
-        problems.findings += refused.findings
-        raise problems.refusal() from None
-    check_registration_labels(pool.labels, problems)
+        raise Refused(problems.subject, merged([*problems.findings, *refused.findings])) from None
+    if pool.platform.kubelet_sets_labels:
+        check_registration_labels(pool.labels, problems)
     return pool
 
 
-def check_size(min_size: int, max_size: int, problems: Problems) -> None:
-    if min_size > max_size:
-        message = f"min_size is {min_size}, above max_size, which is {max_size}."
-        problems.add("min_size", message, f"Raise max_size to {min_size} or more.")
+def with_gpu_taint(taints: Sequence[str]) -> list[str]:
+    """Adds the default GPU taint, unless one of these taints has its key."""
+    has_own = any(taint.startswith((f"{GPU_RESOURCE}=", f"{GPU_RESOURCE}:")) for taint in taints)
+    return [*taints] if has_own else [str(GPU_TAINT), *taints]

@@ -4,14 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import pulumi
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationError
 
-from gpufleet.arguments.validation import BadValue
+from gpufleet.arguments.validation import BadValue, adapter_for
 from gpufleet.core.catalog.gpus import Architecture, Gpu
-from gpufleet.core.findings import Problems
+from gpufleet.core.findings import Problems, Refused
 from gpufleet.core.kube import labels
-from gpufleet.core.pools.parsing import read_gpu
+from gpufleet.core.pools.parsing import read_gpu, read_platform
+from gpufleet.core.pools.sharing import SharingSetting
 from gpufleet.core.text import listed
+from gpufleet.core.values import map_leaves
 
 
 def _identifier(value: Any) -> Any:
@@ -41,11 +43,8 @@ def _label_value(value: Any) -> Any:
 
 
 def _labels(value: Mapping[str, str]) -> Mapping[str, str]:
-    for key, text in value.items():
-        if not labels.is_key(key):
-            raise BadValue(f"{key!r} is not a label key.", labels.KEY_SYNTAX)
-        if not labels.is_value(text):
-            raise BadValue(f"{text!r} is not a label value, as {key} needs.", labels.VALUE_SYNTAX)
+    for mistake in labels.mistakes_in(value):
+        raise BadValue(*mistake)
     return value
 
 
@@ -68,17 +67,42 @@ def _dotted_name(value: Any) -> Any:
     return value
 
 
+def _described_gpus(value: Any) -> Any:
+    """Turns each mapping into a Gpu, and leaves the names of GPUs as they are."""
+    if isinstance(value, list):
+        return [_described_gpus(item) for item in value]
+    try:
+        return (
+            adapter_for(Gpu).validate_python(value, extra="forbid")
+            if isinstance(value, Mapping)
+            else value
+        )
+    except ValidationError:
+        fix = f"Give name, and architecture as one of: {listed(Architecture)}."
+        raise BadValue(f"{value!r} does not describe a GPU.", fix) from None
+
+
 def _gpu(value: Any) -> Gpu | None:
-    if isinstance(value, Mapping):
-        if value.keys() != {"name", "architecture"} or value["architecture"] not in [*Architecture]:
-            fix = f"Give name, and architecture as one of: {listed(Architecture)}."
-            raise BadValue(f"{value!r} does not describe a GPU.", fix)
-        return Gpu(str(value["name"]), Architecture(value["architecture"]))
     problems = Problems("gpu")
-    gpu = read_gpu(value, problems)
+    gpu = read_gpu(_described_gpus(value), problems)
     if problems.findings:
         raise BadValue(problems.findings[0].message, problems.findings[0].fix)
     return gpu
+
+
+def _platform(value: Any) -> Any:
+    try:
+        return read_platform(value, Problems("platform")).name
+    except Refused as refused:
+        raise BadValue(refused.findings[0].message, refused.findings[0].fix) from None
+
+
+def _whole_number(value: Any) -> Any:
+    """Reads `"4"` and `4.0` as 4, and leaves anything else as it is."""
+    try:
+        return value if isinstance(value, bool) else adapter_for(int).validate_python(value)
+    except ValidationError:
+        return value
 
 
 Identifier = Annotated[str | pulumi.Output[str], PlainValidator(_identifier)]
@@ -88,9 +112,8 @@ Identifiers = Annotated[
     PlainValidator(_identifiers),
 ]
 
-Labels = Annotated[
-    Mapping[str, Annotated[str, BeforeValidator(_label_value)]], AfterValidator(_labels)
-]
+UncheckedLabels = Mapping[str, Annotated[str, BeforeValidator(_label_value)]]
+Labels = Annotated[UncheckedLabels, AfterValidator(_labels)]
 
 ObjectName = Annotated[str, PlainValidator(_object_name)]
 
@@ -100,3 +123,6 @@ DottedName = Annotated[str, PlainValidator(_dotted_name)]
 Text = Annotated[str, Field(min_length=1)]
 
 GpuModel = Annotated[str | Gpu, PlainValidator(_gpu)]
+PlatformName = Annotated[str, PlainValidator(_platform)]
+GpuModels = Annotated[str | Gpu | Sequence[str | Gpu], PlainValidator(_described_gpus)]
+Sharing = Annotated[SharingSetting, PlainValidator(lambda v: map_leaves(v, _whole_number))]

@@ -42,14 +42,17 @@ def default(value: Any, **limits: Any) -> Any:
 
 
 @cache
-def _adapter(schema: type) -> TypeAdapter[Any]:
+def adapter_for(schema: type) -> TypeAdapter[Any]:
     return TypeAdapter(schema)
 
 
-def validated(subject: str, schema: type[T], given: Mapping[str, Any]) -> T:
+def validated(
+    subject: str, schema: type[T], given: Mapping[str, Any], *, strict: bool = False
+) -> T:
     """`given` with its defaults filled in. None means "not given". Raises Refused."""
     try:
-        return cast(T, _adapter(schema).validate_python(_stated(schema, given)))  # type: ignore[arg-type]
+        adapter = adapter_for(schema)  # type: ignore[arg-type]
+        return cast(T, adapter.validate_python(_stated(schema, given), strict=strict))
     except ValidationError as error:
         raise Refused(subject, _findings(schema, error.errors())) from None
 

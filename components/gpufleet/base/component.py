@@ -7,9 +7,10 @@ from typing import Annotated, Any, ClassVar
 import pulumi
 from pydantic import PlainValidator
 
+from gpufleet.arguments.pools import Pool
 from gpufleet.arguments.validation import BadValue
 from gpufleet.base.report import report
-from gpufleet.core.pools.pool import MAX_POOLS, Pool
+from gpufleet.core.pools.pool import MAX_POOLS
 from gpufleet.core.text import listed
 
 
@@ -23,7 +24,9 @@ class Component(pulumi.ComponentResource):
 
 class PoolComponent(Component):
     pool: Pool
-    """Its description, for the operator."""
+    """The `Pool` that describes its nodes."""
+    description: dict[str, Any]
+    """That pool as [JSON data](existing.md#the-description). It is also an output in the state."""
     node_selector: dict[str, str]
     """Puts a workload on this pool."""
     tolerations: list[dict[str, str]]
@@ -39,7 +42,7 @@ class PoolComponent(Component):
     node_image: pulumi.Input[str] | None = None
     """Changes when the nodes' image does."""
 
-    min_nodes: int = 0
+    min_nodes: int
     """The fewest nodes that it is meant to have."""
 
     _takes_temporary_labels: ClassVar[bool] = False
@@ -53,7 +56,13 @@ class PoolComponent(Component):
         self.tolerations = pool.tolerations
         self.resource_name = pool.resource_name
         self.count_per_node = pool.count_per_node
+        self.description, self.min_nodes = pool.description, pool.min_size or 0
         report().pools.append(pool)
+
+    @classmethod
+    def _needs_shared_driver(cls, args: Mapping[str, Any]) -> bool:
+        """What `pool.needs_shared_driver` would be for a component with these arguments."""
+        return False
 
     @property
     def cluster_identity(self) -> Hashable:
@@ -64,8 +73,8 @@ class PoolComponent(Component):
         return (*self.cluster.items(), *clouds)
 
     def _finish(self, **outputs: Any) -> None:
-        for_workloads = ("node_selector", "tolerations", "resource_name", "count_per_node")
-        self.register_outputs({name: getattr(self, name) for name in for_workloads} | outputs)
+        common = ("description", "node_selector", "tolerations", "resource_name", "count_per_node")
+        self.register_outputs({name: getattr(self, name) for name in common} | outputs)
 
 
 class PoolGroup:

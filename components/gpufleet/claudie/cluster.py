@@ -5,6 +5,7 @@ from typing import Any, Unpack
 
 import pulumi
 
+from gpufleet.arguments.pools import Pool
 from gpufleet.arguments.secrets import secret
 from gpufleet.arguments.validation import validated
 from gpufleet.base.component import Component, PoolComponent, PoolGroup
@@ -17,7 +18,6 @@ from gpufleet.claudie.wait import KubeconfigWait
 from gpufleet.cluster.target import STABLE_NAME, ClusterTarget
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube.objects import Manifest, manifest
-from gpufleet.core.pools.pool import Pool
 from gpufleet.core.rules.component_warnings import AUTOSCALER_IS_PAID, advise
 from gpufleet.core.values import merge
 
@@ -40,7 +40,6 @@ class ClaudiePoolOfCluster(PoolComponent):
         self.cluster = {STABLE_NAME: identifier}
         self.kubeconfig = cluster.kubeconfig
         self.node_image = entry["image"]
-        self.min_nodes = entry.get("count") or entry["autoscaler"]["min"]
         self._finish()
 
 

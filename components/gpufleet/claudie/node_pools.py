@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple, cast
 
-from gpufleet.arguments.pools import check_size
+from gpufleet.arguments.pools import Pool, described_pool
 from gpufleet.claudie.checks import check_name
 from gpufleet.claudie.settings import ClaudieGpuPool, ClaudiePool, ClaudieProvider
 from gpufleet.core.catalog.aws_instances import resolve_instances
@@ -12,9 +12,9 @@ from gpufleet.core.catalog.gcp_machines import resolve_accelerator
 from gpufleet.core.catalog.gpus import GPUS, Gpu
 from gpufleet.core.catalog.platforms import PLATFORMS
 from gpufleet.core.findings import Problems
+from gpufleet.core.kube.labels import mistakes_in
 from gpufleet.core.kube.taints import Taint
-from gpufleet.core.pools.parsing import read_taints
-from gpufleet.core.pools.pool import Pool
+from gpufleet.core.pools.parsing import check_size, read_taints
 from gpufleet.core.text import listed
 
 _MAX_NAME = 14
@@ -51,6 +51,8 @@ def entry(
             f"Claudie refuses {pool['storage_disk_size']}.",
             "Use 0, or 50 and up.",
         )
+    for mistake in mistakes_in(pool["labels"]):
+        problems.add("labels", *mistake)
     for key, value in pool["labels"].items():
         if re.search(r"[A-Z_]", key + value):
             fix = "Use lower case, and hyphens in place of underscores."
@@ -87,7 +89,7 @@ def _size(pool: ClaudiePool, problems: Problems) -> dict[str, Any]:
             "Give exactly one of them.",
         )
     elif is_autoscaled:
-        check_size(pool["min_size"] or 0, pool["max_size"] or 0, problems)
+        check_size(pool["min_size"], pool["max_size"], problems)
         return {"autoscaler": {"min": pool["min_size"] or 0, "max": pool["max_size"]}}
     return {"count": pool["count"]}
 
@@ -111,16 +113,18 @@ def gpu_entry(
         )
     problems.refuse_if_any()
     spot = [_SPOT] if settings["spot"] else []
-    pool = Pool(
+    pool = described_pool(
         name,
         "claudie",
+        settings,
+        problems,
         gpu=hardware.gpu,
+        gpu_count=hardware.gpu_count,
+        machine_types=[settings["server_type"]],
+        min_size=settings["count"] or settings["min_size"] or 0,
+        max_size=settings["count"] or settings["max_size"],
         labels={**settings["labels"], **{taint.key: taint.value for taint in spot}},
         taints=[*spot, *settings["taints"]],
-        driver_version=settings["driver_version"],
-        gpu_count=hardware.gpu_count,
-        sharing=settings["sharing"],
-        relabels_nodes=True,
     )
     # Claudie adds the spot label itself.
     labels = {key: value for key, value in pool.node_labels.items() if key != _SPOT.key}

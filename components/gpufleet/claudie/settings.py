@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Required
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from gpufleet.arguments.pools import GpuNodeSettings, NodeSettings
+from gpufleet.arguments.pools import CommonPoolSettings, NodeSettings
 from gpufleet.arguments.types import DottedName, GpuModel, Identifier, ObjectName, Text
 from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.cluster.target import ClusterArgs
@@ -65,7 +65,7 @@ class ClaudiePool(NodeSettings, total=False):
 
 
 @strict_keys
-class ClaudieGpuPool(ClaudiePool, GpuNodeSettings, total=False):
+class ClaudieGpuPool(ClaudiePool, CommonPoolSettings, total=False):
     gpu_type: Annotated[str | None, default(None)]
     """The accelerator on GCP, such as `nvidia-tesla-t4`. Required on N1."""
     gpu_count: Annotated[int | None, default(None, ge=1)]

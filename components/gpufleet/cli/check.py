@@ -1,6 +1,7 @@
 """`gpufleet check`: runs the rules on existing values, for one pool. It never imports Pulumi."""
 
 import argparse
+import re
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -8,9 +9,9 @@ from pathlib import Path
 from gpufleet.cli import display
 from gpufleet.cli.outcome import CannotRun, Outcome, checked_waivers
 from gpufleet.core import rules, yaml_text
-from gpufleet.core.catalog import systems
 from gpufleet.core.catalog.gpus import GPUS, Gpu, gpu_in_product
 from gpufleet.core.catalog.platforms import PLATFORMS
+from gpufleet.core.catalog.systems import SYSTEMS, normalised_os
 from gpufleet.core.chart.cluster_policy import POLICY_KEY_OF
 from gpufleet.core.chart.observed_pool import observed
 from gpufleet.core.chart.placement import Node
@@ -18,7 +19,7 @@ from gpufleet.core.findings import Finding, Problems
 from gpufleet.core.inputs.sources import NoValues, Sources
 from gpufleet.core.kube import labels
 from gpufleet.core.pools.parsing import read_taints
-from gpufleet.core.text import did_you_mean, listed
+from gpufleet.core.text import did_you_mean, listed, nearest
 from gpufleet.core.values import lookup, nested
 from gpufleet.core.versions import minor_of
 
@@ -66,12 +67,12 @@ def _pool_options(args: argparse.Namespace) -> tuple[Node, Gpu | None]:
         problems.add(
             "gpu", f"{args.gpu!r} is not a known GPU.", did_you_mean(args.gpu, GPUS) + choices
         )
-    os = systems.os_named(args.os) if args.os else ""
-    if os is None:
+    os = normalised_os(args.os or "")
+    if args.os and not _is_plausible_os(os):
         problems.add(
             "os",
             f"{args.os!r} is not an operating system that gpufleet knows.",
-            f"{did_you_mean(args.os.partition(' ')[0], systems.KNOWN)}"
+            f"{did_you_mean(args.os.partition(' ')[0], SYSTEMS)}"
             "Give ID and VERSION_ID from /etc/os-release, such as 'ubuntu 22.04'.",
         )
     taints = read_taints(args.taint, problems)
@@ -91,7 +92,14 @@ def _pool_options(args: argparse.Namespace) -> tuple[Node, Gpu | None]:
                 for f in problems.findings
             )
         )
-    return Node("", node_labels, taints, os or ""), gpu
+    return Node("", node_labels, taints, os), gpu
+
+
+def _is_plausible_os(os: str) -> bool:
+    """An OS without a row passes as an ID and a version, unless it looks like a misspelling."""
+    id_, _, version = os.partition(" ")
+    is_other = re.fullmatch(r"v?\d[\w.]*", version) and not nearest(id_, SYSTEMS, cutoff=0.8)
+    return id_ in SYSTEMS or bool(is_other)
 
 
 def _read(name: str) -> tuple[str, str]:

@@ -9,6 +9,7 @@ import pulumi_kubernetes
 import yaml
 from typing_extensions import TypedDict
 
+from gpufleet.arguments.pools import Pool
 from gpufleet.arguments.types import Identifier
 from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.base import claims
@@ -18,7 +19,6 @@ from gpufleet.base.report import COLLECTING
 from gpufleet.cluster.kubeconfig import is_contents, server_in
 from gpufleet.core import yaml_text
 from gpufleet.core.findings import Problems
-from gpufleet.core.pools.pool import Pool
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup, mappings_in
 

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any, ClassVar
 
 from gpufleet.core import yaml_text
-from gpufleet.core.text import did_you_mean, listed, printable
+from gpufleet.core.text import not_among, printable
 from gpufleet.core.values import shown
 
 INVALID_SETTING = "invalid-setting"
@@ -32,6 +32,10 @@ class Finding:
     """Helm values that apply the fix, where values can."""
     file: str | None = None
     line: int | None = None
+    pool: str | None = None
+    """None if the finding is about no pool, or about several."""
+    release: str | None = None
+    """The release component's name. For `check` and `doctor`, the Helm release's, if known."""
 
     @property
     def fix_yaml(self) -> str | None:
@@ -45,6 +49,8 @@ class Finding:
             "key": self.key,
             "message": self.message,
             "fix": self.fix,
+            "pool": self.pool,
+            "release": self.release,
             **(place if self.file else {}),
         }
 
@@ -54,6 +60,15 @@ class Finding:
 
 def errors(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.severity is Severity.ERROR]
+
+
+def merged(findings: Iterable[Finding]) -> list[Finding]:
+    """Drops repeats. A finding that is the same for several pools is kept once, with no pool."""
+    once: dict[Finding, Finding] = {}
+    for finding in findings:
+        general = replace(finding, pool=None)
+        once[general] = finding if once.get(general, finding) == finding else general
+    return list(once.values())
 
 
 def errors_first(findings: Iterable[Finding]) -> list[Finding]:
@@ -98,12 +113,7 @@ class Problems:
         self.findings.append(invalid(key, message, fix))
 
     def add_unknown(self, key: str, value: object, what: str, known: Iterable[str]) -> None:
-        names = [str(name) for name in known]
-        self.add(
-            key,
-            f"{value!r} is not {what}.",
-            f"{did_you_mean(str(value), names)}Use one of: {listed(names)}.",
-        )
+        self.add(key, *not_among(value, what, known))
 
     @contextmanager
     def within(self, path: str) -> Iterator["Problems"]:

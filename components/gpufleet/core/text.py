@@ -26,6 +26,13 @@ def listed(items: Iterable[object]) -> str:
     return ", ".join(str(item) for item in items)
 
 
+def not_among(value: object, what: str, known: Iterable[object]) -> tuple[str, str]:
+    """The message and the fix for a value that should be one of `known`."""
+    names = [str(name) for name in known]
+    fix = f"{did_you_mean(str(value), names)}Use one of: {listed(names)}."
+    return f"{value!r} is not {what}.", fix
+
+
 def printable(text: str) -> str:
     """`text` with nothing left in it that a terminal, or Pulumi's colour markup, would act on."""
     visible = "".join(

@@ -63,6 +63,11 @@ def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
     return change(value)
 
 
+def from_pulumi(value: Any) -> Any:
+    """Restores whole numbers, which Pulumi passes around as floats."""
+    return map_leaves(value, lambda v: int(v) if isinstance(v, float) and v.is_integer() else v)
+
+
 def shown(value: Any) -> Any:
     """`value` as it can be printed or written to a file."""
     return map_leaves(value, lambda leaf: repr(leaf) if isinstance(leaf, Opaque) else leaf)

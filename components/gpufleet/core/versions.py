@@ -24,10 +24,10 @@ def line_of(text: object) -> str:
     return ".".join(map(str, minor_of(text) or ()))
 
 
-def is_before(text: object, oldest: str) -> bool:
-    """False if the text holds no version, since nothing is then known."""
+def is_before(text: object, oldest: str | None) -> bool:
+    """False if there is no oldest version, or the text holds no version to compare."""
     version = version_in(text)
-    return version is not None and version < Version(oldest)
+    return bool(version and oldest and version < Version(oldest))
 
 
 def tagged_version(text: str) -> Version | None:

@@ -2,10 +2,10 @@
 
 import pulumi
 
+from gpufleet.arguments.pools import Pool
 from gpufleet.base.component import flattened, groups_in
 from gpufleet.base.installation import Installation, Resources
 from gpufleet.core.plan.registry import Registry
-from gpufleet.core.pools.pool import Pool
 from gpufleet.cuda_check.job import pod_spec
 from gpufleet.cuda_check.run import CudaCheckRun
 from gpufleet.cuda_check.settings import CudaCheckSettings
@@ -35,7 +35,7 @@ def declare_cuda_checks(
             "namespace": installation.plan.namespace,
             "pod": pod_spec(pool, args["cuda_check_image"], registry, runtime_class),
             "minutes": args["cuda_check_minutes"],
-            "needs_node": args["cuda_check_wake"] or bool(component and component.min_nodes),
+            "needs_node": args["cuda_check_wake"] or bool(pool.min_size),
             "driver": installation.input_of(installation.plan.driver_of(pool)),
             "node_image": component.node_image if component else pool.os,
             "resource": pool.resource_name,

@@ -12,6 +12,7 @@ from pulumi import dynamic
 
 from gpufleet.base.dynamic import ClusterResource, Props, changed, connected
 from gpufleet.base.waiting import wait
+from gpufleet.core.catalog.systems import normalised_os
 from gpufleet.core.findings import Finding, Refused, ServiceError, Severity, errors
 from gpufleet.core.kube.capacity import allocatable
 from gpufleet.core.kube.labels import as_selector
@@ -29,6 +30,9 @@ PASSED, SKIPPED = "passed", "skipped"
 class CudaCheckProvider(dynamic.ResourceProvider):
     def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
         is_due = olds["result"] == SKIPPED and news["needs_node"]
+        # A state in format 1 has a described pool's OS as the user spelled it.
+        if normalised_os(str(olds.get("node_image"))) == news.get("node_image"):
+            olds = {**olds, "node_image": news["node_image"]}
         proven = ("driver", "node_image", "resource", "image")
         return dynamic.DiffResult(changes=bool(is_due or changed(olds, news, proven)))
 

@@ -1,38 +1,26 @@
 """NVIDIA's standalone device plugin, for GPU containers on Talos 1.12."""
 
 from dataclasses import replace
-from typing import Annotated, Required, Unpack
+from typing import Unpack
 
 import pulumi
 
 from gpufleet.arguments.secrets import read_registry
-from gpufleet.arguments.types import ObjectName
-from gpufleet.arguments.validation import default, strict_keys, validated
-from gpufleet.base.component import Members, pools_of
+from gpufleet.arguments.validation import validated
+from gpufleet.base.component import pools_of
 from gpufleet.base.errors import without_traceback
 from gpufleet.base.helm import HelmInstaller
-from gpufleet.base.release import ReleaseComponent, ReleaseSettings
-from gpufleet.cluster.target import ClusterArgs, ClusterTarget
+from gpufleet.base.release import ReleaseComponent
+from gpufleet.cluster.target import ClusterTarget
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube.labels import GPU_RESOURCE
 from gpufleet.cuda_check.checks import declare_cuda_checks
-from gpufleet.cuda_check.settings import CudaCheckSettings, check_cuda_settings
+from gpufleet.cuda_check.settings import check_cuda_settings
 from gpufleet.device_plugin.plan import RELEASE_NAME, REPOSITORY, RUNTIME_CLASS, plan_device_plugin
+from gpufleet.device_plugin.settings import DevicePluginReleaseArgs
 
 _TOKEN = "gpufleet:index:DevicePluginRelease"
 _HELM = HelmInstaller(RELEASE_NAME, REPOSITORY, "GPUFLEET_PLUGIN_CHART")
-
-
-@strict_keys
-class DevicePluginSettings(ReleaseSettings, CudaCheckSettings, total=False):
-    namespace: Annotated[ObjectName, default(_HELM.default_namespace)]
-    """Where the plugin runs."""
-
-
-@strict_keys
-class DevicePluginReleaseArgs(DevicePluginSettings, ClusterArgs, total=False):
-    pools: Required[Members]
-    """Container pools whose image has the driver and the toolkit."""
 
 
 @pulumi.type_token(_TOKEN)

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 import pulumi
 import pulumi_aws as aws
 
+from gpufleet.arguments.pools import max_size_of
 from gpufleet.arguments.validation import validated
 from gpufleet.base.component import PoolComponent
 from gpufleet.base.errors import without_traceback
@@ -13,7 +14,7 @@ from gpufleet.core.catalog.aws_instances import ARM, Instance
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube.labels import GPU_RESOURCE
 from gpufleet.eks import desired_size, login
-from gpufleet.eks.settings import EksGpuNodePoolArgs, describe, max_size
+from gpufleet.eks.settings import EksGpuNodePoolArgs, describe
 
 _TOKEN = "gpufleet:index:EksGpuNodePool"
 _RESOURCE_TAG = "k8s.io/cluster-autoscaler/node-template/resources/"
@@ -57,7 +58,7 @@ class EksGpuNodePool(PoolComponent):
         policies = self._declare_role()
         self.launch_template = self._declare_launch_template()
         self.node_group = self._declare_node_group(instances, policies)
-        group, self.min_nodes = self.node_group, args["min_size"]
+        group = self.node_group
         self.node_image = pulumi.Output.format("{} {}", group.ami_type, group.release_version)
         self._finish(
             node_group_name=self.node_group.node_group_name, node_role_arn=self.node_role_arn
@@ -98,7 +99,7 @@ class EksGpuNodePool(PoolComponent):
         disk: Any = {"encrypted": "true", "volume_type": "gp3", "delete_on_termination": "true"}
         images: Any = {**disk, "volume_size": args["disk_size_gib"]}
         disks = {"/dev/xvda": images}
-        if args["image"] == "bottlerocket":
+        if self.pool.system.has_data_disk:
             disks = {"/dev/xvda": disk, "/dev/xvdb": images}
         extras: dict[str, Any] = {}
         if args["security_group_ids"] is not None:
@@ -136,7 +137,7 @@ class EksGpuNodePool(PoolComponent):
         self, instances: list[Instance], policies: list[pulumi.Resource]
     ) -> aws.eks.NodeGroup:
         args = self._args
-        low, high = args["min_size"], max_size(args)
+        low, high = args["min_size"], max_size_of(args)
         size = desired_size.DesiredSize(
             self.pool.name, self._eks.name, (low, high), pulumi.InvokeOptions(parent=self)
         )
@@ -152,9 +153,7 @@ class EksGpuNodePool(PoolComponent):
             subnet_ids=self._eks.vpc_config.subnet_ids if subnets is None else subnets,
             ami_type=f"{args['image'].upper()}_{cpu}_NVIDIA",
             capacity_type="SPOT" if args["spot"] else on_demand,
-            instance_types=None
-            if args["capacity_block"]
-            else [*dict.fromkeys(args["instance_types"])],
+            instance_types=None if args["capacity_block"] else [*self.pool.machine_types],
             launch_template={
                 "id": self.launch_template.id,
                 "version": self.launch_template.latest_version.apply(lambda n: str(int(n))),

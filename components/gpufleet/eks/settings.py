@@ -5,13 +5,19 @@ from typing import Annotated, Literal, Required, cast
 
 from pydantic import Field
 
-from gpufleet.arguments.pools import GpuNodeSettings, check_size, checked_pool, with_gpu_taint
+from gpufleet.arguments.pools import (
+    AutoscalingSettings,
+    CommonPoolSettings,
+    Pool,
+    described_pool,
+    max_size_of,
+    with_gpu_taint,
+)
 from gpufleet.arguments.types import GpuModel, Identifier, Identifiers
 from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.core.catalog.aws_instances import Instance, resolve_instances
 from gpufleet.core.catalog.gpus import Gpu
 from gpufleet.core.findings import Problems
-from gpufleet.core.pools.pool import Pool
 from gpufleet.eks.login import EksClusterArgs
 
 # Without it the autoscaler adds more nodes while a new one's GPUs are not yet advertised.
@@ -21,15 +27,11 @@ _MAX_TAINTS = 50
 
 
 @strict_keys
-class EksPoolSettings(GpuNodeSettings, total=False):
+class EksPoolSettings(CommonPoolSettings, AutoscalingSettings, total=False):
     instance_types: Required[Annotated[Sequence[str], Field(min_length=1, max_length=20)]]
     """EC2 types with NVIDIA GPUs, of one architecture. Several improve the odds of spot."""
     image: Annotated[Literal["al2023", "bottlerocket"], default("al2023")]
     """The family of the NVIDIA image: `al2023` or `bottlerocket`."""
-    min_size: Annotated[int, default(0, ge=0)]
-    """The fewest nodes. A new pool starts with this many."""
-    max_size: Annotated[int | None, default(None, ge=1)]
-    """The most nodes. Default: 4, or `min_size` if that is more."""
     spot: Annotated[bool, default(False)]
     """Use Spot capacity."""
     capacity_reservation_id: Annotated[Identifier | None, default(None)]
@@ -63,10 +65,6 @@ class EksGpuNodePoolArgs(EksPoolSettings, EksClusterArgs, total=False):
     pass
 
 
-def max_size(args: EksPoolSettings) -> int:
-    return args["max_size"] or max(4, args["min_size"])
-
-
 def describe(name: str, args: EksPoolSettings, problems: Problems) -> tuple[Pool, list[Instance]]:
     instances = resolve_instances(
         args["instance_types"],
@@ -75,17 +73,18 @@ def describe(name: str, args: EksPoolSettings, problems: Problems) -> tuple[Pool
         gpu_count=args["gpu_count"],
         architecture=args["architecture"],
     )
-    check_size(args["min_size"], max_size(args), problems)
     _check_reservation(args, problems)
     gpus = [instance.gpu for instance in instances]
     accelerator = {_ACCELERATOR_LABEL: f"nvidia-{gpus[0].name.lower()}"} if gpus else {}
-    pool = checked_pool(
+    pool = described_pool(
         name,
         f"eks-{args['image']}",
+        args,
         problems,
         gpu=gpus,
+        machine_types=[*dict.fromkeys(args["instance_types"])],
+        max_size=max_size_of(args),
         gpu_count=min((instance.gpu_count for instance in instances), default=None),
-        sharing=args["sharing"],
         labels={**accelerator, **args["labels"]},
         taints=with_gpu_taint(args["taints"]),
     )

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 import pulumi
 import pulumi_gcp as gcp
 
+from gpufleet.arguments.pools import max_size_of
 from gpufleet.arguments.validation import validated
 from gpufleet.base.component import PoolComponent
 from gpufleet.base.errors import refusal, without_traceback
@@ -69,14 +70,13 @@ class GcpSpotGpuPool(PoolComponent):
             initial_node_count=gke.apply(self._initial_nodes_per_zone),
             autoscaling={
                 "total_min_node_count": args["min_size"],
-                "total_max_node_count": args["max_size"],
+                "total_max_node_count": max_size_of(args),
                 "location_policy": "ANY" if args["spot"] else "BALANCED",
             },
             node_config=self._node_config(accelerator),
             # A new initial count would replace the pool.
             opts=self._child(ignore_changes=["initialNodeCount"]),
         )
-        self.min_nodes = args["min_size"]
         self.node_image = pulumi.Output.format("{} {}", args["image"], self.node_pool.version)
         self._finish(node_pool_name=self.node_pool.name)
 
@@ -99,7 +99,7 @@ class GcpSpotGpuPool(PoolComponent):
         # A zonal cluster lists only its additional zones.
         own_zone = not args["zones"] and (cluster.location or "").count("-") == 2
         count = max(1, len(zones) + own_zone)
-        per_zone = min(math.ceil(args["min_size"] / count), args["max_size"] // count)
+        per_zone = min(math.ceil(args["min_size"] / count), max_size_of(args) // count)
         if per_zone * count < args["min_size"]:
             message = (
                 f"Pool {self.pool.name!r} starts with {per_zone * count} nodes, below min_size, as "

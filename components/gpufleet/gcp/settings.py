@@ -4,14 +4,19 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Literal, Required, cast
 
-from gpufleet.arguments.pools import GpuNodeSettings, check_size, checked_pool
+from gpufleet.arguments.pools import (
+    AutoscalingSettings,
+    CommonPoolSettings,
+    Pool,
+    described_pool,
+    max_size_of,
+)
 from gpufleet.arguments.types import GpuModel, Identifier
 from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.core.catalog.gcp_machines import Accelerator, resolve_accelerator
 from gpufleet.core.catalog.gpus import Gpu
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube.taints import GPU_TAINT, Taint
-from gpufleet.core.pools.pool import Pool
 
 _SPOT_TAINT = Taint("cloud.google.com/gke-spot", "true")
 # GKE allows 40, and the node pool's name gains "-pool" and a random suffix.
@@ -19,7 +24,7 @@ _MAX_NAME_LENGTH = 27
 
 
 @strict_keys
-class GcpPoolSettings(GpuNodeSettings, total=False):
+class GcpPoolSettings(CommonPoolSettings, AutoscalingSettings, total=False):
     machine_type: Required[str]
     """An N1 type, or one with GPUs built in, such as `g2-standard-8`."""
     gpu_type: Annotated[str | None, default(None)]
@@ -30,10 +35,6 @@ class GcpPoolSettings(GpuNodeSettings, total=False):
     """`ubuntu` gets the operator's driver, `cos` Google's."""
     spot: Annotated[bool, default(True)]
     """Use Spot VMs, and taint them as such."""
-    min_size: Annotated[int, default(0, ge=0)]
-    """The fewest nodes, over all zones."""
-    max_size: Annotated[int, default(4, ge=1)]
-    """The most nodes, over all zones."""
     zones: Annotated[Sequence[str] | None, default(None, min_length=1)]
     """Zones that offer the GPU. Default: all of the cluster's, which may not."""
     disk_size_gib: Annotated[int, default(200, ge=50)]
@@ -65,7 +66,6 @@ def describe(
     )
     if accelerator and stated not in (None, accelerator.gpu):
         problems.add("gpu", f"{accelerator.type} is {accelerator.gpu.name}.", "Remove gpu.")
-    check_size(args["min_size"], args["max_size"], problems)
     if isinstance(name, str) and (len(name) > _MAX_NAME_LENGTH or name[:1].isdigit()):
         fix = f"Start with a letter, and use at most {_MAX_NAME_LENGTH} characters."
         problems.add("name", f"{name!r} cannot name a GKE node pool.", fix)
@@ -76,15 +76,15 @@ def describe(
                 problems.add(
                     "zones", f"{zone!r} is not a zone of {region}.", f"Use one such as {region}-a."
                 )
-    pool = checked_pool(
+    pool = described_pool(
         name,
         f"gke-{args['image']}",
+        args,
         problems,
         gpu=accelerator.gpu if accelerator else None,
         gpu_count=accelerator.count if accelerator else None,
-        sharing=args["sharing"],
-        labels=args["labels"],
+        machine_types=[args["machine_type"]],
+        max_size=max_size_of(args),
         taints=[GPU_TAINT, *([_SPOT_TAINT] if args["spot"] else []), *args["taints"]],
-        driver_version=args["driver_version"],
     )
     return pool, accelerator

@@ -1,6 +1,6 @@
 """The NVIDIA GPU Operator, with the values that its pools need."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Unpack
 
@@ -31,11 +31,7 @@ from gpufleet.openshift.install import OlmInstaller
 from gpufleet.openshift.settings import check_settings
 
 _TOKEN = "gpufleet:index:GpuOperatorRelease"
-_INSTALLERS: Mapping[str, Installer] = {
-    "helm": HelmInstaller("gpu-operator", REPOSITORY, "GPUFLEET_CHART"),
-    "olm": OlmInstaller(),
-}
-"""By the name that a platform's row gives."""
+_HELM = HelmInstaller("gpu-operator", REPOSITORY, "GPUFLEET_CHART")
 
 
 @pulumi.type_token(_TOKEN)
@@ -55,7 +51,7 @@ class GpuOperatorRelease(ReleaseComponent):
         subject = f"GpuOperatorRelease {name!r}"
         args = validated(subject, GpuOperatorReleaseArgs, args)
         pools = pools_of(args["pools"])
-        installer = _INSTALLERS["olm" if pools[0].platform.name == "openshift" else "helm"]
+        installer: Installer = OlmInstaller() if pools[0].platform.uses_olm else _HELM
         args["waive"] = [*args["waive"], *(r for g in groups_in(args["pools"]) for r in g.waives)]
         cluster = ClusterTarget(subject, args["pools"], args, opts)
         namespace = args["namespace"] or installer.default_namespace

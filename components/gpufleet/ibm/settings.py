@@ -8,20 +8,20 @@ from urllib.parse import urlsplit
 
 from typing_extensions import TypedDict
 
-from gpufleet.arguments.pools import GpuNodeSettings, checked_pool, with_gpu_taint
+from gpufleet.arguments.pools import CommonPoolSettings, Pool, described_pool, with_gpu_taint
 from gpufleet.arguments.types import GpuModel, Identifier, Labels, Text
 from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.core.catalog.gpus import Gpu
+from gpufleet.core.catalog.platforms import PLATFORMS
 from gpufleet.core.findings import Problems
-from gpufleet.core.pools.pool import Pool
 from gpufleet.ibm.flavors import read_flavor
 
-_OS = {"RHCOS": "rhcos", "RHEL_9_64": "rhel 9", "REDHAT_8_64": "rhel 8"}
+PLATFORM = PLATFORMS["openshift"]
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
 @strict_keys
-class IbmPoolSettings(GpuNodeSettings, total=False):
+class IbmPoolSettings(CommonPoolSettings, total=False):
     flavor: Required[str]
     """A flavor with NVIDIA GPUs, such as `gx3.16x80.l4`. A change replaces the pool."""
     zones: Required[Mapping[str, Identifier]]
@@ -68,17 +68,18 @@ def describe(name: str, args: IbmGpuWorkerPoolArgs, problems: Problems) -> Pool:
     _check_zones(args["zones"], problems)
     _check_endpoint("endpoint", args["endpoint"], problems)
     _check_endpoint("iam_endpoint", args["iam_endpoint"], problems)
-    pool = checked_pool(
+    size = args["size_per_zone"] * len(args["zones"])
+    pool = described_pool(
         name,
-        "openshift",
+        PLATFORM.name,
+        args,
         problems,
-        os=_OS[args["os"]],
+        machine_types=[args["flavor"]],
+        min_size=size,
+        max_size=size,
         gpu=flavor.gpu,
         gpu_count=flavor.gpu_count,
-        sharing=args["sharing"],
-        labels=args["labels"],
         taints=with_gpu_taint(args["taints"]),
-        driver_version=args["driver_version"],
     )
     for key, count in Counter(taint.key for taint in pool.taints).items():
         if count > 1:

@@ -1,16 +1,18 @@
 """A VPC worker pool of GPU machines on an existing Red Hat OpenShift on IBM Cloud cluster."""
 
 import hashlib
-from typing import Unpack
+from collections.abc import Mapping
+from typing import Any, Unpack
 
 import pulumi
 
 from gpufleet.arguments.validation import validated
 from gpufleet.base.component import PoolComponent
 from gpufleet.base.errors import without_traceback
+from gpufleet.core.catalog.systems import normalised_os, system_of
 from gpufleet.core.findings import Problems
 from gpufleet.ibm.resources import WorkerPool, Workers
-from gpufleet.ibm.settings import IbmGpuWorkerPoolArgs, describe
+from gpufleet.ibm.settings import PLATFORM, IbmGpuWorkerPoolArgs, describe
 
 _TOKEN = "gpufleet:index:IbmGpuWorkerPool"
 
@@ -24,6 +26,10 @@ class IbmGpuWorkerPool(PoolComponent):
     """As `ibmcloud` knows it: the adopted pool's name, or the component's with a suffix."""
 
     _takes_temporary_labels = True
+
+    @classmethod
+    def _needs_shared_driver(cls, args: Mapping[str, Any]) -> bool:
+        return system_of(normalised_os(str(args.get("os")))).id == PLATFORM.shared_driver_system
 
     @without_traceback()
     def __init__(
@@ -39,7 +45,6 @@ class IbmGpuWorkerPool(PoolComponent):
         super().__init__(_TOKEN, pool, opts)
 
         self.cluster = {"cluster_name": args["cluster_name"]}
-        self.min_nodes = args["size_per_zone"] * len(args["zones"])
         self.node_image = args["os"]
         shared = {
             "cluster": args["cluster_name"],

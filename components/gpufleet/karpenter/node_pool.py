@@ -60,7 +60,7 @@ class KarpenterGpuNodePool(PoolComponent):
     def _node_class(self, alias: str) -> dict[str, Any]:
         args = self._args
         sizes = {"/dev/xvda": args["disk_size_gib"]}
-        if args["image"] == "bottlerocket":
+        if self.pool.system.has_data_disk:
             sizes = {"/dev/xvda": _BOTTLEROCKET_OS_DISK_GIB, "/dev/xvdb": args["disk_size_gib"]}
         disk = {"volumeType": "gp3", "encrypted": True}
         return {

@@ -4,14 +4,13 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, Required, cast
 
-from gpufleet.arguments.pools import GpuNodeSettings, checked_pool, with_gpu_taint
+from gpufleet.arguments.pools import CommonPoolSettings, Pool, described_pool, with_gpu_taint
 from gpufleet.arguments.types import GpuModel, Identifier, Identifiers
 from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.cluster.target import ClusterArgs
 from gpufleet.core.catalog.aws_instances import ARM, INSTANCES, X86, Instance, resolve_instances
 from gpufleet.core.catalog.gpus import Gpu
 from gpufleet.core.findings import Problems
-from gpufleet.core.pools.pool import Pool
 from gpufleet.eks.login import EksClusterArgs
 
 _AMI_VERSIONS = {
@@ -26,7 +25,7 @@ _SLICED_FAMILIES = ("g6f", "gr6f")
 
 
 @strict_keys
-class KarpenterPoolSettings(GpuNodeSettings, total=False):
+class KarpenterPoolSettings(CommonPoolSettings, total=False):
     ami_version: Required[str]
     """The image release to pin: `v20260801` for AL2023, `v1.50.0` for Bottlerocket."""
     image: Annotated[Literal["al2023", "bottlerocket"], default("al2023")]
@@ -92,15 +91,16 @@ def describe(
     for setting, keys in (("labels", args["labels"]), ("tags", args["tags"])):
         for key in filter(_RESERVED.match, keys):
             problems.add(setting, f"Karpenter reserves {key}.", "Remove it.")
-    pool = checked_pool(
+    pool = described_pool(
         name,
         f"eks-{args['image']}",
+        args,
         problems,
         gpu=[instance.gpu for instance in instances] or cast(Gpu | None, args["gpu"]),
         gpu_count=min((instance.gpu_count for instance in instances), default=None),
-        sharing=args["sharing"],
+        machine_types=args["instance_types"],
+        min_size=0,
         relabels_nodes=False,  # Karpenter gives new labels to new nodes alone.
-        labels=args["labels"],
         taints=with_gpu_taint(args["taints"]),
     )
     architectures = {instance.architecture for instance in instances} or {X86}

@@ -2,19 +2,17 @@
 
 import hashlib
 from collections.abc import Mapping
-from typing import Annotated, Any, Required, Unpack
+from typing import Any, Unpack
 
 import pulumi
-from typing_extensions import TypedDict
 
-from gpufleet.arguments.secrets import VgpuLicense, read_license
-from gpufleet.arguments.types import ObjectName
-from gpufleet.arguments.validation import default, strict_keys, validated
-from gpufleet.base.component import Component, Members, pools_of
+from gpufleet.arguments.secrets import read_license
+from gpufleet.arguments.validation import validated
+from gpufleet.base.component import Component, pools_of
 from gpufleet.base.errors import without_traceback
 from gpufleet.base.kubernetes_object import KubernetesObject
 from gpufleet.base.report import note, report
-from gpufleet.cluster.target import ClusterArgs, ClusterTarget
+from gpufleet.cluster.target import ClusterTarget
 from gpufleet.core import yaml_text
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube.objects import Manifest, manifest
@@ -23,32 +21,9 @@ from gpufleet.core.values import merge
 from gpufleet.kubevirt import devices as kubevirt
 from gpufleet.kubevirt.gate import OwnershipGate
 from gpufleet.kubevirt.ownership import MARK_PREFIX
+from gpufleet.kubevirt.settings import KubevirtPassthroughArgs, KubevirtSettings
 
 _TOKEN = "gpufleet:index:KubevirtPassthrough"
-
-
-@strict_keys
-class KubevirtSettings(TypedDict, total=False):
-    kubevirt_version: Required[str]
-    """The version that the cluster runs, such as `v1.9.0`. It decides the feature gates."""
-    kubevirt_name: Annotated[ObjectName, default("kubevirt")]
-    """The name of the KubeVirt resource."""
-    namespace: Annotated[ObjectName, default("kubevirt")]
-    """Its namespace."""
-    resource_names: Annotated[Mapping[str, str], default({})]
-    """Resource names by PCI ID, for cards that gpufleet does not know or a plugin that differs."""
-    disable_mdev_configuration: Annotated[bool, default(True)]
-    """Stop KubeVirt from managing mediated devices, as NVIDIA's operator expects."""
-    vgpu_license: Annotated[VgpuLicense | None, default(None)]
-    """For vGPU VMs, whose snippets attach it as a disk. See [VgpuLicense](#vgpulicense)."""
-    vm_namespace: Annotated[ObjectName, default("default")]
-    """The existing namespace of those VMs, where the licence's Secret goes."""
-
-
-@strict_keys
-class KubevirtPassthroughArgs(KubevirtSettings, ClusterArgs, total=False):
-    pools: Required[Members]
-    """All the cluster's passthrough and vGPU pools. Container pools among them are passed over."""
 
 
 @pulumi.type_token(_TOKEN)

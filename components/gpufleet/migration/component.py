@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import partial
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import pulumi
 
+from gpufleet.arguments.pools import Pool
 from gpufleet.arguments.validation import validated
 from gpufleet.base.component import Component, PoolComponent, PoolGroup, pools_of
 from gpufleet.base.errors import without_traceback
@@ -16,7 +17,6 @@ from gpufleet.cluster.target import ClusterTarget
 from gpufleet.core.catalog.platforms import Layer
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube.labels import IBM_POOL, as_selector
-from gpufleet.core.pools.pool import Pool
 from gpufleet.migration.gate import Gate
 from gpufleet.migration.requirements import Side
 from gpufleet.migration.settings import GpuOsMigrationArgs, Member, Source, check_pools
@@ -129,11 +129,10 @@ class GpuOsMigration(Component, PoolGroup):
             return self._args["driver"] == "shared"
         old = self._args["old"]
         if isinstance(old, partial):
-            # Only IBM's component has these systems, and it must know its labels as it is built.
-            return old.keywords.get("os") in ("REDHAT_8_64", "RHEL_9_64")
+            # A component must know its labels as it is built, so its class is asked.
+            return cast(type[PoolComponent], old.func)._needs_shared_driver(old.keywords)
         (pool,) = pools_of([old])
-        is_rhel_on_openshift = pool.platform.name == "openshift" and pool.os.startswith("rhel")
-        return is_rhel_on_openshift and pool.needs_operators(Layer.DRIVER)
+        return pool.needs_shared_driver and pool.needs_operators(Layer.DRIVER)
 
     def _built(self, source: Source, labels: Mapping[str, str], after: _Dependency) -> Member:
         """Not as our child: a pool keeps its URN before, during and after the migration."""

@@ -9,6 +9,7 @@ import pulumi
 from pulumi import dynamic
 
 from gpufleet.base.dynamic import ClusterResource, Props, changed, connected, failures
+from gpufleet.core.catalog.platforms import platform_in
 from gpufleet.core.chart.placement import SHARED_DRIVER
 from gpufleet.core.diagnosis import detection
 from gpufleet.core.findings import Refused
@@ -38,7 +39,7 @@ def _observe(cluster: "Reader", migration: Migration) -> Observed:
     nodes = list(cluster.items("/api/v1/nodes", required=True))
     pools = [*filter(None, [migration.old, migration.new])]
     relevant = [n for n in nodes if detection.advertised_by(n) or any(p.has(n) for p in pools)]
-    if migration.old.family == "openshift":
+    if platform_in(migration.old.family).has_cluster_version:
         version = openshift_version(
             cluster.get("/apis/config.openshift.io/v1/clusterversions/version")
         )

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from gpufleet.core.catalog.platforms import platform_in
 from gpufleet.core.diagnosis import detection
 from gpufleet.core.findings import Finding, Severity
 from gpufleet.core.kube.capacity import allocatable, gpus_used
@@ -14,7 +15,7 @@ from gpufleet.core.text import listed
 from gpufleet.core.values import lookup, mappings_in
 from gpufleet.core.versions import minor_of
 from gpufleet.migration import workloads
-from gpufleet.migration.control_plane import upgrade_advice
+from gpufleet.migration.control_plane import IBM_UPGRADE, upgrade_advice
 from gpufleet.migration.stages import Stage
 
 RULE = "migration-gate"
@@ -105,11 +106,12 @@ def _control_plane(migration: Migration, new: Side, seen: Observed) -> Iterator[
     wanted = migration.control_plane_version
     if wanted and (minor_of(seen.version) or (0, 0)) < (minor_of(wanted) or (0, 0)):
         keys = (key for node in seen.nodes for key in labels_of(node))
-        cloud = "ibm" if any(key.startswith("ibm-cloud.") for key in keys) else new.family
+        is_ibm = any(key.startswith("ibm-cloud.") for key in keys)
+        command = IBM_UPGRADE if is_ibm else platform_in(new.family).upgrade_command
         yield _gate(
             "control_plane_version",
             f"The control plane runs {seen.version or 'no known version'}, not {wanted} or newer.",
-            upgrade_advice(cloud, migration.cluster_name, wanted),
+            upgrade_advice(command, migration.cluster_name, wanted),
         )
 
 

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal, Required
 from pydantic import PlainValidator
 from typing_extensions import TypedDict
 
+from gpufleet.arguments.pools import Pool
 from gpufleet.arguments.validation import BadValue, default, strict_keys
 from gpufleet.base.component import PoolComponent
 from gpufleet.cluster.target import ClusterArgs
 from gpufleet.core.catalog.platforms import Layer
 from gpufleet.core.findings import Problems
-from gpufleet.core.pools.pool import Pool
 
 Member = Pool | PoolComponent
 StageName = Literal["start", "prepare", "handover", "drain", "finish"]
@@ -68,7 +68,7 @@ def check_pools(
     if old and new and (old.name == new.name or old.node_selector == new.node_selector):
         message = "The two pools have the same name or select the same nodes."
         problems.add("new", message, "Give the new pool a name and nodes of its own.")
-    if shares_driver and new and (new.platform.name, new.os[:5]) != ("openshift", "rhcos"):
+    if shares_driver and new and not (new.platform.uses_olm and new.system.has_driver_per_release):
         message = (
             f"The one driver keeps the old OS's image, which fails on pool {new.name!r}. "
             "Only for RHCOS on OpenShift does the operator make another."

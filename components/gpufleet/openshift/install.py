@@ -11,7 +11,7 @@ from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.kube.objects import privileged_namespace
 from gpufleet.openshift import olm
 from gpufleet.openshift.operator import OlmOperator
-from gpufleet.openshift.preflight import Preflight, described
+from gpufleet.openshift.preflight import Preflight
 
 
 class OlmInstaller:
@@ -30,7 +30,7 @@ class OlmInstaller:
             "namespace": plan.namespace,
             "installs": [package.name for package in packages],
             "existing_policy": keeps_policy,
-            "pools": [described(pool) for pool in plan.pools if keeps_policy],
+            "pools": [pool.description for pool in plan.pools if keeps_policy],
             "waive": sorted(args["waive"]) if keeps_policy else [],
         }
         opts = installation.after(installation.gates)

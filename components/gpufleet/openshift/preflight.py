@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from pulumi import dynamic
 
+from gpufleet.arguments.pools import Pool
 from gpufleet.base.dynamic import ClusterResource, Props, changed, connected
 from gpufleet.base.errors import refusal
 from gpufleet.core import rules
 from gpufleet.core.catalog.gpus import GPUS
+from gpufleet.core.catalog.systems import normalised_os
 from gpufleet.core.chart import cluster_policy
 from gpufleet.core.findings import Problems, Refused, errors
 from gpufleet.core.kube.objects import labels_of, name_of
-from gpufleet.core.pools.pool import Pool
 from gpufleet.core.values import lookup
 from gpufleet.openshift import olm
 
@@ -26,20 +27,10 @@ _INPUTS = ("namespace", "installs", "existing_policy", "pools", "waive")
 _SKIPPED_BY = {olm.GPU_PACKAGE: "existing_operator", olm.NFD_OPERATOR.name: "existing_nfd"}
 
 
-def described(pool: Pool) -> dict[str, Any]:
-    """The arguments from which the provider builds the pool again."""
-    plain = ("name", "os", "node_selector", "driver_version", "host_driver", "host_toolkit")
-    return {
-        **{name: getattr(pool, name) for name in plain},
-        "gpu": [gpu.name for gpu in pool.gpus if gpu.name in GPUS],
-        "labels": dict(pool.labels),
-        "taints": [str(taint) for taint in pool.taints],
-        "workload": pool.workload.value,
-    }
-
-
 class PreflightProvider(dynamic.ResourceProvider):
     def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
+        if any("platform" not in pool for pool in olds["pools"]):
+            olds, news = _as_in_format_1(olds), _as_in_format_1(news)
         return dynamic.DiffResult(changes=bool(changed(olds, news, _INPUTS)))
 
     def create(self, props: Props) -> dynamic.CreateResult:
@@ -47,6 +38,20 @@ class PreflightProvider(dynamic.ResourceProvider):
 
     def update(self, _id: str, _olds: Props, news: Props) -> dynamic.UpdateResult:
         return dynamic.UpdateResult(_checked(news))
+
+
+def _as_in_format_1(props: Props) -> Props:
+    """Such a state has only a part of each description, and an upgrade alone must show no diff."""
+    kept = "name node_selector driver_version host_driver host_toolkit labels taints workload"
+    pools = [
+        [
+            normalised_os(pool["os"]),
+            GPUS.keys() & map(str, pool["gpu"]),
+            *map(pool.get, kept.split()),
+        ]
+        for pool in props["pools"]
+    ]
+    return {**props, "pools": pools}
 
 
 def _checked(props: Props) -> Props:
@@ -106,7 +111,7 @@ def _check_policy(cluster: "Reader", policy: Any, props: Props) -> None:
     drivers = cluster.items("/apis/nvidia.com/v1alpha1/nvidiadrivers")
     subject = rules.Subject(
         cluster_policy.live_values(policy),
-        [Pool(platform="openshift", **settings) for settings in props["pools"]],
+        [Pool(**description) for description in props["pools"]],
         [{**driver, "kind": "NVIDIADriver"} for driver in drivers],
         is_policy=True,
     )

@@ -34,7 +34,7 @@ def check_settings(args: Mapping[str, Any], pools: Sequence[Pool], problems: Pro
         for setting in filter(args.get, settings):
             problems.add(setting, f"It would have no effect: {reason}.", fix)
 
-    if pools[0].platform.name != "openshift":
+    if not pools[0].platform.uses_olm:
         refuse([*OpenShiftSettings.__annotations__], "the pools are not on OpenShift")
         return
     refuse(["chart"], "OpenShift installs no chart", "For a mirror, set catalog_source.")

@@ -1,69 +1,28 @@
 """What Opni's GpuPolicyAdapter offered, on today's operator."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Unpack, cast
+from typing import Any, Unpack, cast
 
 import pulumi
 import yaml
-from typing_extensions import TypedDict
 
-from gpufleet.arguments.pools import BarePoolSettings, bare_pools
-from gpufleet.arguments.validation import default, strict_keys, validated
+from gpufleet.arguments.pools import Pool
+from gpufleet.arguments.validation import validated
 from gpufleet.base.component import Component
 from gpufleet.base.errors import without_traceback
 from gpufleet.base.report import note, warn_unless_waived
 from gpufleet.cluster.target import ClusterArgs, check_readable_now
 from gpufleet.core import yaml_text
-from gpufleet.core.catalog.platforms import PLATFORMS
 from gpufleet.core.findings import Finding, Problems
 from gpufleet.core.kube.labels import GPU_RESOURCE
-from gpufleet.core.pools.pool import Pool
 from gpufleet.core.rules.component_warnings import DOCKER_UNSUPPORTED, advise
 from gpufleet.core.values import merge
 from gpufleet.gpu_operator.component import GpuOperatorRelease
 from gpufleet.gpu_operator.settings import GpuOperatorSettings
 from gpufleet.policy_adapter import opni
+from gpufleet.policy_adapter.settings import GpuPolicyAdapterArgs
 
 _TOKEN = "gpufleet:index:GpuPolicyAdapter"
-
-
-@strict_keys
-class Images(TypedDict, total=False):
-    driver: str
-    driver_manager: str
-    dcgm: str
-    dcgm_exporter: str
-    device_plugin: str
-    gfd: str
-    init_container: str
-    toolkit: str
-    validator: str
-    mig_manager: str
-
-
-@strict_keys
-class AdapterSettings(TypedDict, total=False):
-    kubernetes_provider: Annotated[
-        Literal["k3s", "rke2", "rke", "none", "auto"] | None, default(None)
-    ]
-    """`k3s`, `rke2`, `rke`, `none`, or the default, `auto`, which reads the cluster's Nodes."""
-    container_runtime: Annotated[
-        Literal["containerd", "crio", "docker", "auto"] | None, default(None)
-    ]
-    """`containerd`, `crio`, `docker`, or the default, `auto`."""
-    images: Annotated[Images, default({})]
-    """Whole references, for `driver`, `driver_manager`, `dcgm`, `dcgm_exporter`, `device_plugin`,
-    `gfd`, `init_container`, `toolkit`, `validator` and `mig_manager`."""
-    template: Annotated[Mapping[str, Any], default({})]
-    """Part of a ClusterPolicy's spec. It overrides the derived values, and is then checked."""
-    pools: Annotated[Mapping[str, BarePoolSettings], default({})]
-    """`Pool` arguments, without the platform, by name. Default: one pool of every GPU node."""
-
-
-@strict_keys
-class GpuPolicyAdapterArgs(AdapterSettings, GpuOperatorSettings, ClusterArgs, total=False):
-    manifest: Annotated[Mapping[str, Any] | str | None, default(None)]
-    """An Opni GpuPolicyAdapter object, or its YAML. The other arguments override it."""
 
 
 @pulumi.type_token(_TOKEN)
@@ -91,15 +50,15 @@ class GpuPolicyAdapter(Component):
         overrides = opni.values_for(args["images"], args["template"], problems)
         self.kubernetes_provider, self.container_runtime = _distribution(args, problems)
         platform = opni.platform_for(self.kubernetes_provider, self.container_runtime, problems)
-        values = merge(
-            opni.keeping_platform_env(overrides.result, PLATFORMS[platform]), args["values"]
-        )
+        values = merge(opni.keeping_platform_env(overrides.result, platform), args["values"])
         pools: Any = args["pools"] or {"gpus": opni.default_pool(values)}
-        self.pools = bare_pools(pools, platform, problems)
-        for pool in self.pools:
-            if pool.driver_version and "driver" in args["images"]:
-                message = "It would replace the tag or digest in images.driver."
-                problems.add(f"pools.{pool.name}.driver_version", message, "Remove one of them.")
+        self.pools = []
+        for pool_name, described in pools.items():
+            with problems.within(f"pools.{pool_name}") as own:
+                self.pools.append(Pool(pool_name, platform.name, **described))
+                if described.get("driver_version") and "driver" in args["images"]:
+                    message = "It would replace the tag or digest in images.driver."
+                    own.add("driver_version", message, "Remove one of them.")
         problems.refuse_if_any()
         super().__init__(_TOKEN, name, opts)
 
@@ -114,7 +73,7 @@ class GpuPolicyAdapter(Component):
         self.operator = GpuOperatorRelease(
             f"{name}-operator", self._child(), pools=self.pools, **settings
         )
-        if platform == "k3s":
+        if platform.nri:
             note(
                 "With NRI the operator deletes the RuntimeClass 'nvidia'. Pods must not name it.",
                 self,

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpufleet.core.catalog import drivers
-from gpufleet.core.catalog.platforms import Platform
+from gpufleet.core.catalog.platforms import GENERIC, PLATFORMS, Platform
+from gpufleet.core.catalog.systems import OS_SUFFIX
 from gpufleet.core.chart import cluster_policy
 from gpufleet.core.diagnosis import detection
 from gpufleet.core.findings import Finding, Problems
@@ -126,7 +126,7 @@ def values_for(
 
 
 def _image_values(section: str, image: Image, translation: Translation) -> Values:
-    if section == "driver" and (suffix := drivers.OS_SUFFIX.search(image.version)):
+    if section == "driver" and (suffix := OS_SUFFIX.search(image.version)):
         image = image._replace(version=image.version[: suffix.start()])
         why = f"The operator ends the tag with each node's own OS, in place of {suffix[0]}."
         translation.drop("images.driver", why, f"Give the tag as {image.version}.")
@@ -160,8 +160,8 @@ def detect_provider(nodes: Sequence[Object], problems: Problems) -> str | None:
     for node in nodes:
         platform = detection.platform_of(node)
         # A node with no mark counts only once its kubelet has reported.
-        if platform != "kubeadm" or detection.kubernetes_of(node):
-            found["none" if platform == "kubeadm" else platform] = node
+        if platform is not GENERIC or detection.kubernetes_of(node):
+            found["none" if platform is GENERIC else platform.name] = node
     return _agreed("kubernetes_provider", found, PROVIDERS, problems)
 
 
@@ -188,11 +188,10 @@ def _agreed(
     return None
 
 
-def platform_for(provider: str, runtime: str, problems: Problems) -> str:
-    if provider == "rke" and runtime != "docker":
-        problems.add(
-            "container_runtime", f"RKE runs on Docker, not on {runtime}.", "Set it to docker."
-        )
+def platform_for(provider: str, runtime: str, problems: Problems) -> Platform:
+    platform = PLATFORMS.get(provider, GENERIC)
+    if (only := platform.only_runtime) and runtime != only:
+        message = f"{provider.upper()} runs on {only.capitalize()}, not on {runtime}."
+        problems.add("container_runtime", message, f"Set it to {only}.")
     # With a runtime other than their own containerd, k3s and RKE2 have the usual paths.
-    is_own_runtime = provider == "rke" or runtime == "containerd"
-    return provider if provider != "none" and is_own_runtime else "kubeadm"
+    return platform if only or runtime == "containerd" else GENERIC

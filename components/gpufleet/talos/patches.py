@@ -43,17 +43,17 @@ class TalosGpuPatches(PoolComponent):
         problems = Problems(f"TalosGpuPatches {name!r}")
         self._subject = problems.subject
         self._args = args = validated(problems.subject, TalosGpuPatchesArgs, args)
-        self._machine = machine = describe(name, args, problems)
+        pool, machine = describe(name, args, problems)
+        self._machine = machine
         self._claim_nodes(problems)
         problems.refuse_if_any()
         if args["nodes"]:
             require_extra("pulumiverse_talos", "talos", "TalosGpuPatches with nodes")
-        super().__init__(_TOKEN, machine.pool, opts)
+        super().__init__(_TOKEN, pool, opts)
 
         self.schematic = machine.schematic.yaml
         self.schematic_id = machine.schematic.id
         self.node_image = self.installer_image = machine.installer_image
-        self.min_nodes = len(args["nodes"])
         self.patches = machine.patches
         targets = pulumi.Output.all([node["address"] for node in args["nodes"]], args["endpoint"])
         self.upgrade_command = targets.apply(lambda known: machine.upgrade_command(*known))

@@ -8,12 +8,11 @@ import pulumi
 from pydantic import PlainValidator
 from typing_extensions import TypedDict
 
-from gpufleet.arguments.pools import GpuNodeSettings, checked_pool
+from gpufleet.arguments.pools import CommonPoolSettings, Pool, described_pool
 from gpufleet.arguments.types import GpuModel, Identifier
 from gpufleet.arguments.validation import BadValue, default, strict_keys
-from gpufleet.core.catalog.gpus import Gpu
 from gpufleet.core.findings import Problems
-from gpufleet.core.pools.pool import Pool, Workload
+from gpufleet.core.pools.pool import Workload
 from gpufleet.talos import pci
 from gpufleet.talos.machine import Machine, driver_extensions, read_version
 from gpufleet.talos.schematic import Schematic, is_plain
@@ -43,7 +42,7 @@ class TalosNode(TypedDict, total=False):
 
 
 @strict_keys
-class TalosPoolSettings(GpuNodeSettings, total=False):
+class TalosPoolSettings(CommonPoolSettings, total=False):
     mode: Annotated[
         Literal["container", "passthrough", "vm-passthrough", "vgpu", "vm-vgpu"],
         default("container"),
@@ -96,30 +95,27 @@ class TalosGpuPatchesArgs(TalosPoolSettings, total=False):
     """Credentials for `nodes`, as pulumiverse-talos takes them. Kept secret."""
 
 
-def describe(name: str, args: TalosGpuPatchesArgs, problems: Problems) -> Machine:
+def describe(name: str, args: TalosGpuPatchesArgs, problems: Problems) -> tuple[Pool, Machine]:
     version = read_version(args["talos_version"], problems)
     workload = next(workload for workload in Workload if workload.endswith(args["mode"]))
     gpus = _chosen_gpus(args, problems)
-    pool = checked_pool(
+    pool = described_pool(
         name,
         "talos",
+        args,
         problems,
         os=f"talos {version}",
-        gpu=cast(Gpu | None, args["gpu"]),
+        min_size=len(args["nodes"]) or None,
+        max_size=len(args["nodes"]) or None,
         gpu_count=len(gpus) or None,
-        sharing=args["sharing"],
-        labels=args["labels"],
-        taints=args["taints"],
         workload=workload,
-        vgpu_profile=args["vgpu_profile"],
-        vgpu_manager_image=args["vgpu_manager_image"],
         pci_ids=args["pci_ids"] or [gpu.device_id for gpu in gpus if gpu.device_id],
     )
     _check_mode(args, pool, problems)
     _check_nodes(args, problems)
     if version is None:
         raise problems.refusal()
-    return Machine(
+    return pool, Machine(
         pool,
         version,
         _schematic(args, pool, version, problems),

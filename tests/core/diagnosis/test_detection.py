@@ -34,7 +34,7 @@ NODES = {
 
 @pytest.mark.parametrize("platform", PLATFORMS)
 def test_every_platform_is_told_from_its_node(platform):
-    assert detection.platform_of(NODES[platform]) == platform
+    assert detection.platform_of(NODES[platform]).name == platform
 
 
 @pytest.mark.parametrize(

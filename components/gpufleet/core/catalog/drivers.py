@@ -1,4 +1,4 @@
-"""NVIDIA driver versions, and the operating systems that get a driver container."""
+"""NVIDIA driver versions."""
 
 import re
 from collections.abc import Iterable
@@ -7,9 +7,6 @@ from gpufleet.core.catalog.gpus import Gpu
 
 # Newest first. These change only when a user asks: a new version restarts every GPU pod.
 PINNED_VERSIONS = ("595.91.07", "580.173.02")
-
-OS_SUFFIX = re.compile(r"-(ubuntu|rhel|rhcos|centos|rocky|sles|amzn|ubi)[\d.]*$")
-OS_WITHOUT_DRIVER_IMAGE = ("amzn", "bottlerocket", "cos", "talos")
 
 
 def is_release(version: object) -> bool:
@@ -35,11 +32,3 @@ def pinned_version_for(gpus: Iterable[Gpu]) -> str:
 def image_version(version: str, *, is_precompiled: bool) -> str:
     """A precompiled image is named by its branch alone."""
     return str(branch_of(version)) if is_precompiled else version
-
-
-def image_suffix(os: str) -> str:
-    """What the operator appends to a driver version: `rhel 8.10` gives `rhel8`."""
-    distribution, _, version = os.partition(" ")
-    if distribution in ("rhel", "rocky"):
-        version = version.partition(".")[0]
-    return distribution + version

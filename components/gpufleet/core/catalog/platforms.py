@@ -1,10 +1,13 @@
-"""Kubernetes platforms: one row each, saying what the node image ships and what it needs."""
+"""Kubernetes platforms. A row says how to recognise one, what its nodes ship and what they need."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import partial
+from typing import NamedTuple
 
 from gpufleet.core.kube import labels
+from gpufleet.core.values import Setting
 
 
 class Layer(StrEnum):
@@ -27,11 +30,28 @@ class Owner(StrEnum):
     NOT_NEEDED = "not-needed"
 
 
+class Marks(NamedTuple):
+    """Signs of a platform on a live Node. Any one of them is enough."""
+
+    kubelet: str | None = None
+    """A part of the kubelet's version."""
+    provider_id: str | None = None
+    """The start of `spec.providerID`."""
+    system: str | None = None
+    keys: tuple[str, ...] = ()
+    """The start of a label's or an annotation's key."""
+    label: tuple[str, str] | None = None
+
+
 @dataclass(frozen=True)
 class Platform:
     name: str
     family: str
     """Platforms of one family can be pools of one cluster."""
+    marks: Marks = field(default_factory=Marks)
+    pool_labels: tuple[str, ...] = ()
+    """Node labels whose value is the name of the node's pool."""
+    is_cloud: bool = False
     os: str = "ubuntu 24.04"
     driver: Owner = Owner.OPERATOR
     toolkit: Owner = Owner.OPERATOR
@@ -40,14 +60,14 @@ class Platform:
     """Who binds a passthrough pool's GPUs to vfio-pci."""
     image_driver_branch: int | None = None
     host_driver_dir: str | None = None
-    """Where a driver that is not the operator's lives, if the operator cannot find it."""
+    """Where the host's own driver is installed, if the operator cannot find it by itself."""
     host_runtime_class: str | None = None
     """The handler that a preinstalled toolkit registers, if it is not `nvidia`."""
     toolkit_beside_driver: bool = False
     """Whether the operator's toolkit must be installed in `host_driver_dir` too."""
     toolkit_env: Mapping[str, str] = field(default_factory=dict, hash=False)
     runtime_paths: Mapping[str, str] = field(default_factory=dict, hash=False)
-    """Containerd's real paths, by the toolkit's variable, where `toolkit_env` leaves them out."""
+    """The right values of the toolkit's path variables that `toolkit_env` does not set."""
     nri: bool = False
     cdi: bool | None = None
     """None where either setting works."""
@@ -57,14 +77,33 @@ class Platform:
     spot_taint: str | None = None
     """The taint that the platform itself puts on spot nodes."""
     rewrites_runtime_config: bool = False
-    """Whether it keeps undoing the toolkit's changes, so that nothing but NRI lasts."""
+    """The platform keeps undoing the toolkit's changes to containerd, so only NRI works."""
     has_toolkit_only_image: bool = True
     """Whether a node can have a toolkit of its own without a driver of its own."""
     node_labels: Mapping[str, str] = field(default_factory=dict, hash=False)
 
-    @property
-    def is_cloud(self) -> bool:
-        return self.family in ("aks", "claudie", "eks", "gke")
+    kubelet_sets_labels: bool = True
+    """False if a controller labels the nodes, which unlike a kubelet may set any label."""
+    chart_settings: tuple[Setting, ...] = ()
+    """Helm values that the platform always needs."""
+    oldest_chart: str | None = None
+    """The first operator release that can run GPU containers here."""
+    config_source_since: str | None = None
+    """The first Kubernetes version that needs the RUNTIME_CONFIG_SOURCE in `toolkit_env`."""
+    config_source_is_certain: bool = True
+    """False if some of the platform's nodes work without that variable."""
+    only_runtime: str | None = None
+    vgpu_is_documented: bool = True
+    uses_olm: bool = False
+    """The Operator Lifecycle Manager installs the operator and NFD, in place of Helm."""
+    shared_driver_system: str | None = None
+    """An OS that an NVIDIADriver passes over here, so that only the shared driver serves it."""
+    unsupported_driver_os: str | None = None
+    """The OS, as a driver image's tag names it, on which NVIDIA does not support its driver."""
+    has_cluster_version: bool = False
+    """The control plane's version is in a ClusterVersion object, and is not Kubernetes' own."""
+    upgrade_command: str | None = None
+    """Upgrades the control plane alone. `{cluster}` and `{version}` are filled in."""
 
 
 _CONFIG_FROM_FILE = {"RUNTIME_CONFIG_SOURCE": "file"}
@@ -72,86 +111,44 @@ _CONFIG_FROM_FILE_REASON = (
     "The toolkit must read containerd's configuration from the file; "
     "asking the binary gives settings that break the node."
 )
-_GOOGLE_DRIVER_DIR = "/home/kubernetes/bin/nvidia"
+_DRIVER_TOOLKIT_REASON = "RHCOS builds its driver in OpenShift's Driver Toolkit."
 _MICROK8S = "/var/snap/microk8s"
 _RANCHER_CONFIG = "/var/lib/rancher/{}/agent/etc/containerd/config.toml"
 _K3S_SOCKET = "/run/k3s/containerd/containerd.sock"
 
+_eks = partial(
+    Platform,
+    family="eks",
+    pool_labels=("eks.amazonaws.com/nodegroup",),
+    is_cloud=True,
+    upgrade_command="aws eks update-cluster-version --name {cluster} "
+    "--kubernetes-version {version}",
+)
+_gke = partial(
+    Platform,
+    family="gke",
+    pool_labels=("cloud.google.com/gke-nodepool",),
+    is_cloud=True,
+    host_driver_dir="/home/kubernetes/bin/nvidia",
+    toolkit_beside_driver=True,
+    toolkit_env=_CONFIG_FROM_FILE,
+    config_source_since="1.33",
+    runtime_reason=_CONFIG_FROM_FILE_REASON,
+    needs_priority_quota=True,
+    node_labels={labels.GKE_PLUGIN_OFF: "true"},
+    upgrade_command="gcloud container clusters upgrade {cluster} --master "
+    "--cluster-version {version}",
+)
+
+GENERIC = Platform("kubeadm", "kubeadm")
+"""The platform of a node that has no other platform's marks."""
+
+# The first row whose marks a node has wins. Distributions come first, as they can run in a cloud.
 _ROWS = (
     Platform(
-        "eks-al2023",
-        "eks",
-        os="amzn 2023",
-        driver=Owner.IMAGE,
-        toolkit=Owner.IMAGE,
-        image_driver_branch=580,
-        cdi=False,
-        runtime_reason="The image makes nvidia containerd's default runtime; CDI expects runc.",
-        node_labels=labels.TOOLKIT_OPT_OUT,
-    ),
-    Platform(
-        "eks-bottlerocket",
-        "eks",
-        os="bottlerocket",
-        driver=Owner.IMAGE,
-        toolkit=Owner.IMAGE,
-        device_plugin=Owner.IMAGE,
-        node_labels={f"{labels.DEPLOY_PREFIX}device-plugin": "false", **labels.TOOLKIT_OPT_OUT},
-    ),
-    Platform("eks-ubuntu", "eks"),
-    Platform(
-        "gke-cos",
-        "gke",
-        os="cos",
-        driver=Owner.CLOUD,
-        host_driver_dir=_GOOGLE_DRIVER_DIR,
-        toolkit_beside_driver=True,
-        toolkit_env=_CONFIG_FROM_FILE,
-        cdi=True,
-        runtime_reason=_CONFIG_FROM_FILE_REASON,
-        needs_priority_quota=True,
-        node_labels={labels.GKE_PLUGIN_OFF: "true"},
-    ),
-    Platform(
-        "gke-ubuntu",
-        "gke",
-        host_driver_dir=_GOOGLE_DRIVER_DIR,
-        toolkit_beside_driver=True,
-        toolkit_env=_CONFIG_FROM_FILE,
-        runtime_reason=_CONFIG_FROM_FILE_REASON,
-        needs_priority_quota=True,
-        node_labels={labels.GKE_PLUGIN_OFF: "true"},
-    ),
-    Platform(
-        "aks",
-        "aks",
-        host_runtime_class="nvidia-container-runtime",
-        has_toolkit_only_image=False,
-        spot_taint="kubernetes.azure.com/scalesetpriority=spot:NoSchedule",
-        toolkit_env=_CONFIG_FROM_FILE,
-        runtime_reason=_CONFIG_FROM_FILE_REASON,
-    ),
-    Platform(
-        "talos",
-        "talos",
-        os="talos v1.13",
-        driver=Owner.IMAGE,
-        toolkit=Owner.IMAGE,
-        vfio=Owner.IMAGE,
-        cdi=True,
-        host_driver_dir="/usr/local",
-    ),
-    Platform(
-        "claudie",
-        "claudie",
-        nri=True,
-        rewrites_runtime_config=True,
-        spot_taint="claudie.io/spot=true:NoSchedule",
-        runtime_reason="Claudie rewrites containerd's configuration; NRI needs no change to it.",
-    ),
-    Platform(
         "k3s",
         "k3s",
+        Marks(kubelet="+k3s", provider_id="k3s://"),
         nri=True,
         runtime_paths={
             "CONTAINERD_SOCKET": _K3S_SOCKET,
@@ -162,24 +159,15 @@ _ROWS = (
     Platform(
         "rke2",
         "rke2",
+        Marks(kubelet="+rke2", provider_id="rke2://"),
         toolkit_env={"CONTAINERD_SOCKET": _K3S_SOCKET},
         runtime_paths={"CONTAINERD_CONFIG": _RANCHER_CONFIG.format("rke2")},
         runtime_reason="RKE2 keeps containerd's socket under /run/k3s.",
     ),
-    Platform("rke", "rke"),
-    Platform(
-        "microk8s",
-        "microk8s",
-        toolkit_env={
-            "CONTAINERD_CONFIG": f"{_MICROK8S}/current/args/containerd-template.toml",
-            "CONTAINERD_SOCKET": f"{_MICROK8S}/common/run/containerd.sock",
-            "RUNTIME_CONFIG_SOURCE": f"file={_MICROK8S}/current/args/containerd.toml",
-        },
-        runtime_reason="MicroK8s keeps containerd's files inside its snap.",
-    ),
     Platform(
         "k0s",
         "k0s",
+        Marks(kubelet="+k0s", provider_id="k0s://"),
         toolkit_env={
             "CONTAINERD_CONFIG": "/run/k0s/containerd-cri.toml",
             "CONTAINERD_SOCKET": "/run/k0s/containerd.sock",
@@ -188,8 +176,110 @@ _ROWS = (
         },
         runtime_reason="k0s has its own paths for containerd's socket, configuration and drop-ins.",
     ),
-    Platform("kubeadm", "kubeadm"),
-    Platform("openshift", "openshift", os="rhcos"),
+    Platform(
+        "talos",
+        "talos",
+        Marks(system="talos"),
+        os="talos v1.13",
+        driver=Owner.IMAGE,
+        toolkit=Owner.IMAGE,
+        vfio=Owner.IMAGE,
+        cdi=True,
+        host_driver_dir="/usr/local",
+        oldest_chart="26.3.1",
+        vgpu_is_documented=False,
+        upgrade_command="talosctl upgrade-k8s --nodes <control plane node> --to {version}.<patch>",
+    ),
+    Platform(
+        "openshift",
+        "openshift",
+        Marks(system="rhcos", keys=("node.openshift.io/",)),
+        pool_labels=(labels.IBM_POOL,),
+        os="rhcos",
+        chart_settings=(
+            Setting("platform.openshift", True, "The pools are on OpenShift."),
+            Setting("operator.use_ocp_driver_toolkit", True, _DRIVER_TOOLKIT_REASON),
+        ),
+        uses_olm=True,
+        shared_driver_system="rhel",
+        unsupported_driver_os="rhel9",
+        has_cluster_version=True,
+        upgrade_command="oc adm upgrade channel stable-{version} && oc adm upgrade --to-latest",
+    ),
+    Platform(
+        "claudie",
+        "claudie",
+        Marks(keys=("claudie.io/",)),
+        pool_labels=("claudie.io/nodepool",),
+        is_cloud=True,
+        nri=True,
+        rewrites_runtime_config=True,
+        kubelet_sets_labels=False,
+        spot_taint="claudie.io/spot=true:NoSchedule",
+        runtime_reason="Claudie rewrites containerd's configuration; NRI needs no change to it.",
+    ),
+    Platform(
+        "microk8s",
+        "microk8s",
+        Marks(keys=("microk8s.io/",)),
+        toolkit_env={
+            "CONTAINERD_CONFIG": f"{_MICROK8S}/current/args/containerd-template.toml",
+            "CONTAINERD_SOCKET": f"{_MICROK8S}/common/run/containerd.sock",
+            "RUNTIME_CONFIG_SOURCE": f"file={_MICROK8S}/current/args/containerd.toml",
+        },
+        runtime_reason="MicroK8s keeps containerd's files inside its snap.",
+    ),
+    Platform("rke", "rke", Marks(keys=("rke.cattle.io/",)), only_runtime="docker"),
+    Platform(
+        "aks",
+        "aks",
+        Marks(keys=("kubernetes.azure.com/",)),
+        pool_labels=("kubernetes.azure.com/agentpool", "agentpool"),
+        is_cloud=True,
+        host_runtime_class="nvidia-container-runtime",
+        has_toolkit_only_image=False,
+        spot_taint="kubernetes.azure.com/scalesetpriority=spot:NoSchedule",
+        toolkit_env=_CONFIG_FROM_FILE,
+        config_source_is_certain=False,
+        runtime_reason=_CONFIG_FROM_FILE_REASON,
+        upgrade_command="az aks upgrade --name {cluster} --resource-group <group> "
+        "--control-plane-only --kubernetes-version {version}",
+    ),
+    _eks(
+        "eks-al2023",
+        marks=Marks(system="amzn"),
+        os="amzn 2023",
+        driver=Owner.IMAGE,
+        toolkit=Owner.IMAGE,
+        image_driver_branch=580,
+        cdi=False,
+        runtime_reason="The image makes nvidia containerd's default runtime; CDI expects runc.",
+        node_labels=labels.TOOLKIT_OPT_OUT,
+    ),
+    _eks(
+        "eks-bottlerocket",
+        marks=Marks(system="bottlerocket"),
+        os="bottlerocket",
+        driver=Owner.IMAGE,
+        toolkit=Owner.IMAGE,
+        device_plugin=Owner.IMAGE,
+        node_labels={f"{labels.DEPLOY_PREFIX}device-plugin": "false", **labels.TOOLKIT_OPT_OUT},
+    ),
+    _eks("eks-ubuntu", marks=Marks("-eks-", keys=("eks.amazonaws.com/", "karpenter.k8s.aws/"))),
+    _gke(
+        "gke-cos",
+        marks=Marks(system="cos", label=("cloud.google.com/gke-os-distribution", "cos")),
+        os="cos",
+        driver=Owner.CLOUD,
+        cdi=True,
+    ),
+    _gke("gke-ubuntu", marks=Marks(kubelet="-gke.", keys=("cloud.google.com/gke-",))),
+    GENERIC,
 )
 
 PLATFORMS: Mapping[str, Platform] = {platform.name: platform for platform in _ROWS}
+
+
+def platform_in(family: str) -> Platform:
+    """Any platform of the family, for a fact that all of them share."""
+    return next(platform for platform in PLATFORMS.values() if platform.family == family)

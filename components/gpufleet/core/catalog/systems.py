@@ -1,33 +1,91 @@
-"""An operating system as people write it, turned into the ID and VERSION_ID of os-release."""
+"""Operating systems, with one row for each.
+
+gpufleet names an OS by the ID and VERSION_ID of its os-release file, such as `ubuntu 22.04`.
+"""
 
 import re
-
-from gpufleet.core.text import nearest
-
-# By ID. A longer name comes before one that it starts with.
-_NAMES = {
-    "ubuntu": "ubuntu",
-    "amzn": "amzn|amazon ?linux|al",
-    "bottlerocket": "bottlerocket( os)?",
-    "cos": "cos|container.optimi[sz]ed os",
-    "talos": "talos( linux)?",
-    "rhcos": "rhcos|red ?hat (enterprise linux )?coreos",
-    "rhel": "rhel|red ?hat( enterprise linux)?",
-    "rocky": "rocky( linux)?",
-    "centos": "centos( linux| stream)?",
-    "sles": "sles|suse linux enterprise( server)?",
-    "debian": "debian( gnu/linux)?",
-    "flatcar": "flatcar( container linux)?",
-}
-KNOWN = tuple(_NAMES)
+from collections.abc import Mapping
+from typing import NamedTuple
 
 
-def os_named(text: str) -> str | None:
-    """Another distribution passes as its ID and version, unless it looks like a misspelling."""
+class System(NamedTuple):
+    id: str
+    spellings: str = ""
+    """A pattern for the names that people give it, in lower case."""
+    on_node: str | None = None
+    """A pattern for a Node's `osImage`. Its group, if it has one, is the VERSION_ID."""
+    version_form: str = r"v?\d+(\.\d+)?"
+    has_driver_image: bool = True
+    """False where NVIDIA is known to publish no driver container."""
+    tag_has_minor: bool = True
+    """Whether a driver image's tag has the whole version, as in `ubuntu22.04` but not `rhel9`."""
+    has_driver_per_release: bool = False
+    """The operator gives each release its own DaemonSet, even under one shared driver."""
+    has_data_disk: bool = False
+    """Container images are on a second disk."""
+    oldest_for_operator: str | None = None
+    """The first version on which the operator can run GPU containers."""
+
+
+# A longer name comes before one that it starts with.
+_ROWS = (
+    System("ubuntu", "ubuntu", r"Ubuntu (\d+\.\d+)"),
+    System("amzn", "amzn|amazon ?linux|al", r"Amazon Linux (\d+)", has_driver_image=False),
+    System(
+        "bottlerocket", "bottlerocket", "Bottlerocket", has_driver_image=False, has_data_disk=True
+    ),
+    System("cos", "cos|container.optimi[sz]ed os", "Container-Optimized", has_driver_image=False),
+    System(
+        "talos",
+        "talos",
+        r"Talos \((v[\w.-]+)\)",
+        version_form=r"v?\d[\w.-]*",
+        has_driver_image=False,
+        oldest_for_operator="1.13",
+    ),
+    System(
+        "rhcos",
+        "rhcos|red ?hat (enterprise linux )?coreos",
+        "Red Hat Enterprise Linux CoreOS",
+        has_driver_per_release=True,
+    ),
+    System("rhel", "rhel|red ?hat", r"Red Hat Enterprise Linux.*?(\d+\.\d+)", tag_has_minor=False),
+    System("rocky", "rocky", r"Rocky Linux (\d+\.\d+)", tag_has_minor=False),
+    System("centos", "centos"),
+    System("sles", "sles|suse linux enterprise"),
+    System("debian", "debian"),
+    System("flatcar", "flatcar"),
+)
+
+SYSTEMS: Mapping[str, System] = {system.id: system for system in _ROWS}
+OS_SUFFIX = re.compile(r"-(ubuntu|rhel|rhcos|centos|rocky|sles|amzn|ubi)[\d.]*$")
+"""The end of an image's tag, if that names an OS."""
+
+
+def normalised_os(text: str) -> str:
+    """`Amazon Linux 2023` gives `amzn 2023`. An OS without a row only loses its capitals."""
     text = " ".join(text.lower().split())
-    for name, pattern in _NAMES.items():
-        if match := re.match(rf"({pattern})(?![a-uw-z])", text):
-            version = re.search(r"v?\d+(\.\d+)?", text[match.end() :])
-            return f"{name} {version[0]}" if version else name
-    other = re.fullmatch(r"([a-z][a-z0-9_.-]*) v?\d[\w.]*", text)
-    return text if other and not nearest(other[1], KNOWN, cutoff=0.8) else None
+    for system in _ROWS:
+        if match := re.match(rf"({system.spellings})(?![a-uw-z])", text):
+            version = re.search(system.version_form, text[match.end() :])
+            return f"{system.id} {version[0]}" if version else system.id
+    return text
+
+
+def os_in_node_image(os_image: str) -> str | None:
+    for system in _ROWS:
+        if system.on_node and (match := re.match(system.on_node, os_image)):
+            return " ".join([system.id, *match.groups()])
+    return None
+
+
+def system_of(os: str) -> System:
+    """The row for a normalised name. An OS without one gets the defaults."""
+    id_ = os.partition(" ")[0]
+    return SYSTEMS.get(id_) or System(id_)
+
+
+def image_suffix(os: str) -> str:
+    """What the operator appends to a driver version: `rhel 8.10` gives `rhel8`."""
+    system, version = system_of(os), os.partition(" ")[2]
+    return system.id + (version if system.tag_has_minor else version.partition(".")[0])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from gpufleet.core.catalog import drivers
+from gpufleet.core.catalog.systems import image_suffix
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.kube import affinity, labels
@@ -208,7 +208,7 @@ class Placement:
             for item in self.operands(node):
                 if spec := item.driver:
                     parts = (spec.get(name) for name in ("repository", "image", "version"))
-                    images[item.name] = "{}/{}:{}-{}".format(*parts, drivers.image_suffix(node.os))
+                    images[item.name] = "{}/{}:{}-{}".format(*parts, image_suffix(node.os))
         return images
 
     def nfd_worker(self, node: Node) -> DaemonSet | None:
@@ -310,7 +310,7 @@ class Placement:
         driver_type = spec.get("driverType") or "gpu"
         if (driver_type == "vgpu-host-manager") != (role == "vgpu-manager"):
             return []
-        name = f"nvidia-{driver_type}-driver-{drivers.image_suffix(node.os)}"
+        name = f"nvidia-{driver_type}-driver-{image_suffix(node.os)}"
         tolerations = [GPU_TAINT.toleration, *mappings_in(spec.get("tolerations"))]
         own_name = None if key == OPERAND_TOLERATIONS else names[0]
         return [DaemonSet(name, role, tolerations, key, spec, own_name)]

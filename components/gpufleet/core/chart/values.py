@@ -44,7 +44,7 @@ class ChartValues:
         """Older lines have no switch for it, and always create one."""
         return "clusterPolicy.deployCR" not in self.keys or self.on("clusterPolicy.deployCR")
 
-    def is_older_than(self, release: str) -> bool:
+    def is_older_than(self, release: str | None) -> bool:
         """A range such as `26.3.x` or `~26.3.0` counts as the newest release of its line."""
         is_exact = tagged_version(self.version) is not None
         return is_before(self.version if is_exact else self.line.release, release)

@@ -4,21 +4,14 @@ import re
 
 from gpufleet.core.catalog import aws_instances, gcp_machines
 from gpufleet.core.catalog.gpus import Gpu, gpu_in_product
+from gpufleet.core.catalog.platforms import GENERIC, PLATFORMS, Marks, Platform
+from gpufleet.core.catalog.systems import os_in_node_image, system_of
 from gpufleet.core.kube import labels
 from gpufleet.core.kube.objects import Object, labels_of
 from gpufleet.core.kube.taints import Taint
 from gpufleet.core.values import lookup, mappings_in
 
-_POOL_LABELS = (
-    labels.POOL,
-    "eks.amazonaws.com/nodegroup",
-    "karpenter.sh/nodepool",
-    "cloud.google.com/gke-nodepool",
-    "kubernetes.azure.com/agentpool",
-    "agentpool",
-    "claudie.io/nodepool",
-    labels.IBM_POOL,
-)
+_POOL_LABELS = (labels.POOL, "karpenter.sh/nodepool")
 _INSTANCE_TYPE_LABELS = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
 _MODEL_LABELS = (
     "nvidia.com/gpu.product",
@@ -37,16 +30,6 @@ _OTHER_GPU_TYPES = re.compile(
     r"|gx\d\w*\.(?!.*(gaudi|mi300)).*"  # IBM
     r"|gpu(?!.*(intel|amd))\w*\.\w+"  # Exoscale. Private clouds name their own types alike.
 )
-_OS_IMAGES = {
-    r"Ubuntu (\d+\.\d+)": "ubuntu {}",
-    r"Amazon Linux (\d+)": "amzn {}",
-    r"Bottlerocket()": "bottlerocket",
-    r"Container-Optimized OS()": "cos",
-    r"Talos \((v[\w.-]+)\)": "talos {}",
-    r"Red Hat Enterprise Linux CoreOS()": "rhcos",
-    r"Red Hat Enterprise Linux.*?(\d+\.\d+)": "rhel {}",
-    r"Rocky Linux (\d+\.\d+)": "rocky {}",
-}
 # Kubernetes, autoscalers and node agents put these on a node that is starting, leaving or unwell.
 _PASSING_TAINTS = re.compile(
     r"(node\.kubernetes\.io|node\.cloudprovider\.kubernetes\.io|karpenter\.sh|readiness\.k8s\.io)/.*"
@@ -83,45 +66,29 @@ def os_image_of(node: Object) -> str:
 
 def os_of(node: Object) -> str:
     """Empty if the node does not say."""
-    for pattern, name in _OS_IMAGES.items():
-        if match := re.match(pattern, os_image_of(node)):
-            return name.format(match[1])
+    if os := os_in_node_image(os_image_of(node)):
+        return os
     release = "feature.node.kubernetes.io/system-os_release"
     return " ".join(
         labels_of(node).get(f"{release}.{part}", "") for part in ("ID", "VERSION_ID")
     ).strip()
 
 
-def platform_of(node: Object) -> str:
-    """`kubeadm` stands for any node that bears no distribution's mark."""
-    kubelet, provider, os = (
-        _info(node, "kubeletVersion"),
-        lookup(node, "spec.providerID") or "",
-        os_of(node),
-    )
+def platform_of(node: Object) -> Platform:
+    kubelet, provider = _info(node, "kubeletVersion"), lookup(node, "spec.providerID") or ""
+    system = system_of(os_of(node)).id
     keys = (*labels_of(node), *(lookup(node, "metadata.annotations") or ()))
-    prefixes = {key.partition("/")[0] for key in keys}
-    # Distributions come first, since any of them can run in a cloud.
-    for name in ("rke2", "k3s", "k0s"):
-        if f"+{name}" in kubelet or provider.startswith(f"{name}://"):
-            return name
-    marks = {
-        "talos": os.startswith("talos"),
-        "openshift": os.startswith("rhcos") or "node.openshift.io" in prefixes,
-        "claudie": "claudie.io" in prefixes,
-        "microk8s": "microk8s.io" in prefixes,
-        "rke": "rke.cattle.io" in prefixes,
-        "aks": "kubernetes.azure.com" in prefixes,
-        "eks-al2023": os.startswith("amzn"),
-        "eks-bottlerocket": os.startswith("bottlerocket"),
-        "eks-ubuntu": "-eks-" in kubelet
-        or not prefixes.isdisjoint({"eks.amazonaws.com", "karpenter.k8s.aws"}),
-        "gke-cos": os.startswith("cos")
-        or labels_of(node).get("cloud.google.com/gke-os-distribution") == "cos",
-        "gke-ubuntu": "-gke." in kubelet
-        or any(key.startswith("cloud.google.com/gke-") for key in keys),
-    }
-    return next((name for name, is_marked in marks.items() if is_marked), "kubeadm")
+
+    def has(marks: Marks) -> bool:
+        return bool(
+            (marks.kubelet and marks.kubelet in kubelet)
+            or (marks.provider_id and provider.startswith(marks.provider_id))
+            or marks.system == system
+            or any(key.startswith(marks.keys) for key in keys)
+            or (marks.label and marks.label in labels_of(node).items())
+        )
+
+    return next((row for row in PLATFORMS.values() if has(row.marks)), GENERIC)
 
 
 def _all_taints(node: Object) -> list[Taint]:
@@ -192,4 +159,6 @@ def gpu_of(node: Object) -> Gpu | None:
 
 
 def pool_of(node: Object) -> str:
-    return _first_label(node, (*_POOL_LABELS, *_INSTANCE_TYPE_LABELS, *_MODEL_LABELS)) or "unnamed"
+    named = (key for row in PLATFORMS.values() for key in row.pool_labels)
+    keys = (*_POOL_LABELS, *named, *_INSTANCE_TYPE_LABELS, *_MODEL_LABELS)
+    return _first_label(node, keys) or "unnamed"

@@ -128,7 +128,7 @@ def _subject(
             kubernetes=detection.kubernetes_of(first),
         )
         pool, nodes[node.name] = observed(
-            node, detection.platform_of(first), detection.gpu_of(first), values
+            node, detection.platform_of(first).name, detection.gpu_of(first), values
         )
         pools.append(pool)
     return rules.Subject(

@@ -12,12 +12,15 @@ _REFERENCE = re.compile(
 
 
 class Image(NamedTuple):
-    """In the three parts that the chart and its CRDs take."""
+    """An image reference, in the three parts that the chart and its CRDs take."""
 
     repository: str
     image: str
     version: str
     """A tag or a digest."""
+
+    def __str__(self) -> str:
+        return f"{self.repository}/{self.image}{'@' if ':' in self.version else ':'}{self.version}"
 
     @classmethod
     def parse(cls, reference: object) -> "Image":

@@ -1,7 +1,7 @@
 """Node label keys that matter to gpufleet, and Kubernetes' rules for labels and names."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 POOL = "gpufleet.io/pool"
 GPU_RESOURCE = "nvidia.com/gpu"
@@ -50,8 +50,17 @@ def is_dns_label(text: object) -> bool:
     return isinstance(text, str) and re.fullmatch(_DNS_LABEL, text) is not None
 
 
+def mistakes_in(labels: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """A message and a fix for each label that Kubernetes would refuse."""
+    for key, value in labels.items():
+        if not is_key(key):
+            yield f"{key!r} is not a label key.", KEY_SYNTAX
+        elif not is_value(value):
+            yield f"{value!r} is not a label value, as {key} needs.", VALUE_SYNTAX
+
+
 def as_selector(labels: Mapping[str, str]) -> str:
-    """As kubectl and the API take it."""
+    """The labels as one selector, in the form that kubectl and the API take."""
     return ",".join(f"{key}={value}" for key, value in labels.items())
 
 

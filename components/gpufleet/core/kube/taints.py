@@ -28,7 +28,7 @@ class Taint:
         """Reads kubectl's form, `key=value:Effect` or `key:Effect`. Raises ValueError."""
         pair, colon, effect = text.strip().rpartition(":")
         if not colon:
-            raise ValueError(f"{text!r} has no effect.")
+            raise ValueError(f"The taint {text!r} lacks an effect.")
         key, _, value = pair.partition("=")
         if effect not in CLOUD_EFFECTS:
             raise ValueError(

@@ -38,7 +38,7 @@ def derive(pools: Sequence[Pool], options: Options) -> list[Setting]:
         *_sharing(pools),
         *_sandbox(pools),
         *_reach(pools, options, chart),
-        *_openshift(pools),
+        *(setting for pool in pools for setting in pool.platform.chart_settings),
         *_monitoring(options, chart),
         *_licensing(options.license),
         *options.registry.operator_settings(chart),
@@ -133,20 +133,9 @@ def _reach(pools: Sequence[Pool], options: Options, chart: ChartValues) -> Itera
         tolerating(taints, chart.default(NFD_TOLERATIONS)),
         "The operator sees no GPU on a node that the NFD worker cannot reach.",
     )
-    if not _is_openshift(pools):
+    if not any(pool.platform.uses_olm for pool in pools):
         reason = "Lets it run in a cluster whose only workers are tainted GPU nodes."
         yield Setting(f"{NFD}.gc.tolerations", [CONTROL_PLANE_TOLERATION], reason)
-
-
-def _is_openshift(pools: Sequence[Pool]) -> bool:
-    return any(pool.platform.name == "openshift" for pool in pools)
-
-
-def _openshift(pools: Sequence[Pool]) -> Iterator[Setting]:
-    if _is_openshift(pools):
-        yield Setting("platform.openshift", True, "The pools are on OpenShift.")
-        reason = "RHCOS builds its driver in OpenShift's Driver Toolkit."
-        yield Setting("operator.use_ocp_driver_toolkit", True, reason)
 
 
 def _licensing(license: License | None) -> Iterator[Setting]:

@@ -1,13 +1,16 @@
-"""Reads what describes a pool, noting each problem and carrying on."""
+"""Parses a pool's settings. Each function notes its problems and carries on."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from gpufleet.core.catalog.gpus import GPUS, Gpu, find_gpu, gpu_with_device
+from gpufleet.core.catalog.platforms import PLATFORMS, Platform
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube import labels as label_keys
+from gpufleet.core.kube.images import REFERENCE_SYNTAX, Image
 from gpufleet.core.kube.taints import Taint
+from gpufleet.core.pools.vgpu import VgpuProfile
 
 T = TypeVar("T")
 
@@ -15,7 +18,7 @@ T = TypeVar("T")
 MAX_NAME_LENGTH = 48
 
 
-def parsed(
+def _parsed(
     setting: str, given: str | None, parse: Callable[[str], T], fix: str, problems: Problems
 ) -> T | None:
     try:
@@ -25,27 +28,34 @@ def parsed(
         return None
 
 
-def check_types(problems: Problems, **given: object) -> None:
-    kinds: dict[str, tuple[Any, str]] = {
-        "os": (str, "a string"),
-        **dict.fromkeys(("labels", "node_selector"), (Mapping, "a mapping")),
-    }
-    for setting, value in given.items():
-        kind, noun = kinds.get(setting, (bool, "True or False"))
-        if not isinstance(value, kind | None):
-            problems.add(setting, f"{value!r} is not {noun}.", f"Give {noun}.")
-
-
-def check_gpu_count(count: object, problems: Problems) -> None:
-    if count is not None and not (type(count) is int and count >= 1):
-        problems.add("gpu_count", f"{count!r} is not a number of GPUs.", "Give 1 or more.")
-
-
-def _several(given: Any) -> Iterable[Any]:
-    """One item stands for a list of one."""
+def several(given: Any) -> Iterable[Any]:
+    """Lets a caller give one item in place of a list."""
     if given is None:
         return ()
     return given if isinstance(given, list | tuple | set | Iterator) else [given]
+
+
+def read_vgpu_profile(given: str | None, problems: Problems) -> VgpuProfile | None:
+    fix = "Give a profile such as A10-12Q, or the name in the host's mdev_supported_types."
+    return _parsed("vgpu_profile", given, VgpuProfile.parse, fix, problems)
+
+
+def read_manager_image(given: str | None, problems: Problems) -> Image | None:
+    return _parsed("vgpu_manager_image", given, Image.parse, REFERENCE_SYNTAX, problems)
+
+
+def read_platform(given: str, problems: Problems) -> Platform:
+    """Refuses at once if it is unknown, because the other settings depend on it."""
+    if platform := PLATFORMS.get(str(given).strip().lower()):
+        return platform
+    problems.add_unknown("platform", given, "a known platform", PLATFORMS)
+    raise problems.refusal()
+
+
+def check_size(min_size: int | None, max_size: int | None, problems: Problems) -> None:
+    if min_size and max_size is not None and min_size > max_size:
+        message = f"min_size is {min_size}, above max_size, which is {max_size}."
+        problems.add("min_size", message, f"Raise max_size to {min_size} or more.")
 
 
 def check_name(name: str, problems: Problems) -> None:
@@ -68,7 +78,7 @@ def read_gpu(given: str | Gpu, problems: Problems) -> Gpu | None:
 def read_gpus(
     given: str | Gpu | Sequence[str | Gpu] | None, device_ids: Sequence[str], problems: Problems
 ) -> tuple[Gpu, ...]:
-    stated = [model for name in _several(given) if (model := read_gpu(name, problems))]
+    stated = [model for name in several(given) if (model := read_gpu(name, problems))]
     seen = {id_: model for id_ in device_ids if (model := gpu_with_device(id_))}
     for device_id, model in seen.items():
         if stated and not any(device_id in gpu.devices for gpu in stated):
@@ -83,7 +93,7 @@ def read_gpus(
 
 def read_pci_ids(given: Iterable[str], problems: Problems) -> tuple[str, ...]:
     device_ids = []
-    for text in _several(given):
+    for text in given:
         if match := re.fullmatch(r"(?:10de:|0x)?([0-9a-f]{4})", str(text).strip().lower()):
             device_ids.append(match[1])
         else:
@@ -94,11 +104,11 @@ def read_pci_ids(given: Iterable[str], problems: Problems) -> tuple[str, ...]:
 
 def read_taints(given: Iterable[str | Taint], problems: Problems) -> tuple[Taint, ...]:
     taints: dict[tuple[str, str], Taint] = {}
-    for item in _several(given):
+    for item in given:
         try:
             taint = Taint.parse(str(item))
         except ValueError as error:
-            problems.add("taints", str(error), "Write each taint as key=value:Effect.")
+            problems.add("taints", str(error), "Write it as in team=ml:NoSchedule.")
             continue
         earlier = taints.setdefault((taint.key, taint.effect), taint)
         if earlier != taint:

@@ -1,26 +1,27 @@
 """A pool: nodes that are alike in everything that matters to their GPUs."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from enum import StrEnum
 from types import MappingProxyType
 from typing import Any
 
 from gpufleet.core.catalog import drivers
-from gpufleet.core.catalog.gpus import Gpu
-from gpufleet.core.catalog.platforms import PLATFORMS, Layer, Owner, Platform
+from gpufleet.core.catalog.gpus import GPUS, Gpu
+from gpufleet.core.catalog.platforms import Layer, Owner, Platform
+from gpufleet.core.catalog.systems import System, normalised_os, system_of
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube import labels as label_keys
-from gpufleet.core.kube.images import REFERENCE_SYNTAX, Image
+from gpufleet.core.kube.images import Image
 from gpufleet.core.kube.taints import Taint
-from gpufleet.core.pools import parsing as reading
-from gpufleet.core.pools.sharing import Sharing, SharingSetting, read_sharing
+from gpufleet.core.pools import parsing
+from gpufleet.core.pools.sharing import Sharing, read_sharing
 from gpufleet.core.pools.vgpu import VgpuProfile
 
 MAX_POOLS = 250
-"""For one release. Every pool can add a toleration to each of the operator's pods."""
+"""The limit for one release, because each pool can add a toleration to the operator's pods."""
 
-_PROFILE_SYNTAX = "Give a profile such as A10-12Q, or the name in the host's mdev_supported_types."
+_SETTING_OF_FIELD = {"gpus": "gpu", "_selector": "node_selector"}
 
 
 class Workload(StrEnum):
@@ -31,111 +32,57 @@ class Workload(StrEnum):
 
 @dataclass(frozen=True, init=False)
 class Pool:
-    """Describes nodes; creates nothing. Nodes made elsewhere must carry `node_labels`."""
+    """Plain data about some nodes. `gpufleet.Pool` documents the settings and checks their types.
+
+    A setting that needs no parsing is copied to the field of its name, and into `description`.
+    """
 
     name: str
     platform: Platform
     os: str
     gpus: tuple[Gpu, ...]
-    gpu_count: int | None
     sharing: Sharing
-    relabels_nodes: bool
     labels: Mapping[str, str]
     taints: tuple[Taint, ...]
     workload: Workload
-    driver_version: str | None
-    host_driver: bool
-    host_toolkit: bool
     pci_ids: tuple[str, ...]
     vgpu_profile: VgpuProfile | None
     vgpu_manager_image: Image | None
     _selector: Mapping[str, str]
+    gpu_count: int | None = None
+    machine_types: tuple[str, ...] = ()
+    min_size: int | None = None
+    max_size: int | None = None
+    relabels_nodes: bool = False
+    driver_version: str | None = None
+    host_driver: bool = False
+    host_toolkit: bool = False
 
-    def __init__(
-        self,
-        name: str,
-        platform: str,
-        *,
-        os: str | None = None,
-        gpu: str | Gpu | Sequence[str | Gpu] | None = None,
-        labels: Mapping[str, str] | None = None,
-        taints: Iterable[str | Taint] = (),
-        workload: str = Workload.CONTAINER,
-        driver_version: str | None = None,
-        host_driver: bool = False,
-        host_toolkit: bool = False,
-        pci_ids: Iterable[str] = (),
-        vgpu_profile: str | None = None,
-        vgpu_manager_image: str | None = None,
-        node_selector: Mapping[str, str] | None = None,
-        gpu_count: int | None = None,
-        sharing: SharingSetting | None = None,
-        relabels_nodes: bool = False,
-    ) -> None:
-        """
-        :param os: ID and VERSION_ID from os-release, such as `ubuntu 22.04`. Default: the
-            platform's usual one.
-        :param gpu: The model, or models. Without it, checks that depend on the GPU are skipped.
-        :param labels: Labels that the nodes have, besides those that gpufleet needs.
-        :param taints: Each as `key=value:Effect`.
-        :param workload: `container`, `vm-passthrough` or `vm-vgpu`.
-        :param driver_version: Pins the operator's driver. Default: the newest that fits the GPU.
-        :param host_driver: The hosts bring their own driver.
-        :param host_toolkit: The hosts bring their own container toolkit.
-        :param pci_ids: The cards' PCI IDs, such as `10de:2330`, for KubeVirt.
-        :param vgpu_profile: For `vm-vgpu`: a profile such as `A10-12Q`, or the device's whole name.
-        :param vgpu_manager_image: For `vm-vgpu`: your vGPU manager image, with no OS in its tag.
-        :param node_selector: Labels that already pick out these nodes and no others. Default:
-            `gpufleet.io/pool` with the pool's name, which you then give them.
-        :param gpu_count: GPUs on each node. Without it, `count_per_node` is None.
-        :param sharing: Replicas of each GPU, such as `4` or `{"mps": 4}`, or a MIG profile.
-        :param relabels_nodes: Something applies a change of `node_labels` to the running nodes,
-            so a change of sharing need not restart the plugin on the other pools.
-        """
-        problems = Problems(f"Pool {name!r}")
-        reading.check_types(
-            problems,
-            os=os,
-            labels=labels,
-            node_selector=node_selector,
-            host_driver=host_driver,
-            host_toolkit=host_toolkit,
-            relabels_nodes=relabels_nodes,
-        )
-        reading.check_gpu_count(gpu_count, problems)
-        problems.refuse_if_any()
-        reading.check_name(name, problems)
-        row = PLATFORMS.get(str(platform).strip().lower())
-        if row is None:
-            problems.add_unknown("platform", platform, "a known platform", PLATFORMS)
-            raise problems.refusal()
-        device_ids = reading.read_pci_ids(pci_ids, problems)
-        gpus = reading.read_gpus(gpu, device_ids, problems)
-        settings = {
+    def __init__(self, name: str, platform: str, **settings: Any) -> None:
+        problems, given = Problems(f"Pool {name!r}"), settings.get
+        parsing.check_name(name, problems)
+        parsing.check_size(given("min_size"), given("max_size"), problems)
+        row = parsing.read_platform(platform, problems)
+        device_ids = parsing.read_pci_ids(given("pci_ids", ()), problems)
+        gpus = parsing.read_gpus(given("gpu"), device_ids, problems)
+        parsed = {
             "name": name,
             "platform": row,
-            "os": " ".join((os or row.os).lower().split()),
+            "os": normalised_os(given("os") or row.os),
             "gpus": gpus,
-            "gpu_count": gpu_count,
-            "sharing": read_sharing(sharing, gpus, problems),
-            "relabels_nodes": relabels_nodes,
-            "labels": MappingProxyType(dict(labels or {})),
-            "taints": reading.read_taints(taints, problems),
-            "workload": _read_workload(workload, problems),
-            "driver_version": driver_version,
-            "host_driver": host_driver,
-            "host_toolkit": host_toolkit,
+            "sharing": read_sharing(given("sharing"), gpus, problems),
+            "labels": MappingProxyType(dict(given("labels", {}))),
+            "taints": parsing.read_taints(given("taints", ()), problems),
+            "workload": _read_workload(given("workload", Workload.CONTAINER), problems),
             "pci_ids": device_ids,
-            "vgpu_profile": reading.parsed(
-                "vgpu_profile", vgpu_profile, VgpuProfile.parse, _PROFILE_SYNTAX, problems
-            ),
-            "vgpu_manager_image": reading.parsed(
-                "vgpu_manager_image", vgpu_manager_image, Image.parse, REFERENCE_SYNTAX, problems
-            ),
-            "_selector": MappingProxyType(dict(node_selector or {label_keys.POOL: name})),
+            "vgpu_profile": parsing.read_vgpu_profile(given("vgpu_profile"), problems),
+            "vgpu_manager_image": parsing.read_manager_image(given("vgpu_manager_image"), problems),
+            "_selector": MappingProxyType(dict(given("node_selector") or {label_keys.POOL: name})),
         }
-        for setting, value in settings.items():
-            object.__setattr__(self, setting, value)
+        for field in fields(self):
+            value = parsed.get(field.name, given(field.name, field.default))
+            object.__setattr__(self, field.name, tuple(value) if type(value) is list else value)
+
         self._check_labels(problems)
         self._check_driver_version(problems)
         self._check_vgpu(problems)
@@ -144,6 +91,21 @@ class Pool:
 
     def __hash__(self) -> int:
         return hash(self.name)
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """The pool as JSON data. `Pool(**description)` gives an equal pool."""
+        values = ((field.name, getattr(self, field.name)) for field in fields(self))
+        return {_SETTING_OF_FIELD.get(k, k): _as_setting(v) for k, v in values if v is not None}
+
+    @property
+    def system(self) -> System:
+        return system_of(self.os)
+
+    @property
+    def needs_shared_driver(self) -> bool:
+        """Whether only the ClusterPolicy's one driver can serve its OS."""
+        return self.system.id == self.platform.shared_driver_system
 
     @property
     def gpu(self) -> Gpu | None:
@@ -168,13 +130,13 @@ class Pool:
 
     @property
     def count_per_node(self) -> int | None:
-        """How many of those a node offers; where nodes differ, the least."""
+        """How many of `resource_name` a node offers. Where nodes differ, it is the least."""
         per_gpu = self.sharing.count_per_gpu(self.gpus)
         return self.gpu_count * per_gpu if self.gpu_count and per_gpu else None
 
     @property
     def plugin_entry(self) -> str:
-        """Its entry in the device plugin's ConfigMap."""
+        """The name of the pool's entry in the device plugin's ConfigMap."""
         return self.sharing.config_name if self.relabels_nodes else f"pool-{self.name}"
 
     @property
@@ -215,6 +177,7 @@ class Pool:
         return self.runs_containers and self.owners[layer] is Owner.OPERATOR
 
     def as_json(self) -> dict[str, Any]:
+        """The pool's entry in the output of `gpufleet plan --json`."""
         return {
             "name": self.name,
             "platform": self.platform.name,
@@ -226,18 +189,16 @@ class Pool:
     def _check_labels(self, problems: Problems) -> None:
         required = {label_keys.WORKLOAD: self.workload.value, **self._required_labels}
         own_selector = {} if self._selector == {label_keys.POOL: self.name} else self._selector
-        for key, value in (*self.labels.items(), *own_selector.items()):
-            if not label_keys.is_key(key):
-                problems.add("labels", f"{key!r} is not a label key.", label_keys.KEY_SYNTAX)
-            elif not label_keys.is_value(value):
-                message = f"{value!r} is not a label value, as {key} needs."
-                problems.add("labels", message, label_keys.VALUE_SYNTAX)
-            elif required.get(key, value) != value:
-                problems.add(
-                    "labels",
-                    f"{key}={value} contradicts {key}={required[key]}, which this pool needs.",
-                    "Remove the label; gpufleet derives it from the pool's other settings.",
-                )
+        for setting, given in (("labels", self.labels), ("node_selector", own_selector)):
+            for mistake in label_keys.mistakes_in(given):
+                problems.add(setting, *mistake)
+            for key, value in given.items():
+                if required.get(key, value) != value:
+                    problems.add(
+                        setting,
+                        f"{key}={value} contradicts {key}={required[key]}, which this pool needs.",
+                        "Remove the label; gpufleet derives it from the pool's other settings.",
+                    )
 
     def _check_vgpu(self, problems: Problems) -> None:
         is_host = self.workload is Workload.VGPU
@@ -284,3 +245,25 @@ def _read_workload(given: str, problems: Problems) -> Workload:
         return Workload(given)
     problems.add_unknown("workload", given, "a GPU workload", Workload)
     return Workload.CONTAINER
+
+
+def _as_setting(value: Any) -> Any:
+    """A field's value in the plain form that the constructor reads."""
+    match value:
+        case Platform():
+            return value.name
+        case Gpu() if GPUS.get(value.name) == value:
+            return value.name
+        case Gpu():
+            return _as_setting(vars(value))
+        case Sharing():
+            return value.as_setting()
+        case VgpuProfile():
+            return value.device
+        case Taint() | Image() | StrEnum():
+            return str(value)
+        case Mapping():
+            return {key: _as_setting(item) for key, item in value.items()}
+        case tuple():
+            return [_as_setting(item) for item in value]
+    return value

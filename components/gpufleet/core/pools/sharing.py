@@ -23,7 +23,7 @@ _FORMS = "Give a number of replicas such as 4, a MIG profile such as 1g.10gb, or
 
 @dataclass(frozen=True)
 class Sharing:
-    """The default shares nothing."""
+    """How one pool shares its GPUs. The default is not to share."""
 
     method: str | None = None
     """As the plugin's configuration spells it: `timeSlicing` or `mps`."""
@@ -50,7 +50,7 @@ class Sharing:
 
     @property
     def mig_strategy(self) -> str | None:
-        """What the cluster's must be, if that matters here."""
+        """The MIG strategy that the cluster must have. None if any will do."""
         if self.mig or self.is_mps:
             return "mixed" if self.is_mixed else "single"
         return None
@@ -63,12 +63,17 @@ class Sharing:
 
     @property
     def config_name(self) -> str:
-        """Differs whenever `plugin_config` does."""
+        """A name that differs whenever `plugin_config` does."""
         method = "mps" if self.is_mps else "time-slicing"
         return f"{method}-{self.replicas}{f'-{self.mig}' if self.is_mixed else ''}"
 
+    def as_setting(self) -> dict[str, Any]:
+        setting = {name: self.replicas for name, known in _METHODS.items() if known == self.method}
+        slices = {"mig": self.mig, "mig_strategy": self.mig_strategy} if self.mig else {}
+        return {**setting, **slices}
+
     def count_per_gpu(self, gpus: Sequence[Gpu]) -> int | None:
-        """What one GPU is advertised as; of several models, the least. None if unknown."""
+        """How many resources one GPU offers, on the model with the fewest. None if unknown."""
         if not self.mig:
             return self.replicas
         return min((gpu.slices(self.mig) * self.replicas for gpu in gpus), default=None)
@@ -101,7 +106,7 @@ def read_sharing(given: SharingSetting | None, gpus: Sequence[Gpu], problems: Pr
 def _spelt_out(given: SharingSetting | None, problems: Problems) -> Mapping[str, Any]:
     if given is None or isinstance(given, Mapping):
         return {name: value for name, value in (given or {}).items() if value is not None}
-    if _whole_number(given) is not None:
+    if type(given) is int:
         return {"time_slicing": given}
     if isinstance(given, str):
         return {"mig": given}
@@ -109,17 +114,9 @@ def _spelt_out(given: SharingSetting | None, problems: Problems) -> Mapping[str,
     return {}
 
 
-def _whole_number(given: object) -> int | None:
-    is_whole = isinstance(given, int | float | str) and re.fullmatch(
-        r"-?[0-9]{1,9}(\.0)?", str(given).strip()
-    )
-    return int(float(str(given))) if is_whole else None
-
-
-def _read_replicas(method: str, given: object, gpus: Sequence[Gpu], problems: Problems) -> int:
-    replicas = _whole_number(given)
-    if replicas is None or replicas < 2:
-        message = f"{method} needs at least two replicas, and has {given!r}."
+def _read_replicas(method: str, replicas: object, gpus: Sequence[Gpu], problems: Problems) -> int:
+    if type(replicas) is not int or replicas < 2:
+        message = f"{method} needs at least two replicas, and has {replicas!r}."
         problems.add(_KEY, message, "Give a whole number from 2 up, or remove sharing.")
         return 1
     if method == "mps" and replicas > (limit := mps_limit(gpus)):

@@ -7,6 +7,7 @@ from typing import Any
 from gpufleet.core.catalog import drivers
 from gpufleet.core.catalog.gpus import Gpu
 from gpufleet.core.catalog.platforms import Layer
+from gpufleet.core.catalog.systems import OS_SUFFIX, image_suffix
 from gpufleet.core.rules.base import (
     Site,
     Source,
@@ -48,12 +49,12 @@ def driver_version_has_os(subject: Subject) -> Iterator[Violation]:
     """
     for site in subject.sites:
         image = site.pool.vgpu_manager_image
-        if image and (suffix := drivers.OS_SUFFIX.search(image.version)):
+        if image and (suffix := OS_SUFFIX.search(image.version)):
             message = f"The operator appends the OS to {image.version}, on {site}."
             yield Violation("vgpu_manager_image", message, f"Remove {suffix[0]} from the tag.")
     for site, driver in _operator_drivers(subject):
         version = driver.get("version")
-        if isinstance(version, str) and (suffix := drivers.OS_SUFFIX.search(version)):
+        if isinstance(version, str) and (suffix := OS_SUFFIX.search(version)):
             message = f"The operator appends the OS to {version}, and no such image exists."
             yield _version_problem(subject, site, message, version[: suffix.start()])
 
@@ -70,7 +71,7 @@ def driver_version_malformed(subject: Subject) -> Iterator[Violation]:
         if (
             not isinstance(version, str | int | float)
             or not version
-            or drivers.OS_SUFFIX.search(str(version))
+            or OS_SUFFIX.search(str(version))
         ):
             continue
         is_precompiled = driver.get("usePrecompiled") is True
@@ -180,7 +181,7 @@ def no_driver_image_for_os(subject: Subject) -> Iterator[Violation]:
     Fix: Use a node image that ships the driver, and turn the operator's off.
     """
     for site, _ in _operator_drivers(subject):
-        if site.pool.os.startswith(drivers.OS_WITHOUT_DRIVER_IMAGE):
+        if not site.pool.system.has_driver_image:
             yield Violation(
                 "driver.enabled",
                 f"NVIDIA publishes no driver container for {site.pool.os}, which {site} runs.",
@@ -197,12 +198,12 @@ def openshift_driver_needs_rhcos(subject: Subject) -> Iterator[Violation]:
     """
     for site, driver in _operator_drivers(subject):
         os = site.pool.os
-        if site.pool.platform.name != "openshift" or not os.startswith("rhel"):
+        if not site.pool.needs_shared_driver:
             continue
         if subject.placement.uses_driver_crd and not driver.get("usePrecompiled"):
             message = f"On OpenShift an NVIDIADriver passes over {site}, which runs {os}."
             yield set_value("driver.nvidiaDriverCRD.enabled", False, message)
-        elif drivers.image_suffix(os) == "rhel9":
+        elif image_suffix(os) == site.pool.platform.unsupported_driver_os:
             message = f"NVIDIA does not support its driver on OpenShift's RHEL 9, as on {site}."
             yield Violation("pools", message, "Move the pool to RHCOS.", certain=False)
 
@@ -278,15 +279,15 @@ def mixed_os_under_one_driver(subject: Subject) -> Iterator[Violation]:
     if subject.placement.uses_driver_crd:
         return
     key = "driver.nvidiaDriverCRD.enabled"
-    by_os = {drivers.image_suffix(site.pool.os): site for site, _ in _operator_drivers(subject)}
+    by_os = {image_suffix(site.pool.os): site for site, _ in _operator_drivers(subject)}
     if len(by_os) > 1:
         pools = listed(f"{site} ({site.pool.os})" for site in by_os.values())
         yield set_value(key, True, f"One driver image cannot serve {pools}.")
         return
     for suffix, served in by_os.items():
         # On RHCOS the operator makes a DaemonSet for each release instead.
-        for other in () if suffix.startswith("rhcos") else subject.sites:
-            if drivers.image_suffix(other.pool.os) != suffix:
+        for other in () if served.pool.system.has_driver_per_release else subject.sites:
+            if image_suffix(other.pool.os) != suffix:
                 message = (
                     f"If a node of {other} is listed first, {served} gets the driver image for "
                     f"{other.pool.os}, not for {served.pool.os}."

@@ -7,7 +7,7 @@ from gpufleet.core.catalog.platforms import PLATFORMS, Platform
 from gpufleet.core.rules.base import Site, Subject, Violation, error, set_value, warning
 from gpufleet.core.text import nearest
 from gpufleet.core.values import Opaque, Placeholder, as_text, env_list, nested
-from gpufleet.core.versions import is_before, minor_of
+from gpufleet.core.versions import is_before
 
 _SOCKET, _CONFIG = "CONTAINERD_SOCKET", "CONTAINERD_CONFIG"
 _DROP_IN, _SOURCE = "RUNTIME_DROP_IN_CONFIG", "RUNTIME_CONFIG_SOURCE"
@@ -27,7 +27,6 @@ _VARIABLES = (
 )
 _SOURCES = ("command", "file")
 _DROP_INS_SINCE = "25.10"
-_GKE_NEEDS_FILE_SINCE = (1, 33)
 
 
 class _Wrong(NamedTuple):
@@ -176,8 +175,7 @@ def wrong_config_source(subject: Subject) -> Iterator[Violation]:
 def _wrong_source(subject: Subject, site: Site) -> Iterator[_Wrong]:
     platform, is_recent = site.pool.platform, _has_drop_ins(subject)
     right = platform.toolkit_env.get(_SOURCE)
-    kubernetes = minor_of(site.node.kubernetes) or _GKE_NEEDS_FILE_SINCE
-    if platform.family == "gke" and kubernetes < _GKE_NEEDS_FILE_SINCE:
+    if is_before(site.node.kubernetes, platform.config_source_since):
         right = None
     sources = [part.strip() for part in (_given(subject, _SOURCE) or "command").split(",")]
     unknown = [source for source in sources if source.partition("=")[0] not in _SOURCES]
@@ -191,7 +189,7 @@ def _wrong_source(subject: Subject, site: Site) -> Iterator[_Wrong]:
             f"On {platform.name} the toolkit must read containerd's settings from its file, "
             "or it writes back settings that break the node."
         )
-        yield _Wrong(_SOURCE, right, message, is_recent and platform.name != "aks")
+        yield _Wrong(_SOURCE, right, message, is_recent and platform.config_source_is_certain)
 
 
 @warning

@@ -112,7 +112,7 @@ def runtime_lacks_nri(subject: Subject) -> Iterator[Violation]:
     Fix: Upgrade the runtime, or turn `cdi.nriPluginEnabled` off.
     """
     for site in subject.sites if subject.values.on("cdi.nriPluginEnabled") else ():
-        runtime = site.node.runtime or ("docker" if site.pool.platform.name == "rke" else None)
+        runtime = site.node.runtime or site.pool.platform.only_runtime
         if runtime and site.operand("container-toolkit") and not _has_nri(runtime):
             name = runtime.partition(":")[0]
             upgrade = (

@@ -13,7 +13,7 @@ from gpufleet.core.rules.base import (
     set_value,
     warning,
 )
-from gpufleet.core.versions import minor_of
+from gpufleet.core.versions import is_before, minor_of
 
 _OLDEST_DRIVER_BRANCH = 535
 _OLDEST_GPU_CLUSTER_BRANCH = 580
@@ -42,11 +42,7 @@ def talos_too_old(subject: Subject) -> Iterator[Violation]:
     """
     for site in subject.sites:
         pool = site.pool
-        if (
-            pool.runs_containers
-            and pool.os.startswith("talos")
-            and (minor_of(pool.os) or (9, 9)) < (1, 13)
-        ):
+        if pool.runs_containers and is_before(pool.os, pool.system.oldest_for_operator):
             yield Violation(
                 "pools",
                 f"The operator cannot run GPU containers on {site} ({pool.os}).",
@@ -61,10 +57,11 @@ def chart_too_old_for_talos(subject: Subject) -> Iterator[Violation]:
 
     Fix: Upgrade the chart.
     """
-    on_talos = any(p.runs_containers and p.platform.name == "talos" for p in subject.pools)
-    if on_talos and subject.values.is_older_than("26.3.1"):
-        message = "Talos needs operator 26.3.1 or newer for GPU containers."
-        yield Violation("chart-version", message, "Upgrade the chart, one line at a time.")
+    for site in subject.sites:
+        oldest = site.pool.platform.oldest_chart
+        if site.pool.runs_containers and subject.values.is_older_than(oldest):
+            message = f"Talos needs operator {oldest} or newer for GPU containers."
+            yield Violation("chart-version", message, "Upgrade the chart, one line at a time.")
 
 
 @warning
@@ -129,10 +126,11 @@ def openshift_mismatch(subject: Subject) -> Iterator[Violation]:
     """
     is_set = subject.values.on("platform.openshift")
     for pool in () if subject.is_policy else subject.pools:
-        if is_set and pool.platform.name != "openshift":
+        is_needed = any(s.key == "platform.openshift" for s in pool.platform.chart_settings)
+        if is_set and not is_needed:
             message = f"The chart would create an OpenShift object on {pool.platform.name}."
             yield set_value("platform.openshift", False, message)
-        elif not is_set and pool.platform.name == "openshift":
+        elif is_needed and not is_set:
             message = "The chart would not create the security constraints that its pod asks for."
             yield set_value("platform.openshift", True, message, certain=False)
 

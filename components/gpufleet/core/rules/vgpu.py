@@ -14,7 +14,7 @@ def vgpu_on_talos(subject: Subject) -> Iterator[Violation]:
     Fix: Use passthrough or another OS, or waive this rule to try it.
     """
     for site in subject.sites:
-        if site.pool.workload is Workload.VGPU and site.pool.platform.name == "talos":
+        if site.pool.workload is Workload.VGPU and not site.pool.platform.vgpu_is_documented:
             yield Violation(
                 "pools",
                 f"Support for vGPU on Talos is unknown, and {site} asks for it.",

@@ -1,18 +1,23 @@
 """The Talos pools of a stack, with their credentials read from files."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Required, cast
+from typing import Annotated, Any, Required
 
 import pulumi
 import yaml
 from typing_extensions import TypedDict
 
 from gpufleet import TalosGpuPatches
-from gpufleet.arguments.validation import default, strict_keys
-from gpufleet.base.errors import refusal
-from gpufleet.core import yaml_text
+from gpufleet.config import (
+    Pools,
+    build_pools,
+    default,
+    read_file,
+    refusal,
+    strict_keys,
+)
 from gpufleet.talos.settings import TalosNode, TalosPoolSettings
-from stacks import common
+from stacks.shared import operator
 
 
 @strict_keys
@@ -27,29 +32,30 @@ class PoolConfig(TalosPoolSettings, total=False):
 
 
 @strict_keys
-class TalosConfig(common.StackConfig, total=False):
+class TalosConfig(operator.StackConfig, total=False):
     talos_version: Required[str]
     talosconfig: Annotated[str | None, default(None)]
-    pools: Required[common.Pools[PoolConfig]]
+    pools: Required[Pools[PoolConfig]]
 
 
 def build(config: TalosConfig) -> list[TalosGpuPatches]:
-    def pool(name: str, settings: PoolConfig) -> TalosGpuPatches:
-        nodes = [
+    def pool(name: str, nodes: Sequence[NodeConfig], **settings: Any) -> TalosGpuPatches:
+        with_files = [
             TalosNode(
                 address=node["address"],
-                base_configuration=common.read_file("nodes", node["base_configuration_file"]),
+                base_configuration=read_file("nodes", node["base_configuration_file"]),
             )
-            for node in settings["nodes"]
+            for node in nodes
         ]
         return TalosGpuPatches(
             name,
             talos_version=config["talos_version"],
+            nodes=with_files,
             client_configuration=_credentials(config["talosconfig"]) if nodes else None,
-            **cast(Any, {**settings, "nodes": nodes}),
+            **settings,
         )
 
-    pools = common.build_pools(config["pools"], pool)
+    pools = build_pools(config["pools"], pool)
     fields = ("schematic", "schematic_id", "installer_image", "patches", "upgrade_command", "notes")
     pulumi.export("talos", {p.pool.name: {f: getattr(p, f) for f in fields} for p in pools})
     return pools
@@ -58,9 +64,9 @@ def build(config: TalosConfig) -> list[TalosGpuPatches]:
 def _credentials(path: str | None) -> dict[str, str]:
     key, fix = "talosconfig", "Set talosconfig to the path of the file that talosctl uses."
     if path is None:
-        raise refusal(key, key, "Applying patches to nodes needs credentials.", fix)
+        raise refusal(key, "Applying patches to nodes needs credentials.", fix)
     try:
-        (document,) = yaml_text.load_all(common.read_file(key, path))
+        document = yaml.safe_load(read_file(key, path))
         context = document["contexts"][document["context"]]
         return {
             "ca_certificate": context["ca"],
@@ -68,4 +74,4 @@ def _credentials(path: str | None) -> dict[str, str]:
             "client_key": context["key"],
         }
     except (yaml.YAMLError, LookupError, TypeError, ValueError):
-        raise refusal(key, key, f"{path} has no current context with a certificate.", fix) from None
+        raise refusal(key, f"{path} has no current context with a certificate.", fix) from None

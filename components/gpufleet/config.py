@@ -1,0 +1,132 @@
+"""Reads a stack's config into typed settings, for our stacks and for programs made from them."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import pulumi
+from pulumi.runtime import config as runtime_config
+from pydantic import BeforeValidator, Field
+
+from gpufleet.arguments.pools import PoolSettings
+from gpufleet.arguments.types import PlatformName
+from gpufleet.arguments.validation import default, strict_keys, validated
+from gpufleet.base import errors
+from gpufleet.base.component import Members, check_pool_count, pools_of
+from gpufleet.base.errors import without_traceback
+from gpufleet.cluster.target import ClusterArgs
+from gpufleet.core import yaml_text
+from gpufleet.core.findings import Problems, Refused, merged
+from gpufleet.core.text import nearest, not_among
+
+__all__ = [
+    "ClusterArgs",
+    "Members",
+    "OptionalPools",
+    "PlatformName",
+    "PoolSettings",
+    "Pools",
+    "Section",
+    "build_pools",
+    "default",
+    "pools_of",
+    "raise_together",
+    "read_config",
+    "read_file",
+    "refusal",
+    "strict_keys",
+    "unknown_name",
+]
+
+T = TypeVar("T")
+Built = TypeVar("Built")
+
+
+def _not_too_many(pools: Any) -> Any:
+    check_pool_count(len(pools) if isinstance(pools, Mapping) else 0)
+    return pools
+
+
+Pools = Annotated[Mapping[str, T], Field(min_length=1), BeforeValidator(_not_too_many)]
+"""Settings by the name of their pool, for at least one pool."""
+OptionalPools = Annotated[Mapping[str, T], BeforeValidator(_not_too_many), default({})]
+Section = Annotated[T, BeforeValidator(lambda v: v or {}), Field(default={}, validate_default=True)]
+"""A group of settings that has its defaults when it is left out or empty."""
+
+
+def _subject() -> str:
+    return f"The config of stack {pulumi.get_stack()!r}"
+
+
+def refusal(key: str, message: str, fix: str) -> Refused:
+    """An error to raise about one config key. Pulumi prints it without a traceback."""
+    return errors.refusal(_subject(), key, message, fix)
+
+
+def unknown_name(key: str, name: str, what: str, known: Iterable[str]) -> Refused:
+    """Like `refusal`, for a name that is not among the known ones. It suggests the nearest."""
+    return refusal(key, *not_among(name, what, known))
+
+
+def raise_together(refusals: Iterable[Refused]) -> None:
+    """Raises one error with the findings of all of these, if there are any."""
+    if findings := merged(finding for refused in refusals for finding in refused.findings):
+        raise errors.RefusedInProgram(_subject(), findings)
+
+
+@without_traceback()
+def read_config(schema: type[T]) -> T:
+    """Checks all of the project's keys against a TypedDict, so that a misspelt one is noticed."""
+    prefix = f"{pulumi.get_project()}:"
+    raw = {**runtime_config.get_config_env(), **runtime_config.CONFIG.get()}
+    own = {k.removeprefix(prefix): v for k, v in raw.items() if k.startswith(prefix)}
+    problems = Problems(_subject())
+    for key in raw.keys() - {prefix + name for name in own}:
+        namespace, _, name = key.partition(":")
+        if nearest(namespace, [prefix], cutoff=0.8):
+            problems.add(key, "Nothing reads this key.", f"Did you mean {prefix}{name}?")
+    problems.refuse_if_any()
+    return validated(_subject(), schema, {key: _decoded(key, text) for key, text in own.items()})
+
+
+def _decoded(key: str, text: str) -> Any:
+    if key == "kubeconfig" or not text.startswith(("{", "[")):
+        return text or None
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+@without_traceback()
+def build_pools(
+    pools: Mapping[str, Mapping[str, Any]], build: Callable[..., Built], key: str = "pools"
+) -> list[Built]:
+    """Calls `build(name, **settings)` for every pool, and reports all their mistakes at once.
+
+    :param key: The config key that holds the pools, for the findings to name.
+    """
+    built, findings = [], []
+    for name, settings in pools.items():
+        try:
+            built.append(build(name, **settings))
+        except Refused as refused:
+            for finding in refused.findings:
+                is_own = finding.key.partition(".")[0] in (*settings, "name")
+                path = f"{key}.{name}.{finding.key}" if is_own else finding.key
+                findings.append(replace(finding, key=path))
+    if findings:
+        raise Refused(_subject(), merged(findings))
+    return built
+
+
+def read_file(key: str, path: str) -> str:
+    """The text of the file that a config key names."""
+    try:
+        return yaml_text.decode(Path(path).expanduser().read_bytes())
+    except (OSError, ValueError) as error:
+        reason = error.strerror if isinstance(error, OSError) else "it is not text"
+        fix = "Give a path that is absolute, or relative to the project's folder."
+        raise refusal(key, f"{path} cannot be read: {reason}.", fix) from None

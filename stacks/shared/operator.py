@@ -1,0 +1,63 @@
+"""Installs the operator for a stack's pools, and exports what their workloads need."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import pulumi
+
+from gpufleet import GpuOperatorRelease
+from gpufleet.config import ClusterArgs, Members, Section, default, pools_of, strict_keys
+from gpufleet.gpu_operator.settings import GpuOperatorSettings
+
+if TYPE_CHECKING:
+    from gpufleet import KubevirtPassthrough
+
+
+@strict_keys
+class StackConfig(ClusterArgs, total=False):
+    program: Annotated[str | None, default(None)]
+
+
+@strict_keys
+class OperatorStackConfig(StackConfig, total=False):
+    operator: Section[GpuOperatorSettings]
+
+
+def cluster_of(config: StackConfig) -> ClusterArgs:
+    return {"kubeconfig": config["kubeconfig"], "context": config["context"]}
+
+
+def operator_settings(config: OperatorStackConfig) -> GpuOperatorSettings:
+    settings = config["operator"].copy()
+    # Pulumi says that the key holds a secret, but not where in it.
+    if settings["values"] and holds_secret("operator"):
+        settings["secret_values"] = True
+    return settings
+
+
+def holds_secret(key: str) -> bool:
+    return pulumi.runtime.is_config_secret(f"{pulumi.get_project()}:{key}")
+
+
+def install_operator(config: OperatorStackConfig, pools: Members) -> GpuOperatorRelease:
+    return GpuOperatorRelease("gpu", pools=pools, **cluster_of(config), **operator_settings(config))
+
+
+def export_pools(
+    pools: Members, kubevirt: "KubevirtPassthrough | None" = None, **more: Any
+) -> None:
+    """What a workload needs to run on each pool, and what its nodes must look like."""
+    exports = {}
+    for pool in pools_of(pools):
+        exports[pool.name] = {
+            "node_selector": pool.node_selector,
+            "tolerations": pool.tolerations,
+            "resource_name": pool.resource_name,
+            "count_per_node": pool.count_per_node,
+            "node_labels": pool.node_labels,
+            "taints": [str(taint) for taint in pool.taints],
+            **more,
+        }
+        if kubevirt and pool.name in kubevirt.vm_snippets:
+            exports[pool.name]["resource_name"] = kubevirt.resource_names[pool.name][0]
+            exports[pool.name]["vm_snippet"] = kubevirt.vm_snippets[pool.name]
+    pulumi.export("pools", exports)
