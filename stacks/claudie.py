@@ -9,12 +9,10 @@ from gpufleet.claudie.settings import ClaudieGpuPool, ClaudieSettings
 from gpufleet.config import (
     Pools,
     read_config,
-    strict_keys,
 )
 from stacks.shared import operator
 
 
-@strict_keys
 class Config(operator.OperatorStackConfig, total=False):
     cluster_name: Required[str]
     claudie: Required[ClaudieSettings]

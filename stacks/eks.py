@@ -8,13 +8,11 @@ from gpufleet.config import (
     Pools,
     default,
     read_config,
-    strict_keys,
 )
 from gpufleet.eks.settings import EksPoolSettings
 from stacks.shared import fleet
 
 
-@strict_keys
 class Config(fleet.FleetConfig, total=False):
     cluster_name: Required[str]
     aws_role_arn: Annotated[str | None, default(None)]

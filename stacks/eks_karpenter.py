@@ -8,13 +8,11 @@ from gpufleet.config import (
     Pools,
     default,
     read_config,
-    strict_keys,
 )
 from gpufleet.karpenter.settings import KarpenterPoolSettings
 from stacks.shared import fleet, operator
 
 
-@strict_keys
 class Config(fleet.FleetConfig, total=False):
     cluster_name: Required[str]
     node_role: Required[str]

@@ -7,13 +7,11 @@ from gpufleet import GcpSpotGpuPool
 from gpufleet.config import (
     Pools,
     read_config,
-    strict_keys,
 )
 from gpufleet.gcp.settings import GcpPoolSettings
 from stacks.shared import fleet
 
 
-@strict_keys
 class Config(fleet.FleetConfig, total=False):
     cluster_name: Required[str]
     location: Required[str]

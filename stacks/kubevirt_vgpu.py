@@ -5,13 +5,11 @@ from typing import Required
 from gpufleet import KubevirtPassthrough
 from gpufleet.config import (
     read_config,
-    strict_keys,
 )
 from gpufleet.kubevirt.settings import KubevirtSettings
 from stacks.shared import described, operator
 
 
-@strict_keys
 class Config(described.DescribedConfig, total=False):
     kubevirt: Required[KubevirtSettings]
 

@@ -9,13 +9,11 @@ from gpufleet.config import (
     default,
     read_config,
     refusal,
-    strict_keys,
 )
 from gpufleet.ibm.settings import IbmClusterArgs, IbmPoolSettings
 from stacks.shared import fleet
 
 
-@strict_keys
 class Config(fleet.FleetConfig, total=False):
     ibm: Annotated[IbmClusterArgs | None, default(None)]
     pools: OptionalPools[IbmPoolSettings]

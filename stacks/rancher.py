@@ -7,13 +7,11 @@ from gpufleet.config import (
     default,
     read_config,
     read_file,
-    strict_keys,
 )
 from gpufleet.policy_adapter.settings import AdapterSettings
 from stacks.shared import operator
 
 
-@strict_keys
 class Config(operator.OperatorStackConfig, AdapterSettings, total=False):
     manifest_file: Annotated[str | None, default(None)]
 

@@ -4,13 +4,11 @@ from gpufleet import DevicePluginRelease
 from gpufleet.config import (
     Section,
     read_config,
-    strict_keys,
 )
 from gpufleet.device_plugin.settings import DevicePluginSettings
 from stacks.shared import operator, talos
 
 
-@strict_keys
 class Config(talos.TalosConfig, total=False):
     device_plugin: Section[DevicePluginSettings]
 

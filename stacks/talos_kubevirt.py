@@ -5,13 +5,11 @@ from typing import Required
 from gpufleet import KubevirtPassthrough
 from gpufleet.config import (
     read_config,
-    strict_keys,
 )
 from gpufleet.kubevirt.settings import KubevirtSettings
 from stacks.shared import operator, talos
 
 
-@strict_keys
 class Config(talos.TalosConfig, operator.OperatorStackConfig, total=False):
     kubevirt: Required[KubevirtSettings]
 

@@ -64,7 +64,7 @@ def _providers():
         if not module.name.endswith("__main__"):
             for name, item in vars(import_module(module.name)).items():
                 is_provider = isinstance(item, type) and issubclass(item, dynamic.ResourceProvider)
-                if is_provider and not name.startswith("_"):
+                if is_provider and not item.__subclasses__():
                     yield f"{item.__module__}.{name}"
 
 

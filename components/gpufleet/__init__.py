@@ -1,6 +1,7 @@
 """Pulumi components that provision GPU nodes and deploy the NVIDIA GPU Operator for them."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -41,7 +42,15 @@ _MODULE_OF = {
     "TalosGpuPatches": "talos",
 }
 
-__all__ = list(_MODULE_OF)
+_SDK_OF = {
+    "eks": "pulumi_aws",
+    "karpenter": "pulumi_aws",
+    "gcp": "pulumi_gcp",
+    "ibm": "ibm_cloud_sdk_core",
+}
+
+# `import *` leaves out a component whose extra is missing. Naming it says which extra to install.
+__all__ = [name for name, at in _MODULE_OF.items() if at not in _SDK_OF or find_spec(_SDK_OF[at])]
 
 if not TYPE_CHECKING:
 

@@ -10,17 +10,14 @@ from gpufleet.config import (
     Pools,
     PoolSettings,
     build_pools,
-    strict_keys,
 )
 from stacks.shared import operator
 
 
-@strict_keys
 class DescribedPool(PoolSettings, total=False):
     platform: PlatformName
 
 
-@strict_keys
 class DescribedConfig(operator.OperatorStackConfig, total=False):
     platform: Required[PlatformName]
     pools: Required[Pools[DescribedPool]]

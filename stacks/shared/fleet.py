@@ -14,20 +14,17 @@ from gpufleet.config import (
     default,
     raise_together,
     refusal,
-    strict_keys,
     unknown_name,
 )
 from gpufleet.migration.settings import MigrationSettings, StageName
 from stacks.shared import described, operator
 
 
-@strict_keys
 class MigrationConfig(MigrationSettings, total=False):
     old: Required[str]
     new: Required[str]
 
 
-@strict_keys
 class FleetConfig(operator.OperatorStackConfig, total=False):
     existing_pools: OptionalPools[described.DescribedPool]
     migration: Annotated[MigrationConfig | None, default(None)]

@@ -5,19 +5,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 import pulumi
 
 from gpufleet import GpuOperatorRelease
-from gpufleet.config import ClusterArgs, Members, Section, default, pools_of, strict_keys
+from gpufleet.config import ClusterArgs, Members, Section, default, pools_of
 from gpufleet.gpu_operator.settings import GpuOperatorSettings
 
 if TYPE_CHECKING:
     from gpufleet import KubevirtPassthrough
 
 
-@strict_keys
 class StackConfig(ClusterArgs, total=False):
     program: Annotated[str | None, default(None)]
 
 
-@strict_keys
 class OperatorStackConfig(StackConfig, total=False):
     operator: Section[GpuOperatorSettings]
 

@@ -26,12 +26,10 @@ class NodeConfig(TypedDict):
     base_configuration_file: str
 
 
-@strict_keys
 class PoolConfig(TalosPoolSettings, total=False):
     nodes: Annotated[Sequence[NodeConfig], default([])]
 
 
-@strict_keys
 class TalosConfig(operator.StackConfig, total=False):
     talos_version: Required[str]
     talosconfig: Annotated[str | None, default(None)]

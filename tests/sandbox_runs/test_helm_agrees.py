@@ -9,7 +9,7 @@ import pytest
 from gpufleet import Pool
 from gpufleet.core.chart.lines import DEFAULT_VERSION
 from gpufleet.core.chart.values import ChartValues
-from gpufleet.core.inputs.sources import Sources
+from gpufleet.core.inputs.check import read_sources
 from gpufleet.core.rules import RULES, Subject
 from gpufleet.core.values import nested
 from sandbox import tools
@@ -43,7 +43,7 @@ def test_scalars_repeats_and_merges_are_read_as_helm_reads_them(tmp_path):
     (tmp_path / "templates").mkdir()
     (tmp_path / "templates/values.yaml").write_text("values: {{ toJson .Values }}\n")
     theirs = json.loads(helm_template(tmp_path, AWKWARD).stdout.partition("values: ")[2])
-    assert Sources.of([("values.yaml", AWKWARD)]).values == theirs
+    assert read_sources([("values.yaml", AWKWARD)]).values == theirs
 
 
 def test_an_empty_section_is_an_error_exactly_when_nvidias_chart_fails():

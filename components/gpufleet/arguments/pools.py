@@ -8,8 +8,8 @@ from typing_extensions import TypedDict
 
 from gpufleet.arguments.types import GpuModels, Sharing, UncheckedLabels
 from gpufleet.arguments.validation import default, strict_keys, validated
-from gpufleet.base.errors import without_traceback
-from gpufleet.core.findings import Problems, Refused, merged
+from gpufleet.base.errors import refusals_name_the
+from gpufleet.core.findings import Problems, Refused
 from gpufleet.core.kube.labels import GPU_RESOURCE
 from gpufleet.core.kube.taints import GPU_TAINT
 from gpufleet.core.pools import pool as core
@@ -25,7 +25,6 @@ class NodeSettings(TypedDict, total=False):
     """Node taints as `key=value:Effect`, besides those that gpufleet sets."""
 
 
-@strict_keys
 class CommonPoolSettings(NodeSettings, total=False):
     """What `Pool` and every pool component take."""
 
@@ -45,7 +44,6 @@ def max_size_of(args: AutoscalingSettings) -> int:
     return args["max_size"] or max(4, args["min_size"])
 
 
-@strict_keys
 class PoolSettings(CommonPoolSettings, total=False):
     os: str | None
     """Such as `ubuntu 22.04` or `Amazon Linux 2023`. Default: the platform's usual OS."""
@@ -84,7 +82,7 @@ class PoolSettings(CommonPoolSettings, total=False):
 class Pool(core.Pool):
     """Describes nodes, and creates nothing. Nodes made elsewhere must carry its `node_labels`."""
 
-    @without_traceback()
+    @refusals_name_the("pool")
     def __init__(self, name: str, platform: str, **settings: Unpack[PoolSettings]) -> None:
         given: dict[str, Any] = {**settings}
         for key in given.keys() & {"taints", "pci_ids", "machine_types"}:
@@ -108,7 +106,7 @@ def described_pool(
     try:
         pool = Pool(name, platform, **settings)
     except Refused as refused:
-        raise Refused(problems.subject, merged([*problems.findings, *refused.findings])) from None
+        raise Refused(problems.subject, [*problems.findings, *refused.findings]) from None
     if pool.platform.kubelet_sets_labels:
         check_registration_labels(pool.labels, problems)
     return pool

@@ -19,7 +19,7 @@ from pydantic_core import ErrorDetails
 from typing_extensions import is_typeddict
 
 from gpufleet.core.findings import UNKNOWN_SETTING, Finding, Refused, Severity, invalid
-from gpufleet.core.text import did_you_mean, listed
+from gpufleet.core.text import did_you_mean, listed, nearest
 
 T = TypeVar("T")
 
@@ -27,6 +27,7 @@ T = TypeVar("T")
 _SECRET_SETTINGS = {"credentials", "secret", "registry_login", "vgpu_license"}
 
 strict_keys = with_config(ConfigDict(extra="forbid", arbitrary_types_allowed=True))
+"""Makes a TypedDict, and any that extends it, refuse unknown keys."""
 
 
 class BadValue(ValueError):
@@ -75,6 +76,7 @@ def _stated(annotation: Any, given: Any) -> Any:
 
 
 def _findings(schema: type, errors: Sequence[ErrorDetails]) -> Iterator[Finding]:
+    shown_lists: set[str] = set()
     for error in errors:
         *parents, name = error["loc"]
         key, value = ".".join(map(str, error["loc"])), error["input"]
@@ -82,8 +84,11 @@ def _findings(schema: type, errors: Sequence[ErrorDetails]) -> Iterator[Finding]
         is_secret = not _SECRET_SETTINGS.isdisjoint(error["loc"])
         hidden = "Its value" if is_secret else f"This {type(value).__name__}"
         if error["type"] == "extra_forbidden":
-            known = _keys_at(schema, parents)
-            fix = f"{did_you_mean(str(name), known)}The settings here are: {listed(known)}."
+            known = listed(keys := _keys_at(schema, parents))
+            fix = did_you_mean(str(name), keys).strip() or "Remove it."
+            if not nearest(str(name), keys) and known not in shown_lists:
+                shown_lists.add(known)
+                fix += f" The settings here are: {known}."
             yield Finding(UNKNOWN_SETTING, Severity.ERROR, key, f"{name!r} is not a setting.", fix)
         elif error["type"] == "missing":
             yield invalid(key, f"{name} is required.", f"Set {key}.")

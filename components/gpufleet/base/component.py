@@ -34,16 +34,15 @@ class PoolComponent(Component):
     resource_name: str
     """What a container requests to get one of its GPUs, or a share of one."""
     count_per_node: int | None
-    """How many of those a node offers; where nodes differ, the least. None if unknown."""
+    """How many of `resource_name` a node offers, or the least where nodes differ. May be None."""
     kubeconfig: pulumi.Output[str] | None = None
-    """Reaches the pool's cluster through the cloud's own login command."""
+    """Reaches the pool's cluster. None on Talos and IBM Cloud."""
     cluster: Mapping[str, Hashable] = {}
-    """The arguments that name the pool's cluster."""
+    """Internal. The arguments that name the pool's cluster."""
     node_image: pulumi.Input[str] | None = None
-    """Changes when the nodes' image does."""
-
+    """Internal. It changes when the nodes' image does, so that the CUDA check runs again."""
     min_nodes: int
-    """The fewest nodes that it is meant to have."""
+    """Internal. The pool's `min_size`, or 0."""
 
     _takes_temporary_labels: ClassVar[bool] = False
 
@@ -82,13 +81,14 @@ class PoolGroup:
 
     pools: Sequence[Pool | PoolComponent]
     gates: Sequence[pulumi.Resource] = ()
-    """What must pass before anything about these pools changes."""
+    """Internal. The checks that must pass before anything about these pools changes."""
     steps: Sequence[pulumi.Resource] = ()
-    """What must be done before their GPUs can work."""
-    resting: Collection[str] = ()
-    """The pools that are not meant to take GPU work now."""
+    """Internal. The steps that must be done before their GPUs can work."""
+    inactive_pools: Collection[str] = ()
+    """Internal. The pools that are not meant to take GPU work now."""
     waives: Collection[str] = ()
-    """The rules against a state that the group itself keeps safe."""
+    """Internal. Rules that the migration waives while it runs."""
+    resting = property(lambda self: self.inactive_pools)  # Its name in release format 1.
 
 
 def groups_in(members: Sequence[Pool | PoolComponent | PoolGroup]) -> list[PoolGroup]:

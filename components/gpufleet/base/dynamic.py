@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import pulumi
 from pulumi import dynamic
 
-from gpufleet.base.errors import briefly_reported
+from gpufleet.base.errors import report_errors_briefly
 
 if TYPE_CHECKING:
     from gpufleet.cluster.client import Writer
@@ -32,14 +32,16 @@ def failures(news: Props, key: str, reasons: Iterable[str]) -> dynamic.CheckResu
 
 @contextmanager
 def connected(props: Props) -> Iterator["Writer"]:
-    """The cluster that `kubeconfig` and `context` name. A failure prints no traceback."""
+    """The cluster that `kubeconfig` and `context` name."""
     from gpufleet.cluster import client  # noqa: PLC0415  (a large import that a preview does not need)
 
-    with (
-        briefly_reported(),
-        client.Writer(props.get("kubeconfig"), props.get("context")) as cluster,
-    ):
+    with client.Writer(props.get("kubeconfig"), props.get("context")) as cluster:
         yield cluster
+
+
+class Provider(dynamic.ResourceProvider):
+    def configure(self, _request: dynamic.ConfigureRequest) -> None:
+        report_errors_briefly()
 
 
 class ClusterResource(dynamic.Resource):

@@ -1,39 +1,63 @@
 """Errors that Pulumi prints without a traceback."""
 
 import sys
-from collections.abc import Iterator
+import traceback
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import wraps
 from importlib.util import find_spec
+from types import SimpleNamespace
+from typing import Any, Literal, TypeVar, cast
 
 import pulumi
 
-from gpufleet.core.findings import Problems, Refused, ServiceError, invalid
+from gpufleet.core.findings import Refused, ServiceError, invalid
+
+Constructor = TypeVar("Constructor", bound=Callable[..., None])
 
 
 class RefusedInProgram(Refused, pulumi.RunError):
     pass
 
 
-# A program builds a bare Pool outside any component, where nothing could convert its refusal.
-Problems.raises = RefusedInProgram
-
-
 @contextmanager
-def without_traceback() -> Iterator[None]:
+def without_traceback(**about: Any) -> Iterator[None]:
+    """:param about: The `pool` or `release` to put in every finding."""
     try:
         yield
-    except Refused as refusal:
-        raise RefusedInProgram(refusal.subject, refusal.findings) from None
+    except Refused as refused:
+        findings = (replace(finding, **about) for finding in refused.findings)
+        raise RefusedInProgram(refused.subject, findings) from None
 
 
-@contextmanager
-def briefly_reported() -> Iterator[None]:
-    """For a dynamic provider, whose host prints whatever is raised with its whole traceback."""
-    try:
-        yield
-    except (Refused, ServiceError):
-        sys.tracebacklimit = 0
-        raise
+def refusals_name_the(field: Literal["pool", "release"]) -> Callable[[Constructor], Constructor]:
+    """Like `without_traceback`, for a constructor whose `name` is that of a pool or a release."""
+
+    def decorate(init: Constructor) -> Constructor:
+        @wraps(init)
+        def construct(self: object, name: str, *args: Any, **kwargs: Any) -> None:
+            with without_traceback(**{field: name}):
+                init(self, name, *args, **kwargs)
+
+        return cast(Constructor, construct)
+
+    return decorate
+
+
+def _brief_or_whole(*args: Any) -> str:
+    error = sys.exception()
+    return str(error) if isinstance(error, Refused | ServiceError) else traceback.format_exc(*args)
+
+
+def report_errors_briefly() -> None:
+    """The host of dynamic providers formats every error with a traceback, and offers no hook.
+
+    So it gets a formatter that prints our own errors as messages, and any other error as before.
+    """
+    host = vars(sys.modules["__main__"])
+    if host.get("__package__") == "pulumi.dynamic":
+        host["traceback"] = SimpleNamespace(**vars(traceback) | {"format_exc": _brief_or_whole})
 
 
 def refusal(subject: str, key: str, message: str, fix: str) -> RefusedInProgram:

@@ -1,13 +1,14 @@
 """The base class of the components that install a chart."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any
 
 import pulumi
 from pulumi_kubernetes.helm.v3 import Release as HelmRelease
 
 from gpufleet.arguments.secrets import RegistrySettings
-from gpufleet.arguments.validation import default, strict_keys
+from gpufleet.arguments.validation import default
 from gpufleet.base.component import Component, flattened
 from gpufleet.base.installation import Installation, Installer, Resources, restore_outputs
 from gpufleet.base.kubernetes_object import KubernetesObject
@@ -19,7 +20,6 @@ from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.pools.pool import Pool
 
 
-@strict_keys
 class ReleaseSettings(RegistrySettings, total=False):
     existing_namespace: Annotated[bool, default(False)]
     """Someone else owns the namespace: label it privileged, but neither create nor delete it."""
@@ -59,7 +59,7 @@ class ReleaseComponent(Component):
         super().__init__(token, name, opts)
         self._installation = Installation(name, self, plan, cluster)
         for finding in plan.findings:
-            warn(finding, self)
+            warn(replace(finding, release=name), self)
         self.namespace, self.objects = plan.namespace, self._installation.objects
         self.values = restore_outputs(plan.values)
         self._note_bare_pools(cluster)

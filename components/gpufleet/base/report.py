@@ -9,6 +9,7 @@ import pulumi
 from gpufleet.core.findings import Finding
 from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.pools.pool import Pool
+from gpufleet.core.rules.waivers import is_waived
 from gpufleet.core.text import printable
 
 
@@ -39,7 +40,7 @@ def warn_unless_waived(
     findings: Iterable[Finding], waive: Collection[str], resource: pulumi.Resource
 ) -> None:
     for finding in findings:
-        if finding.rule not in waive:
+        if not is_waived(finding.rule, finding.pool, waive):
             warn(finding, resource)
 
 

@@ -6,7 +6,6 @@ from collections import Counter
 from gpufleet.claudie.settings import ClaudieGpuClusterArgs, ClaudieProvider
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube import labels
-from gpufleet.core.rules import misspelt_waivers
 from gpufleet.core.text import listed
 from gpufleet.core.versions import line_of, tagged_version
 
@@ -51,7 +50,6 @@ def check_cluster(name: str, args: ClaudieGpuClusterArgs, problems: Problems) ->
     names = Counter([*args["control_pools"], *args["cpu_pools"], *args["pools"]])
     for pool in (pool for pool, count in names.items() if count > 1):
         problems.add("pools", f"More than one pool is named {pool!r}.", "Rename one of them.")
-    problems.findings += misspelt_waivers(args["waive"])
     return _check_versions(args, problems)
 
 

@@ -16,9 +16,11 @@ from gpufleet.claudie import checks, node_pools
 from gpufleet.claudie.settings import ClaudieGpuClusterArgs, ClaudieProvider, Templates
 from gpufleet.claudie.wait import KubeconfigWait
 from gpufleet.cluster.target import STABLE_NAME, ClusterTarget
-from gpufleet.core.findings import Problems
+from gpufleet.core.findings import Problems, errors
 from gpufleet.core.kube.objects import Manifest, manifest
-from gpufleet.core.rules.component_warnings import AUTOSCALER_IS_PAID, advise
+from gpufleet.core.rules import RULES
+from gpufleet.core.rules.component_warnings import AUTOSCALER_IS_PAID, warning_of
+from gpufleet.core.rules.waivers import mistakes_in_waivers
 from gpufleet.core.values import merge
 
 _TOKEN = "gpufleet:index:ClaudieGpuCluster"
@@ -66,6 +68,8 @@ class ClaudieGpuCluster(Component, PoolGroup):
         self._args = args = validated(problems.subject, ClaudieGpuClusterArgs, args)
         self._line = checks.check_cluster(name, args, problems)
         entries, pools = _node_pools(args, problems)
+        about_waivers = [*mistakes_in_waivers(args["waive"], RULES, [e["name"] for e in entries])]
+        problems.findings += errors(about_waivers)
         problems.refuse_if_any()
         management = ClusterTarget(problems.subject, [], args, opts)
         management.require_readable(
@@ -77,16 +81,17 @@ class ClaudieGpuCluster(Component, PoolGroup):
         self._provider = management.provider(name, self)
         self.input_manifest = self._declare_manifest(entries)
         autoscaled = (
-            advise(
+            warning_of(
                 AUTOSCALER_IS_PAID,
                 f"pools.{e['name']}.max_size",
                 "Autoscaling is a paid option of Claudie. Without it, "
                 f"pool {e['name']!r} stays at {e['autoscaler']['min']} nodes.",
+                pool=e["name"],
             )
             for e in entries
             if "autoscaler" in e
         )
-        warn_unless_waived(autoscaled, args["waive"], self)
+        warn_unless_waived([*about_waivers, *autoscaled], args["waive"], self)
         wait = KubeconfigWait(
             f"{name}-kubeconfig",
             {
@@ -198,14 +203,14 @@ def _node_pools(
         ("cpu_pools", args["cpu_pools"]),
     ):
         for name, settings in plain.items():
-            with problems.within(f"{section}.{name}") as own:
+            with problems.within(f"{section}.{name}", name) as own:
                 entries.append(node_pools.entry(name, settings, args["providers"], own))
                 if settings["spot"] and section == "control_pools":
                     own.add(
                         "spot", "Losing a control-plane machine can corrupt etcd.", "Remove spot."
                     )
     for name, gpu_settings in args["pools"].items():
-        with problems.within(f"pools.{name}") as own:
+        with problems.within(f"pools.{name}", name) as own:
             entry, pool = node_pools.gpu_entry(name, gpu_settings, args["providers"], own)
             entries.append(entry)
             pools.append(pool)

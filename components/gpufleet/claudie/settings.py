@@ -40,7 +40,6 @@ class ClaudieProvider(TypedDict, total=False):
     """The `repository`, `tag` and `path` of other Terraform templates. Default: Claudie's."""
 
 
-@strict_keys
 class ClaudiePool(NodeSettings, total=False):
     provider: Required[str]
     """One of `providers`."""
@@ -64,7 +63,6 @@ class ClaudiePool(NodeSettings, total=False):
     """The storage disk in GB: 0, or 50 and up. Default: Claudie's."""
 
 
-@strict_keys
 class ClaudieGpuPool(ClaudiePool, CommonPoolSettings, total=False):
     gpu_type: Annotated[str | None, default(None)]
     """The accelerator on GCP, such as `nvidia-tesla-t4`. Required on N1."""
@@ -101,7 +99,6 @@ class ClaudieSettings(TypedDict, total=False):
     """Names of rules to skip."""
 
 
-@strict_keys
 class ClaudieGpuClusterArgs(ClaudieSettings, ClusterArgs, total=False):
     pools: Required[Annotated[Mapping[str, ClaudieGpuPool], Field(min_length=1)]]
     """GPU pools, by name."""

@@ -11,13 +11,13 @@ from typing import Any
 import pulumi
 from pulumi import dynamic
 
-from gpufleet.base.dynamic import Props, changed, connected
+from gpufleet.base.dynamic import Props, Provider, changed, connected
 from gpufleet.base.errors import refusal
 from gpufleet.base.waiting import wait
 from gpufleet.core.values import lookup
 
 
-class KubeconfigWaitProvider(dynamic.ResourceProvider):
+class KubeconfigWaitProvider(Provider):
     def create(self, props: Props) -> dynamic.CreateResult:
         return dynamic.CreateResult(props["cluster"]["name"], _wait(props))
 

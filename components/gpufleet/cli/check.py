@@ -3,7 +3,6 @@
 import argparse
 import re
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 from gpufleet.cli import display
@@ -12,15 +11,13 @@ from gpufleet.core import rules, yaml_text
 from gpufleet.core.catalog.gpus import GPUS, Gpu, gpu_in_product
 from gpufleet.core.catalog.platforms import PLATFORMS
 from gpufleet.core.catalog.systems import SYSTEMS, normalised_os
-from gpufleet.core.chart.cluster_policy import POLICY_KEY_OF
-from gpufleet.core.chart.observed_pool import observed
 from gpufleet.core.chart.placement import Node
-from gpufleet.core.findings import Finding, Problems
-from gpufleet.core.inputs.sources import NoValues, Sources
+from gpufleet.core.findings import Problems
+from gpufleet.core.inputs.check import check_sources, read_sources
+from gpufleet.core.inputs.sources import NoValues
 from gpufleet.core.kube import labels
 from gpufleet.core.pools.parsing import read_taints
 from gpufleet.core.text import did_you_mean, listed, nearest
-from gpufleet.core.values import lookup, nested
 from gpufleet.core.versions import minor_of
 
 _MAX_BYTES = 5_000_000
@@ -31,24 +28,10 @@ def run(args: argparse.Namespace) -> Outcome:
     waived = checked_waivers(args.waive, rules.RULES)
     files = [_read(name) for name in args.files]
     try:
-        sources = Sources.of(files, args.chart_version)
+        sources = read_sources(files, args.chart_version)
     except NoValues as reason:
         raise CannotRun(str(reason)) from None
-    values = sources.chart_values
-    pool, node = observed(node, args.platform, gpu, values)
-    subject = rules.Subject(
-        values,
-        [pool],
-        [item for _, item in sources.objects],
-        rules.Source.FILE,
-        [node],
-        is_policy=sources.is_policy,
-        is_version_known=sources.chart_version is not None,
-        repeated_keys=list(sources.repeats),
-        unread_values=sources.unread,
-    )
-    findings = [_placed(found, sources, files[-1][0]) for found in rules.check(subject, waived)]
-    daemonsets = subject.placement.daemonsets(node.name)
+    findings, daemonsets = check_sources(sources, node, args.platform, gpu, waived)
 
     def show() -> None:
         display.line(f"Would run on the pool: {listed(daemonsets) or 'nothing'}\n", "dim")
@@ -85,6 +68,10 @@ def _pool_options(args: argparse.Namespace) -> tuple[Node, Gpu | None]:
         problems.add(
             "chart-version", f"{args.chart_version!r} is not a version.", "Write it as v26.7.0."
         )
+    for waiver in (waiver for waiver in args.waive if ":" in waiver):
+        problems.add(
+            "waive", f"{waiver!r} names a pool.", "check has one pool: give the rule alone."
+        )
     if problems.findings:
         raise CannotRun(
             "\n".join(
@@ -118,17 +105,3 @@ def _read(name: str) -> tuple[str, str]:
         raise CannotRun(
             f"{shown}:{line}: it is neither UTF-8 nor UTF-16. Save it as UTF-8."
         ) from None
-
-
-def _placed(finding: Finding, sources: Sources, last_file: str) -> Finding:
-    """With its file and line, and its patch in the form that the file has."""
-    if finding.rule == "repeated-key":
-        file, line = sources.repeats[finding.key]
-        return replace(finding, file=file, line=line)
-    layer, found_line = sources.place_of(finding.key)
-    patch = finding.patch
-    if patch and sources.is_policy and finding.key in POLICY_KEY_OF:
-        patch = nested(POLICY_KEY_OF[finding.key], lookup(patch, finding.key))
-    if patch and layer:
-        patch = layer.form(patch)
-    return replace(finding, patch=patch, file=layer.file if layer else last_file, line=found_line)

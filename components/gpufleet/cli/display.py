@@ -44,6 +44,8 @@ def findings(found: Sequence[Finding]) -> None:
     for finding in found:
         heading = text(finding.severity, _COLOURS[finding.severity])
         heading += text(f" [{finding.rule}] ", "dim") + text(finding.key, "bold")
+        if finding.pool:
+            heading += text(f"  pool {finding.pool}", "cyan")
         if finding.file:
             heading += text(f"  {finding.file}{f':{finding.line}' if finding.line else ''}", "cyan")
         console.print(heading, soft_wrap=True)

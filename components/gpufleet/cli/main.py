@@ -14,12 +14,20 @@ from gpufleet.core.findings import Finding, Severity, errors
 from gpufleet.core.text import listed, printable
 
 
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        # Importing the metadata library would slow every other command down.
+        print(f"gpufleet {import_module('importlib.metadata').version('gpufleet')}")
+        parser.exit()
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="gpufleet",
         description="Finds out why GPU nodes would not work, before or after they exist.",
         epilog="Exit status: 0 no errors, 1 errors found, 2 could not run.",
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
@@ -49,8 +57,8 @@ def _parser() -> argparse.ArgumentParser:
     doctor = command("doctor", "say why a live cluster's GPU nodes do not work (read-only)")
     doctor.add_argument("--kubeconfig", metavar="PATH", help="default: your usual one")
     doctor.add_argument("--context", metavar="NAME", help="default: the current one")
-    for parent in (check, doctor):
-        _repeatable(parent, "--waive", "RULE", "a rule to skip")
+    _repeatable(check, "--waive", "RULE", "a rule to skip")
+    _repeatable(doctor, "--waive", "RULE[:POOL]", "a rule to skip, everywhere or on one pool")
     return parser
 
 

@@ -19,8 +19,8 @@ class Outcome(NamedTuple):
     """Prints it for a person."""
 
 
-def checked_waivers(names: Sequence[str], known: Collection[str]) -> Sequence[str]:
-    for name in names:
+def checked_waivers(waivers: Sequence[str], known: Collection[str]) -> Sequence[str]:
+    for name in (waiver.partition(":")[0] for waiver in waivers):
         if name not in known:
             raise CannotRun(f"--waive: {name!r} is not a rule. {did_you_mean(name, known)}".strip())
-    return names
+    return waivers

@@ -77,7 +77,7 @@ def _run_program(project: Project, stack: str) -> testing.Result:
 
 
 def _pools(result: testing.Result) -> list[dict[str, Any]]:
-    pools = {pool: pool.as_json() for pool in result.pools}
+    pools: dict[Pool, Any] = {pool: pool.as_json() for pool in result.pools}
     for release in result.report.releases:
         for pool in release.pools:
             pools[pool]["owners"] |= {k.value: v.value for k, v in release.takes_over.items()}

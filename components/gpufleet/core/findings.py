@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any, ClassVar
+from typing import Any
 
 from gpufleet.core import yaml_text
 from gpufleet.core.text import not_among, printable
@@ -89,46 +89,44 @@ class ServiceError(Exception):
     """Says in one line why a cluster or a cloud did not do what was asked."""
 
     is_transient = False
-    """Whether a wait should carry on."""
+    """The fault may pass by itself, so a wait should carry on."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(printable(" ".join(reason.split())))
 
 
-def invalid(key: str, message: str, fix: str) -> Finding:
-    return Finding(INVALID_SETTING, Severity.ERROR, key, message, fix)
+def invalid(key: str, message: str, fix: str, pool: str | None = None) -> Finding:
+    return Finding(INVALID_SETTING, Severity.ERROR, key, message, fix, pool=pool)
 
 
 class Problems:
     """Collects what is wrong with one set of settings, so that all of it is reported at once."""
 
-    raises: ClassVar[type[Refused]] = Refused
-    """Once Pulumi is in use, a subclass that it prints without a traceback."""
-
     def __init__(self, subject: str) -> None:
         self.subject = subject
         self.findings: list[Finding] = []
 
-    def add(self, key: str, message: str, fix: str) -> None:
-        self.findings.append(invalid(key, message, fix))
+    def add(self, key: str, message: str, fix: str, pool: str | None = None) -> None:
+        self.findings.append(invalid(key, message, fix, pool))
 
     def add_unknown(self, key: str, value: object, what: str, known: Iterable[str]) -> None:
         self.add(key, *not_among(value, what, known))
 
     @contextmanager
-    def within(self, path: str) -> Iterator["Problems"]:
-        """Collects one part's problems under its path, and carries on if that part is refused."""
+    def within(self, path: str, pool: str) -> Iterator["Problems"]:
+        """Collects one pool's problems under its path, and carries on if the pool is refused."""
         part = Problems(self.subject)
         try:
             yield part
-            found: Iterable[Finding] = part.findings
         except Refused as refused:
-            found = dict.fromkeys([*part.findings, *refused.findings])
-        self.findings += [replace(finding, key=f"{path}.{finding.key}") for finding in found]
+            part.findings += refused.findings
+        self.findings += [
+            replace(f, key=f"{path}.{f.key}", pool=pool) for f in merged(part.findings)
+        ]
 
     @contextmanager
     def renaming(self, **keys: str) -> Iterator[None]:
-        """For a shared check that knows a setting by another name."""
+        """Renames the keys of the problems added inside, for a check that uses other names."""
         start = len(self.findings)
         yield
         self.findings[start:] = [
@@ -140,4 +138,4 @@ class Problems:
             raise self.refusal()
 
     def refusal(self) -> Refused:
-        return self.raises(self.subject, self.findings)
+        return Refused(self.subject, self.findings)

@@ -28,7 +28,7 @@ def declare_cuda_checks(
     for member in flattened(cluster.members):
         component = None if isinstance(member, Pool) else member
         pool = member if isinstance(member, Pool) else member.pool
-        if not pool.runs_containers or any(pool.name in group.resting for group in groups):
+        if not pool.runs_containers or any(pool.name in g.inactive_pools for g in groups):
             continue
         props = {
             "pool": pool.name,

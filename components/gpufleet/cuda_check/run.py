@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pulumi
 from pulumi import dynamic
 
-from gpufleet.base.dynamic import ClusterResource, Props, changed, connected
+from gpufleet.base.dynamic import ClusterResource, Props, Provider, changed, connected
 from gpufleet.base.waiting import wait
 from gpufleet.core.catalog.systems import normalised_os
 from gpufleet.core.findings import Finding, Refused, ServiceError, Severity, errors
@@ -27,7 +27,7 @@ RULE = "cuda-check-failed"
 PASSED, SKIPPED = "passed", "skipped"
 
 
-class CudaCheckProvider(dynamic.ResourceProvider):
+class CudaCheckProvider(Provider):
     def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
         is_due = olds["result"] == SKIPPED and news["needs_node"]
         # A state in format 1 has a described pool's OS as the user spelled it.
@@ -73,6 +73,7 @@ def _nodes(cluster: "Writer", props: Props) -> list[Any]:
 
 
 def _await_success(cluster: "Writer", props: Props, path: str, name: str) -> None:
+    pool = props["pool"]
     status: dict[str, Any] = {}
 
     def pods() -> list[Any]:
@@ -86,12 +87,12 @@ def _await_success(cluster: "Writer", props: Props, path: str, name: str) -> Non
             return None
         return "it has a node" if any(p["spec"].get("nodeName") for p in pods()) else "no node yet"
 
-    wait(f"the CUDA sample on pool {props['pool']!r}", props["minutes"], pending)
+    wait(f"the CUDA sample on pool {pool!r}", props["minutes"], pending)
     if not status.get("succeeded"):
         cause, fix = _likely_cause(cluster, props, pods())
-        message = f"The CUDA sample did not succeed on pool {props['pool']!r}. {cause}"
-        finding = Finding(RULE, Severity.ERROR, f"pools.{props['pool']}", message, fix)
-        raise Refused(f"Pool {props['pool']!r}", [finding])
+        message = f"The CUDA sample did not succeed on pool {pool!r}. {cause}"
+        finding = Finding(RULE, Severity.ERROR, f"pools.{pool}", message, fix, pool=pool)
+        raise Refused(f"Pool {pool!r}", [finding])
 
 
 def _likely_cause(cluster: "Writer", props: Props, pods: Sequence[Any]) -> tuple[str, str]:

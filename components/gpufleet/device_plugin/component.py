@@ -8,7 +8,7 @@ import pulumi
 from gpufleet.arguments.secrets import read_registry
 from gpufleet.arguments.validation import validated
 from gpufleet.base.component import pools_of
-from gpufleet.base.errors import without_traceback
+from gpufleet.base.errors import refusals_name_the
 from gpufleet.base.helm import HelmInstaller
 from gpufleet.base.release import ReleaseComponent
 from gpufleet.cluster.target import ClusterTarget
@@ -32,7 +32,7 @@ class DevicePluginRelease(ReleaseComponent):
     runtime_class_name: str = RUNTIME_CLASS
     """A GPU pod must name it, or it starts without its GPU."""
 
-    @without_traceback()
+    @refusals_name_the("release")
     def __init__(
         self,
         name: str,

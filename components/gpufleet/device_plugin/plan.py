@@ -85,5 +85,5 @@ def _problems(pools: Sequence[Pool], namespace: str) -> Problems:
             reason = f"has {pool.sharing}, which needs operands that this plugin lacks"
         else:
             continue
-        problems.add("pools", f"Pool {pool.name!r} {reason}.", "Use GpuOperatorRelease.")
+        problems.add("pools", f"Pool {pool.name!r} {reason}.", "Use GpuOperatorRelease.", pool.name)
     return problems

@@ -3,7 +3,7 @@
 from typing import Annotated, Required
 
 from gpufleet.arguments.types import ObjectName
-from gpufleet.arguments.validation import default, strict_keys
+from gpufleet.arguments.validation import default
 from gpufleet.base.component import Members
 from gpufleet.base.release import ReleaseSettings
 from gpufleet.cluster.target import ClusterArgs
@@ -11,13 +11,11 @@ from gpufleet.cuda_check.settings import CudaCheckSettings
 from gpufleet.device_plugin.plan import RELEASE_NAME
 
 
-@strict_keys
 class DevicePluginSettings(ReleaseSettings, CudaCheckSettings, total=False):
     namespace: Annotated[ObjectName, default(RELEASE_NAME)]
     """Where the plugin runs."""
 
 
-@strict_keys
 class DevicePluginReleaseArgs(DevicePluginSettings, ClusterArgs, total=False):
     pools: Required[Members]
     """Container pools whose image has the driver and the toolkit."""

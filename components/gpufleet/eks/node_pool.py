@@ -9,7 +9,7 @@ import pulumi_aws as aws
 from gpufleet.arguments.pools import max_size_of
 from gpufleet.arguments.validation import validated
 from gpufleet.base.component import PoolComponent
-from gpufleet.base.errors import without_traceback
+from gpufleet.base.errors import refusals_name_the
 from gpufleet.core.catalog.aws_instances import ARM, Instance
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube.labels import GPU_RESOURCE
@@ -40,7 +40,7 @@ class EksGpuNodePool(PoolComponent):
     """None if `node_role_arn` was given."""
     node_role_arn: pulumi.Output[str]
 
-    @without_traceback()
+    @refusals_name_the("pool")
     def __init__(
         self,
         name: str,

@@ -14,7 +14,7 @@ from gpufleet.arguments.pools import (
     with_gpu_taint,
 )
 from gpufleet.arguments.types import GpuModel, Identifier, Identifiers
-from gpufleet.arguments.validation import default, strict_keys
+from gpufleet.arguments.validation import default
 from gpufleet.core.catalog.aws_instances import Instance, resolve_instances
 from gpufleet.core.catalog.gpus import Gpu
 from gpufleet.core.findings import Problems
@@ -26,7 +26,6 @@ _MAX_KEY_LENGTH = 63
 _MAX_TAINTS = 50
 
 
-@strict_keys
 class EksPoolSettings(CommonPoolSettings, AutoscalingSettings, total=False):
     instance_types: Required[Annotated[Sequence[str], Field(min_length=1, max_length=20)]]
     """EC2 types with NVIDIA GPUs, of one architecture. Several improve the odds of spot."""
@@ -60,7 +59,6 @@ class EksPoolSettings(CommonPoolSettings, AutoscalingSettings, total=False):
     """Such a type's CPU: `x86_64` or `arm64`. Default: told from its name."""
 
 
-@strict_keys
 class EksGpuNodePoolArgs(EksPoolSettings, EksClusterArgs, total=False):
     pass
 

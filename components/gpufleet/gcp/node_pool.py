@@ -1,6 +1,7 @@
 """A node pool of GPU machines, Spot by default, on an existing GKE cluster."""
 
 import math
+from dataclasses import replace
 from typing import Any, Unpack
 
 import pulumi
@@ -9,11 +10,11 @@ import pulumi_gcp as gcp
 from gpufleet.arguments.pools import max_size_of
 from gpufleet.arguments.validation import validated
 from gpufleet.base.component import PoolComponent
-from gpufleet.base.errors import refusal, without_traceback
+from gpufleet.base.errors import refusal, refusals_name_the
 from gpufleet.base.report import warn
 from gpufleet.cluster.kubeconfig import exec_kubeconfig
 from gpufleet.core.catalog.gcp_machines import Accelerator, boot_disk_type
-from gpufleet.core.findings import INVALID_SETTING, Finding, Problems, Severity
+from gpufleet.core.findings import Problems, Severity, invalid
 from gpufleet.core.kube.taints import GPU_TAINT
 from gpufleet.gcp.settings import GcpSpotGpuPoolArgs, describe
 
@@ -35,7 +36,7 @@ class GcpSpotGpuPool(PoolComponent):
 
     node_pool: gcp.container.NodePool
 
-    @without_traceback()
+    @refusals_name_the("pool")
     def __init__(
         self,
         name: str,
@@ -106,7 +107,8 @@ class GcpSpotGpuPool(PoolComponent):
                 f"each of its {count} zones gets the same number. Pending pods add the rest."
             )
             fix = f"Set zones to fewer, or raise max_size to {(per_zone + 1) * count}."
-            warn(Finding(INVALID_SETTING, Severity.WARNING, "min_size", message, fix), self)
+            found = invalid("min_size", message, fix, self.pool.name)
+            warn(replace(found, severity=Severity.WARNING), self)
         return per_zone
 
     def _node_config(self, accelerator: Accelerator) -> Any:

@@ -12,7 +12,7 @@ from gpufleet.arguments.pools import (
     max_size_of,
 )
 from gpufleet.arguments.types import GpuModel, Identifier
-from gpufleet.arguments.validation import default, strict_keys
+from gpufleet.arguments.validation import default
 from gpufleet.core.catalog.gcp_machines import Accelerator, resolve_accelerator
 from gpufleet.core.catalog.gpus import Gpu
 from gpufleet.core.findings import Problems
@@ -23,7 +23,6 @@ _SPOT_TAINT = Taint("cloud.google.com/gke-spot", "true")
 _MAX_NAME_LENGTH = 27
 
 
-@strict_keys
 class GcpPoolSettings(CommonPoolSettings, AutoscalingSettings, total=False):
     machine_type: Required[str]
     """An N1 type, or one with GPUs built in, such as `g2-standard-8`."""
@@ -47,7 +46,6 @@ class GcpPoolSettings(CommonPoolSettings, AutoscalingSettings, total=False):
     """The GPU of a machine type that gpufleet does not know."""
 
 
-@strict_keys
 class GcpSpotGpuPoolArgs(GcpPoolSettings, total=False):
     cluster_name: Required[Identifier]
     """An existing GKE Standard cluster."""

@@ -9,7 +9,7 @@ import pulumi
 from gpufleet.arguments.secrets import read_license, read_registry
 from gpufleet.arguments.validation import validated
 from gpufleet.base.component import groups_in, pools_of
-from gpufleet.base.errors import without_traceback
+from gpufleet.base.errors import refusals_name_the
 from gpufleet.base.helm import HelmInstaller
 from gpufleet.base.installation import Installer, hide_outputs
 from gpufleet.base.release import ReleaseComponent
@@ -22,7 +22,8 @@ from gpufleet.core.plan.derive import Options
 from gpufleet.core.plan.registry import Registry
 from gpufleet.core.plan.release import ReleasePlan, plan_operator
 from gpufleet.core.pools.pool import Pool
-from gpufleet.core.rules import misspelt_waivers
+from gpufleet.core.rules import RULES
+from gpufleet.core.rules.waivers import mistakes_in_waivers
 from gpufleet.core.values import lookup
 from gpufleet.cuda_check.checks import declare_cuda_checks
 from gpufleet.cuda_check.settings import check_cuda_settings
@@ -41,7 +42,7 @@ class GpuOperatorRelease(ReleaseComponent):
     resource_name: str = GPU_RESOURCE
     """What a container requests to get a GPU."""
 
-    @without_traceback()
+    @refusals_name_the("release")
     def __init__(
         self,
         name: str,
@@ -82,7 +83,7 @@ def _planned(
         secrets += license_secrets
     problems.refuse_if_any()
     if args["existing_policy"]:
-        findings = misspelt_waivers(args["waive"])
+        findings = [*mistakes_in_waivers(args["waive"], RULES, [pool.name for pool in pools])]
         return ReleasePlan(
             CHART_NAME, DEFAULT_VERSION, namespace, pools, [], {}, findings
         ), registry

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Required
 
 from gpufleet.arguments.secrets import VgpuLicense
 from gpufleet.arguments.types import Labels, ObjectName
-from gpufleet.arguments.validation import default, strict_keys
+from gpufleet.arguments.validation import default
 from gpufleet.base.component import Members
 from gpufleet.base.release import ReleaseSettings
 from gpufleet.cluster.target import ClusterArgs
@@ -13,7 +13,6 @@ from gpufleet.cuda_check.settings import CudaCheckSettings
 from gpufleet.openshift.settings import OpenShiftSettings
 
 
-@strict_keys
 class GpuOperatorSettings(ReleaseSettings, CudaCheckSettings, OpenShiftSettings, total=False):
     namespace: Annotated[ObjectName | None, default(None)]
     """Where the operator runs. Default: `gpu-operator`; on OpenShift, `nvidia-gpu-operator`."""
@@ -33,7 +32,6 @@ class GpuOperatorSettings(ReleaseSettings, CudaCheckSettings, OpenShiftSettings,
     """Names of rules to skip."""
 
 
-@strict_keys
 class GpuOperatorReleaseArgs(GpuOperatorSettings, ClusterArgs, total=False):
     pools: Required[Members]
     """Pool components, or `Pool` descriptions of nodes made elsewhere."""

@@ -14,8 +14,7 @@ from typing import Any
 import pulumi
 from pulumi import dynamic
 
-from gpufleet.base.dynamic import Props, changed, failures, is_known
-from gpufleet.base.errors import briefly_reported
+from gpufleet.base.dynamic import Props, Provider, changed, failures, is_known
 from gpufleet.base.waiting import wait
 from gpufleet.core.findings import ServiceError
 from gpufleet.core.text import listed
@@ -31,7 +30,7 @@ _LOGIN = ("api_key", "endpoint", "iam_endpoint", "resource_group", "minutes")
 _SETTINGS = ("zones", "size", "labels", "taints")
 
 
-class WorkerPoolProvider(dynamic.ResourceProvider):
+class WorkerPoolProvider(Provider):
     def check(self, olds: Props, news: Props) -> dynamic.CheckResult:
         before, after = olds.get("zones") or {}, news["zones"]
         moved = [
@@ -52,42 +51,39 @@ class WorkerPoolProvider(dynamic.ResourceProvider):
     def create(self, props: Props) -> dynamic.CreateResult:
         name = props.get("adopt") or props["new_name"]
         outputs = {**props, "name": name, "claim": secrets.token_hex(6)}
-        with briefly_reported():
-            api = WorkerPools(props)
-            # Unless it is adopted, a pool of this name is from an update that was cut short.
-            if found := api.get(name):
-                _check_is_alike(found, props)
-                _converge(api, found["id"], {}, outputs)
-                return dynamic.CreateResult(found["id"], outputs)
-            if props.get("adopt"):
-                raise ServiceError(f"Cluster {props['cluster']} has no worker pool {name!r}.")
-            # Zones bring workers, which must not join before the pool has its taints.
-            id_ = api.create(
-                name,
-                flavor=props["flavor"],
-                vpcID=props["vpc"],
-                workerCount=int(props["size"]),
-                operatingSystem=props["os"],
-                labels=props["labels"],
-                zones=[],
-            )
-            try:
-                _converge(api, id_, {}, outputs)
-            except ServiceError:
-                with suppress(ServiceError):
-                    api.remove(id_)
-                raise
+        api = WorkerPools(props)
+        # Unless it is adopted, a pool of this name is from an update that was cut short.
+        if found := api.get(name):
+            _check_is_alike(found, props)
+            _converge(api, found["id"], {}, outputs)
+            return dynamic.CreateResult(found["id"], outputs)
+        if props.get("adopt"):
+            raise ServiceError(f"Cluster {props['cluster']} has no worker pool {name!r}.")
+        # Zones bring workers, which must not join before the pool has its taints.
+        id_ = api.create(
+            name,
+            flavor=props["flavor"],
+            vpcID=props["vpc"],
+            workerCount=int(props["size"]),
+            operatingSystem=props["os"],
+            labels=props["labels"],
+            zones=[],
+        )
+        try:
+            _converge(api, id_, {}, outputs)
+        except ServiceError:
+            with suppress(ServiceError):
+                api.remove(id_)
+            raise
         return dynamic.CreateResult(id_, outputs)
 
     def update(self, id_: str, olds: Props, news: Props) -> dynamic.UpdateResult:
         outputs = {**news, "name": olds["name"], "claim": olds["claim"]}
-        with briefly_reported():
-            _converge(WorkerPools(news), id_, olds, outputs)
+        _converge(WorkerPools(news), id_, olds, outputs)
         return dynamic.UpdateResult(outputs)
 
     def read(self, id_: str, props: Props) -> dynamic.ReadResult:
-        with briefly_reported():
-            pool = WorkerPools(props).get(id_)
+        pool = WorkerPools(props).get(id_)
         if not pool or is_going(pool):
             return dynamic.ReadResult("", {})
         drifted = {
@@ -100,18 +96,17 @@ class WorkerPoolProvider(dynamic.ResourceProvider):
         return dynamic.ReadResult(id_, {**props, **drifted, "size": size, "zones": zones_of(pool)})
 
     def delete(self, id_: str, props: Props) -> None:
-        with briefly_reported():
-            api = WorkerPools(props)
-            pool = api.get(id_)
-            if pool and (pool.get("labels") or {}).get(CLAIM, props["claim"]) != props["claim"]:
-                return
-            if pool and not is_going(pool):
-                api.remove(id_)
+        api = WorkerPools(props)
+        pool = api.get(id_)
+        if pool and (pool.get("labels") or {}).get(CLAIM, props["claim"]) != props["claim"]:
+            return
+        if pool and not is_going(pool):
+            api.remove(id_)
 
-            def pending() -> str | None:
-                return f"{len(api.workers(id_))} workers are left" if api.get(id_) else None
+        def pending() -> str | None:
+            return f"{len(api.workers(id_))} workers are left" if api.get(id_) else None
 
-            _wait(f"worker pool {props['name']} to go", props, pending)
+        _wait(f"worker pool {props['name']} to go", props, pending)
 
 
 def _check_is_alike(pool: Mapping[str, Any], props: Props) -> None:
@@ -145,7 +140,7 @@ def _converge(api: WorkerPools, id_: str, olds: Props, news: Props) -> None:
         api.remove_zone(id_, zone)
 
 
-class WorkersProvider(dynamic.ResourceProvider):
+class WorkersProvider(Provider):
     def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
         return dynamic.DiffResult(changes=bool(changed(olds, news, ("pool", "zones", "size"))))
 
@@ -178,9 +173,8 @@ def _await_workers(props: Props) -> Props:
         others = (f"{count} {state}" for state, count in states.items() if state != "deployed")
         return listed([f"{states['deployed']} of {wanted} deployed", *others])
 
-    with briefly_reported():
-        api = WorkerPools(props)
-        _wait("the pool's workers", props, pending)
+    api = WorkerPools(props)
+    _wait("the pool's workers", props, pending)
     # Nothing reads this resource again, so it need not keep the key.
     return {**props, "api_key": None}
 

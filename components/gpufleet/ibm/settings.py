@@ -20,7 +20,6 @@ PLATFORM = PLATFORMS["openshift"]
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
-@strict_keys
 class IbmPoolSettings(CommonPoolSettings, total=False):
     flavor: Required[str]
     """A flavor with NVIDIA GPUs, such as `gx3.16x80.l4`. A change replaces the pool."""
@@ -57,7 +56,6 @@ class IbmClusterArgs(TypedDict, total=False):
     """Where the API key is exchanged for a token."""
 
 
-@strict_keys
 class IbmGpuWorkerPoolArgs(IbmPoolSettings, IbmClusterArgs, total=False):
     temporary_labels: Annotated[Labels, default({})]
     """Labels that the rules do not judge. GpuOsMigration sets them."""

@@ -8,7 +8,7 @@ import pulumi
 
 from gpufleet.arguments.validation import validated
 from gpufleet.base.component import PoolComponent
-from gpufleet.base.errors import without_traceback
+from gpufleet.base.errors import refusals_name_the
 from gpufleet.core.catalog.systems import normalised_os, system_of
 from gpufleet.core.findings import Problems
 from gpufleet.ibm.resources import WorkerPool, Workers
@@ -31,7 +31,7 @@ class IbmGpuWorkerPool(PoolComponent):
     def _needs_shared_driver(cls, args: Mapping[str, Any]) -> bool:
         return system_of(normalised_os(str(args.get("os")))).id == PLATFORM.shared_driver_system
 
-    @without_traceback()
+    @refusals_name_the("pool")
     def __init__(
         self,
         name: str,

@@ -7,7 +7,7 @@ import pulumi
 
 from gpufleet.arguments.validation import validated
 from gpufleet.base.component import PoolComponent
-from gpufleet.base.errors import without_traceback
+from gpufleet.base.errors import refusals_name_the
 from gpufleet.base.kubernetes_object import KubernetesObject
 from gpufleet.cluster.target import ClusterTarget
 from gpufleet.core.findings import Problems
@@ -27,7 +27,7 @@ class KarpenterGpuNodePool(PoolComponent):
     node_class: KubernetesObject
     node_pool: KubernetesObject
 
-    @without_traceback()
+    @refusals_name_the("pool")
     def __init__(
         self,
         name: str,

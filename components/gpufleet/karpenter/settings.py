@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Required, cast
 
 from gpufleet.arguments.pools import CommonPoolSettings, Pool, described_pool, with_gpu_taint
 from gpufleet.arguments.types import GpuModel, Identifier, Identifiers
-from gpufleet.arguments.validation import default, strict_keys
+from gpufleet.arguments.validation import default
 from gpufleet.cluster.target import ClusterArgs
 from gpufleet.core.catalog.aws_instances import ARM, INSTANCES, X86, Instance, resolve_instances
 from gpufleet.core.catalog.gpus import Gpu
@@ -24,7 +24,6 @@ _RESERVED = re.compile(
 _SLICED_FAMILIES = ("g6f", "gr6f")
 
 
-@strict_keys
 class KarpenterPoolSettings(CommonPoolSettings, total=False):
     ami_version: Required[str]
     """The image release to pin: `v20260801` for AL2023, `v1.50.0` for Bottlerocket."""
@@ -52,7 +51,6 @@ class KarpenterPoolSettings(CommonPoolSettings, total=False):
     """The GPU of an instance type that gpufleet does not know."""
 
 
-@strict_keys
 class KarpenterGpuNodePoolArgs(KarpenterPoolSettings, EksClusterArgs, ClusterArgs, total=False):
     node_role: Required[Identifier]
     """The name of the IAM role that Karpenter gives its nodes."""

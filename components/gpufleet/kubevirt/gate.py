@@ -8,14 +8,14 @@ from typing import Any
 import pulumi
 from pulumi import dynamic
 
-from gpufleet.base.dynamic import ClusterResource, Props, changed, connected
+from gpufleet.base.dynamic import ClusterResource, Props, Provider, changed, connected
 from gpufleet.core.findings import Refused, invalid
 from gpufleet.kubevirt.ownership import safe_to_write
 
 _INPUTS = ("kubeconfig", "context", "target", "mark", "configuration")
 
 
-class OwnershipGateProvider(dynamic.ResourceProvider):
+class OwnershipGateProvider(Provider):
     def create(self, props: Props) -> dynamic.CreateResult:
         return dynamic.CreateResult("gate", _decide(props))
 

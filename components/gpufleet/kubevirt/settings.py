@@ -30,7 +30,6 @@ class KubevirtSettings(TypedDict, total=False):
     """The existing namespace of those VMs, where the licence's Secret goes."""
 
 
-@strict_keys
 class KubevirtPassthroughArgs(KubevirtSettings, ClusterArgs, total=False):
     pools: Required[Members]
     """All the cluster's passthrough and vGPU pools. Container pools among them are passed over."""

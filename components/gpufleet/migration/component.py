@@ -27,7 +27,7 @@ _TOKEN = "gpufleet:index:GpuOsMigration"
 
 
 class _Dependency:
-    """On a resource that is declared later."""
+    """A dependency on a resource that is declared later."""
 
     def __init__(self) -> None:
         self._later: asyncio.Future[list[pulumi.Resource]] = asyncio.Future()
@@ -37,7 +37,7 @@ class _Dependency:
         self._later.set_result([resource])
 
     def fail(self, error: Exception) -> None:
-        """Or whatever depends on it would wait for ever."""
+        """Passes the error on, so that resources that depend on this one stop waiting."""
         self._later.set_exception(error)
 
 
@@ -68,7 +68,8 @@ class GpuOsMigration(Component, PoolGroup):
         # The pools wait for the gate, which must be told about the pools.
         self._after_gate, self._after_driver = _Dependency(), _Dependency()
         try:
-            gate, driver_step = self._declare()
+            with without_traceback():
+                gate, driver_step = self._declare()
         except Exception as error:
             self._after_gate.fail(error)
             self._after_driver.fail(error)
@@ -135,7 +136,7 @@ class GpuOsMigration(Component, PoolGroup):
         return pool.needs_shared_driver and pool.needs_operators(Layer.DRIVER)
 
     def _built(self, source: Source, labels: Mapping[str, str], after: _Dependency) -> Member:
-        """Not as our child: a pool keeps its URN before, during and after the migration."""
+        """The pool is not our child, so it keeps its URN before and after the migration."""
         if not isinstance(source, partial):
             return source
         own = source.keywords.get("opts")
@@ -154,8 +155,8 @@ class GpuOsMigration(Component, PoolGroup):
         self.pools = [member for member in served if member]
         self.waives = ["mixed-os-under-one-driver"] if shares_driver else []
         is_held_back = shares_driver and not stage.has_reached(Stage.HANDOVER)
-        resting = new if is_held_back else old if stage is Stage.DRAIN else None
-        self.resting = [resting.name] if resting else []
+        inactive = new if is_held_back else old if stage is Stage.DRAIN else None
+        self.inactive_pools = [inactive.name] if inactive else []
         if shares_driver and stage is Stage.PREPARE and not isinstance(self._args["new"], partial):
             held = as_selector(new_pools_labels(stage))
             note(f"Nodes that join the new pool before handover must register with {held}.", self)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pulumi
 from pulumi import dynamic
 
-from gpufleet.base.dynamic import ClusterResource, Props, changed, connected, failures
+from gpufleet.base.dynamic import ClusterResource, Props, Provider, changed, connected, failures
 from gpufleet.core.catalog.platforms import platform_in
 from gpufleet.core.chart.placement import SHARED_DRIVER
 from gpufleet.core.diagnosis import detection
@@ -49,7 +49,7 @@ def _observe(cluster: "Reader", migration: Migration) -> Observed:
     return Observed(nodes, pods_on(cluster, relevant), policy, version)
 
 
-class GateProvider(dynamic.ResourceProvider):
+class GateProvider(Provider):
     def check(self, olds: Props, news: Props) -> dynamic.CheckResult:
         """This runs in a preview too."""
         current = Stage(olds["stage"]) if olds else None

@@ -43,7 +43,6 @@ class MigrationSettings(TypedDict, total=False):
     """Go on although pods would be lost or left pending. Disruption budgets still hold."""
 
 
-@strict_keys
 class GpuOsMigrationArgs(MigrationSettings, ClusterArgs, total=False):
     stage: Required[StageName]
     """`start`, `prepare`, `handover`, `drain` or `finish`. Change it by one for each `up`."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from pulumi import dynamic
 
-from gpufleet.base.dynamic import ClusterResource, Props, changed, connected
+from gpufleet.base.dynamic import ClusterResource, Props, Provider, changed, connected
 from gpufleet.core.kube import labels
 from gpufleet.migration.drain import drain
 from gpufleet.migration.gate import require_open
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from gpufleet.cluster.client import Writer
 
 
-class _StepProvider(dynamic.ResourceProvider):
+class _StepProvider(Provider):
     def converge(
         self, cluster: "Writer", migration: Migration, stage: Stage, passed: Props
     ) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pulumi import dynamic
 
-from gpufleet.base.dynamic import ClusterResource, Props, changed, connected
+from gpufleet.base.dynamic import ClusterResource, Props, Provider, changed, connected
 from gpufleet.base.waiting import wait
 from gpufleet.core.findings import ServiceError
 from gpufleet.core.values import lookup, mappings_in
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _MINUTES = 15
 
 
-class OlmOperatorProvider(dynamic.ResourceProvider):
+class OlmOperatorProvider(Provider):
     def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
         inputs = ("kubeconfig", "context", "package")
         replaces = changed(olds, news, ["namespace"])

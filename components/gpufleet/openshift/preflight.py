@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pulumi import dynamic
 
 from gpufleet.arguments.pools import Pool
-from gpufleet.base.dynamic import ClusterResource, Props, changed, connected
+from gpufleet.base.dynamic import ClusterResource, Props, Provider, changed, connected
 from gpufleet.base.errors import refusal
 from gpufleet.core import rules
 from gpufleet.core.catalog.gpus import GPUS
@@ -27,7 +27,7 @@ _INPUTS = ("namespace", "installs", "existing_policy", "pools", "waive")
 _SKIPPED_BY = {olm.GPU_PACKAGE: "existing_operator", olm.NFD_OPERATOR.name: "existing_nfd"}
 
 
-class PreflightProvider(dynamic.ResourceProvider):
+class PreflightProvider(Provider):
     def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
         if any("platform" not in pool for pool in olds["pools"]):
             olds, news = _as_in_format_1(olds), _as_in_format_1(news)

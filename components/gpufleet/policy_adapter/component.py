@@ -1,6 +1,7 @@
 """What Opni's GpuPolicyAdapter offered, on today's operator."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Unpack, cast
 
 import pulumi
@@ -15,7 +16,7 @@ from gpufleet.cluster.target import ClusterArgs, check_readable_now
 from gpufleet.core import yaml_text
 from gpufleet.core.findings import Finding, Problems
 from gpufleet.core.kube.labels import GPU_RESOURCE
-from gpufleet.core.rules.component_warnings import DOCKER_UNSUPPORTED, advise
+from gpufleet.core.rules.component_warnings import DOCKER_UNSUPPORTED, warning_of
 from gpufleet.core.values import merge
 from gpufleet.gpu_operator.component import GpuOperatorRelease
 from gpufleet.gpu_operator.settings import GpuOperatorSettings
@@ -54,7 +55,7 @@ class GpuPolicyAdapter(Component):
         pools: Any = args["pools"] or {"gpus": opni.default_pool(values)}
         self.pools = []
         for pool_name, described in pools.items():
-            with problems.within(f"pools.{pool_name}") as own:
+            with problems.within(f"pools.{pool_name}", pool_name) as own:
                 self.pools.append(Pool(pool_name, platform.name, **described))
                 if described.get("driver_version") and "driver" in args["images"]:
                     message = "It would replace the tag or digest in images.driver."
@@ -64,9 +65,10 @@ class GpuPolicyAdapter(Component):
 
         if self.container_runtime == "docker":
             warnings.append(
-                advise(DOCKER_UNSUPPORTED, "container_runtime", DOCKER_UNSUPPORTED.explanation)
+                warning_of(DOCKER_UNSUPPORTED, "container_runtime", DOCKER_UNSUPPORTED.explanation)
             )
-        warn_unless_waived([*warnings, *overrides.warnings], args["waive"], self)
+        warnings = [replace(w, release=f"{name}-operator") for w in warnings + overrides.warnings]
+        warn_unless_waived(warnings, args["waive"], self)
         shared = (*GpuOperatorSettings.__annotations__, *ClusterArgs.__annotations__)
         settings: Any = {key: value for key, value in args.items() if key in shared}
         settings["values"] = values

@@ -44,7 +44,6 @@ class AdapterSettings(TypedDict, total=False):
     """`Pool` arguments, without the platform, by name. Default: one pool of every GPU node."""
 
 
-@strict_keys
 class GpuPolicyAdapterArgs(AdapterSettings, GpuOperatorSettings, ClusterArgs, total=False):
     manifest: Annotated[Mapping[str, Any] | str | None, default(None)]
     """An Opni GpuPolicyAdapter object, or its YAML. The other arguments override it."""

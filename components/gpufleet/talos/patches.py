@@ -7,7 +7,7 @@ import pulumi
 from gpufleet.arguments.validation import validated
 from gpufleet.base import claims
 from gpufleet.base.component import PoolComponent
-from gpufleet.base.errors import refusal, require_extra, without_traceback
+from gpufleet.base.errors import refusal, refusals_name_the, require_extra
 from gpufleet.base.report import note, report
 from gpufleet.core.findings import Problems
 from gpufleet.core.text import listed, squashed
@@ -33,7 +33,7 @@ class TalosGpuPatches(PoolComponent):
     applies: list[pulumi.CustomResource]
     """One ConfigurationApply for each node."""
 
-    @without_traceback()
+    @refusals_name_the("pool")
     def __init__(
         self,
         name: str,

@@ -41,7 +41,6 @@ class TalosNode(TypedDict, total=False):
     """Names its resource. Default: the address, which must then be a plain string."""
 
 
-@strict_keys
 class TalosPoolSettings(CommonPoolSettings, total=False):
     mode: Annotated[
         Literal["container", "passthrough", "vm-passthrough", "vgpu", "vm-vgpu"],
@@ -85,7 +84,6 @@ class TalosPoolSettings(CommonPoolSettings, total=False):
     """The Talos API endpoint through which `nodes` are reached. Default: each node itself."""
 
 
-@strict_keys
 class TalosGpuPatchesArgs(TalosPoolSettings, total=False):
     talos_version: Required[str]
     """The full version that the nodes should run, in the 1.12 or 1.13 line."""

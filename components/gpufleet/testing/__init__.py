@@ -3,20 +3,23 @@
 import asyncio
 import contextvars
 import json
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import pulumi
 from google.protobuf.json_format import MessageToDict
-from pulumi.runtime import mocks, rpc, settings
+from pulumi.runtime import rpc, settings
 
+from gpufleet.arguments.pools import Pool
 from gpufleet.base.report import COLLECTING, Report
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.findings import Finding, Refused, errors
-from gpufleet.core.pools.pool import Pool
 from gpufleet.testing import clouds
+from gpufleet.testing.monitor import Monitor
 
 __all__ = ["SECRET", "Mocks", "Resource", "Result", "run"]
 
@@ -42,7 +45,7 @@ class Resource:
     type: str
     name: str
     inputs: dict[str, Any]
-    """As the provider gets them, in camelCase."""
+    """The inputs as the provider gets them: in camelCase, and after any transforms."""
     custom: bool
     """False for a component."""
     parent: str | None
@@ -68,7 +71,7 @@ class Result:
 
     @property
     def pools(self) -> list[Pool]:
-        return list(dict.fromkeys(self.report.pools))
+        return cast(list[Pool], [*dict.fromkeys(self.report.pools)])
 
     @property
     def values(self) -> dict[str, Any]:
@@ -77,7 +80,7 @@ class Result:
         return next((release.shown_values for release in operators), {})
 
     def of_type(self, token: str) -> list[Resource]:
-        """By whole token, or by its last part: `NodeGroup`."""
+        """The resources with this whole token, or with this last part of it, as in `NodeGroup`."""
         return [r for r in self.resources if token in (r.type, r.type.rpartition(":")[2])]
 
     def one(self, token: str) -> Resource:
@@ -107,7 +110,7 @@ def run(
         return key if ":" in key else f"{project}:{key}"
 
     result = Result()
-    monitor = _Recorder(mocks or Mocks(), result)
+    monitor = Monitor(mocks or Mocks())
 
     async def main() -> None:
         COLLECTING.set(result.report)
@@ -132,61 +135,39 @@ def run(
             raise
         refused = refusal.findings
     result.findings = list(dict.fromkeys([*refused, *result.report.findings]))
-    result.resources.sort(key=lambda resource: (resource.type, resource.name))
+    result.resources = sorted(map(_recorded, monitor.registered), key=lambda r: (r.type, r.name))
+    result.outputs = _plain(MessageToDict(monitor.exports))
     return result
 
 
 def _run_on_own_loop(main: Callable[[], Any]) -> None:
-    # The SDK gives each worker thread a loop, and would leave closing it to the garbage collector.
-    worker_loops = []
-
-    def start_worker() -> None:
-        worker_loops.append(loop := asyncio.new_event_loop())
-        asyncio.set_event_loop(loop)
-
-    try:
-        # A factory keeps the runner from replacing the loop that the caller's own mocks use.
-        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-            runner.get_loop().set_default_executor(ThreadPoolExecutor(initializer=start_worker))
-            # After a refusal, outputs that are left unresolved are expected.
-            runner.get_loop().set_exception_handler(lambda *_: None)
-            runner.run(main())
-    finally:
-        for loop in worker_loops:
-            loop.close()
+    # Left alone, the SDK gives each worker thread a loop that it never closes. A factory keeps the
+    # runner from replacing the loop that the caller's own mocks use.
+    new_loop = asyncio.new_event_loop
+    with closing(new_loop()) as shared, asyncio.Runner(loop_factory=new_loop) as runner:
+        # A transform may wait for any other resource, so no registration may wait for a thread.
+        workers = ThreadPoolExecutor(sys.maxsize, "mocks", asyncio.set_event_loop, (shared,))
+        runner.get_loop().set_default_executor(workers)
+        # After a refusal, outputs that are left unresolved are expected.
+        runner.get_loop().set_exception_handler(lambda *_: None)
+        runner.run(main())
 
 
-class _Recorder(mocks.MockMonitor):
-    """Mocks alone never see a resource's options."""
-
-    def __init__(self, answers: pulumi.runtime.Mocks, result: Result) -> None:
-        super().__init__(answers)
-        self._result = result
-
-    def RegisterResource(self, request: Any) -> Any:  # noqa: N802
-        if request.type != "pulumi:pulumi:Stack":
-            inputs = _plain(MessageToDict(request.object))
-            inputs.pop("__provider", None)  # A dynamic resource's pickled code.
-            parent = _name_in(request.parent) if ":Stack::" not in request.parent else None
-            resource = Resource(
-                request.type,
-                request.name,
-                inputs,
-                request.custom,
-                parent,
-                _name_in(request.provider.rpartition("::")[0]),
-                tuple(sorted(_name_in(urn) or "" for urn in request.dependencies)),
-                tuple(request.ignoreChanges),
-                request.retainOnDelete,
-                tuple(MessageToDict(alias.spec) for alias in request.aliases),
-            )
-            self._result.resources.append(resource)
-        return super().RegisterResource(request)  # type: ignore[no-untyped-call]
-
-    def RegisterResourceOutputs(self, request: Any) -> Any:  # noqa: N802
-        if "::pulumi:pulumi:Stack::" in request.urn:
-            self._result.outputs.update(_plain(MessageToDict(request.outputs)))
-        return super().RegisterResourceOutputs(request)  # type: ignore[no-untyped-call]
+def _recorded(request: Any) -> Resource:
+    inputs = _plain(MessageToDict(request.object))
+    inputs.pop("__provider", None)  # A dynamic resource's pickled code.
+    return Resource(
+        request.type,
+        request.name,
+        inputs,
+        request.custom,
+        _name_in(request.parent) if ":Stack::" not in request.parent else None,
+        _name_in(request.provider.rpartition("::")[0]),
+        tuple(sorted(_name_in(urn) or "" for urn in request.dependencies)),
+        tuple(request.ignoreChanges),
+        request.retainOnDelete,
+        tuple(MessageToDict(alias.spec) for alias in request.aliases),
+    )
 
 
 def _name_in(urn: str) -> str | None:
@@ -194,7 +175,7 @@ def _name_in(urn: str) -> str | None:
 
 
 def _plain(value: Any) -> Any:
-    """From Pulumi's wire form, in which every number is a float and a secret is a wrapper."""
+    """Reads Pulumi's wire form, in which every number is a float and a secret is a wrapper."""
     if isinstance(value, dict):
         return SECRET if rpc.is_rpc_secret(value) else {k: _plain(value[k]) for k in sorted(value)}
     if isinstance(value, list):

@@ -6,6 +6,7 @@ from gpufleet.core.chart.placement import NFD_WORKER, Node, Placement
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.kube.taints import Taint
 from gpufleet.core.rules import Subject, check
+from operator_model import driver_images, relabelled
 from support import cases
 
 SCENARIOS = cases("placement")
@@ -27,11 +28,11 @@ def test_agrees_with_the_real_operator(case):
     )
     for pool in case["pools"]:
         assert placement.daemonsets(pool["name"]) == pool["daemonsets"]
-    assert placement.driver_images() == case.get("driver_images", {})
+    assert driver_images(placement) == case.get("driver_images", {})
     for step in case.get("steps", []):
-        placement = placement.relabelled(step["labels"])
+        placement = relabelled(placement, step["labels"], case.get("manifests", []))
         assert {name: placement.daemonsets(name) for name in placement.nodes} == step["daemonsets"]
-        assert placement.driver_images() == step["driver_images"]
+        assert driver_images(placement) == step["driver_images"]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from gpufleet.core.chart.placement import Node, Placement
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.kube import labels
 from gpufleet.core.plan.release import plan_operator
+from operator_model import driver_images
 from support import as_values, summary
 
 FLEET = [
@@ -42,7 +43,7 @@ def test_each_pool_gets_from_the_operator_just_what_its_image_lacks():
         "hopper": ["driver", "toolkit", "device-plugin"],
         "own-driver": ["toolkit", "device-plugin"],
     }
-    assert sorted(placement.driver_images().values()) == [
+    assert sorted(driver_images(placement).values()) == [
         "nvcr.io/nvidia/driver:580.173.02-ubuntu22.04",
         "nvcr.io/nvidia/driver:595.91.07-ubuntu24.04",
     ]
@@ -111,4 +112,4 @@ def test_a_pool_that_opts_out_of_the_one_driver_can_still_decide_its_image():
     assert summary(plan.findings) == [
         ("mixed-os-under-one-driver", "warning", "driver.nvidiaDriverCRD.enabled")
     ]
-    assert placed(plan).driver_images()["nvidia-driver-daemonset"].endswith("ubuntu22.04")
+    assert driver_images(placed(plan))["nvidia-driver-daemonset"].endswith("ubuntu22.04")

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -90,16 +90,17 @@ class Node:
     runtime: str | None = None
     """As a live node reports it: `containerd://2.1.4`."""
     kubernetes: str | None = None
-    is_known: bool = False
-    """The operator has seen its GPU, so it no longer strips opt-out labels."""
+    pool: str | None = None
+    """The name of its pool. None under `check`, whose one pool has no name."""
 
     @classmethod
     def of(cls, pool: Pool) -> "Node":
-        return cls(pool.name, {**discovered_labels(pool), **pool.node_labels}, pool.taints, pool.os)
+        node_labels = {**discovered_labels(pool), **pool.node_labels}
+        return cls(pool.name, node_labels, pool.taints, pool.os, pool=pool.name)
 
     @cached_property
     def known_labels(self) -> Mapping[str, str]:
-        """With those that every node gets."""
+        """Its labels, and those that every node gets."""
         is_gpu_node = str(self.has_gpu).lower()
         return {"kubernetes.io/os": "linux", labels.GPU_PRESENT: is_gpu_node, **self.labels}
 
@@ -119,9 +120,9 @@ class DaemonSet(NamedTuple):
     tolerations: Sequence[Toleration]
     tolerations_key: str
     driver: Mapping[str, Any] | None = None
-    """For a driver, its settings: an NVIDIADriver's spec, or their like from the values."""
+    """For a driver, its settings: an NVIDIADriver's spec, or the same fields of the values."""
     driver_name: str | None = None
-    """The NVIDIADriver behind it, unless the chart makes that from the values."""
+    """The NVIDIADriver behind it, or None if the chart makes the driver from the values."""
 
 
 class Placement:
@@ -130,10 +131,9 @@ class Placement:
     ) -> None:
         self.values = values
         self.nodes = {node.name: node for node in nodes}
-        self._objects = list(objects)
         self.own_drivers = {
             str(lookup(item, "metadata.name")): item["spec"]
-            for item in self._objects
+            for item in objects
             if item.get("kind") == "NVIDIADriver" and isinstance(item.get("spec"), Mapping)
         }
         if self.has_default_driver and not values.line.default_driver_is_fallback:
@@ -164,52 +164,9 @@ class Placement:
             item.name for item in selecting if not untolerated(node.taints, item.tolerations)
         )
 
-    def relabelled(self, changes: Mapping[str, Mapping[str, str]]) -> "Placement":
-        """After the operator has seen the nodes, and someone has set these labels, by node."""
-        nodes = [
-            replace(
-                node,
-                labels={**self._kept_labels(node), **changes.get(node.name, {})},
-                is_known=self.is_discovered(node),
-            )
-            for node in self.nodes.values()
-        ]
-        return Placement(self.values, nodes, self._objects)
-
-    def _kept_labels(self, node: Node) -> dict[str, str]:
-        is_stripped = node.labels.get(labels.ALL_OPERANDS) == "false" or self.strips_opt_outs(node)
-        return {
-            key: value
-            for key, value in node.labels.items()
-            if not (is_stripped and key.startswith(labels.DEPLOY_PREFIX))
-            or key == labels.ALL_OPERANDS
-        }
-
     def strips_opt_outs(self, node: Node) -> bool:
-        """From 26.7 they are stripped from a node that is not yet known to have a GPU."""
-        is_known = node.is_known or registers_as_gpu_node(node)
-        return self.values.line.strips_opt_outs and not is_known
-
-    @property
-    def first_gpu_node(self) -> Node | None:
-        """Its OS picks the ClusterPolicy's one driver image, even if it opts out of the driver."""
-        discovered = filter(self.is_discovered, self.nodes.values())
-        return min(discovered, key=lambda node: node.name, default=None)
-
-    def driver_images(self) -> dict[str, str]:
-        """The image of each driver DaemonSet."""
-        nodes: Iterable[Node] = filter(self.is_discovered, self.nodes.values())
-        if not self.uses_driver_crd and (first := self.first_gpu_node):
-            # The one DaemonSet exists even while every node opts out of it.
-            kept = {k: v for k, v in first.labels.items() if not k.startswith(labels.DEPLOY_PREFIX)}
-            nodes = [replace(node, os=first.os) for node in (*nodes, replace(first, labels=kept))]
-        images = {}
-        for node in nodes:
-            for item in self.operands(node):
-                if spec := item.driver:
-                    parts = (spec.get(name) for name in ("repository", "image", "version"))
-                    images[item.name] = "{}/{}:{}-{}".format(*parts, image_suffix(node.os))
-        return images
+        """Whether the operator removes the node's opt-out labels before it finds its GPU."""
+        return self.values.line.strips_opt_outs and not registers_as_gpu_node(node)
 
     def nfd_worker(self, node: Node) -> DaemonSet | None:
         values = self.values
@@ -319,7 +276,7 @@ class Placement:
 def _selecting_drivers(
     nodes: Iterable[Node], specs: Mapping[str, Mapping[str, Any]]
 ) -> dict[str, list[str]]:
-    """By node. Each driver is tried only on the nodes that have one of its labels."""
+    """The drivers that select each node. For speed, one label of each narrows the search."""
     having: dict[tuple[str, str] | None, list[Node]] = defaultdict(list)
     selecting: dict[str, list[str]] = {}
     for node in nodes:

@@ -16,8 +16,10 @@ from gpufleet.core.diagnosis.links import LINKS, node_not_ready
 from gpufleet.core.diagnosis.snapshot import NFD_ROLE, Snapshot
 from gpufleet.core.findings import Finding, Severity, errors, errors_first
 from gpufleet.core.kube import labels
-from gpufleet.core.kube.objects import Object, labels_of, name_of
-from gpufleet.core.rules.base import Rule, Site
+from gpufleet.core.kube.objects import Object, helm_release_of, labels_of, name_of
+from gpufleet.core.rules.base import Rule
+from gpufleet.core.rules.subject import Site
+from gpufleet.core.rules.waivers import is_waived
 from gpufleet.core.text import listed
 from gpufleet.core.values import NFD, Values, merge, nested
 
@@ -57,15 +59,11 @@ def diagnose(snapshot: Snapshot, waived: Collection[str] = ()) -> Diagnosis:
     faults: dict[str, Finding] = {}
     for site, nodes in zip(subject.sites, groups, strict=True):
         cases = [Evidence(node, site, snapshot, daemonsets) for node in nodes]
-        by_pool[detection.pool_of(nodes[0])] += cases
+        by_pool[str(site.node.pool)] += cases
         faults |= {case.name: fault for case in cases if (fault := _first_fault(case, waived))}
 
-    findings = [
-        f
-        for rule in INSTALLATION.values()
-        if rule.name not in waived
-        for f in rule.findings(snapshot)
-    ]
+    found = (finding for rule in INSTALLATION.values() for finding in rule.findings(snapshot))
+    findings = [finding for finding in found if finding.rule not in waived]
     pools = []
     for name, cases in sorted(by_pool.items()):
         own = {case.name: faults[case.name] for case in cases if case.name in faults}
@@ -73,7 +71,7 @@ def diagnose(snapshot: Snapshot, waived: Collection[str] = ()) -> Diagnosis:
         findings += filter(None, [summary])
         pools.append(_health(name, cases, faults, summary))
     if snapshot.policy:
-        skipped = [*rules.NOT_FOR_LIVE_VALUES, *rules.RULES.keys() & waived]
+        skipped = [*rules.NOT_FOR_LIVE_VALUES, *waived]
         serving = {pool.name for pool in pools if pool.working}
         # Nodes that are only starting or leaving are judged by the rest of their pool.
         works = [
@@ -82,11 +80,12 @@ def diagnose(snapshot: Snapshot, waived: Collection[str] = ()) -> Diagnosis:
             for nodes in groups
         ]
         findings += predictions.checked(subject, works, skipped)
-    return Diagnosis(pools, errors_first(findings))
+    release = helm_release_of(snapshot.policy)
+    return Diagnosis(pools, errors_first(replace(f, release=release) for f in findings))
 
 
 def _alike_nodes(snapshot: Snapshot, daemonsets: Sequence[Running]) -> list[list[Object]]:
-    """Nodes that the rules cannot tell apart, so that each kind is checked once."""
+    """Groups the nodes that the rules cannot tell apart, so that each group is checked once."""
     selectors = [item["spec"].get("nodeSelector") for item in snapshot.drivers]
     selectors += [item.pod_spec.get("nodeSelector") for item in daemonsets]
     selected = {key for selector in selectors for key in selector or ()}
@@ -126,6 +125,7 @@ def _subject(
             detection.os_of(first) or named.get(image, image),
             runtime=detection.runtime_of(first),
             kubernetes=detection.kubernetes_of(first),
+            pool=name,
         )
         pool, nodes[node.name] = observed(
             node, detection.platform_of(first).name, detection.gpu_of(first), values
@@ -145,7 +145,7 @@ def _subject(
 def _with_other_objects(
     of_policy: Mapping[str, Any], snapshot: Snapshot, daemonsets: Sequence[Running]
 ) -> Values:
-    """Other objects show some of the values that a ClusterPolicy lacks."""
+    """Adds the values that a ClusterPolicy lacks but that other live objects show."""
     values = dict(of_policy)
     for worker in daemonsets:
         if worker.role == NFD_ROLE and worker.namespace == snapshot.operator_namespace:
@@ -161,7 +161,9 @@ def _first_fault(case: Evidence, waived: Collection[str]) -> Finding | None:
     """The first error along the chain, or else the first warning."""
     first = None
     for rule in LINKS.values():
-        for finding in () if rule.name in waived else rule.findings(case):
+        if is_waived(rule.name, case.site.node.pool, waived):
+            continue
+        for finding in rule.findings(case):
             # Nothing that a node reports can be trusted while it is not ready.
             if finding.severity is Severity.ERROR or rule is node_not_ready:
                 return finding
@@ -187,9 +189,8 @@ def _summary(pool: str, faults: dict[str, Finding], size: int) -> Finding | None
     if first.rule == node_not_ready.name and alike == size:
         first = replace(first, severity=Severity.ERROR)
     where = f"node {node}" if size == 1 else f"{alike} of {size} nodes, such as {node}"
-    return replace(
-        first, key=f"pools.{pool}", message=f"Pool {pool!r}, on {where}: {first.message}"
-    )
+    message = f"Pool {pool!r}, on {where}: {first.message}"
+    return replace(first, key=f"pools.{pool}", message=message, pool=pool)
 
 
 def _health(

@@ -11,7 +11,8 @@ from gpufleet.core.diagnosis.snapshot import DRA_ROLE, NFD_ROLE, Pod, Snapshot, 
 from gpufleet.core.kube import affinity, labels
 from gpufleet.core.kube.objects import Object, labels_of, last_change, name_of, namespace_of
 from gpufleet.core.kube.taints import Taint, untolerated
-from gpufleet.core.rules.base import Site, Violation
+from gpufleet.core.rules.base import Violation
+from gpufleet.core.rules.subject import Site
 from gpufleet.core.values import lookup, mappings_in
 
 # Those without which no GPU is advertised, each before the ones that wait for it.

@@ -6,15 +6,15 @@ from gpufleet.core.diagnosis.links import PRIVILEGED_FIX, QUOTA_FIX
 from gpufleet.core.diagnosis.snapshot import Snapshot
 from gpufleet.core.findings import Severity
 from gpufleet.core.kube.objects import condition, name_of, namespace_of
-from gpufleet.core.rules.base import Rule, Violation, registrar
+from gpufleet.core.rules.base import Registrar, Rule, Violation
 from gpufleet.core.values import lookup
 
 INSTALLATION: dict[str, Rule[Snapshot]] = {}
-error = registrar(INSTALLATION, Severity.ERROR)
-warning = registrar(INSTALLATION, Severity.WARNING)
+error = Registrar(INSTALLATION, Severity.ERROR)
+warning = Registrar(INSTALLATION, Severity.WARNING)
 
 
-@error
+@error("operator-not-running")
 def operator_not_running(snapshot: Snapshot) -> Iterator[Violation]:
     """The operator's own Deployment has no available pod, so no new node gets its operands.
 
@@ -34,7 +34,7 @@ def operator_not_running(snapshot: Snapshot) -> Iterator[Violation]:
         yield Violation("operator", f"The operator has no running pod. {reason}".strip(), fix)
 
 
-@warning
+@warning("extra-cluster-policy")
 def extra_cluster_policy(snapshot: Snapshot) -> Iterator[Violation]:
     """The operator follows one ClusterPolicy and ignores any other.
 
@@ -46,7 +46,7 @@ def extra_cluster_policy(snapshot: Snapshot) -> Iterator[Violation]:
             yield Violation(f"ClusterPolicy.{name}", f"The operator ignores {name}.", "Delete it.")
 
 
-@warning
+@warning("operator-reports-error")
 def operator_reports_error(snapshot: Snapshot) -> Iterator[Violation]:
     """The operator has set the Error condition on the ClusterPolicy or on an NVIDIADriver. It does
     so for a missing `secretEnv` Secret, for example.
@@ -63,7 +63,7 @@ def operator_reports_error(snapshot: Snapshot) -> Iterator[Violation]:
                 yield Violation(key, f"The operator says: {message}", "Read the operator's log.")
 
 
-@warning
+@warning("view-incomplete")
 def view_incomplete(snapshot: Snapshot) -> Iterator[Violation]:
     """`doctor` may not read something that only sharpens its diagnosis.
 

@@ -17,12 +17,12 @@ from gpufleet.core.diagnosis.snapshot import DRA_ROLE, NFD_ROLE, Pod
 from gpufleet.core.findings import Severity
 from gpufleet.core.kube import labels
 from gpufleet.core.kube.objects import condition
-from gpufleet.core.rules.base import Rule, Violation, registrar
+from gpufleet.core.rules.base import Registrar, Rule, Violation
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup
 
 LINKS: dict[str, Rule[Evidence]] = {}
-link = registrar(LINKS, Severity.ERROR)
+link = Registrar(LINKS, Severity.ERROR)
 
 PRIVILEGED_FIX = (
     "kubectl label --overwrite namespace {} pod-security.kubernetes.io/enforce=privileged"
@@ -33,7 +33,7 @@ QUOTA_FIX = (
 )
 
 
-@link
+@link("node-not-ready")
 def node_not_ready(case: Evidence) -> Iterator[Violation]:
     """The node's kubelet is not reporting. That is normal for a moment as a node joins or leaves,
     so it is an error only if no node of the pool is ready.
@@ -47,7 +47,7 @@ def node_not_ready(case: Evidence) -> Iterator[Violation]:
         yield broken(message, f"Run: kubectl describe node {case.name}", certain=False)
 
 
-@link
+@link("operator-missing")
 def operator_missing(case: Evidence) -> Iterator[Violation]:
     """The cluster has GPU nodes, but no ClusterPolicy, GPUCluster, device plugin or DRA driver.
 
@@ -67,7 +67,7 @@ def operator_missing(case: Evidence) -> Iterator[Violation]:
         )
 
 
-@link
+@link("not-discovered")
 def not_discovered(case: Evidence) -> Iterator[Violation]:
     """NFD has not labelled the node as having an NVIDIA device, so the operator ignores it and may
     still report `ready`. Only a warning while the node is joining.
@@ -101,7 +101,7 @@ def not_discovered(case: Evidence) -> Iterator[Violation]:
     yield broken(f"Its GPUs are not discovered. {cause}", fix, certain=is_certain)
 
 
-@link
+@link("operand-not-scheduled")
 def operand_not_scheduled(case: Evidence) -> Iterator[Violation]:
     """A DaemonSet that the node needs has no pod there: it does not tolerate a taint, does not
     select the node, does not exist, or finds no room. Only a warning for a taint that came after
@@ -134,7 +134,7 @@ def _refused(case: Evidence) -> Iterator[tuple[Running, str]]:
             yield daemonset, reason
 
 
-@link
+@link("refused-by-pod-security")
 def refused_by_pod_security(case: Evidence) -> Iterator[Violation]:
     """Pod Security admission refuses a DaemonSet's pods, which need host paths and privileges.
 
@@ -149,7 +149,7 @@ def refused_by_pod_security(case: Evidence) -> Iterator[Violation]:
             )
 
 
-@link
+@link("refused-by-quota")
 def refused_by_quota(case: Evidence) -> Iterator[Violation]:
     """A ResourceQuota refuses a DaemonSet's pods. On GKE, so does the lack of one for the critical
     priority classes.
@@ -165,7 +165,7 @@ def refused_by_quota(case: Evidence) -> Iterator[Violation]:
             )
 
 
-@link
+@link("refused-by-admission")
 def refused_by_admission(case: Evidence) -> Iterator[Violation]:
     """Something else refuses a DaemonSet's pods: a webhook, or a missing RuntimeClass or account.
 
@@ -180,7 +180,7 @@ def refused_by_admission(case: Evidence) -> Iterator[Violation]:
         )
 
 
-@link
+@link("driver-not-installed")
 def driver_not_installed(case: Evidence) -> Iterator[Violation]:
     """GKE installs its driver from inside its own device plugin. A pool that turns that plugin off
     needs another installer.
@@ -196,7 +196,7 @@ def driver_not_installed(case: Evidence) -> Iterator[Violation]:
         )
 
 
-@link
+@link("plugin-config-missing")
 def plugin_config_missing(case: Evidence) -> Iterator[Violation]:
     """The ConfigMap that `devicePlugin.config.name` names is not in the operator's namespace, so
     the device plugin cannot start. Only a warning while a pod from before still runs.
@@ -217,7 +217,7 @@ def plugin_config_missing(case: Evidence) -> Iterator[Violation]:
             )
 
 
-@link
+@link("operand-failing")
 def operand_failing(case: Evidence) -> Iterator[Violation]:
     """An operand's pod crashes, cannot pull its image, or is not ready 20 minutes after it or its
     node started. Only a warning while it may still be starting, and for one that GPUs do not
@@ -249,7 +249,7 @@ def operand_failing(case: Evidence) -> Iterator[Violation]:
         )
 
 
-@link
+@link("mig-config-failed")
 def mig_config_failed(case: Evidence) -> Iterator[Violation]:
     """The MIG manager could not apply the node's layout, so the slices asked for do not exist.
 
@@ -264,7 +264,7 @@ def mig_config_failed(case: Evidence) -> Iterator[Violation]:
         )
 
 
-@link
+@link("gpus-not-advertised")
 def gpus_not_advertised(case: Evidence) -> Iterator[Violation]:
     """Nothing earlier is broken, yet the node offers no GPU, as a resource or through DRA. Only a
     warning while the operator has paused the plugin for a change that is under way.
@@ -283,7 +283,7 @@ def gpus_not_advertised(case: Evidence) -> Iterator[Violation]:
         yield absent_plugin(case)
 
 
-@link
+@link("kubevirt-name-mismatch")
 def kubevirt_name_mismatch(case: Evidence) -> Iterator[Violation]:
     """KubeVirt gives a VM only the devices that it permits, by the exact name that NVIDIA's plugin
     advertises, and only leaves them to that plugin with `externalResourceProvider: true`.

@@ -26,11 +26,11 @@ def checked(
     findings = rules.check(subject, waived)
     if not (any(works) and errors(findings)):
         return findings
-    # A finding does not say which sites it is about, so each side is checked alone.
+    # One pool can have nodes of both kinds, so the working and the broken are checked apart.
     working = _only(subject, works)
-    disproved = set(rules.check(working, waived))
+    disproved = _found(working, waived)
     if not all(works):
-        disproved -= set(rules.check(_only(subject, [not flag for flag in works]), waived))
+        disproved -= _found(_only(subject, [not flag for flag in works]), waived)
     kept = set(_NOT_DISPROVED)
     if any(
         node.labels.get(labels.MIG_CONFIG, "all-disabled") != "all-disabled"
@@ -38,10 +38,12 @@ def checked(
         for node in working.nodes
     ):
         kept.add("mig-profile-unfit")
-    return [
-        _lowered(finding) if finding in disproved and finding.rule not in kept else finding
-        for finding in findings
-    ]
+    disproved = {finding for finding in disproved if finding.rule not in kept}
+    return [_lowered(f) if replace(f, pool=None) in disproved else f for f in findings]
+
+
+def _found(subject: rules.Subject, waived: Collection[str]) -> set[Finding]:
+    return {replace(finding, pool=None) for finding in rules.check(subject, waived)}
 
 
 def _only(subject: rules.Subject, wanted: Sequence[bool]) -> rules.Subject:

@@ -1,4 +1,4 @@
-"""What any object read from a cluster says about itself."""
+"""Builds Kubernetes objects, and reads the fields that all of them have."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,6 +14,12 @@ def name_of(item: Object) -> str:
 
 def namespace_of(item: Object) -> str:
     return str(item["metadata"]["namespace"])
+
+
+def helm_release_of(item: Object | None) -> str | None:
+    annotations = lookup(item, "metadata.annotations")
+    name = annotations.get("meta.helm.sh/release-name") if isinstance(annotations, dict) else None
+    return name if isinstance(name, str) else None
 
 
 def condition(item: Object, kind: str) -> Object:

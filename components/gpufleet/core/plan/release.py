@@ -1,7 +1,7 @@
 """Everything that one Helm release will install, worked out and checked."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from gpufleet.core.kube.objects import Manifest
 from gpufleet.core.plan.derive import Options, as_values, derive, shared_driver_pin
 from gpufleet.core.plan.driver_objects import driver_name, driver_objects, priority_quota
 from gpufleet.core.pools.pool import Pool
+from gpufleet.core.rules.waivers import mistakes_in_waivers
 from gpufleet.core.values import Opaque, Setting, Values, leaves, map_leaves, merge, shown
 
 
@@ -75,7 +76,7 @@ def plan_operator(
     namespace: str = "gpu-operator",
     options: Options | None = None,
     overrides: Mapping[str, Any] | None = None,
-    waive: Iterable[str] = (),
+    waive: Collection[str] = (),
     is_secret: bool = False,
 ) -> ReleasePlan:
     options = options or Options()
@@ -86,6 +87,7 @@ def plan_operator(
         values = ChartValues(merge(as_values(derived), overrides or {}), options.chart_version)
     objects = driver_objects(pools, values, namespace, options.registry)
     findings = rules.check(rules.Subject(values, pools, objects), waive)
+    findings += mistakes_in_waivers(waive, rules.RULES, [pool.name for pool in pools])
     needs_quota = any(pool.platform.needs_priority_quota for pool in pools)
     return ReleasePlan(
         CHART_NAME,

@@ -1,6 +1,7 @@
 """Operator settings that hold for a whole cluster, and what each pool needs them to be."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from gpufleet.core.catalog.platforms import Layer, Owner
 from gpufleet.core.kube import labels
@@ -9,11 +10,29 @@ from gpufleet.core.values import Setting, env_list
 
 
 def needs(pools: Sequence[Pool]) -> Iterator[tuple[Pool, Setting]]:
-    """A setting that is not yielded for a pool makes no difference to it."""
+    """What each pool needs. A pool works with any value of a setting that it does not name."""
     has_toolkit = any(pool.needs_operators(Layer.TOOLKIT) for pool in pools)
     for pool in pools:
         if pool.runs_containers:
             yield from ((pool, need) for need in _needs_of(pool, has_toolkit))
+
+
+class Conflict(NamedTuple):
+    """A pool's need that an earlier pool contradicts."""
+
+    need: Setting
+    other: Pool
+    others_need: Setting
+
+
+def conflicts_by_pool(pools: Sequence[Pool]) -> dict[str, list[Conflict]]:
+    first: dict[str, tuple[Pool, Setting]] = {}
+    found: dict[str, list[Conflict]] = {}
+    for pool, need in needs(pools):
+        other, others_need = first.setdefault(need.key, (pool, need))
+        if others_need.value != need.value:
+            found.setdefault(pool.name, []).append(Conflict(need, other, others_need))
+    return found
 
 
 def _needs_of(pool: Pool, cluster_has_toolkit: bool) -> Iterator[Setting]:

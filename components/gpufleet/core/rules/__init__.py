@@ -1,8 +1,8 @@
-"""Values and pools to findings. No rule knows how the values were made."""
+"""The rules that judge values and pools. No rule knows how the values were made."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 
-from gpufleet.core.findings import Finding, errors_first, invalid
+from gpufleet.core.findings import Finding, errors_first, merged
 from gpufleet.core.rules import (
     combinations,  # noqa: F401  (importing a module registers its rules)
     component_warnings,  # noqa: F401  (importing a module registers its rules)
@@ -20,35 +20,24 @@ from gpufleet.core.rules import (
     versions,  # noqa: F401  (importing a module registers its rules)
     vgpu,  # noqa: F401  (importing a module registers its rules)
 )
-from gpufleet.core.rules.base import RULES, Source, Subject
+from gpufleet.core.rules.base import RULES
 from gpufleet.core.rules.certainty import downgraded_if_unsure
-from gpufleet.core.text import did_you_mean
+from gpufleet.core.rules.subject import Source, Subject
+from gpufleet.core.rules.waivers import is_waived
 
-__all__ = ["NOT_FOR_LIVE_VALUES", "RULES", "Source", "Subject", "check", "misspelt_waivers"]
+__all__ = ["NOT_FOR_LIVE_VALUES", "RULES", "Source", "Subject", "check"]
 
 
 # The API server has already judged a live ClusterPolicy's keys, by its own version of the CRD.
 NOT_FOR_LIVE_VALUES = ("unknown-key", "ignored-key", "invalid-value", "image-incomplete")
 
 
-def misspelt_waivers(waive: Iterable[str]) -> list[Finding]:
-    return [
-        invalid(
-            "waive",
-            f"{name!r} is not a rule that can be waived.",
-            f"{did_you_mean(name, RULES)}docs/rules.md lists the rules.",
-        )
-        for name in sorted(set(waive) - RULES.keys())
-    ]
-
-
-def check(subject: Subject, waive: Iterable[str] = ()) -> list[Finding]:
-    """Every finding of every rule that is not waived, errors first."""
-    waived = set(waive)
+def check(subject: Subject, waive: Collection[str] = ()) -> list[Finding]:
+    """Every finding that is not waived, errors first."""
 
     def find(case: Subject) -> Iterator[Finding]:
         for rule in RULES.values():
-            yield from () if rule.name in waived else rule.findings(case)
+            if rule.name not in waive:
+                yield from (f for f in rule.findings(case) if not is_waived(f.rule, f.pool, waive))
 
-    found = dict.fromkeys(downgraded_if_unsure(subject, find))
-    return errors_first([*misspelt_waivers(waived), *found])
+    return errors_first(merged(downgraded_if_unsure(subject, find)))

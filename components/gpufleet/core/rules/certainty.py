@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gpufleet.core.chart.keys import Kind
 from gpufleet.core.findings import Finding, Severity
-from gpufleet.core.rules.base import Subject
+from gpufleet.core.rules.subject import Subject
 from gpufleet.core.values import Placeholder, has_placeholder, merge, nested
 
 

@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gpufleet.core.rules.base import Subject, Violation, error, set_driver_field, set_value
+from gpufleet.core.rules.base import Violation, error, set_driver_field, set_value
+from gpufleet.core.rules.subject import Subject
 from gpufleet.core.values import Placeholder, lookup
 from gpufleet.core.versions import is_before
 
 _GDS_NEEDS_OPEN_FROM = "2.17"
 
 
-@error
+@error("nri-needs-cdi-and-toolkit")
 def nri_needs_cdi_and_toolkit(subject: Subject) -> Iterator[Violation]:
     """The NRI plugin runs inside the operator's toolkit pod and injects GPUs through CDI. With
     either off, the chart or the operator refuses it.
@@ -24,7 +25,7 @@ def nri_needs_cdi_and_toolkit(subject: Subject) -> Iterator[Violation]:
             yield set_value("cdi.nriPluginEnabled", False, message)
 
 
-@error
+@error("gpu-cluster-conflict")
 def gpu_cluster_conflict(subject: Subject) -> Iterator[Violation]:
     """A GPUCluster (dynamic resource allocation) cannot exist beside a ClusterPolicy, and takes
     its driver from an NVIDIADriver only. The chart refuses both.
@@ -46,7 +47,7 @@ def gpu_cluster_conflict(subject: Subject) -> Iterator[Violation]:
         yield set_value("driver.nvidiaDriverCRD.enabled", True, message)
 
 
-@error
+@error("plugin-config-incomplete")
 def plugin_config_incomplete(subject: Subject) -> Iterator[Violation]:
     """The chart is asked to create the device plugin's ConfigMap without a name or without data.
 
@@ -62,7 +63,7 @@ def plugin_config_incomplete(subject: Subject) -> Iterator[Violation]:
             )
 
 
-@error
+@error("gds-conflict")
 def gds_conflict(subject: Subject) -> Iterator[Violation]:
     """The operator refuses GPUDirect Storage or GDRCopy with a precompiled driver. An
     NVIDIADriver also refuses GPUDirect Storage unless its module type is literally `open`.
@@ -108,7 +109,7 @@ def _driver_specs(subject: Subject) -> Iterator[tuple[str | None, Mapping[str, A
         )
 
 
-@error
+@error("image-incomplete")
 def image_incomplete(subject: Subject) -> Iterator[Violation]:
     """An enabled component has a repository without a version, or the reverse, so the operator
     cannot name its image. NVIDIA publishes no vGPU manager image: that one has no default.

@@ -1,34 +1,25 @@
 """The driver fits the GPU and the operating system."""
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from gpufleet.core.catalog import drivers
 from gpufleet.core.catalog.gpus import Gpu
-from gpufleet.core.catalog.platforms import Layer
 from gpufleet.core.catalog.systems import OS_SUFFIX, image_suffix
 from gpufleet.core.rules.base import (
-    Site,
-    Source,
-    Subject,
     Violation,
     error,
+    pool_error,
+    pool_warning,
     set_driver_field,
     set_value,
     warning,
 )
+from gpufleet.core.rules.subject import Site, Source, Subject
 from gpufleet.core.text import listed
 
 
-def _operator_drivers(subject: Subject) -> Iterator[tuple[Site, Mapping[str, Any]]]:
-    for site in subject.sites:
-        operand = site.operand("driver")
-        if operand and operand.driver and site.pool.needs_operators(Layer.DRIVER):
-            yield site, operand.driver
-
-
-def _version_problem(subject: Subject, site: Site, message: str, version: str) -> Violation:
+def _version_violation(subject: Subject, site: Site, message: str, version: str) -> Violation:
     if site.pool.driver_version:
         return Violation("driver_version", message, f"Set the pool's driver_version to {version}.")
     return set_driver_field(subject, site.driver_name, "version", version, message)
@@ -40,72 +31,71 @@ def _supported_by(gpu: Gpu) -> str:
     return f"{gpu.oldest_branch} or newer"
 
 
-@error
-def driver_version_has_os(subject: Subject) -> Iterator[Violation]:
+@pool_error("driver-version-has-os")
+def driver_version_has_os(subject: Subject, site: Site) -> Iterator[Violation]:
     """The operator appends the node's OS to the driver version itself, so a version that already
     ends in one names an image that does not exist.
 
     Fix: Give the bare version.
     """
-    for site in subject.sites:
-        image = site.pool.vgpu_manager_image
-        if image and (suffix := OS_SUFFIX.search(image.version)):
-            message = f"The operator appends the OS to {image.version}, on {site}."
-            yield Violation("vgpu_manager_image", message, f"Remove {suffix[0]} from the tag.")
-    for site, driver in _operator_drivers(subject):
+    image = site.pool.vgpu_manager_image
+    if image and (suffix := OS_SUFFIX.search(image.version)):
+        message = f"The operator appends the OS to {image.version}, on {site}."
+        yield Violation("vgpu_manager_image", message, f"Remove {suffix[0]} from the tag.")
+    if driver := site.operators_driver:
         version = driver.get("version")
         if isinstance(version, str) and (suffix := OS_SUFFIX.search(version)):
             message = f"The operator appends the OS to {version}, and no such image exists."
-            yield _version_problem(subject, site, message, version[: suffix.start()])
+            yield _version_violation(subject, site, message, version[: suffix.start()])
 
 
-@error
-def driver_version_malformed(subject: Subject) -> Iterator[Violation]:
+@pool_error("driver-version-malformed")
+def driver_version_malformed(subject: Subject, site: Site) -> Iterator[Violation]:
     """NVIDIA tags its driver images with a full version, and its precompiled ones with a branch
     alone. An NVIDIADriver also refuses a digest for a precompiled driver.
 
     Fix: Give a version such as `580.173.02`, or a branch such as `580` with `usePrecompiled`.
     """
-    for site, driver in _operator_drivers(subject):
+    if driver := site.operators_driver:
         version, branch = driver.get("version"), drivers.branch_of(driver.get("version"))
         if (
             not isinstance(version, str | int | float)
             or not version
             or OS_SUFFIX.search(str(version))
         ):
-            continue
+            return
         is_precompiled = driver.get("usePrecompiled") is True
         pinned = drivers.pinned_version_for(site.pool.gpus)
         if str(version).startswith("sha256:"):
             if is_precompiled and subject.placement.uses_driver_crd:
                 message = "An NVIDIADriver refuses a digest for a precompiled driver."
-                yield _version_problem(subject, site, message, pinned[:3])
+                yield _version_violation(subject, site, message, pinned[:3])
         elif driver.get("repository") not in (None, "nvcr.io/nvidia"):
-            continue  # Your own images have whatever tags you gave them.
+            return  # Your own images have whatever tags you gave them.
         elif is_precompiled and not re.fullmatch(r"\d{3}(\.0)?", str(version)):
             message = f"A precompiled driver is named by its branch alone, not by {version}."
-            yield _version_problem(subject, site, message, str(branch or pinned[:3]))
+            yield _version_violation(subject, site, message, str(branch or pinned[:3]))
         elif not is_precompiled and not drivers.is_release(version):
-            yield _version_problem(
+            yield _version_violation(
                 subject, site, f"NVIDIA publishes no driver image for {version}.", pinned
             )
 
 
-@error
-def driver_pin_ignored(subject: Subject) -> Iterator[Violation]:
+@pool_error("driver-pin-ignored")
+def driver_pin_ignored(subject: Subject, site: Site) -> Iterator[Violation]:
     """A pool's `driver_version` takes effect through its own NVIDIADriver. With those turned off,
     the pool gets the cluster-wide driver.
 
     Fix: Leave `driver.nvidiaDriverCRD.enabled` on.
     """
-    for site, driver in () if subject.placement.uses_driver_crd else _operator_drivers(subject):
-        if site.pool.driver_version not in (None, driver.get("version")):
-            message = f"The driver on {site} would be {driver['version']}, not its driver_version."
-            yield set_value("driver.nvidiaDriverCRD.enabled", True, message)
+    driver = None if subject.placement.uses_driver_crd else site.operators_driver
+    if driver and site.pool.driver_version not in (None, driver.get("version")):
+        message = f"The driver on {site} would be {driver['version']}, not its driver_version."
+        yield set_value("driver.nvidiaDriverCRD.enabled", True, message)
 
 
-@warning
-def driver_unpinned(subject: Subject) -> Iterator[Violation]:
+@pool_warning("driver-unpinned")
+def driver_unpinned(subject: Subject, site: Site) -> Iterator[Violation]:
     """Without `driver.version`, a chart upgrade changes the driver, which evicts every GPU pod.
 
     Fix: Pin the version that runs now.
@@ -113,7 +103,7 @@ def driver_unpinned(subject: Subject) -> Iterator[Violation]:
     values = subject.values
     if subject.source is not Source.FILE or subject.is_policy or values.is_given("driver.version"):
         return
-    for site, driver in _operator_drivers(subject):
+    if driver := site.operators_driver:
         version = values.default("driver.version")
         is_usable = all(gpu.runs_on(drivers.branch_of(version) or 0) for gpu in site.pool.gpus)
         is_charts = not site.driver_name and not driver.get("usePrecompiled")
@@ -122,14 +112,14 @@ def driver_unpinned(subject: Subject) -> Iterator[Violation]:
             yield set_value("driver.version", version, message)
 
 
-@error
-def driver_unfit_for_gpu(subject: Subject) -> Iterator[Violation]:
+@pool_error("driver-unfit-for-gpu")
+def driver_unfit_for_gpu(subject: Subject, site: Site) -> Iterator[Violation]:
     """The driver's branch is older than the GPU, or has dropped it: 580 is the last for Pascal
     and Volta. The driver loads and finds no GPU.
 
     Fix: Pin a version from a branch that supports the GPU.
     """
-    for site, driver in _operator_drivers(subject):
+    if driver := site.operators_driver:
         branch = drivers.branch_of(driver.get("version"))
         for gpu in site.pool.gpus:
             if branch and not gpu.runs_on(branch):
@@ -137,34 +127,33 @@ def driver_unfit_for_gpu(subject: Subject) -> Iterator[Violation]:
                     f"Driver {driver['version']} does not support the {gpu.name} on {site}, "
                     f"which needs branch {_supported_by(gpu)}."
                 )
-                yield _version_problem(subject, site, message, drivers.pinned_version_for([gpu]))
+                yield _version_violation(subject, site, message, drivers.pinned_version_for([gpu]))
 
 
-@warning
-def image_driver_unfit_for_gpu(subject: Subject) -> Iterator[Violation]:
+@pool_warning("image-driver-unfit-for-gpu")
+def image_driver_unfit_for_gpu(subject: Subject, site: Site) -> Iterator[Violation]:
     """The node image's usual driver does not support the GPU. Newer images may carry one that does.
 
     Fix: Check the image's release notes, then waive this rule.
     """
-    for site in subject.sites:
-        branch = site.pool.platform.image_driver_branch
-        for gpu in site.pool.gpus:
-            if branch and not gpu.runs_on(branch):
-                yield Violation(
-                    "pools",
-                    f"The {gpu.name} on {site} needs driver {_supported_by(gpu)}, and the "
-                    f"{site.pool.platform.name} image is known to ship {branch}.",
-                    "Check that the image release carries that driver, then waive this rule.",
-                )
+    branch = site.pool.platform.image_driver_branch
+    for gpu in site.pool.gpus:
+        if branch and not gpu.runs_on(branch):
+            yield Violation(
+                "pools",
+                f"The {gpu.name} on {site} needs driver {_supported_by(gpu)}, and the "
+                f"{site.pool.platform.name} image is known to ship {branch}.",
+                "Check that the image release carries that driver, then waive this rule.",
+            )
 
 
-@error
-def kernel_modules_unfit_for_gpu(subject: Subject) -> Iterator[Violation]:
+@pool_error("kernel-modules-unfit-for-gpu")
+def kernel_modules_unfit_for_gpu(subject: Subject, site: Site) -> Iterator[Violation]:
     """The open kernel modules need Turing or newer, and Blackwell runs on nothing else.
 
     Fix: Leave `driver.kernelModuleType` at `auto`.
     """
-    for site, driver in _operator_drivers(subject):
+    if driver := site.operators_driver:
         flavour = driver.get("kernelModuleType")
         for gpu in site.pool.gpus:
             if flavour in ("open", "proprietary") and flavour not in gpu.kernel_modules:
@@ -174,32 +163,31 @@ def kernel_modules_unfit_for_gpu(subject: Subject) -> Iterator[Violation]:
                 )
 
 
-@error
-def no_driver_image_for_os(subject: Subject) -> Iterator[Violation]:
+@pool_error("no-driver-image-for-os")
+def no_driver_image_for_os(subject: Subject, site: Site) -> Iterator[Violation]:
     """NVIDIA publishes no driver container for Amazon Linux, Bottlerocket, COS or Talos.
 
     Fix: Use a node image that ships the driver, and turn the operator's off.
     """
-    for site, _ in _operator_drivers(subject):
-        if not site.pool.system.has_driver_image:
-            yield Violation(
-                "driver.enabled",
-                f"NVIDIA publishes no driver container for {site.pool.os}, which {site} runs.",
-                "Use a node image that ships the driver, and turn the operator's off for it.",
-            )
+    if site.operators_driver and not site.pool.system.has_driver_image:
+        yield Violation(
+            "driver.enabled",
+            f"NVIDIA publishes no driver container for {site.pool.os}, which {site} runs.",
+            "Use a node image that ships the driver, and turn the operator's off for it.",
+        )
 
 
-@error
-def openshift_driver_needs_rhcos(subject: Subject) -> Iterator[Violation]:
+@pool_error("openshift-driver-needs-rhcos")
+def openshift_driver_needs_rhcos(subject: Subject, site: Site) -> Iterator[Violation]:
     """On OpenShift an NVIDIADriver passes over every node that is not RHCOS. The ClusterPolicy's
     own driver serves RHEL workers, but NVIDIA does not support it on RHEL 9 (a warning).
 
     Fix: Move the pool to RHCOS. Until then, turn `driver.nvidiaDriverCRD.enabled` off.
     """
-    for site, driver in _operator_drivers(subject):
+    if driver := site.operators_driver:
         os = site.pool.os
         if not site.pool.needs_shared_driver:
-            continue
+            return
         if subject.placement.uses_driver_crd and not driver.get("usePrecompiled"):
             message = f"On OpenShift an NVIDIADriver passes over {site}, which runs {os}."
             yield set_value("driver.nvidiaDriverCRD.enabled", False, message)
@@ -208,25 +196,24 @@ def openshift_driver_needs_rhcos(subject: Subject) -> Iterator[Violation]:
             yield Violation("pools", message, "Move the pool to RHCOS.", certain=False)
 
 
-@error
-def driver_selectors_overlap(subject: Subject) -> Iterator[Violation]:
+@pool_error("driver-selectors-overlap")
+def driver_selectors_overlap(subject: Subject, site: Site) -> Iterator[Violation]:
     """When two NVIDIADrivers select one node, the operator stalls all of them. Before chart 26.7
     that includes the chart's default one, which selects every GPU node.
 
     Fix: Give each a selector of its own, and turn `deployDefaultCR` off.
     """
     placement = subject.placement
-    for site in subject.sites if placement.uses_driver_crd else ():
-        if names := placement.driver_conflicts.get(site.node.name):
-            message = f"The NVIDIADrivers {listed(names)} all select {site}, so none is deployed."
-            if "default" in names and placement.has_default_driver:
-                yield set_value("driver.nvidiaDriverCRD.deployDefaultCR", False, message)
-            else:
-                key = f"NVIDIADriver.{names[-1]}.spec.nodeSelector"
-                yield Violation(key, message, "Change the selectors so that each node matches one.")
+    if placement.uses_driver_crd and (names := placement.driver_conflicts.get(site.node.name)):
+        message = f"The NVIDIADrivers {listed(names)} all select {site}, so none is deployed."
+        if "default" in names and placement.has_default_driver:
+            yield set_value("driver.nvidiaDriverCRD.deployDefaultCR", False, message)
+        else:
+            key = f"NVIDIADriver.{names[-1]}.spec.nodeSelector"
+            yield Violation(key, message, "Change the selectors so that each node matches one.")
 
 
-@error
+@error("legacy-licensing-lost")
 def legacy_licensing_lost(subject: Subject) -> Iterator[Violation]:
     """The chart's default NVIDIADriver turns `nlsEnabled: false` into true, so the driver looks
     for a token that a legacy licence does not have.
@@ -247,7 +234,7 @@ def legacy_licensing_lost(subject: Subject) -> Iterator[Violation]:
         )
 
 
-@warning
+@warning("vgpu-manager-ignored")
 def vgpu_manager_ignored(subject: Subject) -> Iterator[Violation]:
     """The `vgpuManager` values deploy nothing while sandbox workloads are off, or while drivers
     come from NVIDIADrivers.
@@ -268,7 +255,7 @@ def vgpu_manager_ignored(subject: Subject) -> Iterator[Violation]:
         )
 
 
-@error
+@error("mixed-os-under-one-driver")
 def mixed_os_under_one_driver(subject: Subject) -> Iterator[Violation]:
     """The ClusterPolicy's driver is one DaemonSet, with the image for the OS of the first GPU node
     by name. On any other OS it fails, and drivers can reinstall across the cluster without end.
@@ -279,15 +266,17 @@ def mixed_os_under_one_driver(subject: Subject) -> Iterator[Violation]:
     if subject.placement.uses_driver_crd:
         return
     key = "driver.nvidiaDriverCRD.enabled"
-    by_os = {image_suffix(site.pool.os): site for site, _ in _operator_drivers(subject)}
+    by_os = {image_suffix(site.pool.os): site for site in subject.sites if site.operators_driver}
     if len(by_os) > 1:
         pools = listed(f"{site} ({site.pool.os})" for site in by_os.values())
         yield set_value(key, True, f"One driver image cannot serve {pools}.")
         return
     for suffix, served in by_os.items():
-        # On RHCOS the operator makes a DaemonSet for each release instead.
-        for other in () if served.pool.system.has_driver_per_release else subject.sites:
-            if image_suffix(other.pool.os) != suffix:
+        for other in subject.sites:
+            if (
+                image_suffix(other.pool.os) != suffix
+                and not served.pool.system.has_driver_per_release
+            ):
                 message = (
                     f"If a node of {other} is listed first, {served} gets the driver image for "
                     f"{other.pool.os}, not for {served.pool.os}."

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from gpufleet.core.kube import labels
-from gpufleet.core.pools.needs import needs
 from gpufleet.core.pools.pool import Pool
-from gpufleet.core.rules.base import Source, Subject, Violation, error, set_value, warning
+from gpufleet.core.rules.base import Violation, error, pool_error, pool_warning, set_value
+from gpufleet.core.rules.subject import Site, Source, Subject
 from gpufleet.core.text import listed
 from gpufleet.core.values import Setting, mappings_in
 
@@ -17,8 +17,8 @@ _FIXES = {
 }
 
 
-@error
-def pools_disagree(subject: Subject) -> Iterator[Violation]:
+@pool_error("pools-disagree")
+def pools_disagree(subject: Subject, site: Site) -> Iterator[Violation]:
     """Two pools need different values for a setting that the operator has once per cluster: the
     toolkit, its environment, CDI, the driver's directory or the MIG strategy.
 
@@ -26,16 +26,10 @@ def pools_disagree(subject: Subject) -> Iterator[Violation]:
     """
     if subject.source is not Source.PROGRAM:
         return  # What a pool needs follows from who owns its layers, which only a program states.
-    first: dict[str, tuple[Pool, Setting]] = {}
-    for pool, need in needs(subject.pools):
-        other, others_need = first.setdefault(need.key, (pool, need))
-        if others_need.value != need.value:
-            yield Violation(
-                need.key,
-                f"One operator cannot serve both pools: {_wants(other, others_need)}, "
-                f"and {_wants(pool, need)}.",
-                _FIXES.get(need.key, _SEPARATE),
-            )
+    for need, other, others_need in subject.conflicts.get(site.pool.name, ()):
+        wants = f"{_wants(other, others_need)}, and {_wants(site.pool, need)}"
+        message = f"One operator cannot serve both pools: {wants}."
+        yield Violation(need.key, message, _FIXES.get(need.key, _SEPARATE))
 
 
 def _wants(pool: Pool, need: Setting) -> str:
@@ -45,21 +39,20 @@ def _wants(pool: Pool, need: Setting) -> str:
     return f"{pool.name!r} ({pool.platform.name}) needs {need.key} {value}"
 
 
-@warning
-def cdi_hook_missing(subject: Subject) -> Iterator[Violation]:
+@pool_warning("cdi-hook-missing")
+def cdi_hook_missing(subject: Subject, site: Site) -> Iterator[Violation]:
     """With its toolkit and CDI both on, the operator's device plugin points containers at a hook
     that this toolkit installs. A node that opts out of the toolkit has no such file.
 
     Fix: Turn `cdi.enabled` off, or let the operator's toolkit onto every pool.
     """
-    if subject.values.on("cdi.enabled") and subject.values.on("toolkit.enabled"):
-        for site in subject.sites:
-            if site.operand("device-plugin") and not site.operand("container-toolkit"):
-                message = f"GPU containers on {site} would need the operator's toolkit to start."
-                yield set_value("cdi.enabled", False, message)
+    has_hook = subject.values.on("cdi.enabled") and subject.values.on("toolkit.enabled")
+    if has_hook and site.operand("device-plugin") and not site.operand("container-toolkit"):
+        message = f"GPU containers on {site} would need the operator's toolkit to start."
+        yield set_value("cdi.enabled", False, message)
 
 
-@error
+@error("runtimes-differ")
 def runtimes_differ(subject: Subject) -> Iterator[Violation]:
     """The operator's toolkit configures one kind of container runtime for the whole cluster.
 

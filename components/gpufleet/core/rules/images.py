@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from gpufleet.core.rules.base import Source, Subject, Violation, error
+from gpufleet.core.rules.base import Violation, error
+from gpufleet.core.rules.subject import Source, Subject
 from gpufleet.core.versions import is_before, tagged_version
 
 _OLDEST_DRIVER_MANAGER = "0.6.4"
@@ -10,7 +11,7 @@ _OLDEST_DRIVER_MANAGER = "0.6.4"
 _RESHAPED = {"devicePlugin": "0.15.0", "gfd": "0.15.0", "validator": "25.10.0"}
 
 
-@error
+@error("image-too-old")
 def image_too_old(subject: Subject) -> Iterator[Violation]:
     """The operator needs driver manager v0.6.4 or newer. Older tags of three other images are a
     warning: GFD moved into the device plugin's image in v0.15, and the validator into the

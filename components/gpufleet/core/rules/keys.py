@@ -9,8 +9,9 @@ from gpufleet.core.chart.key_types import mistakes_in
 from gpufleet.core.chart.keys import keys_of
 from gpufleet.core.chart.lines import LINES
 from gpufleet.core.chart.values import ChartValues
-from gpufleet.core.rules.base import Subject, Violation, error, set_value, warning
+from gpufleet.core.rules.base import Violation, error, set_value, warning
 from gpufleet.core.rules.runtime import corrected_env
+from gpufleet.core.rules.subject import Subject
 from gpufleet.core.text import nearest, squashed
 from gpufleet.core.values import NFD, Placeholder, leaves, nested
 
@@ -49,7 +50,7 @@ _TESTED_FOR_EMPTINESS = re.compile(
 )
 
 
-@warning
+@warning("repeated-key")
 def repeated_key(subject: Subject) -> Iterator[Violation]:
     """A key is written twice in one mapping. Helm keeps the last, and drops everything under the
     first without a word.
@@ -61,7 +62,7 @@ def repeated_key(subject: Subject) -> Iterator[Violation]:
         yield Violation(key, message, "Join the two into one.")
 
 
-@warning
+@warning("values-not-read")
 def values_not_read(subject: Subject) -> Iterator[Violation]:
     """A HelmRelease or an Application takes more values from a place that `check` was not given,
     so its other findings may be wrong. Those about a key that is not set are then warnings.
@@ -73,7 +74,7 @@ def values_not_read(subject: Subject) -> Iterator[Violation]:
         yield Violation("valuesFrom", message, "Pass them as another file, before this one.")
 
 
-@warning
+@warning("ignored-key")
 def ignored_key(subject: Subject) -> Iterator[Violation]:
     """A key that guides and older charts use has no effect in this chart.
 
@@ -90,7 +91,7 @@ def ignored_key(subject: Subject) -> Iterator[Violation]:
         yield Violation(key, f"{key} has no effect. {reason}", f"Remove {key}.")
 
 
-@warning
+@warning("unknown-key")
 def unknown_key(subject: Subject) -> Iterator[Violation]:
     """The chart has no schema, so it drops a misspelt or misplaced key without a word, and the
     default stays in force.
@@ -139,7 +140,7 @@ def _nearest_key(values: ChartValues, key: str, value: Any) -> str | None:
     return nearest(path, fitting or homes, cutoff=0) or nearest(path, known, cutoff=0.85)
 
 
-@error
+@error("invalid-value")
 def invalid_value(subject: Subject) -> Iterator[Violation]:
     """A value has the wrong type, or is not one of those allowed, so Helm or the API server
     rejects the release. Only a warning for a quoted boolean or number that usually works.

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from gpufleet.core.kube import labels
-from gpufleet.core.rules.base import Site, Subject, Violation, error, set_value
+from gpufleet.core.rules.base import Violation, error, pool_error, set_value
+from gpufleet.core.rules.subject import Site, Subject
 from gpufleet.core.text import listed
 
 _KEY = f"labels.{labels.MIG_CONFIG}"
@@ -12,26 +13,22 @@ _NO_SLICES = ("all-disabled", "all-enabled")
 _BALANCED = "all-balanced"
 
 
-def sliced_sites(subject: Subject) -> Iterator[tuple[Site, str]]:
-    for site in subject.sites:
-        layout = site.node.labels.get(labels.MIG_CONFIG)
-        if layout and layout not in _NO_SLICES and site.pool.runs_containers:
-            yield site, layout
+def mig_layout(site: Site) -> str | None:
+    """None unless the pool's GPUs are cut into slices."""
+    layout = site.node.labels.get(labels.MIG_CONFIG)
+    return layout if layout not in _NO_SLICES and site.pool.runs_containers else None
 
 
-@error
-def mig_profile_unfit(subject: Subject) -> Iterator[Violation]:
+@pool_error("mig-profile-unfit")
+def mig_profile_unfit(subject: Subject, site: Site) -> Iterator[Violation]:
     """The label `nvidia.com/mig.config` names a layout that the GPU does not have. Profiles differ
     by model and by memory size. Layouts from a ConfigMap of your own are not checked.
 
     Fix: Use one of the GPU's own profiles, as `all-<profile>`.
     """
-    is_custom = subject.values.get("migManager.config.name") not in (
-        None,
-        "",
-        "default-mig-parted-config",
-    )
-    for site, layout in sliced_sites(subject):
+    config_map = subject.values.get("migManager.config.name")
+    is_custom = config_map not in (None, "", "default-mig-parted-config")
+    if layout := mig_layout(site):
         # A suffix such as .me or .gfx selects a variant of the same profile.
         profile = re.fullmatch(r"all-(\d+g\.\d+gb)([.+-][a-z.]+)?", layout)
         if not (profile or is_custom or layout == _BALANCED or site.pool.gpus):
@@ -47,15 +44,15 @@ def mig_profile_unfit(subject: Subject) -> Iterator[Violation]:
                 yield Violation(_KEY, message, f"Use one of: {choices}, {_BALANCED}.")
 
 
-@error
-def mig_not_served(subject: Subject) -> Iterator[Violation]:
+@pool_error("mig-not-served")
+def mig_not_served(subject: Subject, site: Site) -> Iterator[Violation]:
     """The `single` strategy advertises slices only if all are alike, and `none` never does. Without
     the MIG manager, the layout is applied only if the host does it (a warning).
 
     Fix: Use `mig.strategy: mixed` for unlike slices, and leave the MIG manager on.
     """
     values = subject.values
-    for site, layout in sliced_sites(subject):
+    if layout := mig_layout(site):
         strategy = values.get("mig.strategy") or "single"
         needed = "mixed" if layout == _BALANCED else "single"
         if site.operand("device-plugin") and strategy not in (needed, "mixed"):
@@ -66,7 +63,7 @@ def mig_not_served(subject: Subject) -> Iterator[Violation]:
             yield set_value("migManager.enabled", True, message, certain=False)
 
 
-@error
+@error("mig-config-incomplete")
 def mig_config_incomplete(subject: Subject) -> Iterator[Violation]:
     """The chart is asked to create the MIG manager's ConfigMap without a name or without data.
 

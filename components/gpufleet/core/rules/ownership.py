@@ -6,7 +6,8 @@ from typing import NamedTuple
 from gpufleet.core.catalog.platforms import Layer, Owner
 from gpufleet.core.kube import labels
 from gpufleet.core.pools.pool import Workload
-from gpufleet.core.rules.base import Site, Source, Subject, Violation, error, set_value, warning
+from gpufleet.core.rules.base import Violation, pool_error, pool_warning, set_value
+from gpufleet.core.rules.subject import Site, Source, Subject
 
 
 class _Provider(NamedTuple):
@@ -32,84 +33,81 @@ _PROVIDERS: Mapping[Workload, Mapping[Layer, _Provider]] = {
 }
 
 
-@error
-def two_owners(subject: Subject) -> Iterator[Violation]:
+@pool_error("two-owners")
+def two_owners(subject: Subject, site: Site) -> Iterator[Violation]:
     """The operator installs a driver, container toolkit or device plugin that the node image or
     the cloud already provides. The two fight over the kernel, the runtime's configuration or
     the GPUs. Only a warning where the operator may notice and step back.
 
     Fix: Turn the operator's component off.
     """
-    for site in subject.sites:
-        for layer, provider in _PROVIDERS[site.pool.workload].items():
-            owner = site.pool.owners[layer]
-            if owner is Owner.OPERATOR or not site.operand(provider.role):
-                continue
-            source = "Google's installer" if owner is Owner.CLOUD else "its nodes' image"
-            steps_back = layer is Layer.DRIVER and (
-                not site.pool.runs_containers or site.pool.platform.driver is Owner.OPERATOR
-            )
-            yield set_value(
-                f"{provider.component}.enabled",
-                False,
-                f"On {site.pool.platform.name}, {site} gets its {layer.noun} from {source}, "
-                "and the operator would add a second one.",
-                certain=not steps_back,
-            )
+    for layer, provider in _PROVIDERS[site.pool.workload].items():
+        owner = site.pool.owners[layer]
+        if owner is Owner.OPERATOR or not site.operand(provider.role):
+            continue
+        source = "Google's installer" if owner is Owner.CLOUD else "its nodes' image"
+        steps_back = layer is Layer.DRIVER and (
+            not site.pool.runs_containers or site.pool.platform.driver is Owner.OPERATOR
+        )
+        yield set_value(
+            f"{provider.component}.enabled",
+            False,
+            f"On {site.pool.platform.name}, {site} gets its {layer.noun} from {source}, "
+            "and the operator would add a second one.",
+            certain=not steps_back,
+        )
 
 
-@error
-def no_owner(subject: Subject) -> Iterator[Violation]:
+@pool_error("no-owner")
+def no_owner(subject: Subject, site: Site) -> Iterator[Violation]:
     """Nothing provides a pool's driver, container toolkit or device plugin, so its GPUs are
     never usable.
 
     Fix: Turn the operator's component on, or say that the hosts bring their own.
     """
     if subject.source is Source.PROGRAM:
-        for site, layer, provider in _left_to_others(subject):
+        for layer, provider in _left_to_others(subject, site):
             if provider.component == "vgpuManager" and site.pool.vgpu_manager_image is None:
                 continue  # vgpu-pool-incomplete names the cause.
             missing = f"Nothing would provide the {layer.noun} on {site}."
             yield _why_missing(subject, site, layer, provider, missing)
 
 
-@warning
-def owner_assumed(subject: Subject) -> Iterator[Violation]:
+@pool_warning("owner-assumed")
+def owner_assumed(subject: Subject, site: Site) -> Iterator[Violation]:
     """The values leave a driver, container toolkit or device plugin to someone else, and the
     platform's stock image has none. That works if you bring your own.
 
     Fix: Waive this rule if you do. Otherwise turn the operator's component on.
     """
     if subject.source is Source.FILE and not subject.values.on("gpuCluster.deployCR"):
-        for site, layer, provider in _left_to_others(subject):
+        for layer, provider in _left_to_others(subject, site):
             missing = f"The operator provides no {layer.noun} on {site}, so something else must."
-            problem = _why_missing(subject, site, layer, provider, missing)
-            yield problem._replace(
-                fix=f"If you bring your own, waive this rule. If not: {problem.fix}"
+            violation = _why_missing(subject, site, layer, provider, missing)
+            yield violation._replace(
+                fix=f"If you bring your own, waive this rule. If not: {violation.fix}"
             )
 
 
-@error
-def driver_without_toolkit(subject: Subject) -> Iterator[Violation]:
+@pool_error("driver-without-toolkit")
+def driver_without_toolkit(subject: Subject, site: Site) -> Iterator[Violation]:
     """On AKS a node image has both the driver and the toolkit, or neither. With the operator's
     driver but not its toolkit, nothing configures the container runtime.
 
     Fix: Turn both on, or both off.
     """
-    for site in subject.sites:
-        is_split = site.operand("driver") and not site.operand("container-toolkit")
-        if is_split and not site.pool.platform.has_toolkit_only_image:
-            message = f"No {site.pool.platform.name} image has a toolkit without a driver."
-            yield set_value("toolkit.enabled", True, f"{message} So {site} would have none.")
+    is_split = site.operand("driver") and not site.operand("container-toolkit")
+    if is_split and not site.pool.platform.has_toolkit_only_image:
+        message = f"No {site.pool.platform.name} image has a toolkit without a driver."
+        yield set_value("toolkit.enabled", True, f"{message} So {site} would have none.")
 
 
-def _left_to_others(subject: Subject) -> Iterator[tuple[Site, Layer, _Provider]]:
-    for site in subject.sites:
-        if subject.placement.workload(site.node) is not site.pool.workload:
-            continue  # wrong-workload names the cause.
-        for layer, provider in _PROVIDERS[site.pool.workload].items():
-            if site.pool.owners[layer] is Owner.OPERATOR and not site.operand(provider.role):
-                yield site, layer, provider
+def _left_to_others(subject: Subject, site: Site) -> Iterator[tuple[Layer, _Provider]]:
+    if subject.placement.workload(site.node) is not site.pool.workload:
+        return  # wrong-workload names the cause.
+    for layer, provider in _PROVIDERS[site.pool.workload].items():
+        if site.pool.owners[layer] is Owner.OPERATOR and not site.operand(provider.role):
+            yield layer, provider
 
 
 def _why_missing(
@@ -133,19 +131,18 @@ def _why_missing(
     )
 
 
-@error
-def wrong_workload(subject: Subject) -> Iterator[Violation]:
+@pool_error("wrong-workload")
+def wrong_workload(subject: Subject, site: Site) -> Iterator[Violation]:
     """The operator would set a pool up for containers when it is meant for virtual machines, or
     the reverse. A node's workload label counts only while sandbox workloads are on.
 
     Fix: Turn `sandboxWorkloads.enabled` on, and leave its default workload at `container`.
     """
-    for site in subject.sites:
-        actual = subject.placement.workload(site.node)
-        if actual is site.pool.workload:
-            continue
-        message = f"The operator would set {site} up for {actual}, not {site.pool.workload}."
-        if subject.values.on("sandboxWorkloads.enabled"):
-            yield set_value("sandboxWorkloads.defaultWorkload", site.pool.workload.value, message)
-        else:
-            yield set_value("sandboxWorkloads.enabled", True, message)
+    actual = subject.placement.workload(site.node)
+    if actual is site.pool.workload:
+        return
+    message = f"The operator would set {site} up for {actual}, not {site.pool.workload}."
+    if subject.values.on("sandboxWorkloads.enabled"):
+        yield set_value("sandboxWorkloads.defaultWorkload", site.pool.workload.value, message)
+    else:
+        yield set_value("sandboxWorkloads.enabled", True, message)

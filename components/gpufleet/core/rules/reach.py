@@ -12,7 +12,8 @@ from gpufleet.core.chart.placement import (
     registers_as_gpu_node,
 )
 from gpufleet.core.kube.taints import GPU_TAINT, Taint, tolerating, untolerated
-from gpufleet.core.rules.base import Site, Source, Subject, Violation, error, set_value, warning
+from gpufleet.core.rules.base import Violation, error, pool_error, pool_warning, set_value, warning
+from gpufleet.core.rules.subject import Site, Source, Subject
 from gpufleet.core.text import listed
 from gpufleet.core.values import NFD, has_placeholder, lookup, mappings_in, nested
 
@@ -29,27 +30,23 @@ def _blocked(site: Site, daemonsets: Sequence[DaemonSet], message: str) -> Itera
         )
 
 
-@error
-def nfd_blocked_by_taint(subject: Subject) -> Iterator[Violation]:
+@pool_error("nfd-blocked-by-taint")
+def nfd_blocked_by_taint(subject: Subject, site: Site) -> Iterator[Violation]:
     """The NFD worker does not tolerate a pool's taint. The operator then never learns that the
     nodes have GPUs, and still reports `ready`. `daemonsets.tolerations` does not reach NFD.
 
     Fix: Add the toleration to `node-feature-discovery.worker.tolerations`.
     """
     if subject.source is Source.FILE and subject.values.on("nfd.enabled"):
-        yield from _tolerated_by_operands_alone(subject)
-    for site in subject.sites:
-        if worker := subject.placement.nfd_worker(site.node):
-            message = (
-                "is missing from the NFD worker's tolerations, so its GPUs are never discovered."
-            )
-            for problem in _blocked(site, [worker], message):
-                yield problem._replace(certain=not registers_as_gpu_node(site.node))
+        yield from _tolerated_by_operands_alone(subject, site)
+    if worker := subject.placement.nfd_worker(site.node):
+        message = "is missing from the NFD worker's tolerations, so its GPUs are never discovered."
+        for violation in _blocked(site, [worker], message):
+            yield violation._replace(certain=not registers_as_gpu_node(site.node))
 
 
-def _tolerated_by_operands_alone(subject: Subject) -> Iterator[Violation]:
+def _tolerated_by_operands_alone(subject: Subject, site: Site) -> Iterator[Violation]:
     """A toleration shows that a taint exists, even if nobody told us of it."""
-    (site,) = subject.sites
     workers = mappings_in(subject.values.get(NFD_TOLERATIONS))
     spot = site.pool.platform.spot_taint
     for toleration in mappings_in(subject.values.get(OPERAND_TOLERATIONS)):
@@ -69,7 +66,7 @@ def _tolerated_by_operands_alone(subject: Subject) -> Iterator[Violation]:
             )
 
 
-@warning
+@warning("gpu-toleration-dropped")
 def gpu_toleration_dropped(subject: Subject) -> Iterator[Violation]:
     """A list of tolerations replaces the chart's own, which tolerates `nvidia.com/gpu`. Most
     clouds and autoscalers put that taint on GPU nodes.
@@ -90,25 +87,24 @@ def gpu_toleration_dropped(subject: Subject) -> Iterator[Violation]:
             )
 
 
-@error
-def operands_blocked_by_taint(subject: Subject) -> Iterator[Violation]:
+@pool_error("operands-blocked-by-taint")
+def operands_blocked_by_taint(subject: Subject, site: Site) -> Iterator[Violation]:
     """The operator's DaemonSets do not tolerate a pool's taint. A list in
     `daemonsets.tolerations` replaces the default one, and does not reach an NVIDIADriver of
     your own.
 
     Fix: Add the toleration to `daemonsets.tolerations`, or to the NVIDIADriver.
     """
-    for site in subject.sites:
-        alike: dict[tuple[str, int], list[DaemonSet]] = defaultdict(list)
-        for operand in site.operands:
-            # The chart's default driver shares the operands' key, but has one toleration more.
-            alike[operand.tolerations_key, len(operand.tolerations)].append(operand)
-        for group in alike.values():
-            yield from _blocked(site, group, f"keeps off {listed(item.name for item in group)}.")
+    alike: dict[tuple[str, int], list[DaemonSet]] = defaultdict(list)
+    for operand in site.operands:
+        # The chart's default driver shares the operands' key, but has one toleration more.
+        alike[operand.tolerations_key, len(operand.tolerations)].append(operand)
+    for group in alike.values():
+        yield from _blocked(site, group, f"keeps off {listed(item.name for item in group)}.")
 
 
-@error
-def nfd_not_running(subject: Subject) -> Iterator[Violation]:
+@pool_error("nfd-not-running")
+def nfd_not_running(subject: Subject, site: Site) -> Iterator[Violation]:
     """The chart installs Node Feature Discovery, but its master is off, or its worker is off or
     selects other nodes. No GPU is discovered.
 
@@ -120,30 +116,29 @@ def nfd_not_running(subject: Subject) -> Iterator[Violation]:
     for daemon in ("master", "worker"):
         if not values.on(key := f"{NFD}.{daemon}.enable"):
             yield set_value(key, True, f"Without the NFD {daemon} no GPU is discovered.")
-    for site in subject.sites:
-        if not site.node.matches(values.get(key := f"{NFD}.worker.nodeSelector")):
-            yield Violation(
-                key,
-                f"The NFD worker selects labels that {site} is not known to have, so its GPUs "
-                "would never be discovered.",
-                "Remove the selector, or label the pool to match it.",
-                certain=subject.source is not Source.FILE,
-            )
-        if not (admitted := site.node.is_admitted_by(values.get(NFD_AFFINITY))):
-            how = (
-                f"needs labels that {site} is not known to have"
-                if admitted is None
-                else f"excludes {site}"
-            )
-            yield Violation(
-                NFD_AFFINITY,
-                f"The NFD worker's affinity {how}, so its GPUs would never be discovered.",
-                "Remove the affinity, or add a term that matches the pool.",
-                certain=admitted is False and not registers_as_gpu_node(site.node),
-            )
+    if not site.node.matches(values.get(key := f"{NFD}.worker.nodeSelector")):
+        yield Violation(
+            key,
+            f"The NFD worker selects labels that {site} is not known to have, so its GPUs "
+            "would never be discovered.",
+            "Remove the selector, or label the pool to match it.",
+            certain=subject.source is not Source.FILE,
+        )
+    if not (admitted := site.node.is_admitted_by(values.get(NFD_AFFINITY))):
+        how = (
+            f"needs labels that {site} is not known to have"
+            if admitted is None
+            else f"excludes {site}"
+        )
+        yield Violation(
+            NFD_AFFINITY,
+            f"The NFD worker's affinity {how}, so its GPUs would never be discovered.",
+            "Remove the affinity, or add a term that matches the pool.",
+            certain=admitted is False and not registers_as_gpu_node(site.node),
+        )
 
 
-@error
+@error("nfd-misses-gpus")
 def nfd_misses_gpus(subject: Subject) -> Iterator[Violation]:
     """The operator looks for NFD's label of NVIDIA's PCI vendor. NFD sets none that it knows if
     it is told to skip display controllers, or to build its labels from other fields.
@@ -178,8 +173,8 @@ def nfd_misses_gpus(subject: Subject) -> Iterator[Violation]:
         yield set_value(f"{key}.deviceLabelFields", ["vendor"], message)
 
 
-@warning
-def existing_nfd_unchecked(subject: Subject) -> Iterator[Violation]:
+@pool_warning("existing-nfd-unchecked")
+def existing_nfd_unchecked(subject: Subject, site: Site) -> Iterator[Violation]:
     """The cluster's own Node Feature Discovery must reach a tainted pool, and its settings are
     not visible here.
 
@@ -187,10 +182,9 @@ def existing_nfd_unchecked(subject: Subject) -> Iterator[Violation]:
     """
     if subject.values.on("nfd.enabled") or subject.source is Source.CLUSTER:
         return
-    for site in subject.sites:
-        if taints := untolerated(site.node.taints, [GPU_TAINT.toleration]):
-            yield Violation(
-                "nfd.enabled",
-                f"The cluster's own NFD worker must tolerate {listed(taints)} to discover {site}.",
-                f"Add it there ({NFD_TOLERATIONS} has no effect), then waive this rule.",
-            )
+    if taints := untolerated(site.node.taints, [GPU_TAINT.toleration]):
+        yield Violation(
+            "nfd.enabled",
+            f"The cluster's own NFD worker must tolerate {listed(taints)} to discover {site}.",
+            f"Add it there ({NFD_TOLERATIONS} has no effect), then waive this rule.",
+        )

@@ -1,10 +1,12 @@
 """The operator's toolkit can find the container runtime, and its changes last."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from gpufleet.core.catalog.platforms import PLATFORMS, Platform
-from gpufleet.core.rules.base import Site, Subject, Violation, error, set_value, warning
+from gpufleet.core.rules.base import Violation, pool_error, set_value, warning
+from gpufleet.core.rules.subject import Site, Subject
 from gpufleet.core.text import nearest
 from gpufleet.core.values import Opaque, Placeholder, as_text, env_list, nested
 from gpufleet.core.versions import is_before
@@ -36,13 +38,11 @@ class _Wrong(NamedTuple):
     certain: bool = True
 
 
-def _configured_sites(subject: Subject) -> Iterator[Site]:
-    """Those where the toolkit edits containerd's files. With NRI it touches none."""
-    if not subject.values.on("cdi.nriPluginEnabled"):
-        for site in subject.sites:
-            is_containerd = (site.node.runtime or "containerd").startswith("containerd")
-            if is_containerd and site.operand("container-toolkit"):
-                yield site
+def _is_configured(subject: Subject, site: Site) -> bool:
+    """Whether the toolkit edits containerd's files there. With NRI it touches none."""
+    is_containerd = (site.node.runtime or "containerd").startswith("containerd")
+    has_toolkit = bool(site.operand("container-toolkit"))
+    return is_containerd and has_toolkit and not subject.values.on("cdi.nriPluginEnabled")
 
 
 def _paths_of(platform: Platform) -> Mapping[str, str]:
@@ -65,7 +65,7 @@ def corrected_env(subject: Subject) -> list[dict[str, Any]]:
     given, renamed = subject.values.env("toolkit"), _misspelt(subject)
     env = {renamed[name]: value for name, value in given.items() if name in renamed}
     env |= {name: value for name, value in given.items() if name not in renamed}
-    for site in _configured_sites(subject):
+    for site in filter(partial(_is_configured, subject), subject.sites):
         for find in (_wrong_socket, _wrong_paths, _wrong_source):
             for wrong in find(subject, site):
                 if not isinstance(given.get(wrong.variable), Placeholder):
@@ -73,21 +73,14 @@ def corrected_env(subject: Subject) -> list[dict[str, Any]]:
     return env_list({name: as_text(value) for name, value in env.items()})
 
 
-def _problems(
-    subject: Subject, find: Callable[[Subject, Site], Iterator[_Wrong]]
-) -> Iterator[Violation]:
-    env = subject.values.env("toolkit")
-    for site in _configured_sites(subject):
-        for variable, right, message, certain in find(subject, site):
-            if isinstance(env.get(variable), Placeholder):
-                continue
-            is_known = not any(
-                isinstance(v, Opaque)
-                for v in (env.get(variable), subject.values.get("toolkit.env"))
-            )
+def _violations(subject: Subject, site: Site, mistakes: Iterator[_Wrong]) -> Iterator[Violation]:
+    env, whole = subject.values.env("toolkit"), subject.values.get("toolkit.env")
+    for variable, right, message, certain in mistakes:
+        if _is_configured(subject, site) and not isinstance(env.get(variable), Placeholder):
+            is_hidden = isinstance(env.get(variable), Opaque) or isinstance(whole, Opaque)
             fix = f"In toolkit.env, set {variable} to {right}."
             patch = nested("toolkit.env", corrected_env(subject))
-            yield Violation("toolkit.env", message, fix, patch, certain and is_known)
+            yield Violation("toolkit.env", message, fix, patch, certain and not is_hidden)
 
 
 def _foreign(subject: Subject, site: Site, variable: str) -> Iterator[_Wrong]:
@@ -102,14 +95,14 @@ def _foreign(subject: Subject, site: Site, variable: str) -> Iterator[_Wrong]:
             return
 
 
-@error
-def wrong_runtime_socket(subject: Subject) -> Iterator[Violation]:
+@pool_error("wrong-runtime-socket")
+def wrong_runtime_socket(subject: Subject, site: Site) -> Iterator[Violation]:
     """The toolkit signals containerd through its socket, which RKE2, k3s, k0s and MicroK8s each
     keep in a place of their own. With the wrong one the toolkit fails, and nothing else starts.
 
     Fix: Set `CONTAINERD_SOCKET` in `toolkit.env`, or turn `cdi.nriPluginEnabled` on.
     """
-    return _problems(subject, _wrong_socket)
+    return _violations(subject, site, _wrong_socket(subject, site))
 
 
 def _wrong_socket(subject: Subject, site: Site) -> Iterator[_Wrong]:
@@ -122,15 +115,15 @@ def _wrong_socket(subject: Subject, site: Site) -> Iterator[_Wrong]:
         yield _Wrong(_SOCKET, right, message)
 
 
-@error
-def wrong_runtime_config(subject: Subject) -> Iterator[Violation]:
+@pool_error("wrong-runtime-config")
+def wrong_runtime_config(subject: Subject, site: Site) -> Iterator[Violation]:
     """The toolkit is pointed at a file that containerd does not read, or at the template from
     which k3s and RKE2 generate theirs, which it would displace. Only a warning where a platform's
     data folder may have been moved, for the default path on k3s, and before chart 25.10.
 
     Fix: Give the platform's own paths in `toolkit.env`, or turn `cdi.nriPluginEnabled` on.
     """
-    return _problems(subject, _wrong_paths)
+    return _violations(subject, site, _wrong_paths(subject, site))
 
 
 def _wrong_paths(subject: Subject, site: Site) -> Iterator[_Wrong]:
@@ -160,8 +153,8 @@ def _is_equivalent(variable: str, given: str, right: str) -> bool:
     return given == right
 
 
-@error
-def wrong_config_source(subject: Subject) -> Iterator[Violation]:
+@pool_error("wrong-config-source")
+def wrong_config_source(subject: Subject, site: Site) -> Iterator[Violation]:
     """By default the toolkit asks the containerd binary for its settings, and writes them back.
     From GKE 1.33 that loses the CNI directory, and MicroK8s has no such binary on the host. On AKS
     it breaks containerd 2.2 and newer, so there it is a warning, as it is before chart 25.10. The
@@ -169,7 +162,7 @@ def wrong_config_source(subject: Subject) -> Iterator[Violation]:
 
     Fix: Set `RUNTIME_CONFIG_SOURCE` in `toolkit.env`.
     """
-    return _problems(subject, _wrong_source)
+    return _violations(subject, site, _wrong_source(subject, site))
 
 
 def _wrong_source(subject: Subject, site: Site) -> Iterator[_Wrong]:
@@ -192,7 +185,7 @@ def _wrong_source(subject: Subject, site: Site) -> Iterator[_Wrong]:
         yield _Wrong(_SOURCE, right, message, is_recent and platform.config_source_is_certain)
 
 
-@warning
+@warning("toolkit-variable-misspelt")
 def toolkit_variable_misspelt(subject: Subject) -> Iterator[Violation]:
     """The toolkit ignores a variable that it does not know, so the default stays in force.
 
@@ -210,20 +203,18 @@ def _misspelt(subject: Subject) -> dict[str, str]:
     return {name: meant for name in unknown if (meant := nearest(name, _VARIABLES, cutoff=0.9))}
 
 
-@error
-def runtime_config_overwritten(subject: Subject) -> Iterator[Violation]:
+@pool_error("runtime-config-overwritten")
+def runtime_config_overwritten(subject: Subject, site: Site) -> Iterator[Violation]:
     """Claudie rewrites containerd's configuration on every reconciliation, which removes the
     toolkit's changes. NRI needs none, and came with chart 26.3.
 
     Fix: Turn `cdi.nriPluginEnabled` on.
     """
-    for site in _configured_sites(subject):
-        if site.pool.platform.rewrites_runtime_config:
-            message = (
-                f"{site.pool.platform.name} keeps undoing the toolkit's changes to containerd."
-            )
-            if "cdi.nriPluginEnabled" in subject.values.keys:
-                patch = {"cdi": {"enabled": True, "nriPluginEnabled": True}}
-                yield set_value("cdi.nriPluginEnabled", True, message)._replace(patch=patch)
-            else:
-                yield Violation("chart-version", message, "Use chart 26.3 or newer, with NRI on.")
+    if not (site.pool.platform.rewrites_runtime_config and _is_configured(subject, site)):
+        return
+    message = f"{site.pool.platform.name} keeps undoing the toolkit's changes to containerd."
+    if "cdi.nriPluginEnabled" in subject.values.keys:
+        patch = {"cdi": {"enabled": True, "nriPluginEnabled": True}}
+        yield set_value("cdi.nriPluginEnabled", True, message)._replace(patch=patch)
+    else:
+        yield Violation("chart-version", message, "Use chart 26.3 or newer, with NRI on.")

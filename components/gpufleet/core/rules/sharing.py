@@ -1,13 +1,15 @@
 """The device plugin's configuration, which is how GPUs are shared, is valid and takes effect."""
 
 from collections.abc import Iterator, Mapping
+from itertools import product
 from typing import Any
 
 from gpufleet.core.chart.plugin_config import PluginConfig
 from gpufleet.core.kube import labels
 from gpufleet.core.pools.sharing import mps_limit
-from gpufleet.core.rules.base import Site, Source, Subject, Violation, error, set_value, warning
-from gpufleet.core.rules.mig import sliced_sites
+from gpufleet.core.rules.base import Violation, error, pool_error, set_value, warning
+from gpufleet.core.rules.mig import mig_layout
+from gpufleet.core.rules.subject import Site, Source, Subject
 from gpufleet.core.text import did_you_mean, listed
 from gpufleet.core.values import lookup
 
@@ -20,9 +22,10 @@ def _data(subject: Subject) -> Mapping[str, Any]:
     """Empty if the ConfigMap is kept outside the chart, and we were not given it."""
     values = subject.values
     data = values.get(_DATA) if values.on(_CREATE) else None
-    for item in () if values.on(_CREATE) or not values.get(_NAME) else subject.objects:
-        if item.get("kind") == "ConfigMap" and lookup(item, "metadata.name") == values.get(_NAME):
-            data = item.get("data")
+    if not values.on(_CREATE) and (name := values.get(_NAME)):
+        for item in subject.objects:
+            if item.get("kind") == "ConfigMap" and lookup(item, "metadata.name") == name:
+                data = item.get("data")
     return data if isinstance(data, Mapping) else {}
 
 
@@ -34,16 +37,15 @@ def _key_of(subject: Subject, entry: str) -> str:
 
 
 def _entries(subject: Subject) -> dict[str, PluginConfig]:
-    return {
-        name: PluginConfig(text) for name, text in _data(subject).items() if isinstance(text, str)
-    }
+    texts = _data(subject).items()
+    return {name: PluginConfig(text) for name, text in texts if isinstance(text, str)}
 
 
 def _selected(subject: Subject, site: Site) -> Any:
     return site.node.labels.get(labels.PLUGIN_CONFIG) or subject.values.get(_DEFAULT)
 
 
-@error
+@error("sharing-config-invalid")
 def sharing_config_invalid(subject: Subject) -> Iterator[Violation]:
     """The device plugin cannot load an entry of its ConfigMap, so it crashes, or shares nothing, on
     each node that selects the entry. Only a warning for an entry that no pool selects.
@@ -52,14 +54,13 @@ def sharing_config_invalid(subject: Subject) -> Iterator[Violation]:
     each with a `name` and at least two `replicas`.
     """
     for name, config in _entries(subject).items():
-        in_use = any(_selected(subject, site) == name for site in subject.sites)
-        for mistake, fix in config.mistakes():
-            yield Violation(
-                _key_of(subject, name), f"The entry {name!r} {mistake}.", fix, certain=in_use
-            )
+        users = [site.node.pool for site in subject.sites if _selected(subject, site) == name]
+        for (mistake, fix), pool in product(config.mistakes(), users or [None]):
+            message = f"The entry {name!r} {mistake}."
+            yield Violation(_key_of(subject, name), message, fix, certain=bool(users), pool=pool)
 
 
-@warning
+@warning("sharing-key-ignored")
 def sharing_key_ignored(subject: Subject) -> Iterator[Violation]:
     """The device plugin ignores a misspelt or misplaced key in its configuration. It also ignores
     `rename` and `devices` on a resource, and the top-level `resources`.
@@ -74,8 +75,8 @@ def sharing_key_ignored(subject: Subject) -> Iterator[Violation]:
             )
 
 
-@error
-def sharing_config_unused(subject: Subject) -> Iterator[Violation]:
+@pool_error("sharing-config-unused")
+def sharing_config_unused(subject: Subject, site: Site) -> Iterator[Violation]:
     """The chart drops the whole `devicePlugin.config` block when it has no `name`. It also ignores
     `data` without `create`, and a node uses no entry unless its label or `default` selects one;
     those two are warnings.
@@ -86,34 +87,33 @@ def sharing_config_unused(subject: Subject) -> Iterator[Violation]:
     if values.get(_DATA) and not values.on(_CREATE):
         message = f"{_DATA} is ignored while {_CREATE} is false."
         yield set_value(_CREATE, True, message, certain=False)
-    for site in subject.sites:
-        if not site.operand("device-plugin"):
-            continue
-        selected = _selected(subject, site)
-        if selected and not values.get(_NAME) and not values.on(_CREATE):
-            yield Violation(
-                _NAME,
-                f"{selected!r} selects an entry, but no ConfigMap is named, so no GPU is shared.",
-                f"Set {_NAME} to the ConfigMap's name, and {_DEFAULT} to one of its entries.",
-            )
-        elif (data := _data(subject)) and not selected and subject.source is Source.FILE:
-            yield Violation(
-                _DEFAULT,
-                f"No entry applies to a node without the label {labels.PLUGIN_CONFIG}.",
-                f"Label the nodes, or set {_DEFAULT} to one of: {listed(data)}.",
-                certain=False,
-            )
+    if not site.operand("device-plugin"):
+        return
+    selected = _selected(subject, site)
+    if selected and not values.get(_NAME) and not values.on(_CREATE):
+        yield Violation(
+            _NAME,
+            f"{selected!r} selects an entry, but no ConfigMap is named, so no GPU is shared.",
+            f"Set {_NAME} to the ConfigMap's name, and {_DEFAULT} to one of its entries.",
+        )
+    elif (data := _data(subject)) and not selected and subject.source is Source.FILE:
+        yield Violation(
+            _DEFAULT,
+            f"No entry applies to a node without the label {labels.PLUGIN_CONFIG}.",
+            f"Label the nodes, or set {_DEFAULT} to one of: {listed(data)}.",
+            certain=False,
+        )
 
 
-@error
-def sharing_entry_missing(subject: Subject) -> Iterator[Violation]:
+@pool_error("sharing-entry-missing")
+def sharing_entry_missing(subject: Subject, site: Site) -> Iterator[Violation]:
     """A node's `nvidia.com/device-plugin.config` label, or `devicePlugin.config.default`, names an
     entry that the ConfigMap lacks. The plugin never starts there.
 
     Fix: Name an entry that exists.
     """
     data = _data(subject)
-    for site in subject.sites if data else ():
+    if data:
         selected = _selected(subject, site)
         if isinstance(selected, str) and selected and selected not in data:
             by_label = labels.PLUGIN_CONFIG in site.node.labels
@@ -124,59 +124,49 @@ def sharing_entry_missing(subject: Subject) -> Iterator[Violation]:
             )
 
 
-@error
-def sharing_overridden(subject: Subject) -> Iterator[Violation]:
+@pool_error("sharing-overridden")
+def sharing_overridden(subject: Subject, site: Site) -> Iterator[Violation]:
     """The values undo a pool's `sharing`, so its nodes would not offer the resource and the count
     that it exports, and that an autoscaler expects.
 
     Fix: Leave the plugin's ConfigMap, the MIG strategy and GPU feature discovery to gpufleet.
     """
-    values, entries = subject.values, _entries(subject)
-    for site in subject.sites:
-        sharing, entry = site.pool.sharing, entries.get(site.pool.plugin_entry)
-        wanted = [{"name": sharing.resource_name, "replicas": sharing.replicas}]
-        if sharing.method and not (entry and entry.resources(sharing.method) == wanted):
-            yield Violation(
-                "devicePlugin.config",
-                f"The plugin's ConfigMap does not give {site} its sharing ({sharing}).",
-                "Remove devicePlugin.config from values, or sharing from the pool.",
-            )
-        if sharing.mig and values.get("mig.strategy") != sharing.mig_strategy:
-            message = f"The slices on {site} would not be advertised as {sharing.resource_name}."
-            yield set_value("mig.strategy", sharing.mig_strategy, message)
-        if sharing.is_mps and not site.operand("gpu-feature-discovery"):
-            message = f"The MPS daemon runs only where GPU feature discovery does: not on {site}."
-            yield set_value("gfd.enabled", True, message)
+    values, text = subject.values, _data(subject).get(site.pool.plugin_entry)
+    sharing, entry = site.pool.sharing, PluginConfig(text) if isinstance(text, str) else None
+    wanted = [{"name": sharing.resource_name, "replicas": sharing.replicas}]
+    if sharing.method and not (entry and entry.resources(sharing.method) == wanted):
+        yield Violation(
+            "devicePlugin.config",
+            f"The plugin's ConfigMap does not give {site} its sharing ({sharing}).",
+            "Remove devicePlugin.config from values, or sharing from the pool.",
+        )
+    if sharing.mig and values.get("mig.strategy") != sharing.mig_strategy:
+        message = f"The slices on {site} would not be advertised as {sharing.resource_name}."
+        yield set_value("mig.strategy", sharing.mig_strategy, message)
+    if sharing.is_mps and not site.operand("gpu-feature-discovery"):
+        message = f"The MPS daemon runs only where GPU feature discovery does: not on {site}."
+        yield set_value("gfd.enabled", True, message)
 
 
-@error
+@error("mps-conflict")
 def mps_conflict(subject: Subject) -> Iterator[Violation]:
     """MPS does not work on MIG slices or under the `mixed` MIG strategy, and serves at most 48
     replicas, or 16 before Volta. Only a warning for an entry that the pool does not select.
 
     Fix: Use time slicing, or fewer replicas.
     """
-    sliced = [site for site, _ in sliced_sites(subject)]
-    for name, config in _entries(subject).items():
-        for site in subject.sites if config.resources("mps") else ():
-            in_use = _selected(subject, site) == name
-            limit = mps_limit(site.pool.gpus if in_use else ())
-            counts = [item.get("replicas") for item in config.resources("mps")]
-            strategy = subject.values.get("mig.strategy")
-            if any(type(count) is int and count > limit for count in counts):
-                mistake, fix = f"asks for more than its {limit} replicas", f"Use {limit} or fewer."
-            elif "mixed" in (strategy, config.mig_strategy):
-                mistake, fix = (
-                    "meets the mixed MIG strategy",
-                    "Use timeSlicing, or the single strategy.",
-                )
-            elif in_use and site in sliced:
-                mistake, fix = f"meets MIG on {site}", "Use timeSlicing, or remove the MIG label."
-            else:
-                continue
-            yield Violation(
-                _key_of(subject, name),
-                f"MPS, in the entry {name!r}, {mistake}.",
-                fix,
-                certain=in_use,
-            )
+    entries = _entries(subject).items()
+    shared = [(name, config, mps) for name, config in entries if (mps := config.resources("mps"))]
+    for (name, config, resources), site in product(shared, subject.sites):
+        in_use = _selected(subject, site) == name
+        limit = mps_limit(site.pool.gpus if in_use else ())
+        if any(type(count := item.get("replicas")) is int and count > limit for item in resources):
+            mistake, fix = f"asks for more than its {limit} replicas", f"Use {limit} or fewer."
+        elif "mixed" in (subject.values.get("mig.strategy"), config.mig_strategy):
+            mistake, fix = "conflicts with the mixed MIG strategy", "Use timeSlicing, or single."
+        elif in_use and mig_layout(site):
+            mistake, fix = f"conflicts with MIG on {site}", "Use timeSlicing, or remove MIG."
+        else:
+            continue
+        message = f"MPS, in the entry {name!r}, {mistake}."
+        yield Violation(_key_of(subject, name), message, fix, certain=in_use, pool=site.node.pool)

@@ -4,81 +4,72 @@ import re
 from collections.abc import Iterator
 
 from gpufleet.core.catalog.platforms import Owner
-from gpufleet.core.rules.base import Subject, Violation, error, set_value, warning
+from gpufleet.core.rules.base import Violation, error, pool_error, pool_warning, set_value
+from gpufleet.core.rules.subject import Site, Subject
 from gpufleet.core.values import Placeholder
 from gpufleet.core.versions import is_before, minor_of
 
 _NRI_SINCE = {"containerd": "1.7.30 or 2.1", "cri-o": "1.34"}
 
 
-@error
-def wrong_driver_directory(subject: Subject) -> Iterator[Violation]:
+@pool_error("wrong-driver-directory")
+def wrong_driver_directory(subject: Subject, site: Site) -> Iterator[Violation]:
     """On Container-Optimized OS, Google's driver lives in `/home/kubernetes/bin/nvidia`, and the
     toolkit must go there too, as `/usr/local` is read-only. Only a warning on Talos and on GKE's
     Ubuntu, where the operator may find the driver by itself.
 
     Fix: Set `hostPaths.driverInstallDir`, and on GKE `toolkit.installDir`.
     """
-    for site in subject.sites:
-        row = site.pool.platform
-        has_own_driver = row.driver is not Owner.OPERATOR or not site.operand("driver")
-        if not (site.pool.runs_containers and row.host_driver_dir and has_own_driver):
-            continue
-        if (
-            row.driver is Owner.OPERATOR
-            and subject.values.on("driver.enabled")
-            and not site.pool.host_driver
-        ):
-            continue  # Its driver is an NVIDIADriver that we do not see, or is missing.
-        keys = ["hostPaths.driverInstallDir"]
-        if row.toolkit_beside_driver and site.operand("container-toolkit"):
-            keys.append("toolkit.installDir")
-        for key in keys:
-            given = subject.values.get(key)
-            if not isinstance(given, Placeholder) and str(given).rstrip("/") != row.host_driver_dir:
-                message = (
-                    f"On {row.name} the driver lives in {row.host_driver_dir}, not in {given}."
-                )
-                yield set_value(
-                    key, row.host_driver_dir, message, certain=row.driver is Owner.CLOUD
-                )
+    row = site.pool.platform
+    has_own_driver = row.driver is not Owner.OPERATOR or not site.operand("driver")
+    if not (site.pool.runs_containers and row.host_driver_dir and has_own_driver):
+        return
+    if (
+        row.driver is Owner.OPERATOR
+        and subject.values.on("driver.enabled")
+        and not site.pool.host_driver
+    ):
+        return  # Its driver is an NVIDIADriver that we do not see, or is missing.
+    keys = ["hostPaths.driverInstallDir"]
+    if row.toolkit_beside_driver and site.operand("container-toolkit"):
+        keys.append("toolkit.installDir")
+    for key in keys:
+        given = subject.values.get(key)
+        if not isinstance(given, Placeholder) and str(given).rstrip("/") != row.host_driver_dir:
+            message = f"On {row.name} the driver lives in {row.host_driver_dir}, not in {given}."
+            yield set_value(key, row.host_driver_dir, message, certain=row.driver is Owner.CLOUD)
 
 
-@warning
-def cdi_needed(subject: Subject) -> Iterator[Violation]:
+@pool_warning("cdi-needed")
+def cdi_needed(subject: Subject, site: Site) -> Iterator[Violation]:
     """NVIDIA documents Google's driver, and Sidero documents Talos, with CDI on only.
 
     Fix: Leave `cdi.enabled` on.
     """
-    for pool in () if subject.values.on("cdi.enabled") else subject.pools:
-        if pool.runs_containers and pool.platform.cdi:
-            message = (
-                f"On {pool.platform.name}, GPUs are known to reach containers only through CDI."
-            )
-            yield set_value("cdi.enabled", True, message)
+    platform = site.pool.platform
+    if site.pool.runs_containers and platform.cdi and not subject.values.on("cdi.enabled"):
+        message = f"On {platform.name}, GPUs are known to reach containers only through CDI."
+        yield set_value("cdi.enabled", True, message)
 
 
-@error
-def wrong_runtime_class(subject: Subject) -> Iterator[Violation]:
+@pool_error("wrong-runtime-class")
+def wrong_runtime_class(subject: Subject, site: Site) -> Iterator[Violation]:
     """The operator runs its pods with the runtime named in `operator.runtimeClass`. A toolkit from
     the node image registers one name only. A warning on AKS, where that name varies by image.
 
     Fix: Set `operator.runtimeClass` to the image's runtime.
     """
     given = subject.values.get("operator.runtimeClass") or "nvidia"
-    for site in subject.sites:
-        row = site.pool.platform
-        if not site.pool.runs_containers or site.operand("container-toolkit"):
-            continue
-        right = row.host_runtime_class or ("nvidia" if row.toolkit is Owner.IMAGE else given)
-        if given != right:
-            message = f"The toolkit on {row.name} registers the runtime {right}, not {given}."
-            yield set_value(
-                "operator.runtimeClass", right, message, certain=not row.host_runtime_class
-            )
+    row = site.pool.platform
+    if not site.pool.runs_containers or site.operand("container-toolkit"):
+        return
+    right = row.host_runtime_class or ("nvidia" if row.toolkit is Owner.IMAGE else given)
+    if given != right:
+        message = f"The toolkit on {row.name} registers the runtime {right}, not {given}."
+        yield set_value("operator.runtimeClass", right, message, certain=not row.host_runtime_class)
 
 
-@error
+@error("toolkit-version-unfit")
 def toolkit_version_unfit(subject: Subject) -> Iterator[Violation]:
     """From v1.18 the toolkit has one image for every OS, so a tag with an OS suffix does not exist.
     NRI needs v1.19. Anything older than v1.18 predates these charts' defaults (a warning).
@@ -105,23 +96,23 @@ def toolkit_version_unfit(subject: Subject) -> Iterator[Violation]:
         yield set_value(key, tested, message, certain=False)
 
 
-@error
-def runtime_lacks_nri(subject: Subject) -> Iterator[Violation]:
+@pool_error("runtime-lacks-nri")
+def runtime_lacks_nri(subject: Subject, site: Site) -> Iterator[Violation]:
     """NVIDIA's NRI plugin needs containerd 1.7.30 or 2.1, or CRI-O 1.34. Docker has no NRI.
 
     Fix: Upgrade the runtime, or turn `cdi.nriPluginEnabled` off.
     """
-    for site in subject.sites if subject.values.on("cdi.nriPluginEnabled") else ():
+    if subject.values.on("cdi.nriPluginEnabled"):
         runtime = site.node.runtime or site.pool.platform.only_runtime
         if runtime and site.operand("container-toolkit") and not _has_nri(runtime):
             name = runtime.partition(":")[0]
             upgrade = (
                 f"Upgrade {name} to {_NRI_SINCE[name]}, or set" if name in _NRI_SINCE else "Set"
             )
-            problem = set_value(
+            violation = set_value(
                 "cdi.nriPluginEnabled", False, f"NRI does not work with {runtime}, on {site}."
             )
-            yield problem._replace(fix=f"{upgrade} cdi.nriPluginEnabled to false.")
+            yield violation._replace(fix=f"{upgrade} cdi.nriPluginEnabled to false.")
 
 
 def _has_nri(runtime: str) -> bool:

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from gpufleet.core.catalog import drivers
 from gpufleet.core.kube.durations import milliseconds
 from gpufleet.core.rules.base import (
-    Source,
-    Subject,
     Violation,
     error,
+    pool_error,
+    pool_warning,
     set_driver_field,
     set_value,
     warning,
 )
+from gpufleet.core.rules.subject import Site, Source, Subject
 from gpufleet.core.versions import is_before, minor_of
 
 _OLDEST_DRIVER_BRANCH = 535
@@ -20,7 +21,7 @@ _OLDEST_GPU_CLUSTER_BRANCH = 580
 _MONITOR = "dcgmExporter.serviceMonitor"
 
 
-@warning
+@warning("unknown-chart-version")
 def unknown_chart_version(subject: Subject) -> Iterator[Violation]:
     """gpufleet knows chart lines 25.10, 26.3 and 26.7. Any other is checked as the nearest of
     them, whose keys and defaults may differ.
@@ -33,46 +34,44 @@ def unknown_chart_version(subject: Subject) -> Iterator[Violation]:
         yield Violation("chart-version", message, "Compare the findings with that chart's values.")
 
 
-@error
-def talos_too_old(subject: Subject) -> Iterator[Violation]:
+@pool_error("talos-too-old")
+def talos_too_old(subject: Subject, site: Site) -> Iterator[Violation]:
     """Before Talos 1.13 the toolkit extension generates no CDI specifications, so the stock
     operator cannot run GPU containers. Only a warning for a cluster that may run a patched one.
 
     Fix: Upgrade the pool to Talos 1.13, or use the standalone device plugin.
     """
-    for site in subject.sites:
-        pool = site.pool
-        if pool.runs_containers and is_before(pool.os, pool.system.oldest_for_operator):
-            yield Violation(
-                "pools",
-                f"The operator cannot run GPU containers on {site} ({pool.os}).",
-                "Upgrade it to Talos 1.13, or use DevicePluginRelease in the operator's place.",
-                certain=subject.source is not Source.CLUSTER,
-            )
+    pool = site.pool
+    if pool.runs_containers and is_before(pool.os, pool.system.oldest_for_operator):
+        yield Violation(
+            "pools",
+            f"The operator cannot run GPU containers on {site} ({pool.os}).",
+            "Upgrade it to Talos 1.13, or use DevicePluginRelease in the operator's place.",
+            certain=subject.source is not Source.CLUSTER,
+        )
 
 
-@warning
-def chart_too_old_for_talos(subject: Subject) -> Iterator[Violation]:
+@pool_warning("chart-too-old-for-talos")
+def chart_too_old_for_talos(subject: Subject, site: Site) -> Iterator[Violation]:
     """GPU containers on Talos need operator 26.3.1 or newer, unless you have patched it.
 
     Fix: Upgrade the chart.
     """
-    for site in subject.sites:
-        oldest = site.pool.platform.oldest_chart
-        if site.pool.runs_containers and subject.values.is_older_than(oldest):
-            message = f"Talos needs operator {oldest} or newer for GPU containers."
-            yield Violation("chart-version", message, "Upgrade the chart, one line at a time.")
+    oldest = site.pool.platform.oldest_chart
+    if site.pool.runs_containers and subject.values.is_older_than(oldest):
+        message = f"Talos needs operator {oldest} or newer for GPU containers."
+        yield Violation("chart-version", message, "Upgrade the chart, one line at a time.")
 
 
-@warning
-def kubernetes_unsupported(subject: Subject) -> Iterator[Violation]:
+@pool_warning("kubernetes-unsupported")
+def kubernetes_unsupported(subject: Subject, site: Site) -> Iterator[Violation]:
     """The nodes run a Kubernetes version outside those that NVIDIA lists for this chart.
 
     Fix: Upgrade whichever is older.
     """
     line, minors = subject.values.line.name, subject.values.line.kubernetes_minors
     oldest, newest = minors[0], minors[-1]
-    for site in subject.sites if subject.is_version_known else ():
+    if subject.is_version_known:
         version = minor_of(site.node.kubernetes)
         if version and not (1, oldest) <= version <= (1, newest):
             yield Violation(
@@ -83,24 +82,23 @@ def kubernetes_unsupported(subject: Subject) -> Iterator[Violation]:
             )
 
 
-@warning
-def driver_too_old_for_chart(subject: Subject) -> Iterator[Violation]:
+@pool_warning("driver-too-old-for-chart")
+def driver_too_old_for_chart(subject: Subject, site: Site) -> Iterator[Violation]:
     """None of the known chart lines supports a driver branch older than 535, and those branches
     have no image for recent operating systems.
 
     Fix: Use a supported branch.
     """
-    for site in subject.sites:
-        operand = site.operand("driver")
-        version = operand.driver.get("version") if operand and operand.driver else None
-        if (drivers.branch_of(version) or _OLDEST_DRIVER_BRANCH) < _OLDEST_DRIVER_BRANCH:
-            message = f"Chart {subject.values.line.name} does not support driver {version}."
-            pinned = drivers.pinned_version_for(site.pool.gpus)
-            yield set_driver_field(subject, site.driver_name, "version", pinned, message)
+    operand = site.operand("driver")
+    version = operand.driver.get("version") if operand and operand.driver else None
+    if (drivers.branch_of(version) or _OLDEST_DRIVER_BRANCH) < _OLDEST_DRIVER_BRANCH:
+        message = f"Chart {subject.values.line.name} does not support driver {version}."
+        pinned = drivers.pinned_version_for(site.pool.gpus)
+        yield set_driver_field(subject, site.driver_name, "version", pinned, message)
 
 
-@error
-def driver_too_old_for_gpu_cluster(subject: Subject) -> Iterator[Violation]:
+@pool_error("driver-too-old-for-gpu-cluster")
+def driver_too_old_for_gpu_cluster(subject: Subject, site: Site) -> Iterator[Violation]:
     """A GPUCluster (dynamic resource allocation) needs driver 580 or newer.
 
     Fix: Use a newer driver, or a ClusterPolicy.
@@ -108,16 +106,15 @@ def driver_too_old_for_gpu_cluster(subject: Subject) -> Iterator[Violation]:
     placement = subject.placement
     if not (subject.values.on("gpuCluster.deployCR") and placement.uses_driver_crd):
         return
-    for site in subject.sites:
-        for operand in placement.nvidia_drivers(site.node, "driver"):
-            version = (operand.driver or {}).get("version")
-            if 0 < (drivers.branch_of(version) or 0) < _OLDEST_GPU_CLUSTER_BRANCH:
-                message = f"A GPUCluster needs driver 580 or newer, not {version}."
-                pinned = drivers.pinned_version_for(site.pool.gpus)
-                yield set_driver_field(subject, operand.driver_name, "version", pinned, message)
+    for operand in placement.nvidia_drivers(site.node, "driver"):
+        version = (operand.driver or {}).get("version")
+        if 0 < (drivers.branch_of(version) or 0) < _OLDEST_GPU_CLUSTER_BRANCH:
+            message = f"A GPUCluster needs driver 580 or newer, not {version}."
+            pinned = drivers.pinned_version_for(site.pool.gpus)
+            yield set_driver_field(subject, operand.driver_name, "version", pinned, message)
 
 
-@error
+@error("openshift-mismatch")
 def openshift_mismatch(subject: Subject) -> Iterator[Violation]:
     """With `platform.openshift` the chart creates a SecurityContextConstraints object, a kind that
     only OpenShift has. Without it, OpenShift may not admit the operator's pod (a warning).
@@ -125,7 +122,9 @@ def openshift_mismatch(subject: Subject) -> Iterator[Violation]:
     Fix: Set `platform.openshift` on OpenShift, and nowhere else.
     """
     is_set = subject.values.on("platform.openshift")
-    for pool in () if subject.is_policy else subject.pools:
+    if subject.is_policy:
+        return
+    for pool in subject.pools:
         is_needed = any(s.key == "platform.openshift" for s in pool.platform.chart_settings)
         if is_set and not is_needed:
             message = f"The chart would create an OpenShift object on {pool.platform.name}."
@@ -135,7 +134,7 @@ def openshift_mismatch(subject: Subject) -> Iterator[Violation]:
             yield set_value("platform.openshift", True, message, certain=False)
 
 
-@warning
+@warning("service-monitor-at-risk")
 def service_monitor_at_risk(subject: Subject) -> Iterator[Violation]:
     """Before chart 26.7 the ClusterPolicy stays `notReady` if the exporter's ServiceMonitor is on
     and its CRD is missing. Prometheus drops a ServiceMonitor whose timeout exceeds its interval.

@@ -4,36 +4,36 @@ from collections.abc import Iterator
 
 from gpufleet.core.catalog.platforms import Layer, Owner
 from gpufleet.core.pools.pool import Workload
-from gpufleet.core.rules.base import Source, Subject, Violation, error, warning
+from gpufleet.core.rules.base import Violation, pool_error, warning
+from gpufleet.core.rules.subject import Site, Source, Subject
 
 
-@error
-def vgpu_on_talos(subject: Subject) -> Iterator[Violation]:
+@pool_error("vgpu-on-talos")
+def vgpu_on_talos(subject: Subject, site: Site) -> Iterator[Violation]:
     """Whether NVIDIA's vGPU manager can run on Talos is unknown. Neither vendor documents it.
 
     Fix: Use passthrough or another OS, or waive this rule to try it.
     """
-    for site in subject.sites:
-        if site.pool.workload is Workload.VGPU and not site.pool.platform.vgpu_is_documented:
-            yield Violation(
-                "pools",
-                f"Support for vGPU on Talos is unknown, and {site} asks for it.",
-                "Use passthrough or another OS, or waive vgpu-on-talos to try it.",
-                certain=subject.source is not Source.CLUSTER,
-            )
+    if site.pool.workload is Workload.VGPU and not site.pool.platform.vgpu_is_documented:
+        yield Violation(
+            "pools",
+            f"Support for vGPU on Talos is unknown, and {site} asks for it.",
+            "Use passthrough or another OS, or waive vgpu-on-talos to try it.",
+            certain=subject.source is not Source.CLUSTER,
+        )
 
 
-@error
-def vgpu_pool_incomplete(subject: Subject) -> Iterator[Violation]:
+@pool_error("vgpu-pool-incomplete")
+def vgpu_pool_incomplete(subject: Subject, site: Site) -> Iterator[Violation]:
     """A vGPU host needs a profile, and the vGPU manager image that you build from NVIDIA's
     licensed download.
 
     Fix: Set `vgpu_profile` and `vgpu_manager_image` on the pool.
     """
-    for site in subject.sites if subject.source is Source.PROGRAM else ():
+    if subject.source is Source.PROGRAM:
         pool = site.pool
         if pool.workload is not Workload.VGPU:
-            continue
+            return
         if pool.vgpu_profile is None:
             yield Violation(
                 "vgpu_profile",
@@ -45,25 +45,23 @@ def vgpu_pool_incomplete(subject: Subject) -> Iterator[Violation]:
             yield Violation("vgpu_manager_image", message, "Build one, and give its reference.")
 
 
-@error
-def vgpu_profile_unknown(subject: Subject) -> Iterator[Violation]:
+@pool_error("vgpu-profile-unknown")
+def vgpu_profile_unknown(subject: Subject, site: Site) -> Iterator[Violation]:
     """The operator's vGPU device manager creates only the profiles in its configuration. With any
     other, the hosts offer no device.
 
     Fix: Choose another profile, or give your own list as `vgpuDeviceManager.config.name`.
     """
     values = subject.values
-    if values.on("vgpuDeviceManager.enabled") and not values.get("vgpuDeviceManager.config.name"):
-        for profile in filter(None, (pool.vgpu_profile for pool in subject.pools)):
-            if why := profile.why_not_built_in():
-                yield Violation(
-                    "vgpu_profile",
-                    f"The operator's list of profiles lacks {profile.name}: {why}.",
-                    "Choose another, or give your own list as vgpuDeviceManager.config.name.",
-                )
+    if not values.on("vgpuDeviceManager.enabled") or values.get("vgpuDeviceManager.config.name"):
+        return
+    if (profile := site.pool.vgpu_profile) and (why := profile.why_not_built_in()):
+        message = f"The operator's list of profiles lacks {profile.name}: {why}."
+        fix = "Choose another, or give your own list as vgpuDeviceManager.config.name."
+        yield Violation("vgpu_profile", message, fix)
 
 
-@warning
+@warning("vgpu-license-unused")
 def vgpu_license_unused(subject: Subject) -> Iterator[Violation]:
     """A licence is for nodes that are themselves vGPU guests. It does nothing unless the operator
     installs the guest driver there, which you build: the public image is for whole GPUs.
@@ -90,6 +88,5 @@ def vgpu_license_unused(subject: Subject) -> Iterator[Violation]:
                 message = (
                     f"The licence is for a guest driver, but {site} has a public driver's tag."
                 )
-                yield Violation(
-                    "driver.version", message, "Give the tag of the image that you built."
-                )
+                fix = "Give the tag of the image that you built."
+                yield Violation("driver.version", message, fix, pool=site.node.pool)

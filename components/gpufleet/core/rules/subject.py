@@ -1,0 +1,79 @@
+"""What the rules get to look at."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from gpufleet.core.catalog.platforms import Layer
+from gpufleet.core.chart.placement import DaemonSet, Node, Placement
+from gpufleet.core.chart.values import ChartValues
+from gpufleet.core.pools.needs import Conflict, conflicts_by_pool
+from gpufleet.core.pools.pool import Pool
+
+
+class Site(NamedTuple):
+    """One pool, with the operator's DaemonSets that select its nodes."""
+
+    pool: Pool
+    node: Node
+    operands: Sequence[DaemonSet]
+
+    def operand(self, role: str) -> DaemonSet | None:
+        return next((item for item in self.operands if item.role == role), None)
+
+    @property
+    def operators_driver(self) -> Mapping[str, Any] | None:
+        """The settings of the operator's driver, if the pool relies on that and gets it."""
+        operand = self.operand("driver")
+        return operand.driver if operand and self.pool.needs_operators(Layer.DRIVER) else None
+
+    @property
+    def driver_name(self) -> str | None:
+        operand = self.operand("driver")
+        return operand.driver_name if operand else None
+
+    def __str__(self) -> str:
+        return f"pool {self.node.name!r}" if self.node.name else "the pool"
+
+
+class Source(Enum):
+    """Where the facts come from. That decides whether a missing fact proves anything."""
+
+    PROGRAM = auto()
+    """The pools state who owns each layer, and every label and object is known."""
+    FILE = auto()
+    """The hosts may bring any layer, and there may be labels and objects that we do not see."""
+    CLUSTER = auto()
+    """The hosts may bring any layer, but every label and object is known."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    values: ChartValues
+    pools: Sequence[Pool]
+    objects: Sequence[Mapping[str, Any]] = ()
+    source: Source = Source.PROGRAM
+    nodes: Sequence[Node] = ()
+    """One for each pool. Default: each node has just its pool's labels and taints."""
+    is_policy: bool = False
+    """The values come from a ClusterPolicy, so the keys that only the chart reads are unknown."""
+    is_version_known: bool = False
+    """The input states its chart version, as opposed to being read with the default one."""
+    repeated_keys: Sequence[str] = ()
+    unread_values: Sequence[str] = ()
+    """Places that hold more values, which we could not read."""
+
+    @cached_property
+    def placement(self) -> Placement:
+        return Placement(self.values, self.nodes or map(Node.of, self.pools), self.objects)
+
+    @cached_property
+    def conflicts(self) -> Mapping[str, list[Conflict]]:
+        return conflicts_by_pool(self.pools)
+
+    @cached_property
+    def sites(self) -> list[Site]:
+        pairs = zip(self.pools, self.placement.nodes.values(), strict=True)
+        return [Site(pool, node, self.placement.operands(node)) for pool, node in pairs]
