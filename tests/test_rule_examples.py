@@ -1,0 +1,109 @@
+"""Runs the bad and the good example that docs/rules.md shows for each rule."""
+
+import json
+import shlex
+from collections import defaultdict
+from fnmatch import fnmatchcase
+
+import pytest
+import yaml
+
+import gpufleet
+from docs import rule_examples
+from gpufleet import testing
+from gpufleet.cli.main import main
+from gpufleet.core.diagnosis.diagnose import ALL_RULES, diagnose
+from gpufleet.core.diagnosis.snapshot import Snapshot
+
+EXAMPLES = rule_examples.load()
+HEALTHY_CLUSTER = yaml.safe_load(rule_examples.HEALTHY_CLUSTER.read_text())
+NAMESPACE = "gpu-operator"
+LONG_AGO = "2020-01-01T00:00:00Z"
+
+
+def test_every_rule_has_examples():
+    assert sorted(ALL_RULES.keys() - EXAMPLES.keys()) == []
+
+
+def test_no_example_names_an_unknown_rule():
+    assert sorted(EXAMPLES.keys() - ALL_RULES.keys()) == []
+
+
+@pytest.mark.parametrize("rule", EXAMPLES)
+def test_the_bad_example_draws_the_rule(rule, drawn_by):
+    assert (rule, ALL_RULES[rule].severity) in drawn_by(EXAMPLES[rule].bad)
+
+
+@pytest.mark.parametrize("rule", EXAMPLES)
+def test_the_good_example_draws_nothing(rule, drawn_by):
+    drawn = drawn_by(EXAMPLES[rule].good)
+    if rule != "driver-unpinned":
+        drawn.discard(("driver-unpinned", "warning"))  # The page says that examples may draw it.
+    assert drawn == set()
+
+
+@pytest.fixture
+def drawn_by(tmp_path, monkeypatch, capsys):
+    """Runs an example, and returns the rule and the severity of each finding."""
+
+    def run(example):
+        for name, value in example.env.items():
+            monkeypatch.setenv(name, value)
+        if example.check:
+            for name, text in example.files.items():
+                (tmp_path / name).write_text(text)
+            monkeypatch.chdir(tmp_path)
+            main([*shlex.split(example.command)[1:], "--json"])
+            findings = json.loads(capsys.readouterr().out)["findings"]
+            return {(finding["rule"], finding["severity"]) for finding in findings}
+        result = run_program(example.python) if example.python else diagnose(snapshot_of(example))
+        return {(finding.rule, finding.severity.value) for finding in result.findings}
+
+    return run
+
+
+def run_program(code):
+    # Importing every name would load each cloud's SDK, which is slow.
+    names = {name: getattr(gpufleet, name) for name in gpufleet.__all__ if name in code}
+    return testing.run(lambda: exec(code, names), raise_on_refusal=False)
+
+
+def snapshot_of(example):
+    objects = defaultdict(list)
+    for key, fields in changed_cluster(yaml.safe_load(example.cluster)).items():
+        kind, name = key.split("/")
+        metadata = {"name": name, "namespace": NAMESPACE, "creationTimestamp": LONG_AGO}
+        objects[kind].append(merged({"metadata": metadata}, fields))
+    snapshot = Snapshot(
+        nodes=objects["Node"],
+        policies=objects["ClusterPolicy"],
+        daemonsets=objects["DaemonSet"],
+        operators=objects["Deployment"],
+        refusals={(NAMESPACE, e["involvedObject"]["name"]): e["message"] for e in objects["Event"]},
+        namespaces={item["metadata"]["name"]: item for item in objects["Namespace"]},
+        quotas={NAMESPACE: objects["ResourceQuota"]},
+        kubevirts=objects["KubeVirt"],
+        plugin_config=next((item["data"] for item in objects["ConfigMap"]), None),
+        unreadable=[f"Listing {example.forbidden} is forbidden."] if example.forbidden else [],
+    )
+    snapshot.add_pods(objects["Pod"])
+    return snapshot
+
+
+def changed_cluster(changes):
+    cluster = HEALTHY_CLUSTER
+    for pattern, change in changes.items():
+        keys = [key for key in cluster if fnmatchcase(key, pattern)]
+        if not keys:
+            assert change is not None and "*" not in pattern, f"No object matches {pattern}."
+        cluster = merged(cluster, dict.fromkeys(keys or [pattern], change))
+    return cluster
+
+
+def merged(old, change):
+    """Applies a JSON merge patch: mappings merge, null removes, and anything else replaces."""
+    if not isinstance(change, dict):
+        return change
+    old = old if isinstance(old, dict) else {}
+    new = old | {key: merged(old.get(key), value) for key, value in change.items()}
+    return {key: value for key, value in new.items() if value is not None}
