@@ -6,10 +6,7 @@ import pulumi
 
 from gpufleet import ClaudieGpuCluster, GpuOperatorRelease
 from gpufleet.claudie.settings import ClaudieGpuPool, ClaudieSettings
-from gpufleet.config import (
-    Pools,
-    read_config,
-)
+from gpufleet.config import Pools, read_config
 from stacks.shared import operator
 
 

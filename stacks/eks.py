@@ -4,11 +4,7 @@ from functools import partial
 from typing import Annotated, Required
 
 from gpufleet import EksGpuNodePool
-from gpufleet.config import (
-    Pools,
-    default,
-    read_config,
-)
+from gpufleet.config import Pools, default, read_config
 from gpufleet.eks.settings import EksPoolSettings
 from stacks.shared import fleet
 

@@ -4,11 +4,7 @@ from functools import partial
 from typing import Annotated, Required
 
 from gpufleet import KarpenterGpuNodePool
-from gpufleet.config import (
-    Pools,
-    default,
-    read_config,
-)
+from gpufleet.config import Pools, default, read_config
 from gpufleet.karpenter.settings import KarpenterPoolSettings
 from stacks.shared import fleet, operator
 

@@ -4,10 +4,7 @@ from functools import partial
 from typing import Required
 
 from gpufleet import GcpSpotGpuPool
-from gpufleet.config import (
-    Pools,
-    read_config,
-)
+from gpufleet.config import Pools, read_config
 from gpufleet.gcp.settings import GcpPoolSettings
 from stacks.shared import fleet
 

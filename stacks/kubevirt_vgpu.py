@@ -3,9 +3,7 @@
 from typing import Required
 
 from gpufleet import KubevirtPassthrough
-from gpufleet.config import (
-    read_config,
-)
+from gpufleet.config import read_config
 from gpufleet.kubevirt.settings import KubevirtSettings
 from stacks.shared import described, operator
 

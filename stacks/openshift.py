@@ -4,12 +4,7 @@ from functools import partial
 from typing import Annotated, Any
 
 from gpufleet import IbmGpuWorkerPool
-from gpufleet.config import (
-    OptionalPools,
-    default,
-    read_config,
-    refusal,
-)
+from gpufleet.config import OptionalPools, default, read_config, refusal
 from gpufleet.ibm.settings import IbmClusterArgs, IbmPoolSettings
 from stacks.shared import fleet
 

@@ -3,11 +3,7 @@
 from typing import Annotated
 
 from gpufleet import GpuPolicyAdapter
-from gpufleet.config import (
-    default,
-    read_config,
-    read_file,
-)
+from gpufleet.config import default, read_config, read_file
 from gpufleet.policy_adapter.settings import AdapterSettings
 from stacks.shared import operator
 

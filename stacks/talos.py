@@ -1,10 +1,7 @@
 """GPU containers on Talos 1.12, with the standalone device plugin."""
 
 from gpufleet import DevicePluginRelease
-from gpufleet.config import (
-    Section,
-    read_config,
-)
+from gpufleet.config import Section, read_config
 from gpufleet.device_plugin.settings import DevicePluginSettings
 from stacks.shared import operator, talos
 

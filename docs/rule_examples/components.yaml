@@ -35,3 +35,10 @@ autoscaler-is-paid:
           control_pools={"control": {**place, "server_type": "t3.medium", "count": 1}},
           pools={"gpus": {**place, "server_type": "g4dn.xlarge", "count": 2, "gpu_count": 1}},
       )
+
+chart-from-environment:
+  python: |
+    GpuOperatorRelease("gpu", pools=[Pool("gpus", "kubeadm")], context="prod")
+  bad:
+    env: {GPUFLEET_CHART: "oci://mirror.example.com/charts/gpu-operator"}
+  good: {}

@@ -5,12 +5,7 @@ from functools import partial
 from typing import Required
 
 from gpufleet import Pool
-from gpufleet.config import (
-    PlatformName,
-    Pools,
-    PoolSettings,
-    build_pools,
-)
+from gpufleet.config import PlatformName, Pools, PoolSettings, build_pools
 from stacks.shared import operator
 
 

@@ -8,14 +8,7 @@ import yaml
 from typing_extensions import TypedDict
 
 from gpufleet import TalosGpuPatches
-from gpufleet.config import (
-    Pools,
-    build_pools,
-    default,
-    read_file,
-    refusal,
-    strict_keys,
-)
+from gpufleet.config import Pools, build_pools, default, read_file, refusal, strict_keys
 from gpufleet.talos.settings import TalosNode, TalosPoolSettings
 from stacks.shared import operator
 

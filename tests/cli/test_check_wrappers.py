@@ -129,3 +129,23 @@ def test_the_size_limit_counts_all_files_and_the_strings_in_them(check):
     half = "extraObjects:\n" + "- 1\n" * (MAX_EVENTS // 2)
     result = check("kubeadm", half, helm_chart(valuesContent=half))
     assert (result.status, "YAML tokens" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "release"),
+    [
+        ("HelmRelease", {"chart": {"spec": {"chart": "gpu-operator"}}}, "mine"),
+        ("HelmRelease", {"chart": {"spec": {"chart": "gpu-operator"}}, "releaseName": "r"}, "r"),
+        ("Application", {"source": {"chart": "gpu-operator", "helm": {"releaseName": "r"}}}, "r"),
+        ("HelmChart", {"chart": "gpu-operator"}, "mine"),
+        ("ClusterPolicy", {}, None),
+    ],
+)
+def test_a_finding_names_the_release_that_the_input_does(check, kind, spec, release):
+    item = {"apiVersion": "nvidia.com/v1", "kind": kind, "metadata": {"name": "mine"}, "spec": spec}
+    assert {(f["release"], f["pool"]) for f in check("rke2", item).findings} == {(release, None)}
+
+
+def test_a_waiver_cannot_name_checks_one_pool(check):
+    result = check("rke2", {}, options="--waive wrong-runtime-socket:gpus")
+    assert (result.status, "give the rule alone" in result.stderr) == (2, True)

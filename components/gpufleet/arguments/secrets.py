@@ -34,7 +34,7 @@ class RegistryLogin(TypedDict):
 @strict_keys
 class RegistrySettings(TypedDict, total=False):
     registry: Annotated[str | None, default(None)]
-    """Pulls every image from this host, or host and path. Each keeps its own path under it."""
+    """Pulls every image from this host, or host and path. Each image keeps its path."""
     registry_login: Annotated[RegistryLogin | None, default(None)]
     """`username` and `password` for `registry`, from which a pull secret is made. Kept secret."""
     image_pull_secrets: Annotated[Sequence[DottedName], default([])]
@@ -50,9 +50,8 @@ def read_registry(
         fix = "Write it as mirror.example.com:5000/gpu, with no scheme, and use registry_login."
         problems.add("registry", message, fix)
     if login and not host:
-        problems.add(
-            "registry", "registry_login needs the registry that it is for.", "Set registry."
-        )
+        message = "registry_login needs the registry that it is for."
+        problems.add("registry", message, "Set registry.")
     if not (login and host):
         return Registry(host, args["image_pull_secrets"]), []
 
@@ -91,15 +90,11 @@ def read_license(
         fix = "Give one of: the contents (client_token, gridd_conf), secret, or config_map."
         problems.add(key, "The licence must come from exactly one place.", fix)
     elif has_contents and is_nls and token is None:
-        problems.add(
-            f"{key}.client_token",
-            "An nls licence needs its token.",
-            "Give it, or set kind to legacy.",
-        )
+        message = "An nls licence needs its token."
+        problems.add(f"{key}.client_token", message, "Give it, or set kind to legacy.")
     elif has_contents and not is_nls and token is not None:
-        problems.add(
-            f"{key}.client_token", "A legacy licence has no token.", "Give gridd_conf alone."
-        )
+        message = "A legacy licence has no token."
+        problems.add(f"{key}.client_token", message, "Give gridd_conf alone.")
     if not has_contents:
         return vgpu.License(is_nls, given["secret"], given["config_map"]), []
     files = {vgpu.LICENSE_FILE: "FeatureType=1\n" if conf is None else conf}

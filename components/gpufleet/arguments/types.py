@@ -50,20 +50,16 @@ def _labels(value: Mapping[str, str]) -> Mapping[str, str]:
 
 def _object_name(value: Any) -> Any:
     if not labels.is_dns_label(value):
-        raise BadValue(
-            f"{value!r} is not a valid name.",
-            "Use a plain string of up to 63 lower-case letters, digits and inner hyphens.",
-        )
+        fix = "Use a plain string of up to 63 lower-case letters, digits and inner hyphens."
+        raise BadValue(f"{value!r} is not a valid name.", fix)
     return value
 
 
 def _dotted_name(value: Any) -> Any:
     parts = value.split(".") if isinstance(value, str) and len(value) <= 253 else [None]
     if not all(map(labels.is_dns_label, parts)):
-        raise BadValue(
-            f"{value!r} is not a valid name.",
-            "Use a plain string of lower-case letters, digits, and inner hyphens and dots.",
-        )
+        fix = "Use a plain string of lower-case letters, digits, and inner hyphens and dots."
+        raise BadValue(f"{value!r} is not a valid name.", fix)
     return value
 
 
@@ -71,12 +67,10 @@ def _described_gpus(value: Any) -> Any:
     """Turns each mapping into a Gpu, and leaves the names of GPUs as they are."""
     if isinstance(value, list):
         return [_described_gpus(item) for item in value]
+    if not isinstance(value, Mapping):
+        return value
     try:
-        return (
-            adapter_for(Gpu).validate_python(value, extra="forbid")
-            if isinstance(value, Mapping)
-            else value
-        )
+        return adapter_for(Gpu).validate_python(value, extra="forbid")
     except ValidationError:
         fix = f"Give name, and architecture as one of: {listed(Architecture)}."
         raise BadValue(f"{value!r} does not describe a GPU.", fix) from None

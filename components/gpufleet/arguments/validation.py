@@ -8,13 +8,7 @@ from functools import cache
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import pulumi
-from pydantic import (
-    ConfigDict,
-    Field,
-    TypeAdapter,
-    ValidationError,
-    with_config,
-)
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from pydantic_core import ErrorDetails
 from typing_extensions import is_typeddict
 
@@ -59,18 +53,15 @@ def validated(
 
 
 def _stated(annotation: Any, given: Any) -> Any:
-    """Without the settings that are None, at any depth: an empty `taints:` is no mistake."""
+    """Drops the settings that are None, at any depth, because an empty `taints:` is no mistake."""
     if is_typeddict(annotation) and isinstance(given, Mapping):
         hints = get_type_hints(annotation)
         kept = (
             (key, value) for key, value in given.items() if value is not None or key not in hints
         )
         return {key: _stated(hints.get(key), value) for key, value in kept}
-    if (
-        get_origin(annotation) is Mapping
-        and is_typeddict(item := get_args(annotation)[1])
-        and isinstance(given, Mapping)
-    ):
+    item = get_args(annotation)[1] if get_origin(annotation) is Mapping else None
+    if is_typeddict(item) and isinstance(given, Mapping):
         return {key: _stated(item, {} if value is None else value) for key, value in given.items()}
     return given
 

@@ -21,6 +21,10 @@ class Component(pulumi.ComponentResource):
     def _child(self, **options: Any) -> pulumi.ResourceOptions:
         return pulumi.ResourceOptions(parent=self, **options)
 
+    def _export(self, *attributes: str, **others: Any) -> None:
+        """Registers the component's outputs, which ends its construction."""
+        self.register_outputs({name: getattr(self, name) for name in attributes} | others)
+
 
 class PoolComponent(Component):
     pool: Pool
@@ -71,15 +75,16 @@ class PoolComponent(Component):
         clouds = (self.get_provider(f"{package}:index:Any") for package in ("aws", "gcp"))
         return (*self.cluster.items(), *clouds)
 
-    def _finish(self, **outputs: Any) -> None:
+    def _export(self, *attributes: str, **others: Any) -> None:
         common = ("description", "node_selector", "tolerations", "resource_name", "count_per_node")
-        self.register_outputs({name: getattr(self, name) for name in common} | outputs)
+        super()._export(*common, *attributes, **others)
 
 
 class PoolGroup:
     """A component that stands for several pools."""
 
     pools: Sequence[Pool | PoolComponent]
+    """The pools that the release serves."""
     gates: Sequence[pulumi.Resource] = ()
     """Internal. The checks that must pass before anything about these pools changes."""
     steps: Sequence[pulumi.Resource] = ()

@@ -2,22 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import pulumi
 from pulumi import dynamic
 
 from gpufleet.base.errors import report_errors_briefly
-
-if TYPE_CHECKING:
-    from gpufleet.cluster.client import Writer
-    from gpufleet.cluster.target import ClusterTarget
+from gpufleet.cluster.client import Writer
+from gpufleet.cluster.target import ClusterTarget
 
 Props = dict[str, Any]
 
 
 def changed(olds: Props, news: Props, keys: Iterable[str]) -> list[str]:
-    """Pulumi's own diff would also count the pickled provider, which an upgrade changes."""
+    """The keys that differ. Pulumi's own diff would count the pickled provider too."""
     return [key for key in keys if olds.get(key) != news.get(key)]
 
 
@@ -31,11 +29,9 @@ def failures(news: Props, key: str, reasons: Iterable[str]) -> dynamic.CheckResu
 
 
 @contextmanager
-def connected(props: Props) -> Iterator["Writer"]:
+def connected(props: Props) -> Iterator[Writer]:
     """The cluster that `kubeconfig` and `context` name."""
-    from gpufleet.cluster import client  # noqa: PLC0415  (a large import that a preview does not need)
-
-    with client.Writer(props.get("kubeconfig"), props.get("context")) as cluster:
+    with Writer(props.get("kubeconfig"), props.get("context")) as cluster:
         yield cluster
 
 
@@ -44,13 +40,25 @@ class Provider(dynamic.ResourceProvider):
         report_errors_briefly()
 
 
+class RerunProvider(Provider):
+    """For a check or a wait: an update repeats `create`, whenever one of `inputs` changes."""
+
+    inputs: ClassVar[tuple[str, ...]]
+
+    def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
+        return dynamic.DiffResult(changes=bool(changed(olds, news, self.inputs)))
+
+    def update(self, _id: str, _olds: Props, news: Props) -> dynamic.UpdateResult:
+        return dynamic.UpdateResult(self.create(news).outs or {})
+
+
 class ClusterResource(dynamic.Resource):
     """A dynamic resource that reaches a cluster with credentials of its own."""
 
     _provider_class: ClassVar[type[dynamic.ResourceProvider]]
 
     def __init__(
-        self, name: str, cluster: "ClusterTarget", props: Props, opts: pulumi.ResourceOptions
+        self, name: str, cluster: ClusterTarget, props: Props, opts: pulumi.ResourceOptions
     ) -> None:
         login = {"kubeconfig": cluster.kubeconfig, "context": cluster.context}
         secret = pulumi.ResourceOptions(additional_secret_outputs=["kubeconfig"])

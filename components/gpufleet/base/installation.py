@@ -70,12 +70,10 @@ class Installation:
         kind, name = manifest["kind"], manifest["metadata"]["name"]
         is_own_namespace = (kind, name) == ("Namespace", self.plan.namespace)
         suffix = "" if is_own_namespace else f"-{name.removeprefix('gpufleet-')}"
-        self.objects[f"{kind}/{name}"] = declared = KubernetesObject(
-            f"{self.name}-{kind.lower()}{suffix}",
-            restore_outputs(manifest),
-            self.after(after, provider=self.provider),
-            patch=patch,
-        )
+        opts = self.after(after, provider=self.provider)
+        child = f"{self.name}-{kind.lower()}{suffix}"
+        declared = KubernetesObject(child, restore_outputs(manifest), opts, patch=patch)
+        self.objects[f"{kind}/{name}"] = declared
         return declared
 
 

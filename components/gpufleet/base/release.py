@@ -22,14 +22,14 @@ from gpufleet.core.pools.pool import Pool
 
 class ReleaseSettings(RegistrySettings, total=False):
     existing_namespace: Annotated[bool, default(False)]
-    """Someone else owns the namespace: label it privileged, but neither create nor delete it."""
+    """Someone else owns the namespace. gpufleet labels it privileged, and nothing more."""
     chart: Annotated[str | None, default(None, min_length=1)]
     """A mirror's URL, an `oci://` reference or a local path. Default: NVIDIA's repository."""
 
 
 class ReleaseComponent(Component):
     namespace: str
-    """Where it is installed."""
+    """The namespace in which it is installed."""
     values: dict[str, Any]
     """The Helm values, overrides included."""
     release: HelmRelease | None = None

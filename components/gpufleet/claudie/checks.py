@@ -22,15 +22,11 @@ _MAX_PROVIDER_NAME = 15
 
 def check_name(key: str, name: str, limit: int, problems: Problems) -> None:
     if not labels.is_dns_label(name):
-        problems.add(
-            key,
-            f"{name!r} is not a valid name.",
-            "Use lower-case letters, digits and inner hyphens.",
-        )
+        message = f"{name!r} is not a valid name."
+        problems.add(key, message, "Use lower-case letters, digits and inner hyphens.")
     elif len(name) > limit:
-        problems.add(
-            key, f"{name!r} has {len(name)} characters, and Claudie allows {limit}.", "Shorten it."
-        )
+        message = f"{name!r} has {len(name)} characters, and Claudie allows {limit}."
+        problems.add(key, message, "Shorten it.")
 
 
 def check_cluster(name: str, args: ClaudieGpuClusterArgs, problems: Problems) -> str:
@@ -42,9 +38,8 @@ def check_cluster(name: str, args: ClaudieGpuClusterArgs, problems: Problems) ->
     try:
         ipaddress.IPv4Network(args["network"] if "/" in args["network"] else "")
     except ValueError:
-        problems.add(
-            "network", f"{args['network']!r} is not an IPv4 range.", "Write it as 172.16.2.0/24."
-        )
+        message = f"{args['network']!r} is not an IPv4 range."
+        problems.add("network", message, "Write it as 172.16.2.0/24.")
     for provider_name, provider in args["providers"].items():
         _check_provider(provider_name, provider, problems)
     names = Counter([*args["control_pools"], *args["cpu_pools"], *args["pools"]])
@@ -62,11 +57,9 @@ def _check_versions(args: ClaudieGpuClusterArgs, problems: Problems) -> str:
         return line
     kubernetes = tagged_version(args["kubernetes_version"])
     if not kubernetes or kubernetes.pre or line_of(kubernetes) not in _KUBERNETES_LINES[line]:
-        problems.add(
-            "kubernetes_version",
-            f"Claudie {line} cannot build Kubernetes {args['kubernetes_version']!r}.",
-            f"Use one of: {listed(f'v{minor}.Z' for minor in _KUBERNETES_LINES[line])}.",
-        )
+        message = f"Claudie {line} cannot build Kubernetes {args['kubernetes_version']!r}."
+        fix = f"Use one of: {listed(f'v{minor}.Z' for minor in _KUBERNETES_LINES[line])}."
+        problems.add("kubernetes_version", message, fix)
     return line
 
 
@@ -75,17 +68,13 @@ def _check_provider(name: str, provider: ClaudieProvider, problems: Problems) ->
     check_name(key, name, _MAX_PROVIDER_NAME, problems)
     credentials = provider["credentials"]
     if (credentials is None) == (provider["secret"] is None):
-        problems.add(
-            key, "It needs either credentials or an existing secret.", "Give exactly one of them."
-        )
+        message = "It needs either credentials or an existing secret."
+        problems.add(key, message, "Give exactly one of them.")
     elif credentials is not None and credentials.keys() != set(needed):
         message = f"The keys for {provider['type']} are not: {listed(credentials) or 'none'}."
         problems.add(f"{key}.credentials", message, f"Give {listed(needed)}.")
     templates = provider["templates"]
     if templates and not templates["path"].rstrip("/").endswith(f"/{provider['type']}"):
         message = f"{templates['path']!r} is not a folder of {provider['type']} templates."
-        problems.add(
-            f"{key}.templates.path",
-            message,
-            f"Write it as templates/terraformer/{provider['type']}.",
-        )
+        fix = f"Write it as templates/terraformer/{provider['type']}."
+        problems.add(f"{key}.templates.path", message, fix)

@@ -33,16 +33,12 @@ class ClaudiePoolOfCluster(PoolComponent):
     def __init__(
         self, pool: Pool, cluster: "ClaudieGpuCluster", identifier: str, entry: dict[str, Any]
     ) -> None:
-        super().__init__(
-            "gpufleet:index:ClaudieGpuPool",
-            pool,
-            pulumi.ResourceOptions(parent=cluster),
-            f"{cluster.name}-{pool.name}",
-        )
+        opts = pulumi.ResourceOptions(parent=cluster)
+        super().__init__("gpufleet:index:ClaudieGpuPool", pool, opts, f"{cluster.name}-{pool.name}")
         self.cluster = {STABLE_NAME: identifier}
         self.kubeconfig = cluster.kubeconfig
         self.node_image = entry["image"]
-        self._finish()
+        self._export()
 
 
 @pulumi.type_token(_TOKEN)
@@ -51,11 +47,13 @@ class ClaudieGpuCluster(Component, PoolGroup):
     management cluster, where Claudie runs."""
 
     name: str
+    """The new cluster's name."""
     pools: list[PoolComponent]
     """The GPU pools. Give them, or the cluster itself, to GpuOperatorRelease."""
     kubeconfig: pulumi.Output[str]
-    """The new cluster's, as a secret."""
+    """The new cluster's kubeconfig, as a secret."""
     input_manifest: KubernetesObject
+    """The InputManifest that tells Claudie what to build."""
 
     @without_traceback()
     def __init__(
@@ -112,7 +110,7 @@ class ClaudieGpuCluster(Component, PoolGroup):
         self.pools = [
             ClaudiePoolOfCluster(pool, self, identifier, by_name[pool.name]) for pool in pools
         ]
-        self.register_outputs({"kubeconfig": self.kubeconfig})
+        self._export("kubeconfig")
 
     def _declare(self, suffix: str, item: Manifest, **options: Any) -> KubernetesObject:
         return KubernetesObject(
@@ -155,27 +153,19 @@ class ClaudieGpuCluster(Component, PoolGroup):
             "secretRef": provider["secret"],
         }
         if provider["credentials"] is not None:
-            entry["secretRef"] = reference_to(
-                self._declare(
-                    f"credentials-{name}", secret(object_name, namespace, provider["credentials"])
-                )
-            )
+            login = secret(object_name, namespace, provider["credentials"])
+            entry["secretRef"] = reference_to(self._declare(f"credentials-{name}", login))
         if (templates := provider["templates"]) and self._line == "0.15":
             entry["templates"] = templates
         elif templates:
-            item = manifest(
-                _API_VERSION,
-                "TemplateGitReference",
-                object_name,
-                namespace,
-                spec=_git_reference(templates),
-            )
+            spec = _git_reference(templates)
+            item = manifest(_API_VERSION, "TemplateGitReference", object_name, namespace, spec=spec)
             entry["templatesRef"] = reference_to(self._declare(f"templates-{name}", item))
         return entry
 
 
 def _git_reference(templates: Templates) -> Mapping[str, Any]:
-    """0.16 names the folder above the provider's, and four more beside that one."""
+    """Claudie 0.16 wants the parent of the provider's folder, and four folders beside it."""
     terraformer = templates["path"].rstrip("/").rpartition("/")[0]
     root = terraformer[: terraformer.rfind("/") + 1]
     beside = {
@@ -198,17 +188,14 @@ def _node_pools(
     args: ClaudieGpuClusterArgs, problems: Problems
 ) -> tuple[list[dict[str, Any]], list[Pool]]:
     entries, pools = [], []
-    for section, plain in (
-        ("control_pools", args["control_pools"]),
-        ("cpu_pools", args["cpu_pools"]),
-    ):
+    plain_pools = {"control_pools": args["control_pools"], "cpu_pools": args["cpu_pools"]}
+    for section, plain in plain_pools.items():
         for name, settings in plain.items():
             with problems.within(f"{section}.{name}", name) as own:
                 entries.append(node_pools.entry(name, settings, args["providers"], own))
                 if settings["spot"] and section == "control_pools":
-                    own.add(
-                        "spot", "Losing a control-plane machine can corrupt etcd.", "Remove spot."
-                    )
+                    message = "Losing a control-plane machine can corrupt etcd."
+                    own.add("spot", message, "Remove spot.")
     for name, gpu_settings in args["pools"].items():
         with problems.within(f"pools.{name}", name) as own:
             entry, pool = node_pools.gpu_entry(name, gpu_settings, args["providers"], own)

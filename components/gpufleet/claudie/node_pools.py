@@ -32,8 +32,8 @@ _EXOSCALE_GPUS = {
 
 
 class _Hardware(NamedTuple):
-    gpu: Gpu | None
-    gpu_count: int | None
+    gpu: Gpu | None = None
+    gpu_count: int | None = None
     gpu_type: str | None = None
 
 
@@ -46,19 +46,15 @@ def entry(
     elif pool["spot"] and providers[pool["provider"]]["type"] == "exoscale":
         problems.add("spot", "Exoscale has no spot machines.", "Remove spot.")
     if 0 < (pool["storage_disk_size"] or 0) < 50:
-        problems.add(
-            "storage_disk_size",
-            f"Claudie refuses {pool['storage_disk_size']}.",
-            "Use 0, or 50 and up.",
-        )
+        message = f"Claudie refuses {pool['storage_disk_size']}."
+        problems.add("storage_disk_size", message, "Use 0, or 50 and up.")
     for mistake in mistakes_in(pool["labels"]):
         problems.add("labels", *mistake)
     for key, value in pool["labels"].items():
         if re.search(r"[A-Z_]", key + value):
             fix = "Use lower case, and hyphens in place of underscores."
-            problems.add(
-                "labels", f"Claudie would rewrite {key}={value}, so no selector would match.", fix
-            )
+            message = f"Claudie would rewrite {key}={value}, so no selector would match."
+            problems.add("labels", message, fix)
     fields = {
         "name": name,
         "providerSpec": _present(
@@ -83,11 +79,8 @@ def _present(fields: Mapping[str, Any]) -> dict[str, Any]:
 def _size(pool: ClaudiePool, problems: Problems) -> dict[str, Any]:
     is_autoscaled = pool["min_size"] is not None or pool["max_size"] is not None
     if is_autoscaled == (pool["count"] is not None) or not (pool["count"] or pool["max_size"]):
-        problems.add(
-            "count",
-            "A pool has either a count or a max_size, above zero.",
-            "Give exactly one of them.",
-        )
+        message = "A pool has either a count or a max_size, above zero."
+        problems.add("count", message, "Give exactly one of them.")
     elif is_autoscaled:
         check_size(pool["min_size"], pool["max_size"], problems)
         return {"autoscaler": {"min": pool["min_size"] or 0, "max": pool["max_size"]}}
@@ -132,34 +125,25 @@ def gpu_entry(
 
 
 def _hardware(cloud: str, pool: ClaudieGpuPool, problems: Problems) -> _Hardware:
-    server_type, stated, count = (
-        pool["server_type"],
-        cast(Gpu | None, pool["gpu"]),
-        pool["gpu_count"],
-    )
+    server_type, count = pool["server_type"], pool["gpu_count"]
+    stated = cast(Gpu | None, pool["gpu"])
     if cloud != "gcp" and pool["gpu_type"]:
-        problems.add(
-            "gpu_type", f"On {cloud} the GPU comes with the server type.", "Remove gpu_type."
-        )
+        message = f"On {cloud} the GPU comes with the server type."
+        problems.add("gpu_type", message, "Remove gpu_type.")
     with problems.renaming(machine_type="server_type", instance_types="server_type"):
         if cloud == "gcp":
             found = resolve_accelerator(server_type, pool["gpu_type"], count, problems, gpu=stated)
-            return _Hardware(found.gpu, found.count, found.type) if found else _Hardware(None, None)
+            return _Hardware(found.gpu, found.count, found.type) if found else _Hardware()
         if cloud == "aws":
             instances = resolve_instances([server_type], problems, gpu=stated, gpu_count=count)
-            return (
-                _Hardware(instances[0].gpu, instances[0].gpu_count)
-                if instances
-                else _Hardware(None, None)
-            )
+            return _Hardware(instances[0].gpu, instances[0].gpu_count) if instances else _Hardware()
     family = server_type.partition(".")[0]
     if "." not in server_type or not (
         family in _EXOSCALE_GPUS or (stated and family.startswith("gpu"))
     ):
         message = f"{server_type!r} is not an Exoscale type that is known to have a GPU."
-        problems.add(
-            "server_type", message, f"Use a size of {listed(_EXOSCALE_GPUS)}, or state its gpu."
-        )
+        fix = f"Use a size of {listed(_EXOSCALE_GPUS)}, or state its gpu."
+        problems.add("server_type", message, fix)
     if pool["max_size"] and count is None:
         message = f"The autoscaler must be told how many GPUs {server_type} has."
         problems.add("gpu_count", message, "Set gpu_count.")

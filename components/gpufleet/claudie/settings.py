@@ -42,7 +42,7 @@ class ClaudieProvider(TypedDict, total=False):
 
 class ClaudiePool(NodeSettings, total=False):
     provider: Required[str]
-    """One of `providers`."""
+    """The name of one of the cluster's `providers`."""
     region: Required[Text]
     """The provider's region."""
     server_type: Required[Text]
@@ -54,7 +54,7 @@ class ClaudiePool(NodeSettings, total=False):
     count: _Size
     """A fixed number of nodes."""
     min_size: _Size
-    """With `max_size`, in place of `count`: the autoscaler's minimum. Default: 0."""
+    """The autoscaler's minimum. Give it with `max_size`, in place of `count`. Default: 0."""
     max_size: _Size
     """The autoscaler's maximum."""
     spot: Annotated[bool, default(False)]
@@ -80,7 +80,7 @@ class ClaudieSettings(TypedDict, total=False):
     claudie_version: Required[str]
     """The Claudie that runs in the management cluster, in the 0.15 or 0.16 line."""
     kubernetes_version: Required[str]
-    """Of the new cluster, such as `v1.34.0`."""
+    """The new cluster's Kubernetes version, such as `v1.34.0`."""
     providers: Required[Annotated[Mapping[str, ClaudieProvider], Field(min_length=1)]]
     """Cloud accounts, by name."""
     control_pools: Required[Annotated[Mapping[str, ClaudiePool], Field(min_length=1)]]
@@ -92,7 +92,7 @@ class ClaudieSettings(TypedDict, total=False):
     namespace: Annotated[ObjectName, default("default")]
     """An existing namespace for the InputManifest and the credentials."""
     claudie_namespace: Annotated[ObjectName, default("claudie")]
-    """Where Claudie runs, and puts the new cluster's kubeconfig."""
+    """The namespace in which Claudie runs, and puts the new cluster's kubeconfig."""
     wait_minutes: Annotated[float, default(60, gt=0)]
     """How long to wait for that kubeconfig."""
     waive: Annotated[Sequence[str], default([])]
@@ -102,3 +102,5 @@ class ClaudieSettings(TypedDict, total=False):
 class ClaudieGpuClusterArgs(ClaudieSettings, ClusterArgs, total=False):
     pools: Required[Annotated[Mapping[str, ClaudieGpuPool], Field(min_length=1)]]
     """GPU pools, by name."""
+    kubeconfig: Annotated[Identifier | None, default(None)]
+    """The management cluster's kubeconfig, as a path or as contents. Give it, or `context`."""

@@ -11,22 +11,17 @@ from typing import Any
 import pulumi
 from pulumi import dynamic
 
-from gpufleet.base.dynamic import Props, Provider, changed, connected
+from gpufleet.base.dynamic import Props, RerunProvider, connected
 from gpufleet.base.errors import refusal
 from gpufleet.base.waiting import wait
 from gpufleet.core.values import lookup
 
 
-class KubeconfigWaitProvider(Provider):
+class KubeconfigWaitProvider(RerunProvider):
+    inputs = ("management_kubeconfig", "context", "cluster")
+
     def create(self, props: Props) -> dynamic.CreateResult:
         return dynamic.CreateResult(props["cluster"]["name"], _wait(props))
-
-    def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
-        inputs = ("management_kubeconfig", "context", "cluster")
-        return dynamic.DiffResult(changes=bool(changed(olds, news, inputs)))
-
-    def update(self, _id: str, _olds: Props, news: Props) -> dynamic.UpdateResult:
-        return dynamic.UpdateResult(_wait(news))
 
     def read(self, id_: str, props: Props) -> dynamic.ReadResult:
         """A refresh picks up a kubeconfig that Claudie has renewed."""

@@ -47,9 +47,8 @@ def _pool_options(args: argparse.Namespace) -> tuple[Node, Gpu | None]:
     gpu = gpu_in_product(args.gpu) if args.gpu else None
     if args.gpu and not gpu:
         choices = f"Leave it out, or use one of: {listed(GPUS)}."
-        problems.add(
-            "gpu", f"{args.gpu!r} is not a known GPU.", did_you_mean(args.gpu, GPUS) + choices
-        )
+        message = f"{args.gpu!r} is not a known GPU."
+        problems.add("gpu", message, did_you_mean(args.gpu, GPUS) + choices)
     os = normalised_os(args.os or "")
     if args.os and not _is_plausible_os(os):
         problems.add(
@@ -65,20 +64,14 @@ def _pool_options(args: argparse.Namespace) -> tuple[Node, Gpu | None]:
         if not (equals and labels.is_key(key) and labels.is_value(node_labels[key])):
             problems.add("label", f"{text!r} is not a label.", "Write it as key=value.")
     if args.chart_version is not None and not minor_of(args.chart_version):
-        problems.add(
-            "chart-version", f"{args.chart_version!r} is not a version.", "Write it as v26.7.0."
-        )
+        message = f"{args.chart_version!r} is not a version."
+        problems.add("chart-version", message, "Write it as v26.7.0.")
     for waiver in (waiver for waiver in args.waive if ":" in waiver):
-        problems.add(
-            "waive", f"{waiver!r} names a pool.", "check has one pool: give the rule alone."
-        )
+        message = f"{waiver!r} names a pool."
+        problems.add("waive", message, "check has one pool: give the rule alone.")
     if problems.findings:
-        raise CannotRun(
-            "\n".join(
-                f"--{f.key.replace('taints', 'taint')}: {f.message} {f.fix}"
-                for f in problems.findings
-            )
-        )
+        options = ((f.key.replace("taints", "taint"), f) for f in problems.findings)
+        raise CannotRun("\n".join(f"--{name}: {f.message} {f.fix}" for name, f in options))
     return Node("", node_labels, taints, os), gpu
 
 

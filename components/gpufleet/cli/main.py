@@ -40,13 +40,8 @@ def _parser() -> argparse.ArgumentParser:
     plan.add_argument("--out", metavar="DIR", type=Path, help="write values, manifests and patches")
 
     check = command("check", "check existing Helm values for one pool")
-    check.add_argument(
-        "files",
-        metavar="FILE",
-        nargs="*",
-        default=[],
-        help="values, HelmRelease, Application or ClusterPolicy; - or none for standard input",
-    )
+    files = "values, HelmRelease, Application or ClusterPolicy; - or none for standard input"
+    check.add_argument("files", metavar="FILE", nargs="*", default=[], help=files)
     check.add_argument("--platform", metavar="P", required=True, help=listed(PLATFORMS))
     check.add_argument("--gpu", metavar="G", help="the pool's GPU model, such as L4")
     check.add_argument("--os", help="the nodes' OS, such as 'ubuntu 22.04'")
@@ -70,11 +65,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     args, rest = parser.parse_known_args(argv)
     # argparse takes files from one place only, and `check a --gpu L4 b` has them in two.
-    if (
-        rest
-        and args.command == "check"
-        and not any(item.startswith("-") and item != "-" for item in rest)
-    ):
+    has_option = any(item.startswith("-") and item != "-" for item in rest)
+    if args.command == "check" and not has_option:
         args.files += rest
     elif rest:
         parser.error(printable(f"unrecognized arguments: {' '.join(rest)}"))

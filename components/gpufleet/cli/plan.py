@@ -29,12 +29,9 @@ def run(args: argparse.Namespace) -> Outcome:
     pools = _pools(result)
     written = _write(result, args.out) if args.out and not result.errors else []
     resources = [{"type": r.type, "name": r.name, "inputs": r.inputs} for r in result.resources]
-    fields = {"values": result.values, "pools": pools, "resources": resources}
-    return Outcome(
-        result.findings,
-        {**fields, "outputs": result.outputs, "notes": result.report.notes},
-        lambda: _show(result, pools, written),
-    )
+    fields: dict[str, Any] = {"values": result.values, "pools": pools, "resources": resources}
+    fields |= {"outputs": result.outputs, "notes": result.report.notes}
+    return Outcome(result.findings, fields, lambda: _show(result, pools, written))
 
 
 @contextlib.contextmanager
@@ -67,11 +64,8 @@ def _run_program(project: Project, stack: str) -> testing.Result:
     except (Exception, SystemExit) as error:
         ours = (str(Path(testing.__file__).parent), sys.prefix)
         frames = traceback.extract_tb(error.__traceback__)
-        own = [
-            f
-            for f in frames
-            if folder in Path(f.filename).parents and not f.filename.startswith(ours)
-        ]
+        in_project = (frame for frame in frames if folder in Path(frame.filename).parents)
+        own = [frame for frame in in_project if not frame.filename.startswith(ours)]
         where = f" at {own[-1].filename}:{own[-1].lineno}" if own else ""
         raise CannotRun(f"The program failed{where}: {type(error).__name__}: {error}") from None
 
@@ -89,12 +83,8 @@ def _files(result: testing.Result) -> Iterator[tuple[str, str]]:
     for number, release in enumerate(releases, 1):
         suffix = f"-{number}" if number > 1 else ""
         yield f"{release.chart}-values{suffix}.yaml", yaml_text.dump(release.shown_values)
-    manifests = [
-        resource.inputs
-        for resource in result.resources
-        if resource.type.startswith("kubernetes:")
-        and resource.inputs.get("kind") not in (None, "Secret")
-    ]
+    objects = (r.inputs for r in result.resources if r.type.startswith("kubernetes:"))
+    manifests = [inputs for inputs in objects if inputs.get("kind") not in (None, "Secret")]
     if manifests:
         manifests.sort(key=lambda manifest: manifest["kind"] != "Namespace")
         yield "manifests.yaml", yaml_text.dump_all(manifests)
@@ -149,11 +139,8 @@ def _show(result: testing.Result, pools: list[dict[str, Any]], written: list[Pat
         ),
     )
     for release in result.report.releases:
-        display.table(
-            f"Values for {release.chart}",
-            ["key", "value", "why"],
-            ([display.text(k, "cyan"), _brief(v), why] for k, v, why in release.explained),
-        )
+        values = ((display.text(k, "cyan"), _brief(v), why) for k, v, why in release.explained)
+        display.table(f"Values for {release.chart}", ["key", "value", "why"], values)
     if not result.errors:
         rows = ([r.type, r.name] for r in result.resources if r.custom)
         display.table("Resources", ["type", "name"], rows)

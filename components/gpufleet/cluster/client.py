@@ -1,4 +1,7 @@
-"""Reaches a live cluster. A Reader can only GET."""
+"""Reaches a live cluster. A Reader can only GET.
+
+The Kubernetes library is slow to import, and a preview does not need it, so that is put off.
+"""
 
 import json
 import logging
@@ -7,9 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlencode
 
-import urllib3
 import yaml
-from kubernetes import client, config
 
 from gpufleet.cluster.kubeconfig import is_contents
 from gpufleet.core.findings import ServiceError
@@ -43,7 +44,9 @@ class _LoginErrors(logging.Handler):
     reason = ""
 
 
-def _configuration(kubeconfig: str | None, context: str | None) -> Any:
+def _api_client(kubeconfig: str | None, context: str | None) -> Any:
+    from kubernetes import client, config  # noqa: PLC0415
+
     settings = client.Configuration()
     settings.retries = False
     login = _LoginErrors(logging.ERROR)
@@ -63,14 +66,14 @@ def _configuration(kubeconfig: str | None, context: str | None) -> Any:
         logging.root.removeHandler(login)
     if login.reason:
         raise Unreadable(f"The kubeconfig's login command failed: {login.reason}")
-    return settings
+    return client.ApiClient(settings)
 
 
 class Reader:
     def __init__(self, kubeconfig: str | None = None, context: str | None = None) -> None:
         """:param kubeconfig: A path or contents. Default: the usual kubeconfig."""
-        self._settings = _configuration(kubeconfig, context)
-        self._api = client.ApiClient(self._settings)
+        self._api = _api_client(kubeconfig, context)
+        self._settings = self._api.configuration
 
     def __enter__(self) -> Self:
         return self
@@ -83,6 +86,9 @@ class Reader:
         return self._request("GET", f"{path}?{urlencode(query)}")
 
     def _request(self, method: str, path: str, body: Any = None, kind: str = "json") -> Any:
+        from kubernetes.client import ApiException  # noqa: PLC0415
+        from urllib3.exceptions import HTTPError  # noqa: PLC0415
+
         server = self._settings.host
         headers = {auth["key"]: auth["value"] for auth in self._settings.auth_settings().values()}
         try:
@@ -98,7 +104,7 @@ class Reader:
                 _request_timeout=_CONNECT_AND_READ_SECONDS,
             )
             answer = response.read()
-        except (urllib3.exceptions.HTTPError, client.ApiException) as error:
+        except (HTTPError, ApiException) as error:
             reason = error.__cause__ or getattr(error, "reason", None) or error
             raise Unreadable(f"The API server at {server} cannot be reached: {reason}") from None
         return _decoded(response.status, answer, server)

@@ -8,7 +8,7 @@ from gpufleet.core.values import env_list
 
 
 def is_contents(kubeconfig: str) -> bool:
-    """As opposed to a path."""
+    """Whether the text is a kubeconfig itself, and not the path of one."""
     return "\n" in kubeconfig or kubeconfig.lstrip().startswith("{")
 
 

@@ -68,7 +68,7 @@ def _read_plugin_config(cluster: client.Reader, snapshot: Snapshot) -> None:
 
 
 def _read_pods(cluster: client.Reader, snapshot: Snapshot) -> None:
-    """All of the operator's namespace. Elsewhere, only the pods of DaemonSets with a role."""
+    """Reads all pods in the operator's namespace, and elsewhere only those of GPU DaemonSets."""
     own = snapshot.operator_namespace
     selections = {(own, "")} if own else set()
     for daemonset in snapshot.daemonsets:

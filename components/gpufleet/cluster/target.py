@@ -23,7 +23,7 @@ from gpufleet.core.text import listed
 from gpufleet.core.values import lookup, mappings_in
 
 STABLE_NAME = "identifier"
-"""In a pool's `cluster`: a name that holds while the kubeconfig is renewed, or unknown."""
+"""A key in a pool's `cluster`, for a name that stays the same when the kubeconfig changes."""
 
 _ONE_CLUSTER = "Install once for each cluster, with that cluster's pools."
 
@@ -77,9 +77,8 @@ class ClusterTarget:
     def require_readable(self, why: str) -> None:
         if not self.is_readable:
             message = f"{why}, and a provider's credentials cannot be borrowed for that."
-            raise refusal(
-                self._subject, "kubeconfig", message, "Give kubeconfig or context as well."
-            )
+            fix = "Give kubeconfig or context as well."
+            raise refusal(self._subject, "kubeconfig", message, fix)
 
     def provider(self, name: str, parent: pulumi.Resource) -> pulumi.ProviderResource:
         stable_names = (component.cluster.get(STABLE_NAME) for component in self._components)
@@ -139,7 +138,7 @@ class ClusterTarget:
         return pulumi.Output.secret(given) if is_contents(given) else given
 
     def _agreed(self, kubeconfigs: Mapping[str, str]) -> str:
-        """Catches what plain arguments cannot show: Outputs, and other regions or accounts."""
+        """Checks that the pools share a server, which their arguments alone may not show."""
         distinct = {kubeconfig: name for name, kubeconfig in kubeconfigs.items()}
         servers = {server_in(text): name for text, name in distinct.items() if len(distinct) > 1}
         if len(servers) > 1:
@@ -176,11 +175,8 @@ def check_readable_now(
     else:
         why = "that needs kubeconfig or context as a plain string"
     for setting in settings:
-        problems.add(
-            setting,
-            f"'auto' reads the cluster's Nodes, and {why}.",
-            f"Give {setting} a value other than 'auto'.",
-        )
+        message = f"'auto' reads the cluster's Nodes, and {why}."
+        problems.add(setting, message, f"Give {setting} a value other than 'auto'.")
     raise problems.refusal()
 
 
@@ -195,7 +191,7 @@ def _callers_provider(opts: pulumi.ResourceOptions | None) -> pulumi.ProviderRes
 
 
 def _contexts_in(kubeconfig: str) -> list[Any]:
-    """Empty if it cannot be read: `plan` needs no kubeconfig, and the provider explains itself."""
+    """An unreadable kubeconfig has none: `plan` needs none, and the provider reports the fault."""
     try:
         text = kubeconfig if is_contents(kubeconfig) else Path(kubeconfig).expanduser().read_text()
         documents = yaml_text.load_all(text)

@@ -174,7 +174,7 @@ def _merge_into(mapping: Located, merged: Any, line: int) -> None:
 
 
 def read_documents(text: str, first_line: int = 1, budget: Budget | None = None) -> list[Any]:
-    """Empty documents are left out. Raises BadYaml."""
+    """The documents in the text, without the empty ones. Raises BadYaml."""
     if text.lstrip().startswith("{"):
         # JSON allows tabs between tokens, and escapes that YAML lacks.
         text = _SURROGATE_PAIR.sub("?", re.sub(r"(?m)^\t+", " ", text))

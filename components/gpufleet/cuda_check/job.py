@@ -16,7 +16,7 @@ _LOADED_DRIVER = "nvidia.com/cuda.driver-version.full"
 def pod_spec(
     pool: Pool, image: str | None, registry: Registry, runtime_class: str | None
 ) -> dict[str, Any]:
-    """It asks for no more than gpufleet tells a workload to."""
+    """The sample's pod, which uses only what gpufleet tells any workload to use."""
     container = {
         "name": "cuda",
         "image": image or registry.redirect(_SAMPLE),

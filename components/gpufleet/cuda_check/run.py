@@ -5,13 +5,14 @@ Pulumi's state holds this module's path and the provider's class name: keep both
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pulumi
 from pulumi import dynamic
 
-from gpufleet.base.dynamic import ClusterResource, Props, Provider, changed, connected
+from gpufleet.base.dynamic import ClusterResource, Props, RerunProvider, changed, connected
 from gpufleet.base.waiting import wait
+from gpufleet.cluster.client import Writer
 from gpufleet.core.catalog.systems import normalised_os
 from gpufleet.core.findings import Finding, Refused, ServiceError, Severity, errors
 from gpufleet.core.kube.capacity import allocatable
@@ -20,38 +21,30 @@ from gpufleet.core.kube.objects import name_of
 from gpufleet.core.values import lookup, mappings_in
 from gpufleet.cuda_check import job as cuda_job
 
-if TYPE_CHECKING:
-    from gpufleet.cluster.client import Writer
-
 RULE = "cuda-check-failed"
 PASSED, SKIPPED = "passed", "skipped"
 
 
-class CudaCheckProvider(Provider):
+class CudaCheckProvider(RerunProvider):
+    inputs = ("driver", "node_image", "resource", "image")
+
     def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
         is_due = olds["result"] == SKIPPED and news["needs_node"]
         # A state in format 1 has a described pool's OS as the user spelled it.
         if normalised_os(str(olds.get("node_image"))) == news.get("node_image"):
             olds = {**olds, "node_image": news["node_image"]}
-        proven = ("driver", "node_image", "resource", "image")
-        return dynamic.DiffResult(changes=bool(is_due or changed(olds, news, proven)))
+        return dynamic.DiffResult(changes=bool(is_due or changed(olds, news, self.inputs)))
 
     def create(self, props: Props) -> dynamic.CreateResult:
         return dynamic.CreateResult(props["pool"], {**props, "result": _run(props)})
-
-    def update(self, _id: str, _olds: Props, news: Props) -> dynamic.UpdateResult:
-        return dynamic.UpdateResult({**news, "result": _run(news)})
 
 
 def _run(props: Props) -> str:
     with connected(props) as cluster:
         nodes = _nodes(cluster, props)
         if not (nodes or props["needs_node"]):
-            print(
-                f"Pool {props['pool']!r} was not checked: no node has its labels. "
-                "To start one, set cuda_check_wake.",
-                flush=True,
-            )
+            reason = "no node has its labels. To start one, set cuda_check_wake"
+            print(f"Pool {props['pool']!r} was not checked: {reason}.", flush=True)
             return SKIPPED
         jobs = f"/apis/batch/v1/namespaces/{props['namespace']}/jobs"
         outdated = cuda_job.outdated_drivers(nodes, lookup(props, "driver.version"))
@@ -67,12 +60,12 @@ def _run(props: Props) -> str:
     return PASSED
 
 
-def _nodes(cluster: "Writer", props: Props) -> list[Any]:
+def _nodes(cluster: Writer, props: Props) -> list[Any]:
     selector = as_selector(props["pod"]["nodeSelector"])
     return list(cluster.items("/api/v1/nodes", labelSelector=selector))
 
 
-def _await_success(cluster: "Writer", props: Props, path: str, name: str) -> None:
+def _await_success(cluster: Writer, props: Props, path: str, name: str) -> None:
     pool = props["pool"]
     status: dict[str, Any] = {}
 
@@ -95,13 +88,11 @@ def _await_success(cluster: "Writer", props: Props, path: str, name: str) -> Non
         raise Refused(f"Pool {pool!r}", [finding])
 
 
-def _likely_cause(cluster: "Writer", props: Props, pods: Sequence[Any]) -> tuple[str, str]:
+def _likely_cause(cluster: Writer, props: Props, pods: Sequence[Any]) -> tuple[str, str]:
     nodes, resource = _nodes(cluster, props), props["resource"]
     if not nodes:
-        return (
-            f"No node has its labels, {as_selector(props['pod']['nodeSelector'])}.",
-            "Check its nodes' labels, its autoscaler and the cloud's capacity, or wait longer.",
-        )
+        fix = "Check its nodes' labels, its autoscaler and the cloud's capacity, or wait longer."
+        return f"No node has its labels, {as_selector(props['pod']['nodeSelector'])}.", fix
     if trouble := next(cuda_job.pod_troubles(pods), None):
         if "Pull" in trouble:
             return trouble, "Let the nodes pull the image, or set cuda_check_image."
@@ -109,10 +100,8 @@ def _likely_cause(cluster: "Writer", props: Props, pods: Sequence[Any]) -> tuple
     if not any(allocatable(node, resource) for node in nodes):
         return _with_diagnosis(cluster, nodes, f"None of its nodes offers {resource}.")
     if outdated := cuda_job.outdated_drivers(nodes, lookup(props, "driver.version")):
-        return (
-            f"Its nodes still run driver {outdated[0]}.",
-            "Let the operator evict their GPU pods, or raise cuda_check_minutes.",
-        )
+        fix = "Let the operator evict their GPU pods, or raise cuda_check_minutes."
+        return f"Its nodes still run driver {outdated[0]}.", fix
     if not pods:
         return "The Job got no pod.", f"Read the events of namespace {props['namespace']}."
     if refusal := cuda_job.scheduling_trouble(pods):
@@ -120,7 +109,7 @@ def _likely_cause(cluster: "Writer", props: Props, pods: Sequence[Any]) -> tuple
     return "It is still running.", "Raise cuda_check_minutes."
 
 
-def _with_diagnosis(cluster: "Writer", nodes: list[Any], symptom: str) -> tuple[str, str]:
+def _with_diagnosis(cluster: Writer, nodes: list[Any], symptom: str) -> tuple[str, str]:
     # Only a failure needs the doctor.
     from gpufleet.cluster.snapshot import read_snapshot  # noqa: PLC0415
     from gpufleet.core.diagnosis.diagnose import diagnose  # noqa: PLC0415

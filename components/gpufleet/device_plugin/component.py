@@ -53,10 +53,4 @@ class DevicePluginRelease(ReleaseComponent):
         self.cuda_checks = declare_cuda_checks(
             self._installation, args, registry, installed, RUNTIME_CLASS
         )
-        self.register_outputs(
-            {
-                "namespace": self.namespace,
-                "resource_name": self.resource_name,
-                "runtime_class_name": self.runtime_class_name,
-            }
-        )
+        self._export("namespace", "resource_name", "runtime_class_name")

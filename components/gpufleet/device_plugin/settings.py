@@ -13,7 +13,7 @@ from gpufleet.device_plugin.plan import RELEASE_NAME
 
 class DevicePluginSettings(ReleaseSettings, CudaCheckSettings, total=False):
     namespace: Annotated[ObjectName, default(RELEASE_NAME)]
-    """Where the plugin runs."""
+    """The namespace in which the plugin runs."""
 
 
 class DevicePluginReleaseArgs(DevicePluginSettings, ClusterArgs, total=False):

@@ -40,11 +40,8 @@ class DesiredSize:
 
     def _choose(self, groups: Sequence[aws.eks.GetNodeGroupResult]) -> int:
         low, high = self._bounds
-        live = [
-            group.scaling_configs[0]
-            for group in groups
-            if (group.labels or {}).get(labels.POOL) == self._pool_name
-        ]
+        ours = (g for g in groups if (g.labels or {}).get(labels.POOL) == self._pool_name)
+        live = [group.scaling_configs[0] for group in ours]
         self._bounds_change = any((it.min_size, it.max_size) != self._bounds for it in live)
         return min(high, max([low, *(int(it.desired_size) for it in live)]))
 

@@ -28,11 +28,8 @@ def look_up(
         args["cluster_name"], opts=pulumi.InvokeOptions(parent=parent)
     )
     provider = parent.get_provider("aws:eks/nodeGroup:NodeGroup")
-    profile = (
-        provider.profile
-        if isinstance(provider, aws.Provider)
-        else pulumi.Config("aws").get("profile")
-    )
+    in_config = pulumi.Config("aws").get("profile")
+    profile = provider.profile if isinstance(provider, aws.Provider) else in_config
     login = pulumi.Output.all(cluster, args["aws_profile"] or profile, args["aws_role_arn"])
     return cluster, login.apply(lambda known: _kubeconfig_for(*known))
 

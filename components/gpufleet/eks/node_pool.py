@@ -35,10 +35,13 @@ class EksGpuNodePool(PoolComponent):
     """A managed node group with an NVIDIA image, tainted for GPU work and able to scale to zero."""
 
     node_group: aws.eks.NodeGroup
+    """The managed node group."""
     launch_template: aws.ec2.LaunchTemplate
+    """The node group's launch template."""
     role: aws.iam.Role | None
-    """None if `node_role_arn` was given."""
+    """The nodes' IAM role, or None if `node_role_arn` was given."""
     node_role_arn: pulumi.Output[str]
+    """The ARN of the nodes' role, whether it was given or created."""
 
     @refusals_name_the("pool")
     def __init__(
@@ -60,9 +63,7 @@ class EksGpuNodePool(PoolComponent):
         self.node_group = self._declare_node_group(instances, policies)
         group = self.node_group
         self.node_image = pulumi.Output.format("{} {}", group.ami_type, group.release_version)
-        self._finish(
-            node_group_name=self.node_group.node_group_name, node_role_arn=self.node_role_arn
-        )
+        self._export("node_role_arn", node_group_name=group.node_group_name)
 
     def _declare_role(self) -> list[pulumi.Resource]:
         """Returns the policy attachments, which nodes need from first boot to last."""

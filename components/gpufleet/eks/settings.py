@@ -28,7 +28,7 @@ _MAX_TAINTS = 50
 
 class EksPoolSettings(CommonPoolSettings, AutoscalingSettings, total=False):
     instance_types: Required[Annotated[Sequence[str], Field(min_length=1, max_length=20)]]
-    """EC2 types with NVIDIA GPUs, of one architecture. Several improve the odds of spot."""
+    """EC2 types with NVIDIA GPUs, of one architecture. Several make Spot easier to get."""
     image: Annotated[Literal["al2023", "bottlerocket"], default("al2023")]
     """The family of the NVIDIA image: `al2023` or `bottlerocket`."""
     spot: Annotated[bool, default(False)]
@@ -54,9 +54,9 @@ class EksPoolSettings(CommonPoolSettings, AutoscalingSettings, total=False):
     gpu: Annotated[GpuModel | None, default(None)]
     """The GPU of an instance type that gpufleet does not know."""
     gpu_count: Annotated[int | None, default(None, ge=1)]
-    """How many GPUs such a type has. Default: 1."""
+    """The number of GPUs on an instance type that gpufleet does not know. Default: 1."""
     architecture: Annotated[Literal["x86_64", "arm64"] | None, default(None)]
-    """Such a type's CPU: `x86_64` or `arm64`. Default: told from its name."""
+    """The CPU of an instance type that gpufleet does not know. Default: read from its name."""
 
 
 class EksGpuNodePoolArgs(EksPoolSettings, EksClusterArgs, total=False):

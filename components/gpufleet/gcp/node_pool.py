@@ -35,6 +35,7 @@ class GcpSpotGpuPool(PoolComponent):
     """An autoscaled GKE node pool, with GKE's own driver and device plugin turned off."""
 
     node_pool: gcp.container.NodePool
+    """The GKE node pool."""
 
     @refusals_name_the("pool")
     def __init__(
@@ -79,18 +80,15 @@ class GcpSpotGpuPool(PoolComponent):
             opts=self._child(ignore_changes=["initialNodeCount"]),
         )
         self.node_image = pulumi.Output.format("{} {}", args["image"], self.node_pool.version)
-        self._finish(node_pool_name=self.node_pool.name)
+        self._export(node_pool_name=self.node_pool.name)
 
     def _standard_cluster(
         self, cluster: gcp.container.GetClusterResult
     ) -> gcp.container.GetClusterResult:
         if cluster.enable_autopilot:
-            raise refusal(
-                f"GcpSpotGpuPool {self.pool.name!r}",
-                "cluster_name",
-                f"{cluster.name} is an Autopilot cluster, which cannot run the GPU Operator.",
-                "Use a Standard cluster.",
-            )
+            message = f"{cluster.name} is an Autopilot cluster, which cannot run the GPU Operator."
+            fix = "Use a Standard cluster."
+            raise refusal(f"GcpSpotGpuPool {self.pool.name!r}", "cluster_name", message, fix)
         return cluster
 
     def _initial_nodes_per_zone(self, cluster: gcp.container.GetClusterResult) -> int:

@@ -71,9 +71,8 @@ def describe(
         region = "-".join(location.split("-")[:2])
         for zone in args["zones"] or ():
             if not re.fullmatch(rf"{re.escape(region)}-\w+", zone):
-                problems.add(
-                    "zones", f"{zone!r} is not a zone of {region}.", f"Use one such as {region}-a."
-                )
+                message = f"{zone!r} is not a zone of {region}."
+                problems.add("zones", message, f"Use one such as {region}-a.")
     pool = described_pool(
         name,
         f"gke-{args['image']}",

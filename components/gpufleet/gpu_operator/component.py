@@ -67,7 +67,7 @@ class GpuOperatorRelease(ReleaseComponent):
                 "driver.usePrecompiled in values; on COS, let the nodes reach Google's storage.",
                 self,
             )
-        self.register_outputs({"namespace": self.namespace, "resource_name": self.resource_name})
+        self._export("namespace", "resource_name")
 
 
 def _planned(

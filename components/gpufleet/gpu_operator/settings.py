@@ -15,7 +15,7 @@ from gpufleet.openshift.settings import OpenShiftSettings
 
 class GpuOperatorSettings(ReleaseSettings, CudaCheckSettings, OpenShiftSettings, total=False):
     namespace: Annotated[ObjectName | None, default(None)]
-    """Where the operator runs. Default: `gpu-operator`; on OpenShift, `nvidia-gpu-operator`."""
+    """The operator's namespace. Default: `gpu-operator`, or `nvidia-gpu-operator` on OpenShift."""
     existing_nfd: Annotated[bool, default(False)]
     """The cluster already runs Node Feature Discovery, so install none."""
     service_monitor_labels: Annotated[Labels, default({})]
@@ -25,7 +25,7 @@ class GpuOperatorSettings(ReleaseSettings, CudaCheckSettings, OpenShiftSettings,
     values: Annotated[Mapping[str, Any], default({})]
     """Helm values merged over the derived ones, then checked. A string may be an Output."""
     vgpu_license: Annotated[VgpuLicense | None, default(None)]
-    """For container pools whose nodes are vGPU guests. See [VgpuLicense](#vgpulicense)."""
+    """The [licence](#vgpulicense) for container pools whose nodes are vGPU guests."""
     secret_values: Annotated[bool, default(False)]
     """Keep all the values secret in the state. A secret Output in `values` is secret anyway."""
     waive: Annotated[Sequence[str], default([])]

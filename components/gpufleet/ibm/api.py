@@ -57,7 +57,7 @@ class WorkerPools:
         }
 
     def get(self, pool: str) -> Any:
-        """By name or ID. None if there is no such pool."""
+        """The pool with this name or ID, or None if there is none."""
         return self._get("getWorkerPool", workerpool=pool)
 
     def workers(self, pool: str) -> list[Any]:

@@ -14,7 +14,7 @@ from typing import Any
 import pulumi
 from pulumi import dynamic
 
-from gpufleet.base.dynamic import Props, Provider, changed, failures, is_known
+from gpufleet.base.dynamic import Props, Provider, RerunProvider, changed, failures, is_known
 from gpufleet.base.waiting import wait
 from gpufleet.core.findings import ServiceError
 from gpufleet.core.text import listed
@@ -86,12 +86,8 @@ class WorkerPoolProvider(Provider):
         pool = WorkerPools(props).get(id_)
         if not pool or is_going(pool):
             return dynamic.ReadResult("", {})
-        drifted = {
-            kind: {
-                key: value for key, value in (pool.get(kind) or {}).items() if key in props[kind]
-            }
-            for kind in ("labels", "taints")
-        }
+        live = {kind: pool.get(kind) or {} for kind in ("labels", "taints")}
+        drifted = {kind: {k: v for k, v in live[kind].items() if k in props[kind]} for kind in live}
         size = props["size"] if pool.get("autoscaleEnabled") else pool["workerCount"]
         return dynamic.ReadResult(id_, {**props, **drifted, "size": size, "zones": zones_of(pool)})
 
@@ -140,15 +136,11 @@ def _converge(api: WorkerPools, id_: str, olds: Props, news: Props) -> None:
         api.remove_zone(id_, zone)
 
 
-class WorkersProvider(Provider):
-    def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
-        return dynamic.DiffResult(changes=bool(changed(olds, news, ("pool", "zones", "size"))))
+class WorkersProvider(RerunProvider):
+    inputs = ("pool", "zones", "size")
 
     def create(self, props: Props) -> dynamic.CreateResult:
         return dynamic.CreateResult("workers", _await_workers(props))
-
-    def update(self, _id: str, _olds: Props, news: Props) -> dynamic.UpdateResult:
-        return dynamic.UpdateResult(_await_workers(news))
 
 
 def _await_workers(props: Props) -> Props:

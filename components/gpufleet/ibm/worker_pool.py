@@ -22,8 +22,9 @@ class IbmGpuWorkerPool(PoolComponent):
     """A worker pool tainted for GPU work. It waits for its workers, and keeps others' labels."""
 
     worker_pool_id: pulumi.Output[str]
+    """The ID that IBM Cloud gave the worker pool."""
     worker_pool_name: pulumi.Output[str]
-    """As `ibmcloud` knows it: the adopted pool's name, or the component's with a suffix."""
+    """The name that `ibmcloud` uses: the adopted pool's, or the component's with a suffix."""
 
     _takes_temporary_labels = True
 
@@ -72,10 +73,10 @@ class IbmGpuWorkerPool(PoolComponent):
         )
         Workers(f"{name}-workers", {**shared, "pool": made.id}, self._child())
         self.worker_pool_id, self.worker_pool_name = made.id, made.name
-        self._finish(worker_pool_id=made.id, worker_pool_name=made.name)
+        self._export("worker_pool_id", "worker_pool_name")
 
 
 def _new_name(name: str, args: IbmGpuWorkerPoolArgs) -> str:
-    """The same on a second try, but another for a replacement and in another stack."""
+    """The name stays the same on a second try, but differs in a replacement or another stack."""
     parts = (pulumi.get_project(), pulumi.get_stack(), args["flavor"], args["os"])
     return f"{name}-{hashlib.sha256(repr(parts).encode()).hexdigest()[:6]}"

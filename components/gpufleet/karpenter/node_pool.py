@@ -25,7 +25,9 @@ class KarpenterGpuNodePool(PoolComponent):
     """GPU nodes on demand, on an EKS cluster that runs Karpenter. It removes only empty ones."""
 
     node_class: KubernetesObject
+    """The EC2NodeClass."""
     node_pool: KubernetesObject
+    """The NodePool."""
 
     @refusals_name_the("pool")
     def __init__(
@@ -55,7 +57,7 @@ class KarpenterGpuNodePool(PoolComponent):
             self._child(provider=provider, depends_on=[self.node_class]),
         )
         self.node_image = alias
-        self._finish()
+        self._export()
 
     def _node_class(self, alias: str) -> dict[str, Any]:
         args = self._args

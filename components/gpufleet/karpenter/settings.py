@@ -69,11 +69,7 @@ def describe(
     name: str, args: KarpenterGpuNodePoolArgs, problems: Problems
 ) -> tuple[Pool, list[str]]:
     """The pool, and its architectures as Kubernetes names them."""
-    instances = [
-        instance
-        for given in args["instance_types"]
-        for instance in _instances(given, args, problems)
-    ]
+    instances = [i for given in args["instance_types"] for i in _instances(given, args, problems)]
     if len({"." in given for given in args["instance_types"]}) > 1:
         message = "Karpenter would start only the types that are also in one of the families."
         problems.add("instance_types", message, "List either families or types.")
@@ -81,11 +77,8 @@ def describe(
         message = f"It is {args['gpu_limit']}, and the smallest node has {smallest} GPUs."
         problems.add("gpu_limit", message, f"Raise it to {smallest} or more.")
     if isinstance(role := args["node_role"], str) and role.startswith("arn:"):
-        problems.add(
-            "node_role",
-            "Karpenter takes a role's name, not its ARN.",
-            f"Use {role.rpartition('/')[2]!r}.",
-        )
+        message = "Karpenter takes a role's name, not its ARN."
+        problems.add("node_role", message, f"Use {role.rpartition('/')[2]!r}.")
     for setting, keys in (("labels", args["labels"]), ("tags", args["tags"])):
         for key in filter(_RESERVED.match, keys):
             problems.add(setting, f"Karpenter reserves {key}.", "Remove it.")

@@ -55,9 +55,8 @@ def devices_of(pool: Pool, overrides: Mapping[str, str], problems: Problems) -> 
     if pool.workload is Workload.VGPU:
         if profile := pool.vgpu_profile:
             return [Device(profile.device, profile.resource_name, is_mediated=True)]
-        problems.add(
-            "vgpu_profile", f"Pool {pool.name!r} has no profile.", "Set one, such as A10-12Q."
-        )
+        message = f"Pool {pool.name!r} has no profile."
+        problems.add("vgpu_profile", message, "Set one, such as A10-12Q.")
         return []
     products = {id_: product for gpu in pool.gpus for id_, product in gpu.devices.items()}
     device_ids = pool.pci_ids or tuple(products)
@@ -93,11 +92,8 @@ def configuration(
     needed: Values = {}
     for selector, resource_name, is_mediated in sorted(set(devices)):
         path = MEDIATED_DEVICES if is_mediated else PCI_DEVICES
-        selects = (
-            {"mdevNameSelector": selector}
-            if is_mediated
-            else {"pciVendorSelector": f"10DE:{selector.upper()}"}
-        )
+        by_pci_id = {"pciVendorSelector": f"10DE:{selector.upper()}"}
+        selects = {"mdevNameSelector": selector} if is_mediated else by_pci_id
         entry = {**selects, "resourceName": resource_name, "externalResourceProvider": True}
         needed = merge(needed, nested(path, [*lookup(needed, path, []), entry]))
     gates = ["GPU"] if version < (1, 4) else []

@@ -8,23 +8,19 @@ from typing import Any
 import pulumi
 from pulumi import dynamic
 
-from gpufleet.base.dynamic import ClusterResource, Props, Provider, changed, connected
+from gpufleet.base.dynamic import ClusterResource, Props, RerunProvider, connected
 from gpufleet.core.findings import Refused, invalid
 from gpufleet.kubevirt.ownership import safe_to_write
 
-_INPUTS = ("kubeconfig", "context", "target", "mark", "configuration")
 
+class OwnershipGateProvider(RerunProvider):
+    inputs = ("kubeconfig", "context", "target", "mark", "configuration")
 
-class OwnershipGateProvider(Provider):
     def create(self, props: Props) -> dynamic.CreateResult:
         return dynamic.CreateResult("gate", _decide(props))
 
     def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
-        asked = {**olds, "configuration": olds.get("wanted")}
-        return dynamic.DiffResult(changes=bool(changed(asked, news, _INPUTS)))
-
-    def update(self, _id: str, _olds: Props, news: Props) -> dynamic.UpdateResult:
-        return dynamic.UpdateResult(_decide(news))
+        return super().diff(_id, {**olds, "configuration": olds.get("wanted")}, news)
 
 
 def _decide(props: Props) -> Props:

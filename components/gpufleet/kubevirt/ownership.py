@@ -35,9 +35,8 @@ def safe_to_write(wanted: Mapping[str, Any], live: Mapping[str, Any], mark: str)
             writable = merge(writable, nested(path, value))
         elif owners & (gpufleets - ours):
             message = "Another KubevirtPassthrough owns this field, with other contents."
-            problems.add(
-                key, message, "Use one for the cluster. To rename it, change nothing else at once."
-            )
+            fix = "Use one for the cluster. To rename it, change nothing else at once."
+            problems.add(key, message, fix)
         elif missing := _missing(value, current):
             problems.add(
                 key,

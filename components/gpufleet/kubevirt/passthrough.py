@@ -31,10 +31,11 @@ class KubevirtPassthrough(Component):
     """Patches the KubeVirt resource, and stops rather than displace another owner's entries."""
 
     resource_names: dict[str, list[str]]
-    """By pool, the `deviceName`s that a VM can ask for."""
+    """The `deviceName`s that a VM can ask for, by pool."""
     vm_snippets: dict[str, dict[str, Any]]
-    """By pool, what to merge into a VirtualMachine. Such a VM cannot live-migrate."""
+    """The fields to merge into a VirtualMachine, by pool. Such a VM cannot live-migrate."""
     patch: KubernetesObject
+    """The patch to the KubeVirt resource."""
 
     @without_traceback()
     def __init__(
@@ -51,7 +52,7 @@ class KubevirtPassthrough(Component):
         overrides = kubevirt.read_resource_names(args["resource_names"], problems)
         devices = {pool.name: kubevirt.devices_of(pool, overrides, problems) for pool in pools}
         if not pools:
-            problems.add("pools", "None is a passthrough or vGPU pool.", "Give one a VM workload.")
+            problems.add("pools", "No pool is for passthrough or vGPU.", "Give one a VM workload.")
         secrets: list[Manifest] = []
         license = None
         if args["vgpu_license"]:
@@ -66,11 +67,9 @@ class KubevirtPassthrough(Component):
         cluster.claim("KubeVirt's permitted devices", "Give all the pools to one of them.")
         super().__init__(_TOKEN, name, opts)
 
-        wanted = kubevirt.configuration(
-            [device for found in devices.values() for device in found],
-            version,
-            disable_mdev=args["disable_mdev_configuration"],
-        )
+        every = [device for found in devices.values() for device in found]
+        disable_mdev = args["disable_mdev_configuration"]
+        wanted = kubevirt.configuration(every, version, disable_mdev=disable_mdev)
         self._provider = cluster.provider(name, self)
         self.patch = self._declare_patch(args, cluster, wanted)
         for secret in secrets:
@@ -78,10 +77,9 @@ class KubevirtPassthrough(Component):
         self.resource_names = {
             pool: [device.resource_name for device in found] for pool, found in devices.items()
         }
+        license_secret = license.secret if license else None
         self.vm_snippets = {
-            pool.name: kubevirt.vm_snippet(
-                pool, self.resource_names[pool.name][0], license.secret if license else None
-            )
+            pool.name: kubevirt.vm_snippet(pool, self.resource_names[pool.name][0], license_secret)
             for pool in pools
         }
         for pool_name, snippet in self.vm_snippets.items():
@@ -93,9 +91,7 @@ class KubevirtPassthrough(Component):
                 "Set that in the KubeVirt resource's spec.workloads.nodePlacement.tolerations.",
                 self,
             )
-        self.register_outputs(
-            {"resource_names": self.resource_names, "vm_snippets": self.vm_snippets}
-        )
+        self._export("resource_names", "vm_snippets")
 
     def _declare_patch(
         self, args: KubevirtSettings, cluster: ClusterTarget, wanted: Mapping[str, Any]
@@ -104,19 +100,11 @@ class KubevirtPassthrough(Component):
         identity = f"{pulumi.get_project()}/{pulumi.get_stack()}/{self._name}"
         mark = MARK_PREFIX + hashlib.sha256(identity.encode()).hexdigest()[:12]
         target = manifest("kubevirt.io/v1", "KubeVirt", args["kubevirt_name"], args["namespace"])
-        gate = OwnershipGate(
-            f"{self._name}-gate",
-            cluster,
-            {"target": target["metadata"], "mark": mark, "configuration": wanted},
-            self._child(),
-        )
+        props = {"target": target["metadata"], "mark": mark, "configuration": wanted}
+        gate = OwnershipGate(f"{self._name}-gate", cluster, props, self._child())
         fields = {
             "metadata": {"annotations": {mark: "true"}},
             "spec": {"configuration": gate.configuration},
         }
-        return KubernetesObject(
-            f"{self._name}-patch",
-            merge(target, fields),
-            self._child(provider=self._provider),
-            patch=True,
-        )
+        opts = self._child(provider=self._provider)
+        return KubernetesObject(f"{self._name}-patch", merge(target, fields), opts, patch=True)

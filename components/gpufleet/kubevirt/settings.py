@@ -19,13 +19,13 @@ class KubevirtSettings(TypedDict, total=False):
     kubevirt_name: Annotated[ObjectName, default("kubevirt")]
     """The name of the KubeVirt resource."""
     namespace: Annotated[ObjectName, default("kubevirt")]
-    """Its namespace."""
+    """The namespace of the KubeVirt resource."""
     resource_names: Annotated[Mapping[str, str], default({})]
     """Resource names by PCI ID, for cards that gpufleet does not know or a plugin that differs."""
     disable_mdev_configuration: Annotated[bool, default(True)]
     """Stop KubeVirt from managing mediated devices, as NVIDIA's operator expects."""
     vgpu_license: Annotated[VgpuLicense | None, default(None)]
-    """For vGPU VMs, whose snippets attach it as a disk. See [VgpuLicense](#vgpulicense)."""
+    """The [licence](#vgpulicense) for vGPU VMs. Their snippets attach it as a disk."""
     vm_namespace: Annotated[ObjectName, default("default")]
     """The existing namespace of those VMs, where the licence's Secret goes."""
 

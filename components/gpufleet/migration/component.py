@@ -47,10 +47,11 @@ class GpuOsMigration(Component, PoolGroup):
     live cluster."""
 
     stage: str
+    """The stage that was asked for."""
     old: Member | None
-    """None once a `partial` is no longer built."""
+    """The old pool. If it was given as a `partial`, it is None at `finish`."""
     new: Member | None
-    """None until a `partial` is built."""
+    """The new pool. If it was given as a `partial`, it is None at `start`."""
 
     @without_traceback()
     def __init__(
@@ -76,7 +77,7 @@ class GpuOsMigration(Component, PoolGroup):
             raise
         self._after_gate.resolve(gate)
         self._after_driver.resolve(driver_step)
-        self.register_outputs({"stage": self.stage})
+        self._export("stage")
 
     def _declare(self) -> tuple[Gate, DriverStep]:
         args, stage = self._args, self._stage
@@ -103,18 +104,14 @@ class GpuOsMigration(Component, PoolGroup):
             "force": args["force"],
             "drain_minutes": args["drain_minutes"],
         }
-        request = {
+        request: dict[str, Any] = {
             "stage": self.stage,
             "old": _described(old),
             "new": _described(new),
             "shares_driver": shares_driver,
         }
-        gate = Gate(
-            f"{self._name}-gate",
-            cluster,
-            {**request, "limits": limits, "passed": None},
-            self._child(),
-        )
+        request |= {"limits": limits, "passed": None}
+        gate = Gate(f"{self._name}-gate", cluster, request, self._child())
         work = {"passed": gate.passed, "limits": limits}
         before = [self.old] if isinstance(self.old, PoolComponent) else []
         driver_step = DriverStep(

@@ -1,8 +1,9 @@
 """Empties the old pool through the Eviction API, which enforces disruption budgets."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gpufleet.base.waiting import wait
+from gpufleet.cluster.client import Rejected, Writer
 from gpufleet.core.findings import Finding, Refused, Severity
 from gpufleet.core.kube.objects import is_leaving, manifest, name_of, namespace_of
 from gpufleet.core.values import lookup, mappings_in
@@ -11,11 +12,8 @@ from gpufleet.migration.gate import pods_on
 from gpufleet.migration.nodes import PoolNodes
 from gpufleet.migration.requirements import RULE, Migration
 
-if TYPE_CHECKING:
-    from gpufleet.cluster.client import Writer
 
-
-def drain(cluster: "Writer", migration: Migration) -> None:
+def drain(cluster: Writer, migration: Migration) -> None:
     old, minutes = migration.old, migration.drain_minutes
     nodes = PoolNodes(cluster, old)
     if left := wait(f"{old} to drain", minutes, lambda: _round(cluster, nodes, migration.force)):
@@ -24,7 +22,7 @@ def drain(cluster: "Writer", migration: Migration) -> None:
         raise Refused("The drain", [Finding(RULE, Severity.ERROR, "drain_minutes", message, fix)])
 
 
-def _round(cluster: "Writer", nodes: PoolNodes, force: bool) -> str | None:
+def _round(cluster: Writer, nodes: PoolNodes, force: bool) -> str | None:
     """Evicts one pod of each workload whose last one has been replaced. Says what is left."""
     # Every round, since an autoscaler may answer an eviction with one more old node.
     pods = [pod for pod in pods_on(cluster, nodes.cordon()) if workloads.must_move(pod)]
@@ -51,10 +49,8 @@ def _workload(pod: Any) -> str:
     return str(workloads.controller_of(pod).get("uid") or pod["metadata"]["uid"])
 
 
-def _evict(cluster: "Writer", pod: Any) -> str | None:
+def _evict(cluster: Writer, pod: Any) -> str | None:
     """Returns why not, if the server refuses."""
-    from gpufleet.cluster.client import Rejected  # noqa: PLC0415  (a large import)
-
     namespace, name = namespace_of(pod), name_of(pod)
     # A StatefulSet's replacement has the same name.
     this_one = {"preconditions": {"uid": pod["metadata"]["uid"]}}

@@ -3,12 +3,13 @@
 Pulumi's state holds this module's path and the provider's class name: keep both.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pulumi
 from pulumi import dynamic
 
 from gpufleet.base.dynamic import ClusterResource, Props, Provider, changed, connected, failures
+from gpufleet.cluster.client import Reader
 from gpufleet.core.catalog.platforms import platform_in
 from gpufleet.core.chart.placement import SHARED_DRIVER
 from gpufleet.core.diagnosis import detection
@@ -19,23 +20,20 @@ from gpufleet.migration.control_plane import openshift_version
 from gpufleet.migration.requirements import Migration, Observed, missing
 from gpufleet.migration.stages import Stage, forbidden_move
 
-if TYPE_CHECKING:
-    from gpufleet.cluster.client import Reader
-
 
 def require_open(
-    cluster: "Reader", migration: Migration, came_from: Stage | None, stage: Stage
+    cluster: Reader, migration: Migration, came_from: Stage | None, stage: Stage
 ) -> None:
     if findings := missing(migration, came_from, stage, _observe(cluster, migration)):
         raise Refused(f"Stage {stage} of the migration", findings)
 
 
-def pods_on(cluster: "Reader", nodes: list[Any]) -> list[Any]:
+def pods_on(cluster: Reader, nodes: list[Any]) -> list[Any]:
     selectors = (f"spec.nodeName={name_of(node)}" for node in nodes)
     return [pod for one in selectors for pod in cluster.items("/api/v1/pods", fieldSelector=one)]
 
 
-def _observe(cluster: "Reader", migration: Migration) -> Observed:
+def _observe(cluster: Reader, migration: Migration) -> Observed:
     nodes = list(cluster.items("/api/v1/nodes", required=True))
     pools = [*filter(None, [migration.old, migration.new])]
     relevant = [n for n in nodes if detection.advertised_by(n) or any(p.has(n) for p in pools)]
@@ -97,8 +95,8 @@ def _pass(olds: Props, news: Props) -> Props:
     return {**news, **sides, "passed": passed}
 
 
-def _driver_daemonsets(cluster: "Reader") -> list[dict[str, str]]:
-    """By UID, so that a second try spares one that the operator has made since."""
+def _driver_daemonsets(cluster: Reader) -> list[dict[str, str]]:
+    """Records UIDs, so that a second try spares a DaemonSet that the operator has made since."""
     found = cluster.items(
         "/apis/apps/v1/daemonsets", fieldSelector=f"metadata.name={SHARED_DRIVER}"
     )

@@ -1,16 +1,14 @@
 """Changes to Nodes that can be undone. Each is written with its mark, in one request."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from gpufleet.cluster.client import Writer
 from gpufleet.core.kube import labels
 from gpufleet.core.kube.objects import labels_of, name_of
 from gpufleet.core.values import lookup
 from gpufleet.migration.requirements import Side
 from gpufleet.migration.stages import DRIVER_LABEL
-
-if TYPE_CHECKING:
-    from gpufleet.cluster.client import Writer
 
 _CORDONED = "gpufleet.io/cordoned"
 _HELD = "gpufleet.io/operands-label-added"
@@ -18,7 +16,7 @@ _DRIVER_WAS = "gpufleet.io/driver-label-was"
 
 
 class PoolNodes:
-    def __init__(self, cluster: "Writer", side: Side) -> None:
+    def __init__(self, cluster: Writer, side: Side) -> None:
         self._cluster, self._selector = cluster, labels.as_selector(side.selector)
 
     def listed(self) -> list[Any]:

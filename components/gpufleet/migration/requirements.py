@@ -45,7 +45,7 @@ class Side:
 class Migration:
     old: Side
     new: Side | None
-    """None before it is first made."""
+    """The new pool is None until it is first made."""
     shares_driver: bool = False
     cluster_name: str | None = None
     control_plane_version: str | None = None
@@ -55,7 +55,7 @@ class Migration:
 
     @classmethod
     def of(cls, passed: Mapping[str, Any], limits: Mapping[str, Any]) -> "Migration":
-        """From the plain values that a dynamic provider gets."""
+        """Builds it from the plain values that a dynamic provider gets."""
         new = Side(**passed["new"]) if passed.get("new") else None
         return cls(Side(**passed["old"]), new, passed["shares_driver"], **limits)
 
@@ -64,7 +64,7 @@ class Migration:
 class Observed:
     nodes: Sequence[Object]
     pods: Sequence[Object] = field(default_factory=list)
-    """At least those on GPU nodes and on the old pool."""
+    """They include at least the pods on GPU nodes and on the old pool."""
     policy: Object | None = None
     version: str | None = None
 
@@ -81,7 +81,7 @@ class Observed:
 def missing(
     migration: Migration, came_from: Stage | None, stage: Stage, seen: Observed
 ) -> list[Finding]:
-    """Empty if the gate is open."""
+    """What stands in the way of the stage. The gate is open if there is nothing."""
     if came_from and not stage.has_reached(came_from):
         return list(_going_back(migration, stage, seen))
     if stage is Stage.START or migration.new is None:
@@ -117,11 +117,8 @@ def _control_plane(migration: Migration, new: Side, seen: Observed) -> Iterator[
 
 def _old_pool_found(migration: Migration, _new: Side, seen: Observed) -> Iterator[Finding]:
     if not (seen.nodes_of(old := migration.old) or migration.force):
-        yield _gate(
-            "old",
-            f"No node has the labels of {old}, {as_selector(old.selector)}.",
-            "Correct its node_selector. If it is scaled to zero, set force.",
-        )
+        fix = "Correct its node_selector. If it is scaled to zero, set force."
+        yield _gate("old", f"No node has the labels of {old}, {as_selector(old.selector)}.", fix)
 
 
 def _shared_driver_exists(migration: Migration, _new: Side, seen: Observed) -> Iterator[Finding]:
@@ -153,11 +150,9 @@ def _unused(migration: Migration, new: Side, seen: Observed, harm: str) -> Itera
 
 def _new_pool_joined(_migration: Migration, new: Side, seen: Observed) -> Iterator[Finding]:
     if not any(map(is_ready, seen.nodes_of(new))):
-        yield _gate(
-            "new",
-            f"No Ready node has the labels of {new}, {as_selector(new.selector)}.",
-            "Wait for its nodes. A pool that scales from zero needs a minimum of one for now.",
-        )
+        message = f"No Ready node has the labels of {new}, {as_selector(new.selector)}."
+        fix = "Wait for its nodes. A pool that scales from zero needs a minimum of one for now."
+        yield _gate("new", message, fix)
 
 
 def _driver_fits(migration: Migration, new: Side, seen: Observed) -> Iterator[Finding]:
@@ -165,11 +160,9 @@ def _driver_fits(migration: Migration, new: Side, seen: Observed) -> Iterator[Fi
     if not (seen.policy and new.needs_driver):
         return
     if not migration.shares_driver and not lookup(seen.policy, "spec.driver.useNvidiaDriverCRD"):
-        yield _gate(
-            "driver",
-            f"The ClusterPolicy has one driver, so {new} could get the image for another OS.",
-            "Turn driver.nvidiaDriverCRD.enabled on, as GpuOperatorRelease does by default.",
-        )
+        message = f"The ClusterPolicy has one driver, so {new} could get the image for another OS."
+        fix = "Turn driver.nvidiaDriverCRD.enabled on, as GpuOperatorRelease does by default."
+        yield _gate("driver", message, fix)
     tolerations = mappings_in(lookup(seen.policy, "spec.daemonsets.tolerations"))
     taints = {taint for node in seen.nodes_of(new) for taint in detection.taints_of(node)}
     if blocking := untolerated(sorted(taints), tolerations or [GPU_TAINT.toleration]):
@@ -184,11 +177,8 @@ def _takes_work(node: Object) -> bool:
 def _offers_gpus(migration: Migration, new: Side, seen: Observed) -> Iterator[Finding]:
     offered = sum(allocatable(n, new.resource) for n in seen.nodes_of(new) if _takes_work(n))
     if not offered:
-        yield _gate(
-            "new",
-            f"No schedulable node of {new} advertises {new.resource}.",
-            "Wait for its driver to start. If that takes long, gpufleet doctor says why.",
-        )
+        fix = "Wait for its driver to start. If that takes long, gpufleet doctor says why."
+        yield _gate("new", f"No schedulable node of {new} advertises {new.resource}.", fix)
     elif offered < (migration.min_gpus or 0):
         message = f"There are {offered} {new.resource} on {new}, of {migration.min_gpus:g} wanted."
         yield _gate("min_gpus", message, "Add nodes, or wait for their drivers.")
@@ -212,11 +202,9 @@ def _room_for_the_work(migration: Migration, new: Side, seen: Observed) -> Itera
             f"Select a label that both pools have, and tolerate the taints of {new}. {_OR_FORCE}",
         )
     elif not migration.min_gpus and (left := [*workloads.without_room(pods, others, seen.pods)]):
-        yield _gate(
-            "new",
-            f"There are too few free GPUs outside {old} for {workloads.named(left)}.",
-            f"Add nodes to {new}. If an autoscaler will, set min_gpus to what it has now.",
-        )
+        message = f"There are too few free GPUs outside {old} for {workloads.named(left)}."
+        fix = f"Add nodes to {new}. If an autoscaler will, set min_gpus to what it has now."
+        yield _gate("new", message, fix)
 
 
 def _old_pool_empty(migration: Migration, new: Side, seen: Observed) -> Iterator[Finding]:

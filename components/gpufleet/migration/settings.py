@@ -31,12 +31,12 @@ Source = Annotated[Member | partial[Any], PlainValidator(_source)]
 @strict_keys
 class MigrationSettings(TypedDict, total=False):
     control_plane_version: Annotated[str | None, default(None, pattern=r"^\d+\.\d+$")]
-    """The oldest that will do, such as `4.18` on OpenShift or `1.34`. Default: any."""
+    """The oldest control plane to accept, such as `4.18` on OpenShift or `1.34`. Default: any."""
     driver: Annotated[Literal["shared", "per-pool"] | None, default(None)]
-    """`shared` hands the ClusterPolicy's one driver over by labels. It is the default from RHEL to
-    RHCOS on OpenShift, and refused elsewhere."""
+    """`shared` hands the ClusterPolicy's one driver over by labels. It is the default for an old
+    RHEL pool on OpenShift, and needs a new pool on RHCOS."""
     min_gpus: Annotated[int | None, default(None, ge=1)]
-    """What the new pool must advertise before the drain. Default: room for every GPU pod."""
+    """GPUs that the new pool must offer before the drain. Default: room for every GPU pod."""
     drain_minutes: Annotated[float, default(30, gt=0)]
     """How long disruption budgets and slow pods may hold up the drain."""
     force: Annotated[bool, default(False)]
@@ -50,7 +50,7 @@ class GpuOsMigrationArgs(MigrationSettings, ClusterArgs, total=False):
     """A `functools.partial` of a pool component, which the migration builds until `finish`. Or a
     `Pool` or a built component, which you then delete yourself."""
     new: Required[Source]
-    """The same. A `partial` is built from `prepare` on."""
+    """The pool to move to, in the same forms as `old`. A `partial` is built from `prepare` on."""
 
 
 def check_pools(

@@ -3,11 +3,10 @@
 Pulumi's state holds this module's path and the providers' class names: keep them.
 """
 
-from typing import TYPE_CHECKING
-
 from pulumi import dynamic
 
 from gpufleet.base.dynamic import ClusterResource, Props, Provider, changed, connected
+from gpufleet.cluster.client import Writer
 from gpufleet.core.kube import labels
 from gpufleet.migration.drain import drain
 from gpufleet.migration.gate import require_open
@@ -15,14 +14,9 @@ from gpufleet.migration.nodes import PoolNodes
 from gpufleet.migration.requirements import Migration
 from gpufleet.migration.stages import Stage, new_pools_labels
 
-if TYPE_CHECKING:
-    from gpufleet.cluster.client import Writer
-
 
 class _StepProvider(Provider):
-    def converge(
-        self, cluster: "Writer", migration: Migration, stage: Stage, passed: Props
-    ) -> None:
+    def converge(self, cluster: Writer, migration: Migration, stage: Stage, passed: Props) -> None:
         raise NotImplementedError
 
     def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
@@ -53,11 +47,9 @@ class _StepProvider(Provider):
 
 
 class DriverStepProvider(_StepProvider):
-    """Comes first: the old pool leaves the shared driver before the new one asks for it."""
+    """Runs first, so that the old pool leaves the shared driver before the new one asks for it."""
 
-    def converge(
-        self, cluster: "Writer", migration: Migration, stage: Stage, passed: Props
-    ) -> None:
+    def converge(self, cluster: Writer, migration: Migration, stage: Stage, passed: Props) -> None:
         old = PoolNodes(cluster, migration.old)
         if migration.shares_driver and stage.has_reached(Stage.HANDOVER):
             old.release_driver()
@@ -66,11 +58,9 @@ class DriverStepProvider(_StepProvider):
 
 
 class WorkStepProvider(_StepProvider):
-    """Comes once the new pool exists."""
+    """Runs once the new pool exists."""
 
-    def converge(
-        self, cluster: "Writer", migration: Migration, stage: Stage, passed: Props
-    ) -> None:
+    def converge(self, cluster: Writer, migration: Migration, stage: Stage, passed: Props) -> None:
         if migration.new and stage is Stage.START:
             PoolNodes(cluster, migration.new).restore_operands()
         elif migration.new and migration.shares_driver:

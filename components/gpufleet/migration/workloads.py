@@ -35,7 +35,7 @@ def named(pods: Iterable[Object]) -> str:
 
 
 def admits(node: Object, pod: Object) -> bool:
-    """By its labels, taints and kinds of GPU, whatever runs there now."""
+    """Whether the node's labels, taints and kinds of GPU suit the pod, however busy it is."""
     spec = pod["spec"]
     return (
         affinity.selects(spec, labels_of(node))

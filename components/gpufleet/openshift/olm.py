@@ -102,7 +102,7 @@ def config_maps(values: ChartValues, namespace: str) -> Iterator[Manifest]:
 
 
 def chart_only_keys(overrides: Mapping[str, Any]) -> list[str]:
-    """Those of a user's values that nothing would read."""
+    """The keys in a user's values that nothing would read, because there is no chart."""
     return [
         key
         for key, value in leaves(overrides)

@@ -3,33 +3,29 @@
 Pulumi's state holds this module's path and the provider's class name: keep both.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pulumi import dynamic
 
-from gpufleet.base.dynamic import ClusterResource, Props, Provider, changed, connected
+from gpufleet.base.dynamic import ClusterResource, Props, RerunProvider, changed, connected
 from gpufleet.base.waiting import wait
+from gpufleet.cluster.client import Writer
 from gpufleet.core.findings import ServiceError
 from gpufleet.core.values import lookup, mappings_in
-
-if TYPE_CHECKING:
-    from gpufleet.cluster.client import Writer
 
 _MINUTES = 15
 
 
-class OlmOperatorProvider(Provider):
+class OlmOperatorProvider(RerunProvider):
+    inputs = ("kubeconfig", "context", "package", "namespace")
+
     def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
-        inputs = ("kubeconfig", "context", "package")
         replaces = changed(olds, news, ["namespace"])
-        changes = bool(replaces or changed(olds, news, inputs))
+        changes = bool(changed(olds, news, self.inputs))
         return dynamic.DiffResult(changes, replaces, delete_before_replace=True)
 
     def create(self, props: Props) -> dynamic.CreateResult:
         return dynamic.CreateResult(props["package"]["name"], _await_install(props))
-
-    def update(self, _id: str, _olds: Props, news: Props) -> dynamic.UpdateResult:
-        return dynamic.UpdateResult(_await_install(news))
 
     def delete(self, _id: str, props: Props) -> None:
         """The operator outlives its Subscription, which in turn would install it again."""
@@ -69,7 +65,7 @@ def _await_install(props: Props) -> Props:
     return outputs
 
 
-def _approve(cluster: "Writer", props: Props, name: str | None) -> None:
+def _approve(cluster: Writer, props: Props, name: str | None) -> None:
     plan = name and cluster.get(path := _path(props, "installplans", name))
     if plan and not lookup(plan, "spec.approved"):
         cluster.patch(path, {"spec": {"approved": True}})
@@ -77,11 +73,8 @@ def _approve(cluster: "Writer", props: Props, name: str | None) -> None:
 
 def _trouble(status: Any) -> str:
     conditions = mappings_in(lookup(status, "conditions"))
-    return "; ".join(
-        str(item.get("message") or item.get("reason") or item["type"])
-        for item in conditions
-        if item.get("status") == "True"
-    )
+    active = (item for item in conditions if item.get("status") == "True")
+    return "; ".join(str(c.get("message") or c.get("reason") or c["type"]) for c in active)
 
 
 class OlmOperator(ClusterResource, module="gpufleet", name="OlmOperator"):

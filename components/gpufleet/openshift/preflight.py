@@ -3,13 +3,14 @@
 Pulumi's state holds this module's path and the provider's class name: keep both.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pulumi import dynamic
 
 from gpufleet.arguments.pools import Pool
-from gpufleet.base.dynamic import ClusterResource, Props, Provider, changed, connected
+from gpufleet.base.dynamic import ClusterResource, Props, RerunProvider, connected
 from gpufleet.base.errors import refusal
+from gpufleet.cluster.client import Reader
 from gpufleet.core import rules
 from gpufleet.core.catalog.gpus import GPUS
 from gpufleet.core.catalog.systems import normalised_os
@@ -19,38 +20,28 @@ from gpufleet.core.kube.objects import labels_of, name_of
 from gpufleet.core.values import lookup
 from gpufleet.openshift import olm
 
-if TYPE_CHECKING:
-    from gpufleet.cluster.client import Reader
-
 _SUBJECT = "GpuOperatorRelease"
-_INPUTS = ("namespace", "installs", "existing_policy", "pools", "waive")
 _SKIPPED_BY = {olm.GPU_PACKAGE: "existing_operator", olm.NFD_OPERATOR.name: "existing_nfd"}
 
 
-class PreflightProvider(Provider):
+class PreflightProvider(RerunProvider):
+    inputs = ("namespace", "installs", "existing_policy", "pools", "waive")
+
     def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
         if any("platform" not in pool for pool in olds["pools"]):
             olds, news = _as_in_format_1(olds), _as_in_format_1(news)
-        return dynamic.DiffResult(changes=bool(changed(olds, news, _INPUTS)))
+        return super().diff(_id, olds, news)
 
     def create(self, props: Props) -> dynamic.CreateResult:
         return dynamic.CreateResult("preflight", _checked(props))
 
-    def update(self, _id: str, _olds: Props, news: Props) -> dynamic.UpdateResult:
-        return dynamic.UpdateResult(_checked(news))
-
 
 def _as_in_format_1(props: Props) -> Props:
-    """Such a state has only a part of each description, and an upgrade alone must show no diff."""
+    """Keeps what a state in format 1 recorded of each pool, so that an upgrade shows no diff."""
     kept = "name node_selector driver_version host_driver host_toolkit labels taints workload"
-    pools = [
-        [
-            normalised_os(pool["os"]),
-            GPUS.keys() & map(str, pool["gpu"]),
-            *map(pool.get, kept.split()),
-        ]
-        for pool in props["pools"]
-    ]
+    pools = [{key: pool.get(key) for key in kept.split()} for pool in props["pools"]]
+    for part, pool in zip(pools, props["pools"], strict=True):
+        part |= {"os": normalised_os(pool["os"]), "gpu": GPUS.keys() & map(str, pool["gpu"])}
     return {**props, "pools": pools}
 
 
@@ -77,7 +68,7 @@ def _is_someone_elses(item: Any) -> bool:
     return olm.OURS not in labels_of(item)
 
 
-def _check_operators(cluster: "Reader", props: Props, problems: Problems) -> None:
+def _check_operators(cluster: Reader, props: Props, problems: Problems) -> None:
     path = "/apis/operators.coreos.com/v1alpha1/subscriptions"
     if not cluster.get(path, limit=1):
         message = "The cluster has no Operator Lifecycle Manager, so it is not OpenShift."
@@ -103,7 +94,7 @@ def _check_operators(cluster: "Reader", props: Props, problems: Problems) -> Non
             problems.add("namespace", message, f"Set namespace to {where}.")
 
 
-def _check_policy(cluster: "Reader", policy: Any, props: Props) -> None:
+def _check_policy(cluster: Reader, policy: Any, props: Props) -> None:
     name = name_of(policy)
     if not _is_someone_elses(policy):
         message = f"gpufleet made the ClusterPolicy {name}, so this would delete it."

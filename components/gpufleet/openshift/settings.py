@@ -22,7 +22,7 @@ class OpenShiftSettings(TypedDict, total=False):
     existing_operator: Annotated[bool, default(False)]
     """OpenShift: the operator and NFD are installed already. Add the ClusterPolicy and drivers."""
     existing_policy: Annotated[bool, default(False)]
-    """OpenShift: so is the ClusterPolicy. Change nothing, and check it against the pools."""
+    """OpenShift: the ClusterPolicy exists too. gpufleet only checks it against the pools."""
     catalog_source: Annotated[DottedName | None, default(None)]
     """OpenShift: the operator's CatalogSource. Default: `certified-operators`."""
     nfd_catalog_source: Annotated[DottedName | None, default(None)]

@@ -12,6 +12,7 @@ from gpufleet.arguments.validation import validated
 from gpufleet.base.component import Component
 from gpufleet.base.errors import without_traceback
 from gpufleet.base.report import note, warn_unless_waived
+from gpufleet.cluster.client import Reader, Unreadable
 from gpufleet.cluster.target import ClusterArgs, check_readable_now
 from gpufleet.core import yaml_text
 from gpufleet.core.findings import Finding, Problems
@@ -31,11 +32,13 @@ class GpuPolicyAdapter(Component):
     """A GpuOperatorRelease for k3s, RKE2 and RKE, set up the way Opni's adapter was."""
 
     operator: GpuOperatorRelease
+    """The release that it installs."""
     pools: list[Pool]
+    """The pools that the release serves."""
     kubernetes_provider: str
-    """As given or detected."""
+    """The distribution that was given or detected."""
     container_runtime: str
-    """As given or detected."""
+    """The container runtime that was given or detected."""
     resource_name: str = GPU_RESOURCE
     """What a container requests to get a GPU."""
 
@@ -76,16 +79,9 @@ class GpuPolicyAdapter(Component):
             f"{name}-operator", self._child(), pools=self.pools, **settings
         )
         if platform.nri:
-            note(
-                "With NRI the operator deletes the RuntimeClass 'nvidia'. Pods must not name it.",
-                self,
-            )
-        self.register_outputs(
-            {
-                "kubernetes_provider": self.kubernetes_provider,
-                "container_runtime": self.container_runtime,
-            }
-        )
+            text = "With NRI the operator deletes the RuntimeClass 'nvidia'. Pods must not name it."
+            note(text, self)
+        self._export("kubernetes_provider", "container_runtime")
 
 
 def _with_manifest(
@@ -99,9 +95,8 @@ def _with_manifest(
         try:
             documents = yaml_text.load_all(document)
         except yaml.YAMLError as error:
-            problems.add(
-                "manifest", f"It is not YAML: {' '.join(str(error).split())}", "Correct it."
-            )
+            message = f"It is not YAML: {' '.join(str(error).split())}"
+            problems.add("manifest", message, "Correct it.")
             raise problems.refusal() from None
         document = documents[0] if len(documents) == 1 else None
     translation = opni.arguments_in(document, problems)
@@ -133,13 +128,10 @@ def _distribution(args: GpuPolicyAdapterArgs, problems: Problems) -> tuple[str, 
 def _nodes(
     kubeconfig: str | None, context: str | None, setting: str, problems: Problems
 ) -> list[Any]:
-    from gpufleet.cluster import client  # noqa: PLC0415  (a large import that only `auto` needs)
-
     try:
-        with client.Reader(kubeconfig, context) as cluster:
+        with Reader(kubeconfig, context) as cluster:
             return list(cluster.items("/api/v1/nodes", required=True))
-    except client.Unreadable as reason:
-        problems.add(
-            setting, f"'auto' cannot read the Nodes. {reason}", f"Mend that, or set {setting}."
-        )
+    except Unreadable as reason:
+        message = f"'auto' cannot read the Nodes. {reason}"
+        problems.add(setting, message, f"Fix that, or set {setting}.")
         raise problems.refusal() from None

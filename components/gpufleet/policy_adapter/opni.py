@@ -58,19 +58,14 @@ def arguments_in(manifest: Any, problems: Problems) -> Translation:
     translation = Translation()
     spec = lookup(manifest, "spec") or {}
     if lookup(manifest, "kind") != "GpuPolicyAdapter" or not isinstance(spec, Mapping):
-        problems.add(
-            "manifest",
-            "It is not a GpuPolicyAdapter.",
-            "Give that one object, with its kind and spec.",
-        )
+        message = "It is not a GpuPolicyAdapter."
+        problems.add("manifest", message, "Give that one object, with its kind and spec.")
         return translation
     _known(manifest, ("apiVersion", "kind", "metadata", "spec", "status"), "manifest", translation)
     for name, value in _known(spec, tuple(_SPEC_FIELDS), "manifest.spec", translation).items():
         if (fields := _SPEC_FIELDS[name]) and isinstance(value, Mapping):
-            value = {
-                _snake(k): v
-                for k, v in _known(value, fields, f"manifest.spec.{name}", translation).items()
-            }
+            inner = _known(value, fields, f"manifest.spec.{name}", translation)
+            value = {_snake(key): item for key, item in inner.items()}
         if name == "vgpu" and isinstance(value, Mapping) and value:
             kind, config_map = value.get("license_server_kind"), value.get("license_config_map")
             translation.result["vgpu_license"] = {"kind": kind, "config_map": config_map}
@@ -146,7 +141,7 @@ def keeping_platform_env(values: Values, platform: Platform) -> Values:
 
 
 def default_pool(values: Values) -> dict[str, Any]:
-    """Every GPU node. What the template turns off, the hosts are taken to bring."""
+    """A pool of every GPU node. Its hosts are assumed to bring what the template turns off."""
     return {
         # The operator gives this label to every GPU node, so the pool needs none of its own.
         "node_selector": {GPU_PRESENT: "true"},
@@ -182,9 +177,8 @@ def _agreed(
         return next(iter(found))
     seen = listed(f"{node['metadata']['name']} runs {value}" for value, node in found.items())
     why = "no node says" if not found else f"the nodes disagree: {seen}" if len(found) > 1 else seen
-    problems.add(
-        setting, f"'auto' cannot tell, as {why}.", f"Set {setting} to one of: {listed(known)}."
-    )
+    message = f"'auto' cannot work it out, because {why}."
+    problems.add(setting, message, f"Set {setting} to one of: {listed(known)}.")
     return None
 
 

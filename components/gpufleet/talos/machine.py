@@ -100,15 +100,8 @@ class Machine:
             # machine.nodeTaints validates, but a worker may not change its own taints.
             taints = [taint.for_kubernetes() for taint in self.pool.taints]
             machine["kubelet"] = {"extraConfig": {"registerWithTaints": taints}}
-        rebinds = [
-            {
-                "apiVersion": "v1alpha1",
-                "kind": "PCIDriverRebindConfig",
-                "name": address,
-                "targetDriver": "vfio-pci",
-            }
-            for address in self.pci_addresses
-        ]
+        rebind = {"apiVersion": "v1alpha1", "kind": "PCIDriverRebindConfig"}
+        rebinds = [{**rebind, "name": at, "targetDriver": "vfio-pci"} for at in self.pci_addresses]
         return [yaml_text.dump(document) for document in ({"machine": machine}, *rebinds)]
 
     def upgrade_command(self, nodes: Sequence[str], endpoint: str | None = None) -> str:
@@ -132,16 +125,11 @@ class Machine:
             return "is not a Talos machine configuration", unpatched
         loaded = {module.get("name") for module in mappings_in(lookup(machine, "kernel.modules"))}
         if repeated := [name for name in self.kernel_modules if name in loaded]:
-            return (
-                f"already loads {repeated[0]}, and a second patch would duplicate its lists",
-                unpatched,
-            )
+            flaw = f"already loads {repeated[0]}, and a second patch would duplicate its lists"
+            return flaw, unpatched
         image = _INSTALLER.search(str(lookup(machine, "install.image")))
-        if image and (image[1] or self.image_platform, bool(image[2])) != (
-            self.image_platform,
-            self.secure_boot,
-        ):
-            platform = image[1] or self.image_platform
+        platform = (image[1] if image else None) or self.image_platform
+        if image and (platform, bool(image[2])) != (self.image_platform, self.secure_boot):
             fix = f"Set image_platform to {platform!r} and secure_boot to {bool(image[2])}."
             return "installs another kind of image, which an upgrade would replace", fix
         return None

@@ -23,7 +23,9 @@ class TalosGpuPatches(PoolComponent):
     schematic: str
     """The Image Factory schematic, as YAML."""
     schematic_id: str
+    """The schematic's ID in the Image Factory."""
     installer_image: str
+    """The installer image for that schematic and Talos version."""
     patches: list[str]
     """Machine patches. Apply them to an unpatched configuration: Talos appends to lists."""
     upgrade_command: pulumi.Output[str]
@@ -63,13 +65,7 @@ class TalosGpuPatches(PoolComponent):
             note(f"Pool {name!r}: {text}", self)
         report().files[f"talos/{name}/schematic.yaml"] = self.schematic
         report().files[f"talos/{name}/patch.yaml"] = "---\n".join(self.patches)
-        self._finish(
-            schematic=self.schematic,
-            schematic_id=self.schematic_id,
-            installer_image=self.installer_image,
-            patches=self.patches,
-            upgrade_command=self.upgrade_command,
-        )
+        self._export("schematic", "schematic_id", "installer_image", "patches", "upgrade_command")
 
     def _claim_nodes(self, problems: Problems) -> None:
         """Each apply replaces a node's whole configuration, so the last of two would win."""
@@ -77,9 +73,8 @@ class TalosGpuPatches(PoolComponent):
         cluster = client.get(CLIENT_FIELDS[0]) if isinstance(client, dict) else id(client)
         for address in dict.fromkeys(node["address"] for node in self._args["nodes"]):
             if holder := claims.claim("a Talos node", [(cluster, address)], self._subject):
-                problems.add(
-                    "nodes", f"{holder} already patches one of them.", "Put each node in one pool."
-                )
+                message = f"{holder} already patches one of them."
+                problems.add("nodes", message, "Put each node in one pool.")
 
     def _apply(self) -> list[pulumi.CustomResource]:
         import pulumiverse_talos as talos  # noqa: PLC0415  (an extra that only this path needs)
@@ -109,23 +104,16 @@ class TalosGpuPatches(PoolComponent):
 
     def _patches_if_id_agrees(self, factory_id: str) -> list[str]:
         if factory_id != self.schematic_id:
-            raise refusal(
-                self._subject,
-                "schematic",
-                f"The factory gave it the ID {factory_id}, not {self.schematic_id}.",
-                "Use the public factory: an Enterprise one adds its owner to the ID.",
-            )
+            message = f"The factory gave it the ID {factory_id}, not {self.schematic_id}."
+            fix = "Use the public factory: an Enterprise one adds its owner to the ID."
+            raise refusal(self._subject, "schematic", message, fix)
         return self.patches
 
     def _checked_base(self, node: TalosNode) -> pulumi.Output[str]:
         def checked(base: str) -> str:
             if flaw := self._machine.flaw_in_base(base):
-                raise refusal(
-                    self._subject,
-                    "nodes",
-                    f"The base_configuration of {node['name'] or node['address']} {flaw[0]}.",
-                    flaw[1],
-                )
+                message = f"The base_configuration of {node['name'] or node['address']} {flaw[0]}."
+                raise refusal(self._subject, "nodes", message, flaw[1])
             return base
 
         return pulumi.Output.secret(node["base_configuration"]).apply(checked)
@@ -155,18 +143,14 @@ class TalosGpuPatches(PoolComponent):
         return notes
 
     def _as_client_fields(self, configuration: Any) -> dict[str, Any]:
-        """From the SDK's own type, or from a mapping in either of Pulumi's spellings."""
-        by_name = (
-            {squashed(k): v for k, v in configuration.items()}
-            if isinstance(configuration, dict)
-            else {}
-        )
+        """Reads the SDK's own type, or a mapping with keys in snake_case or camelCase."""
+        given = configuration if isinstance(configuration, dict) else {}
+        by_name = {squashed(key): value for key, value in given.items()}
         fields = {
             f: by_name.get(squashed(f)) or getattr(configuration, f, None) for f in CLIENT_FIELDS
         }
         if not all(value is not None for value in fields.values()):
             message = "It is not a Talos client configuration."
-            raise refusal(
-                self._subject, "client_configuration", message, f"Give {listed(CLIENT_FIELDS)}."
-            )
+            fix = f"Give {listed(CLIENT_FIELDS)}."
+            raise refusal(self._subject, "client_configuration", message, fix)
         return fields

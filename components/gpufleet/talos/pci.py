@@ -89,12 +89,9 @@ def _from_resource(resource: Mapping[str, Any]) -> _Device:
     class_id, vendor, product = (
         _number(resource["spec"].get(field)) for field in ("class_id", "vendor_id", "product_id")
     )
-    return _Device(
-        str(resource.get("node", "")),
-        lookup(resource, "metadata.id"),
-        (class_id, vendor) == (0x03, 0x10DE),
-        None if product is None else f"{product:04x}",
-    )
+    node, address = str(resource.get("node", "")), lookup(resource, "metadata.id")
+    device_id = None if product is None else f"{product:04x}"
+    return _Device(node, address, (class_id, vendor) == (0x03, 0x10DE), device_id)
 
 
 def _number(value: Any) -> int | None:

@@ -56,9 +56,9 @@ class TalosPoolSettings(CommonPoolSettings, total=False):
     pci_ids: Annotated[Sequence[str], default([])]
     """The cards' PCI IDs, such as `10de:2330`. Default: from `pci_devices` or `gpu`."""
     vgpu_profile: Annotated[str | None, default(None)]
-    """For `vgpu` mode, as on `Pool`."""
+    """In `vgpu` mode, a profile such as `A10-12Q`, or the device's whole name."""
     vgpu_manager_image: Annotated[str | None, default(None)]
-    """For `vgpu` mode, as on `Pool`."""
+    """In `vgpu` mode, your vGPU manager image, with no OS in its tag."""
     kernel_modules: Annotated[Literal["open", "proprietary"] | None, default(None)]
     """`open` or `proprietary`. Default: open, unless the GPU is older than Turing."""
     driver_branch: Annotated[Literal["lts", "production"] | None, default(None)]
@@ -167,9 +167,8 @@ def _check_mode(args: TalosPoolSettings, pool: Pool, problems: Problems) -> None
             problems.add("pci_addresses", message, "Set pci_addresses or pci_devices.")
     for key, value in useless.items():
         if value:
-            problems.add(
-                key, f"It has no effect in {args['mode']} mode.", "Remove it, or change mode."
-            )
+            message = f"It has no effect in {args['mode']} mode."
+            problems.add(key, message, "Remove it, or change mode.")
 
 
 def _check_nodes(args: TalosGpuPatchesArgs, problems: Problems) -> None:

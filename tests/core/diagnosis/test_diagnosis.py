@@ -19,6 +19,7 @@ USUAL = (NFD, DRIVER, TOOLKIT, VALIDATOR, PLUGIN)
 GKE = {"cloud.google.com/gke-nodepool": "a", "gke-no-default-nvidia-gpu-device-plugin": "true"}
 V100 = {"nvidia.com/gpu.product": "Tesla-V100-SXM2-16GB"}
 OFF = {"enabled": False}
+BY_HELM = {"meta.helm.sh/release-name": "gpus-1"}
 
 
 def node(name="a", labels=None, offers=("gpu",), taint=None, found=True, since=LONG_AGO, **info):
@@ -61,10 +62,10 @@ def without(*names):
     return [name for name in USUAL if name not in names]
 
 
-def examine(*nodes, spec=None, running=USUAL, pods=None, has_policy=True, **more):
+def examine(*nodes, spec=None, running=USUAL, pods=None, has_policy=True, waive=(), **more):
     """Unless `pods` is given, every DaemonSet has a ready pod on each node that it selects."""
     policy = {
-        "metadata": {"name": "policy", "creationTimestamp": LONG_AGO},
+        "metadata": {"name": "policy", "creationTimestamp": LONG_AGO, "annotations": BY_HELM},
         "spec": spec or {},
         "status": {"namespace": "gpu-operator"},
     }
@@ -81,7 +82,7 @@ def examine(*nodes, spec=None, running=USUAL, pods=None, has_policy=True, **more
             <= n["metadata"]["labels"].items()
         ]
     snapshot.add_pods(pods)
-    return diagnose(snapshot)
+    return diagnose(snapshot, waive)
 
 
 def severities(diagnosis):
@@ -343,3 +344,12 @@ def test_an_undiscovered_node_is_not_taken_for_ubuntu(image, os, version):
 )
 def test_the_role_is_told_from_a_name(name, role):
     assert role_of(name) == role
+
+
+@pytest.mark.parametrize("rule", ["gpus-not-advertised", "driver-unfit-for-gpu"])
+def test_a_finding_names_its_pool_and_release_and_can_be_waived_for_the_pool(rule):
+    nodes = [node(name, {**V100, "gpufleet.io/pool": name}, offers=()) for name in "ab"]
+    spec = {"driver": {"version": "595.91.07"}}
+    for waive, left in (([], "ab"), ([f"{rule}:a"], "b"), ([rule], "")):
+        found = [f for f in examine(*nodes, spec=spec, waive=waive).findings if f.rule == rule]
+        assert [(f.pool, f.release) for f in found] == [(pool, "gpus-1") for pool in left]

@@ -79,17 +79,13 @@ def resolve_instances(
         elif not is_gpu_type(name):
             families = dict.fromkeys(known.partition(".")[0] for known in INSTANCES)
             hint = did_you_mean(name, INSTANCES) if name.lower().startswith(("g", "p")) else ""
-            problems.add(
-                "instance_types",
-                f"{name!r} is not an instance type with an NVIDIA GPU.",
-                f"{hint}Use a type from one of these families: {listed(families)}.",
-            )
+            message = f"{name!r} is not an instance type with an NVIDIA GPU."
+            fix = f"{hint}Use a type from one of these families: {listed(families)}."
+            problems.add("instance_types", message, fix)
         elif gpu is None:
-            problems.add(
-                "instance_types",
-                f"{name!r} is not an instance type that gpufleet knows.",
-                f"{did_you_mean(name, INSTANCES)}For a new type, state its {describe_with}.",
-            )
+            message = f"{name!r} is not an instance type that gpufleet knows."
+            fix = f"{did_you_mean(name, INSTANCES)}For a new type, state its {describe_with}."
+            problems.add("instance_types", message, fix)
         else:
             guess = ARM if _ARM_FAMILY.match(name) else X86
             found[name] = Instance(gpu, gpu_count or 1, architecture or guess)
@@ -111,8 +107,5 @@ def _check_stated(
             actual = getattr(instance, setting)
             if value not in (None, actual):
                 said, real = (getattr(item, "name", item) for item in (value, actual))
-                problems.add(
-                    setting,
-                    f"{setting} is {said}, but for {name} it is {real}.",
-                    f"Remove {setting}; it is needed only for a type that gpufleet does not know.",
-                )
+                fix = f"Remove {setting}; it is needed only for a type that gpufleet does not know."
+                problems.add(setting, f"{setting} is {said}, but for {name} it is {real}.", fix)

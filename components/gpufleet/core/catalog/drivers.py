@@ -21,11 +21,7 @@ def branch_of(version: object) -> int | None:
 def pinned_version_for(gpus: Iterable[Gpu]) -> str:
     """The newest pinned driver that all the GPUs can use, or the newest if there is none."""
     models = list(gpus)
-    usable = (
-        version
-        for version in PINNED_VERSIONS
-        if all(gpu.runs_on(branch_of(version) or 0) for gpu in models)
-    )
+    usable = (v for v in PINNED_VERSIONS if all(gpu.runs_on(branch_of(v) or 0) for gpu in models))
     return next(usable, PINNED_VERSIONS[0])
 
 

@@ -86,11 +86,9 @@ def resolve_accelerator(
     elif n1 := _N1.fullmatch(machine_type):
         return _attached(machine_type, int(n1[1] or n1[2]), gpu_type, gpu_count or 1, problems)
     elif not _GPU_SERIES.fullmatch(machine_type):
-        problems.add(
-            "machine_type",
-            f"{machine_type!r} is not a machine type that can have a GPU.",
-            "Use an N1 machine type with gpu_type, or one from the G2, G4, A2, A3 or A4 series.",
-        )
+        message = f"{machine_type!r} is not a machine type that can have a GPU."
+        fix = "Use an N1 machine type with gpu_type, or one from the G2, G4, A2, A3 or A4 series."
+        problems.add("machine_type", message, fix)
     elif gpu and gpu_type and gpu_count:
         return Accelerator(gpu_type, gpu_count, gpu)
     else:

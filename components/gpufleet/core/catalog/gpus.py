@@ -53,7 +53,7 @@ class Gpu:
 
     @property
     def pci_class(self) -> str | None:
-        """None where it may depend on the board or its display mode."""
+        """The card's PCI class, or None if that depends on the board or its display mode."""
         return COMPUTE_CLASS if _WITHOUT_DISPLAY.fullmatch(self.name) else None
 
     def slices(self, profile: str) -> int:

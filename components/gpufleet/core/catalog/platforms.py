@@ -70,7 +70,7 @@ class Platform:
     """The right values of the toolkit's path variables that `toolkit_env` does not set."""
     nri: bool = False
     cdi: bool | None = None
-    """None where either setting works."""
+    """What `cdi.enabled` must be, or None if either value works."""
     runtime_reason: str = ""
     """Why `toolkit_env`, `nri` or `cdi` is set."""
     needs_priority_quota: bool = False

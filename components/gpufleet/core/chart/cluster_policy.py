@@ -53,9 +53,9 @@ def is_chart_only(key: str) -> bool:
 
 
 def spec_of(values: ChartValues) -> Values:
-    """With the chart's defaults, where the operator's own differ, but not with its images.
+    """The ClusterPolicy's spec for these values. It has the chart's defaults, but not its images.
 
-    An operator from OLM has images of its own. Given one part of a name, it needs all three.
+    An operator from OLM has images of its own. It needs all three parts of a name, or none.
     """
     spec: Values = {}
     for key in values.keys:
@@ -103,7 +103,7 @@ def values_of(policy: Mapping[str, Any]) -> Values:
 
 
 def _without_blanks(values: Mapping[str, Any]) -> Values:
-    """In a ClusterPolicy an empty field is an unset one; in values it would delete a default."""
+    """Drops empty fields, which mean "unset" in a ClusterPolicy but delete a default in values."""
     return {
         key: _without_blanks(value) if isinstance(value, Mapping) else value
         for key, value in values.items()

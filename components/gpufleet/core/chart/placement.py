@@ -88,7 +88,7 @@ class Node:
     os: str = "ubuntu 24.04"
     has_gpu: bool = True
     runtime: str | None = None
-    """As a live node reports it: `containerd://2.1.4`."""
+    """The container runtime as a live node reports it, such as `containerd://2.1.4`."""
     kubernetes: str | None = None
     pool: str | None = None
     """The name of its pool. None under `check`, whose one pool has no name."""
@@ -194,10 +194,8 @@ class Placement:
     def workload(self, node: Node) -> Workload:
         if not self.values.on("sandboxWorkloads.enabled"):
             return Workload.CONTAINER
-        wanted = (
-            node.labels.get(labels.WORKLOAD),
-            self.values.get("sandboxWorkloads.defaultWorkload"),
-        )
+        default = self.values.get("sandboxWorkloads.defaultWorkload")
+        wanted = (node.labels.get(labels.WORKLOAD), default)
         return next((Workload(w) for w in wanted if w in list(Workload)), Workload.CONTAINER)
 
     def opts_out(self, node: Node, role: str) -> bool:
@@ -220,11 +218,8 @@ class Placement:
             elif self._is_deployed(operand, node):
                 driver = self._driver_in_values if operand.role == "driver" else None
                 tolerations = self._operand_tolerations
-                selecting.append(
-                    DaemonSet(
-                        operand.daemonset, operand.role, tolerations, OPERAND_TOLERATIONS, driver
-                    )
-                )
+                name, role = operand.daemonset, operand.role
+                selecting.append(DaemonSet(name, role, tolerations, OPERAND_TOLERATIONS, driver))
         return selecting
 
     def _is_deployed(self, operand: Operand, node: Node) -> bool:

@@ -49,10 +49,8 @@ class PluginConfig:
         try:
             self._settings = next(iter(read_documents(text)), {})
         except BadYaml as error:
-            self._settings, self._unreadable = (
-                {},
-                f"is not YAML (its line {error.line}: {error.reason})",
-            )
+            self._settings = {}
+            self._unreadable = f"is not YAML (its line {error.line}: {error.reason})"
 
     @property
     def mig_strategy(self) -> Any:
@@ -98,10 +96,8 @@ def _resource_mistakes(resource: Mapping[str, Any]) -> Iterator[tuple[str, str]]
     if not isinstance(name, str) or not name.removeprefix("nvidia.com/").startswith(
         ("gpu", "mig-")
     ):
-        yield (
-            f"shares {name!r}, which the plugin does not offer",
-            "Name nvidia.com/gpu or a MIG resource.",
-        )
+        fix = "Name nvidia.com/gpu or a MIG resource."
+        yield f"shares {name!r}, which the plugin does not offer", fix
     if type(replicas) is not int or replicas < 2:
         yield f"has replicas of {replicas!r}", "Give a whole number from 2 up, unquoted."
 

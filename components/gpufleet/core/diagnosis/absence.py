@@ -3,12 +3,7 @@
 from collections.abc import Iterator
 
 from gpufleet.core.catalog.platforms import Layer, Owner
-from gpufleet.core.diagnosis.evidence import (
-    ESSENTIAL_ROLES,
-    MIG_STATE_LABEL,
-    Evidence,
-    broken,
-)
+from gpufleet.core.diagnosis.evidence import ESSENTIAL_ROLES, MIG_STATE_LABEL, Evidence, broken
 from gpufleet.core.kube import labels
 from gpufleet.core.rules.base import Violation
 from gpufleet.core.text import listed
@@ -41,11 +36,9 @@ def _without_pods(case: Evidence) -> Iterator[Violation]:
         return  # What refuses one most likely refuses the others.
     for daemonset in needed:
         if taints := case.delaying(daemonset):
-            yield broken(
-                f"{daemonset} is not scheduled while the node has the taint {listed(taints)}.",
-                "If the taint stays, check the agent that should remove it.",
-                certain=not case.is_recent(),
-            )
+            message = f"{daemonset} is not scheduled while the node has the taint {listed(taints)}."
+            fix = "If the taint stays, check the agent that should remove it."
+            yield broken(message, fix, certain=not case.is_recent())
         elif not case.fails_before(daemonset.role):
             fix = f"Run: kubectl describe daemonset -n {daemonset.namespace} {daemonset.name}"
             yield broken(f"{daemonset} selects the node, but has not scheduled a pod there.", fix)
@@ -69,11 +62,9 @@ def _without_nvidia_driver(case: Evidence) -> Iterator[Violation]:
     if not any(
         pod.is_ready or (pod.failure and pod.role == "container-toolkit") for pod in waiting
     ):
-        yield broken(
-            "The driver is not scheduled: no NVIDIADriver selects the node.",
-            "Create an NVIDIADriver whose nodeSelector matches it, unless the host has a driver.",
-            certain=not any(map(case.is_recent, waiting)),
-        )
+        message = "The driver is not scheduled: no NVIDIADriver selects the node."
+        fix = "Create an NVIDIADriver whose nodeSelector matches it, unless the host has a driver."
+        yield broken(message, fix, certain=not any(map(case.is_recent, waiting)))
 
 
 def _without_daemonsets(case: Evidence) -> Iterator[Violation]:
@@ -106,7 +97,5 @@ def absent_plugin(case: Evidence) -> Violation:
             "The operator restores the label when its change is done. If it stays, set it to true."
         )
         return broken(message, fix, certain=not is_changing)
-    return broken(
-        "Its GPUs are not advertised, and no device plugin pod runs there.",
-        "Turn the operator's device plugin on, or check the one that the node brings.",
-    )
+    fix = "Turn the operator's device plugin on, or check the one that the node brings."
+    return broken("Its GPUs are not advertised, and no device plugin pod runs there.", fix)

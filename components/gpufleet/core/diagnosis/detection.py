@@ -65,7 +65,7 @@ def os_image_of(node: Object) -> str:
 
 
 def os_of(node: Object) -> str:
-    """Empty if the node does not say."""
+    """The node's OS, or an empty string if the node does not report it."""
     if os := os_in_node_image(os_image_of(node)):
         return os
     release = "feature.node.kubernetes.io/system-os_release"
@@ -99,7 +99,7 @@ def _all_taints(node: Object) -> list[Taint]:
 
 
 def taints_of(node: Object) -> tuple[Taint, ...]:
-    """Those that belong to its pool."""
+    """The taints that belong to the node's pool, without those that come and go."""
     return tuple(taint for taint in _all_taints(node) if not _PASSING_TAINTS.fullmatch(taint.key))
 
 
@@ -110,20 +110,13 @@ def passing_taints_of(node: Object) -> list[Taint]:
 def resources_of(node: Object) -> list[str]:
     """The resources under `nvidia.com/` of which it has at least one."""
     allocatable = lookup(node, "status.allocatable") or {}
-    return [
-        name
-        for name, count in allocatable.items()
-        if name.startswith("nvidia.com/") and count != "0"
-    ]
+    return [name for name, n in allocatable.items() if name.startswith("nvidia.com/") and n != "0"]
 
 
 def advertised_by(node: Object) -> list[str]:
-    """Those of its resources that are GPUs, for containers or for VMs."""
-    return [
-        name
-        for name in resources_of(node)
-        if name.startswith((*CONTAINER_RESOURCES, KATA_RESOURCE)) or _VM_RESOURCE.fullmatch(name)
-    ]
+    """The node's resources that are GPUs, for containers or for VMs."""
+    prefixes = (*CONTAINER_RESOURCES, KATA_RESOURCE)
+    return [n for n in resources_of(node) if n.startswith(prefixes) or _VM_RESOURCE.fullmatch(n)]
 
 
 def is_discovered(node: Object) -> bool:
@@ -136,7 +129,7 @@ def is_discovered(node: Object) -> bool:
 
 
 def has_gpu(node: Object) -> bool:
-    """Also for a node that NFD never reached."""
+    """Whether the node has an NVIDIA GPU. This works even if NFD never reached the node."""
     node_labels, instance_type = labels_of(node), _first_label(node, _INSTANCE_TYPE_LABELS)
     return bool(
         is_discovered(node)

@@ -37,12 +37,12 @@ _TIME_TO_LABEL = timedelta(minutes=2)
 
 
 def position_of(role: str) -> int:
-    """Along the chain. Those that nothing waits for come last."""
+    """An operand's place in the start-up order. Operands that nothing waits for come last."""
     return ESSENTIAL_ROLES.index(role) if role in ESSENTIAL_ROLES else len(ESSENTIAL_ROLES)
 
 
 def broken(message: str, fix: str, *, certain: bool = True) -> Violation:
-    """The diagnosis fills in the key, which is the pool's."""
+    """A broken link on a node. The diagnosis later sets its key to the pool's."""
     return Violation("", message, fix, certain=certain)
 
 
@@ -137,7 +137,7 @@ class Evidence:
 
     @cached_property
     def offers_gpus(self) -> bool:
-        """As resources, or to claims."""
+        """Whether the node offers GPUs, as resources or to DRA claims."""
         if self.advertised:
             return True
         if self.snapshot.dra_nodes is not None:
@@ -157,7 +157,7 @@ class Evidence:
 
     @cached_property
     def is_joining(self) -> bool:
-        """It is new, and waits for NFD or for a start-up taint to go."""
+        """Whether the node is new, and waits for NFD or for a start-up taint to go."""
         if self.needs_discovery and any(
             self.is_recent(pod, _TIME_TO_LABEL if pod.is_ready else _TIME_TO_START)
             for pod in self.pods
@@ -183,7 +183,7 @@ class Evidence:
 
     @cached_property
     def roles(self) -> set[str]:
-        """Of the DaemonSets that select it, and of the pods that it has."""
+        """The roles of the DaemonSets that select the node, and of the pods that it has."""
         return {item.role for item in self.selecting} | {pod.role for pod in self.pods}
 
     def blocking(self, daemonset: Running) -> list[Taint]:
@@ -203,7 +203,7 @@ class Evidence:
         return [item for item in self.selecting if not (self.has_pod(item) or self.blocking(item))]
 
     def refusal_of(self, daemonset: Running) -> str:
-        """What admission said, or else would say, of its pods. Empty if nothing."""
+        """Why the API server refuses the DaemonSet's pods, or an empty string."""
         snapshot, namespace = self.snapshot, daemonset.namespace
         if message := snapshot.refusals.get((namespace, daemonset.name)):
             return message

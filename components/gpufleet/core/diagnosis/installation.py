@@ -1,17 +1,18 @@
 """Faults of the operator's installation as a whole, whatever nodes there are."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from gpufleet.core.diagnosis.links import PRIVILEGED_FIX, QUOTA_FIX
 from gpufleet.core.diagnosis.snapshot import Snapshot
 from gpufleet.core.findings import Severity
 from gpufleet.core.kube.objects import condition, name_of, namespace_of
-from gpufleet.core.rules.base import Registrar, Rule, Violation
+from gpufleet.core.rules.base import Rule, Violation, register
 from gpufleet.core.values import lookup
 
 INSTALLATION: dict[str, Rule[Snapshot]] = {}
-error = Registrar(INSTALLATION, Severity.ERROR)
-warning = Registrar(INSTALLATION, Severity.WARNING)
+error = partial(register, INSTALLATION, Severity.ERROR)
+warning = partial(register, INSTALLATION, Severity.WARNING)
 
 
 @error("operator-not-running")
@@ -56,10 +57,8 @@ def operator_reports_error(snapshot: Snapshot) -> Iterator[Violation]:
     for kind, items in (("ClusterPolicy", snapshot.policies), ("NVIDIADriver", snapshot.drivers)):
         for item in items:
             if (found := condition(item, "Error")).get("status") == "True":
-                key, message = (
-                    f"{kind}.{name_of(item)}",
-                    found.get("message") or found.get("reason"),
-                )
+                key = f"{kind}.{name_of(item)}"
+                message = found.get("message") or found.get("reason")
                 yield Violation(key, f"The operator says: {message}", "Read the operator's log.")
 
 

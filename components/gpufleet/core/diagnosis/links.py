@@ -1,6 +1,7 @@
 """The chain from a node's GPU to a workload, in order. Each rule looks at one link."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from gpufleet.core.catalog.platforms import Layer, Owner
 from gpufleet.core.diagnosis import detection
@@ -17,12 +18,12 @@ from gpufleet.core.diagnosis.snapshot import DRA_ROLE, NFD_ROLE, Pod
 from gpufleet.core.findings import Severity
 from gpufleet.core.kube import labels
 from gpufleet.core.kube.objects import condition
-from gpufleet.core.rules.base import Registrar, Rule, Violation
+from gpufleet.core.rules.base import Rule, Violation, register
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup
 
 LINKS: dict[str, Rule[Evidence]] = {}
-link = Registrar(LINKS, Severity.ERROR)
+link = partial(register, LINKS, Severity.ERROR)
 
 PRIVILEGED_FIX = (
     "kubectl label --overwrite namespace {} pod-security.kubernetes.io/enforce=privileged"
@@ -55,22 +56,16 @@ def operator_missing(case: Evidence) -> Iterator[Violation]:
     """
     has_plugin = any(item.role in ("device-plugin", DRA_ROLE) for item in case.daemonsets)
     in_image = case.site.pool.owners[Layer.DEVICE_PLUGIN] is Owner.IMAGE
-    if not (
-        case.has_operator
-        or case.snapshot.gpu_clusters
-        or has_plugin
-        or in_image
-        or case.offers_gpus
-    ):
-        yield broken(
-            "The cluster has no ClusterPolicy and no device plugin.", "Install the GPU Operator."
-        )
+    is_managed = case.has_operator or case.snapshot.gpu_clusters
+    if not (is_managed or has_plugin or in_image or case.offers_gpus):
+        message = "The cluster has no ClusterPolicy and no device plugin."
+        yield broken(message, "Install the GPU Operator.")
 
 
 @link("not-discovered")
 def not_discovered(case: Evidence) -> Iterator[Violation]:
     """NFD has not labelled the node as having an NVIDIA device, so the operator ignores it and may
-    still report `ready`. Only a warning while the node is joining.
+    still report `ready`. It is only a warning while the node is joining.
 
     Fix: Get an NFD worker to run on the node; most often it lacks a toleration.
     """
@@ -104,8 +99,8 @@ def not_discovered(case: Evidence) -> Iterator[Violation]:
 @link("operand-not-scheduled")
 def operand_not_scheduled(case: Evidence) -> Iterator[Violation]:
     """A DaemonSet that the node needs has no pod there: it does not tolerate a taint, does not
-    select the node, does not exist, or finds no room. Only a warning for a taint that came after
-    the pod, or that a starting node has for a while.
+    select the node, does not exist, or finds no room. It is only a warning for a taint that came
+    after the pod, or that a starting node has for a while.
 
     Fix: The finding says which.
     """
@@ -115,11 +110,9 @@ def operand_not_scheduled(case: Evidence) -> Iterator[Violation]:
         if daemonset.role != NFD_ROLE and (taints := case.blocking(daemonset)):
             has_pod = case.has_pod(daemonset)
             state = "could not replace its pod" if has_pod else "is not scheduled"
-            yield broken(
-                f"{daemonset} {state}, as it does not tolerate {listed(taints)}.",
-                "Tolerate it in daemonsets.tolerations, or in the pool's own NVIDIADriver.",
-                certain=case.needs(daemonset.role) and not has_pod,
-            )
+            message = f"{daemonset} {state}, as it does not tolerate {listed(taints)}."
+            fix = "Tolerate it in daemonsets.tolerations, or in the pool's own NVIDIADriver."
+            yield broken(message, fix, certain=case.needs(daemonset.role) and not has_pod)
     for pod in case.pods:
         if pod.unschedulable is not None:
             message = f"{pod.namespace}/{pod.name} is not scheduled: {pod.unschedulable}"
@@ -142,11 +135,9 @@ def refused_by_pod_security(case: Evidence) -> Iterator[Violation]:
     """
     for daemonset, reason in _refused(case):
         if "PodSecurity" in reason:
-            yield broken(
-                f"Pod Security refuses the pods of {daemonset}: {reason}",
-                f"Run: {PRIVILEGED_FIX.format(daemonset.namespace)}",
-                certain=case.needs(daemonset.role),
-            )
+            message = f"Pod Security refuses the pods of {daemonset}: {reason}"
+            fix = f"Run: {PRIVILEGED_FIX.format(daemonset.namespace)}"
+            yield broken(message, fix, certain=case.needs(daemonset.role))
 
 
 @link("refused-by-quota")
@@ -158,11 +149,9 @@ def refused_by_quota(case: Evidence) -> Iterator[Violation]:
     """
     for daemonset, reason in _refused(case):
         if "quota" in reason:
-            yield broken(
-                f"A quota refuses the pods of {daemonset}: {reason}",
-                QUOTA_FIX.format(daemonset.namespace),
-                certain=case.needs(daemonset.role),
-            )
+            message = f"A quota refuses the pods of {daemonset}: {reason}"
+            fix = QUOTA_FIX.format(daemonset.namespace)
+            yield broken(message, fix, certain=case.needs(daemonset.role))
 
 
 @link("refused-by-admission")
@@ -173,11 +162,8 @@ def refused_by_admission(case: Evidence) -> Iterator[Violation]:
     """
     for daemonset, reason in _refused(case):
         fix = f"Exempt namespace {daemonset.namespace} from that policy, or create what is missing."
-        yield broken(
-            f"The pods of {daemonset} are refused: {reason}",
-            fix,
-            certain=case.needs(daemonset.role),
-        )
+        message = f"The pods of {daemonset} are refused: {reason}"
+        yield broken(message, fix, certain=case.needs(daemonset.role))
 
 
 @link("driver-not-installed")
@@ -199,7 +185,7 @@ def driver_not_installed(case: Evidence) -> Iterator[Violation]:
 @link("plugin-config-missing")
 def plugin_config_missing(case: Evidence) -> Iterator[Violation]:
     """The ConfigMap that `devicePlugin.config.name` names is not in the operator's namespace, so
-    the device plugin cannot start. Only a warning while a pod from before still runs.
+    the device plugin cannot start. It is only a warning while a pod from before still runs.
 
     Fix: Create the ConfigMap there, or correct the name.
     """
@@ -220,7 +206,7 @@ def plugin_config_missing(case: Evidence) -> Iterator[Violation]:
 @link("operand-failing")
 def operand_failing(case: Evidence) -> Iterator[Violation]:
     """An operand's pod crashes, cannot pull its image, or is not ready 20 minutes after it or its
-    node started. Only a warning while it may still be starting, and for one that GPUs do not
+    node started. It is only a warning while it may still be starting, and for one that GPUs do not
     depend on.
 
     Fix: Read that pod's log.
@@ -242,11 +228,9 @@ def operand_failing(case: Evidence) -> Iterator[Violation]:
             state = f"is failing: {pod.failure}"
         else:
             state = "is still starting" if pod in starting else "is not ready"
-        yield broken(
-            f"The pod {pod.name} {state}.",
-            f"Run: kubectl logs -n {pod.namespace} {pod.name} --all-containers",
-            certain=case.needs(pod.role) and pod not in starting,
-        )
+        message = f"The pod {pod.name} {state}."
+        fix = f"Run: kubectl logs -n {pod.namespace} {pod.name} --all-containers"
+        yield broken(message, fix, certain=case.needs(pod.role) and pod not in starting)
 
 
 @link("mig-config-failed")
@@ -257,17 +241,15 @@ def mig_config_failed(case: Evidence) -> Iterator[Violation]:
     """
     if case.label(MIG_STATE_LABEL) == "failed":
         layout = case.label(labels.MIG_CONFIG)
-        yield broken(
-            f"The MIG layout {layout} was not applied: the node has {MIG_STATE_LABEL}=failed.",
-            f"Read the log of the nvidia-mig-manager pod on {case.name}.",
-            certain=layout != "all-disabled" or not case.offers_gpus,
-        )
+        message = f"The MIG layout {layout} was not applied: the node has {MIG_STATE_LABEL}=failed."
+        fix = f"Read the log of the nvidia-mig-manager pod on {case.name}."
+        yield broken(message, fix, certain=layout != "all-disabled" or not case.offers_gpus)
 
 
 @link("gpus-not-advertised")
 def gpus_not_advertised(case: Evidence) -> Iterator[Violation]:
-    """Nothing earlier is broken, yet the node offers no GPU, as a resource or through DRA. Only a
-    warning while the operator has paused the plugin for a change that is under way.
+    """Nothing earlier is broken, yet the node offers no GPU, as a resource or through DRA. It is
+    only a warning while the operator has paused the plugin for a change that is under way.
 
     Fix: Read the device plugin's log on that node, or correct the label that the finding names.
     """

@@ -47,11 +47,8 @@ def _found(subject: rules.Subject, waived: Collection[str]) -> set[Finding]:
 
 
 def _only(subject: rules.Subject, wanted: Sequence[bool]) -> rules.Subject:
-    return replace(
-        subject,
-        pools=list(compress(subject.pools, wanted)),
-        nodes=list(compress(subject.nodes, wanted)),
-    )
+    pools, nodes = list(compress(subject.pools, wanted)), list(compress(subject.nodes, wanted))
+    return replace(subject, pools=pools, nodes=nodes)
 
 
 def _lowered(finding: Finding) -> Finding:

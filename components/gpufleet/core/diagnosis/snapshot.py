@@ -44,13 +44,13 @@ _STILL_STARTING = ("PodInitializing", "ContainerCreating", "Completed", "Unknown
 
 @lru_cache(maxsize=256)
 def role_of(name: str) -> str | None:
-    """Of a DaemonSet, or of one of its pods."""
+    """What a DaemonSet or a pod of this name does for GPUs, or None if it does nothing."""
     match = _ROLES.match(name)
     return _ROLE_PATTERNS[int(match.lastgroup[1:])][1] if match and match.lastgroup else None
 
 
 class Pod(NamedTuple):
-    """Little enough to keep for every pod of a large cluster."""
+    """The few facts about a pod that are kept, so that a large cluster fits in memory."""
 
     namespace: str
     name: str
@@ -83,19 +83,14 @@ class Pod(NamedTuple):
 
 def _intended_node(pod: Object) -> str | None:
     """The DaemonSet controller names the node in the pod's affinity."""
-    fields = (
-        f
-        for term in required_terms(pod["spec"].get("affinity"))
-        for f in mappings_in(term.get("matchFields"))
-    )
+    terms = required_terms(pod["spec"].get("affinity"))
+    fields = (item for term in terms for item in mappings_in(term.get("matchFields")))
     return next((str(item["values"][0]) for item in fields), None)
 
 
 def _failure(status: Object) -> str | None:
-    for container in (
-        *status.get("initContainerStatuses", ()),
-        *status.get("containerStatuses", ()),
-    ):
+    kinds = ("initContainerStatuses", "containerStatuses")
+    for container in (item for kind in kinds for item in status.get(kind, ())):
         state = container.get("state", {})
         stopped = state.get("waiting") or state.get("terminated") or {}
         reason = stopped.get("reason") or (
@@ -113,29 +108,29 @@ class Snapshot:
     gpu_clusters: Sequence[Object] = ()
     drivers: Sequence[Object] = ()
     daemonsets: Sequence[Object] = ()
-    """Those with a role."""
+    """Only the DaemonSets for which `role_of` finds a role."""
     operators: Sequence[Object] = ()
     """The operator's Deployment."""
     pods: dict[str | None, list[Pod]] = field(default_factory=dict)
-    """By node."""
+    """The operands' pods, by the name of their node."""
     refusals: dict[tuple[str, str], str] = field(default_factory=dict)
     """The last FailedCreate message, by the namespace and name of what could not create a pod."""
     namespaces: dict[str, Object] = field(default_factory=dict)
     quotas: dict[str, Sequence[Object]] = field(default_factory=dict)
-    """By namespace. One that could not be read is left out."""
+    """The ResourceQuotas of each namespace whose quotas could be read."""
     kubevirts: Sequence[Object] | None = None
     plugin_config: Mapping[str, str] | None = None
     """The data of the device plugin's ConfigMap. None if it was not found."""
     is_plugin_config_hidden: bool = False
-    """It could not be looked for."""
+    """True if gpufleet could not look for that ConfigMap."""
     dra_nodes: Collection[str] | None = None
-    """Those with GPUs in a ResourceSlice. None if the slices were not read."""
+    """The nodes that have GPUs in a ResourceSlice, or None if the slices were not read."""
     unreadable: list[str] = field(default_factory=list)
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     @property
     def policy(self) -> Object | None:
-        """The one in force."""
+        """The ClusterPolicy that the operator follows."""
         by_age = sorted(self.policies, key=lambda policy: policy["metadata"]["creationTimestamp"])
         return next((p for p in by_age if lookup(p, "status.state") != "ignored"), None)
 

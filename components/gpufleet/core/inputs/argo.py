@@ -3,11 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gpufleet.core.inputs.layers import (
-    Form,
-    as_parameters,
-    under,
-)
+from gpufleet.core.inputs.layers import Form, as_parameters, under
 from gpufleet.core.inputs.sources import Sources, is_our_chart, name_in
 from gpufleet.core.values import Values, lookup, mappings_in
 

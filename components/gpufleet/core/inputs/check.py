@@ -12,10 +12,7 @@ from gpufleet.core.chart.placement import Node
 from gpufleet.core.findings import Finding
 from gpufleet.core.helm_yaml import Located
 from gpufleet.core.inputs import argo, flux, rancher
-from gpufleet.core.inputs.layers import (
-    ValuesLayer,
-    under,
-)
+from gpufleet.core.inputs.layers import ValuesLayer, under
 from gpufleet.core.inputs.sources import OBJECT_KINDS, NoValues, Sources, kind_of
 from gpufleet.core.kube.objects import helm_release_of
 from gpufleet.core.values import lookup, nested

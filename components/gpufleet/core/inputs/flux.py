@@ -5,9 +5,7 @@ from typing import Any
 
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.helm_yaml import Located
-from gpufleet.core.inputs.layers import (
-    under,
-)
+from gpufleet.core.inputs.layers import under
 from gpufleet.core.inputs.sources import (
     FLUX_VARIABLE,
     Sources,

@@ -4,10 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gpufleet.core.helm_yaml import Located
-from gpufleet.core.inputs.layers import (
-    as_parameters,
-    as_string_at,
-)
+from gpufleet.core.inputs.layers import as_parameters, as_string_at
 from gpufleet.core.inputs.sources import Sources, is_our_chart, name_in
 from gpufleet.core.values import lookup, mappings_in, nested
 

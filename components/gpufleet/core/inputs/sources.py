@@ -11,12 +11,7 @@ from gpufleet.core.chart import cluster_policy
 from gpufleet.core.chart.lines import CHART_NAME, DEFAULT_VERSION
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.helm_yaml import BadYaml, Budget, read_documents, repeats_in
-from gpufleet.core.inputs.layers import (
-    Form,
-    ValuesLayer,
-    under,
-    with_parameter,
-)
+from gpufleet.core.inputs.layers import Form, ValuesLayer, under, with_parameter
 from gpufleet.core.values import Placeholder, Values, lookup, mappings_in, merge
 
 _HELM_HEADING = re.compile(r"\A(\s*)(USER-SUPPLIED|COMPUTED) VALUES:[ \t]*")
@@ -88,11 +83,7 @@ class Sources:
             yield from mappings_in(document.get("items")) if is_list else [document]
 
     def named(self, kind: str, name: str) -> list[tuple[str, Any]]:
-        return [
-            (file, item)
-            for file, item in self.documents
-            if kind_of(item) == kind and name_in(item) == name
-        ]
+        return [(f, d) for f, d in self.documents if (kind_of(d), name_in(d)) == (kind, name)]
 
     def add_values(
         self, file: str, values: Any, form: Form = dict, line: int | None = None
@@ -185,7 +176,7 @@ def is_our_chart(chart: Any) -> bool:
 
 
 def mark_placeholders(holder: Any, pattern: re.Pattern[str]) -> None:
-    """In place, so that mappings keep their lines."""
+    """Replaces matching strings with Placeholders, in place, so that mappings keep their lines."""
     for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
         if isinstance(value, dict | list):
             mark_placeholders(value, pattern)

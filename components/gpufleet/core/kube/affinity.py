@@ -13,13 +13,13 @@ def required_terms(affinity: Any) -> list[Mapping[str, Any]]:
 
 
 def selects(pod_spec: Mapping[str, Any], labels: Mapping[str, str]) -> bool:
-    """For a live node, all of whose labels are known."""
+    """Whether the pod may run on a live node, all of whose labels are known."""
     selector = pod_spec.get("nodeSelector") or {}
     return selector.items() <= labels.items() and admits(pod_spec.get("affinity"), labels) is True
 
 
 def admits(affinity: Any, labels: Mapping[str, str]) -> bool | None:
-    """None if that takes a label which the node is not known to have."""
+    """Whether the affinity admits the node, or None if that depends on an unknown label."""
     terms = [
         {_meets(item, labels) for item in mappings_in(term.get("matchExpressions"))}
         for term in required_terms(affinity)

@@ -15,7 +15,7 @@ _DURATION = re.compile("".join(rf"(?:(\d{{1,12}}){unit})?" for unit in _UNITS))
 
 
 def milliseconds(duration: object) -> int | None:
-    """None if it is not a duration."""
+    """The duration's length, or None if the value is not a duration."""
     if duration == "0":
         return 0
     match = _DURATION.fullmatch(duration) if isinstance(duration, str) else None

@@ -37,10 +37,8 @@ def is_leaving(item: Object) -> bool:
 
 def last_change(item: Object) -> str | None:
     """When a node or a pod was created, or last became ready or unready."""
-    times = (
-        item["metadata"].get("creationTimestamp"),
-        condition(item, "Ready").get("lastTransitionTime"),
-    )
+    created = item["metadata"].get("creationTimestamp")
+    times = (created, condition(item, "Ready").get("lastTransitionTime"))
     return max(filter(None, times), default=None)
 
 

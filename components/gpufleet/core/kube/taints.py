@@ -54,11 +54,8 @@ class Taint:
         return {"key": self.key, "operator": "Exists", "effect": self.effect}
 
     def for_kubernetes(self) -> dict[str, str]:
-        return {
-            "key": self.key,
-            **({"value": self.value} if self.value else {}),
-            "effect": self.effect,
-        }
+        value = {"value": self.value} if self.value else {}
+        return {"key": self.key, **value, "effect": self.effect}
 
     def for_cloud(self) -> dict[str, str]:
         return {"key": self.key, "value": self.value, "effect": CLOUD_EFFECTS[self.effect]}

@@ -62,11 +62,8 @@ def _driver(pools: Sequence[Pool]) -> Iterator[Setting]:
         yield Setting(
             "driver.nvidiaDriverCRD.enabled", True, "Each pool gets its own pinned NVIDIADriver."
         )
-        yield Setting(
-            "driver.nvidiaDriverCRD.deployDefaultCR",
-            False,
-            "A default driver would also land on GPU nodes outside these pools.",
-        )
+        reason = "A default driver would also land on GPU nodes outside these pools."
+        yield Setting("driver.nvidiaDriverCRD.deployDefaultCR", False, reason)
     elif any(pool.owners[Layer.DRIVER] is Owner.CLOUD for pool in pools):
         yield Setting("driver.enabled", False, "Google's installer provides the driver.")
     elif any(pool.runs_containers for pool in pools):
@@ -76,7 +73,7 @@ def _driver(pools: Sequence[Pool]) -> Iterator[Setting]:
 
 
 def shared_driver_pin(pools: Sequence[Pool], values: ChartValues) -> Iterator[Setting]:
-    """For when someone's values have turned the pools' own NVIDIADrivers off."""
+    """Pins the one shared driver, if the user's values turn the pools' own NVIDIADrivers off."""
     served = [pool for pool in pools if pool.needs_operators(Layer.DRIVER)]
     is_shared = values.on("driver.enabled") and not values.on("driver.nvidiaDriverCRD.enabled")
     if served and is_shared and not values.is_given("driver.version"):
@@ -120,19 +117,13 @@ def _sandbox(pools: Sequence[Pool]) -> Iterator[Setting]:
 
 def _reach(pools: Sequence[Pool], options: Options, chart: ChartValues) -> Iterator[Setting]:
     taints = [taint for pool in pools for taint in pool.taints]
-    yield Setting(
-        OPERAND_TOLERATIONS,
-        tolerating(taints, chart.default(OPERAND_TOLERATIONS)),
-        "The operands must tolerate the pools' taints.",
-    )
+    tolerations = tolerating(taints, chart.default(OPERAND_TOLERATIONS))
+    yield Setting(OPERAND_TOLERATIONS, tolerations, "The operands must tolerate the pools' taints.")
     if options.existing_nfd:
         yield Setting("nfd.enabled", False, "The cluster already runs Node Feature Discovery.")
         return
-    yield Setting(
-        NFD_TOLERATIONS,
-        tolerating(taints, chart.default(NFD_TOLERATIONS)),
-        "The operator sees no GPU on a node that the NFD worker cannot reach.",
-    )
+    reason = "The operator sees no GPU on a node that the NFD worker cannot reach."
+    yield Setting(NFD_TOLERATIONS, tolerating(taints, chart.default(NFD_TOLERATIONS)), reason)
     if not any(pool.platform.uses_olm for pool in pools):
         reason = "Lets it run in a cluster whose only workers are tainted GPU nodes."
         yield Setting(f"{NFD}.gc.tolerations", [CONTROL_PLANE_TOLERATION], reason)

@@ -94,7 +94,7 @@ def _nvidia_driver(pool: Pool, values: ChartValues) -> Manifest:
 
 
 def _vgpu_manager(pool: Pool, image: Image, values: ChartValues) -> Manifest:
-    """Takes the container driver's settings for placing pods and pulling images, then its own."""
+    """Shares the container driver's settings for placing pods and pulling images."""
     like_the_others = _nvidia_driver(pool, values)
     spec = {
         name: value for name, value in like_the_others["spec"].items() if name in _SHARED_WITH_VGPU
@@ -107,10 +107,8 @@ def _vgpu_manager(pool: Pool, image: Image, values: ChartValues) -> Manifest:
         spec["imagePullSecrets"] = shared + [name for name in more if name not in shared]
     if own.get("driverManager"):
         spec["manager"] = _section(values, "vgpuManager.driverManager")
-    return {
-        **like_the_others,
-        "spec": {"driverType": "vgpu-host-manager", **image._asdict(), **spec},
-    }
+    spec = {"driverType": "vgpu-host-manager", **image._asdict(), **spec}
+    return {**like_the_others, "spec": spec}
 
 
 def _driver_version(pool: Pool, values: ChartValues) -> Any:

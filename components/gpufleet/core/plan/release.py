@@ -53,7 +53,7 @@ class ReleasePlan:
         return shown(map_leaves(self.overrides, hide))
 
     def driver_of(self, pool: Pool) -> Mapping[str, Any]:
-        """What names the driver that this release puts on a pool. Empty if it puts none."""
+        """The settings that identify a pool's driver. Empty if this release installs none."""
         if not pool.needs_operators(Layer.DRIVER):
             return {}
         own = (o["spec"] for o in self.after if o["metadata"]["name"] == driver_name(pool))

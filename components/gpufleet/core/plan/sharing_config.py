@@ -13,15 +13,11 @@ from gpufleet.core.pools.pool import Pool
 
 
 def entries(pools: Sequence[Pool]) -> dict[str, str]:
-    """Empty if no pool has replicas."""
+    """The ConfigMap's entries by name. There are none unless some pool has replicas."""
     if not any(pool.sharing.method for pool in pools):
         return {}
     # A node may keep the label after its pool stops sharing, and a missing entry stops the plugin.
-    needing = (
-        pool
-        for pool in pools
-        if pool.sharing.method or (pool.runs_containers and not pool.relabels_nodes)
-    )
+    needing = (p for p in pools if p.sharing.method or (p.runs_containers and not p.relabels_nodes))
     return dict(sorted((pool.plugin_entry, pool.sharing.plugin_config) for pool in needing))
 
 

@@ -49,11 +49,8 @@ def _needs_of(pool: Pool, cluster_has_toolkit: bool) -> Iterator[Setting]:
         return
     yield Setting("toolkit.enabled", None, "")
     yield Setting("operator.runtimeClass", None, "")
-    yield Setting(
-        "toolkit.installDir",
-        driver_dir if row.toolkit_beside_driver else None,
-        f"This directory is writable on {row.name} and survives a reboot.",
-    )
+    reason = f"This directory is writable on {row.name} and survives a reboot."
+    yield Setting("toolkit.installDir", driver_dir if row.toolkit_beside_driver else None, reason)
     if row.nri:
         yield Setting("cdi.enabled", True, row.runtime_reason)
     yield Setting("cdi.nriPluginEnabled", row.nri or None, row.runtime_reason)

@@ -60,11 +60,9 @@ def check_size(min_size: int | None, max_size: int | None, problems: Problems) -
 
 def check_name(name: str, problems: Problems) -> None:
     if not label_keys.is_dns_label(name) or len(name) > MAX_NAME_LENGTH:
-        problems.add(
-            "name",
-            f"{name!r} cannot name a pool, because it goes into labels and object names.",
-            f"Use up to {MAX_NAME_LENGTH} lower-case letters, digits and inner hyphens.",
-        )
+        message = f"{name!r} cannot name a pool, because it goes into labels and object names."
+        fix = f"Use up to {MAX_NAME_LENGTH} lower-case letters, digits and inner hyphens."
+        problems.add("name", message, fix)
 
 
 def read_gpu(given: str | Gpu, problems: Problems) -> Gpu | None:
@@ -118,11 +116,8 @@ def read_taints(given: Iterable[str | Taint], problems: Problems) -> tuple[Taint
 
 
 def check_registration_labels(labels: Iterable[str], problems: Problems) -> None:
-    """For pools whose kubelets register the labels themselves."""
+    """Refuses the labels that a kubelet may not give its own node."""
     for key in labels:
         if not label_keys.kubelet_may_set(key):
-            problems.add(
-                "labels",
-                f"A node may not give itself the label {key}, so the pool would never join.",
-                "Use a key outside kubernetes.io and k8s.io.",
-            )
+            message = f"A node may not give itself the label {key}, so the pool would never join."
+            problems.add("labels", message, "Use a key outside kubernetes.io and k8s.io.")

@@ -218,26 +218,19 @@ class Pool:
             problems.add("sharing", message, "Remove sharing. For VMs, vm-vgpu splits a GPU.")
         elif self.sharing and not self.needs_operators(Layer.DEVICE_PLUGIN):
             message = f"{self.platform.name} runs its own plugin, which gpufleet cannot configure."
-            problems.add(
-                "sharing", message, "Use another image, such as al2023, or remove sharing."
-            )
+            fix = "Use another image, such as al2023, or remove sharing."
+            problems.add("sharing", message, fix)
 
     def _check_driver_version(self, problems: Problems) -> None:
         version = self.driver_version
         if version is None:
             return
         if not self.needs_operators(Layer.DRIVER):
-            problems.add(
-                "driver_version",
-                f"{version!r} would have no effect: the operator installs no driver on this pool.",
-                "Remove driver_version.",
-            )
+            message = f"{version!r} would have no effect: the operator installs no driver here."
+            problems.add("driver_version", message, "Remove driver_version.")
         elif not drivers.is_release(version):
-            problems.add(
-                "driver_version",
-                f"{version!r} is not a driver version.",
-                f"Give the full version with no OS suffix, such as {drivers.PINNED_VERSIONS[0]}.",
-            )
+            fix = f"Give the full version with no OS suffix, such as {drivers.PINNED_VERSIONS[0]}."
+            problems.add("driver_version", f"{version!r} is not a driver version.", fix)
 
 
 def _read_workload(given: str, problems: Problems) -> Workload:

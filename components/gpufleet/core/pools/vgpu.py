@@ -34,7 +34,7 @@ class VgpuProfile(NamedTuple):
 
     @classmethod
     def parse(cls, text: object) -> "VgpuProfile":
-        """From the profile's name or the device's. Raises ValueError."""
+        """Reads the profile's name or the device's. Raises ValueError."""
         match = _PROFILE.fullmatch(text) if isinstance(text, str) else None
         if match is None:
             raise ValueError(f"{text!r} is not a vGPU profile.")

@@ -1,25 +1,10 @@
 """The rules that judge values and pools. No rule knows how the values were made."""
 
 from collections.abc import Collection, Iterator
+from importlib import import_module
+from pkgutil import iter_modules
 
 from gpufleet.core.findings import Finding, errors_first, merged
-from gpufleet.core.rules import (
-    combinations,  # noqa: F401  (importing a module registers its rules)
-    component_warnings,  # noqa: F401  (importing a module registers its rules)
-    drivers,  # noqa: F401  (importing a module registers its rules)
-    fleet,  # noqa: F401  (importing a module registers its rules)
-    images,  # noqa: F401  (importing a module registers its rules)
-    keys,  # noqa: F401  (importing a module registers its rules)
-    mig,  # noqa: F401  (importing a module registers its rules)
-    node_labels,  # noqa: F401  (importing a module registers its rules)
-    ownership,  # noqa: F401  (importing a module registers its rules)
-    reach,  # noqa: F401  (importing a module registers its rules)
-    runtime,  # noqa: F401  (importing a module registers its rules)
-    sharing,  # noqa: F401  (importing a module registers its rules)
-    toolkit,  # noqa: F401  (importing a module registers its rules)
-    versions,  # noqa: F401  (importing a module registers its rules)
-    vgpu,  # noqa: F401  (importing a module registers its rules)
-)
 from gpufleet.core.rules.base import RULES
 from gpufleet.core.rules.certainty import downgraded_if_unsure
 from gpufleet.core.rules.subject import Source, Subject
@@ -27,6 +12,10 @@ from gpufleet.core.rules.waivers import is_waived
 
 __all__ = ["NOT_FOR_LIVE_VALUES", "RULES", "Source", "Subject", "check"]
 
+
+# Importing a module registers its rules.
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")
 
 # The API server has already judged a live ClusterPolicy's keys, by its own version of the CRD.
 NOT_FOR_LIVE_VALUES = ("unknown-key", "ignored-key", "invalid-value", "image-incomplete")

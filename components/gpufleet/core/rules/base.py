@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from gpufleet.core.findings import Finding, Severity
@@ -55,30 +56,27 @@ class Rule(Generic[T]):
             yield Finding(self.name, severity, key, message, fix, patch, pool=pool)
 
 
-@dataclass(frozen=True)
-class Registrar(Generic[T]):
-    """Makes a rule of a function. Its docstring explains the rule, then gives "Fix:"."""
+def register(
+    registry: dict[str, Rule[T]], severity: Severity, name: str
+) -> Callable[[Callable[..., Iterable[Violation]]], Rule[T]]:
+    """Makes a rule of a function, whose docstring explains the rule and then gives "Fix:".
 
-    registry: dict[str, Rule[T]]
-    severity: Severity
-    for_each_site: bool = False
-    """The function takes a Site too, and what it yields is about that site's pool."""
+    A function with a `site` parameter is called for each site, and its findings name that pool.
+    """
 
-    def __call__(self, name: str) -> Callable[[Callable[..., Iterable[Violation]]], Rule[T]]:
-        def register(function: Callable[..., Iterable[Violation]]) -> Rule[T]:
-            def on_each_site(subject: Any) -> Iterator[Violation]:
-                for site in subject.sites:
-                    yield from (v._replace(pool=site.node.pool) for v in function(subject, site))
+    def decorate(function: Callable[..., Iterable[Violation]]) -> Rule[T]:
+        def on_each_site(subject: Any) -> Iterator[Violation]:
+            for site in subject.sites:
+                yield from (v._replace(pool=site.node.pool) for v in function(subject, site))
 
-            explanation, _, fix = " ".join((function.__doc__ or "").split()).partition(" Fix: ")
-            check = on_each_site if self.for_each_site else function
-            self.registry[name] = Rule(name, self.severity, explanation, fix, check)
-            return self.registry[name]
+        explanation, _, fix = " ".join((function.__doc__ or "").split()).partition(" Fix: ")
+        check = on_each_site if "site" in function.__annotations__ else function
+        registry[name] = Rule(name, severity, explanation, fix, check)
+        return registry[name]
 
-        return register
+    return decorate
 
 
 RULES: dict[str, Rule[Subject]] = {}
-error, warning = Registrar(RULES, Severity.ERROR), Registrar(RULES, Severity.WARNING)
-pool_error = Registrar(RULES, Severity.ERROR, for_each_site=True)
-pool_warning = Registrar(RULES, Severity.WARNING, for_each_site=True)
+error = partial(register, RULES, Severity.ERROR)
+warning = partial(register, RULES, Severity.WARNING)

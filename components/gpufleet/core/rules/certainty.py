@@ -1,4 +1,4 @@
-"""An error that rests on values which we cannot see is only a warning."""
+"""Lowers an error to a warning if it depends on values that gpufleet cannot see."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace

@@ -27,21 +27,18 @@ def nri_needs_cdi_and_toolkit(subject: Subject) -> Iterator[Violation]:
 
 @error("gpu-cluster-conflict")
 def gpu_cluster_conflict(subject: Subject) -> Iterator[Violation]:
-    """A GPUCluster (dynamic resource allocation) cannot exist beside a ClusterPolicy, and takes
-    its driver from an NVIDIADriver only. The chart refuses both.
+    """A GPUCluster (dynamic resource allocation) cannot exist beside a ClusterPolicy, and takes its
+    driver from an NVIDIADriver only. The chart refuses both.
 
-    Fix: Turn `clusterPolicy.deployCR` off and `driver.nvidiaDriverCRD.enabled` on.
+    Fix: Turn one of the two `deployCR` keys off. A GPUCluster needs `driver.nvidiaDriverCRD` on.
     """
     values = subject.values
     if not values.on("gpuCluster.deployCR"):
         return
     if values.on("clusterPolicy.deployCR"):
-        yield Violation(
-            "gpuCluster.deployCR",
-            "The chart refuses a GPUCluster beside a ClusterPolicy.",
-            "Set either gpuCluster.deployCR or clusterPolicy.deployCR to false.",
-            {"gpuCluster": {"deployCR": False}},
-        )
+        message = "The chart refuses a GPUCluster beside a ClusterPolicy."
+        fix = "Set either gpuCluster.deployCR or clusterPolicy.deployCR to false."
+        yield Violation("gpuCluster.deployCR", message, fix, {"gpuCluster": {"deployCR": False}})
     if values.on("driver.enabled") and not values.on("driver.nvidiaDriverCRD.enabled"):
         message = "The chart refuses a GPUCluster whose driver is not an NVIDIADriver."
         yield set_value("driver.nvidiaDriverCRD.enabled", True, message)
@@ -56,19 +53,16 @@ def plugin_config_incomplete(subject: Subject) -> Iterator[Violation]:
     values = subject.values
     for key in ("devicePlugin.config.name", "devicePlugin.config.data"):
         if values.on("devicePlugin.config.create") and not values.get(key):
-            yield Violation(
-                key,
-                f"devicePlugin.config.create is true, but {key} is empty.",
-                f"Give {key}, or set devicePlugin.config.create to false.",
-            )
+            fix = f"Give {key}, or set devicePlugin.config.create to false."
+            yield Violation(key, f"devicePlugin.config.create is true, but {key} is empty.", fix)
 
 
 @error("gds-conflict")
 def gds_conflict(subject: Subject) -> Iterator[Violation]:
-    """The operator refuses GPUDirect Storage or GDRCopy with a precompiled driver. An
-    NVIDIADriver also refuses GPUDirect Storage unless its module type is literally `open`.
+    """The operator refuses GPUDirect Storage or GDRCopy with a precompiled driver. An NVIDIADriver
+    also refuses GPUDirect Storage unless its module type is literally `open`.
 
-    Fix: Turn `driver.usePrecompiled` off, and set `driver.kernelModuleType` to `open`.
+    Fix: Turn `driver.usePrecompiled` off, give a full version, and use the `open` kernel modules.
     """
     for name, spec in _driver_specs(subject):
         for sidecar in ("gds", "gdrcopy"):
@@ -128,8 +122,6 @@ def image_incomplete(subject: Subject) -> Iterator[Violation]:
         empty = [part for part, value in parts.items() if not value]
         whole_reference = empty == ["repository", "version"] and "/" in str(parts["image"])
         if empty and not whole_reference:
-            yield Violation(
-                f"{component}.{empty[0]}",
-                f"{component} is enabled, but its image has no {' and no '.join(empty)}.",
-                f"Give {component}.repository, {component}.image and {component}.version.",
-            )
+            message = f"{component} is enabled, but its image has no {' and no '.join(empty)}."
+            fix = f"Give {component}.repository, {component}.image and {component}.version."
+            yield Violation(f"{component}.{empty[0]}", message, fix)

@@ -6,15 +6,7 @@ from collections.abc import Iterator
 from gpufleet.core.catalog import drivers
 from gpufleet.core.catalog.gpus import Gpu
 from gpufleet.core.catalog.systems import OS_SUFFIX, image_suffix
-from gpufleet.core.rules.base import (
-    Violation,
-    error,
-    pool_error,
-    pool_warning,
-    set_driver_field,
-    set_value,
-    warning,
-)
+from gpufleet.core.rules.base import Violation, error, set_driver_field, set_value, warning
 from gpufleet.core.rules.subject import Site, Source, Subject
 from gpufleet.core.text import listed
 
@@ -31,7 +23,7 @@ def _supported_by(gpu: Gpu) -> str:
     return f"{gpu.oldest_branch} or newer"
 
 
-@pool_error("driver-version-has-os")
+@error("driver-version-has-os")
 def driver_version_has_os(subject: Subject, site: Site) -> Iterator[Violation]:
     """The operator appends the node's OS to the driver version itself, so a version that already
     ends in one names an image that does not exist.
@@ -49,7 +41,7 @@ def driver_version_has_os(subject: Subject, site: Site) -> Iterator[Violation]:
             yield _version_violation(subject, site, message, version[: suffix.start()])
 
 
-@pool_error("driver-version-malformed")
+@error("driver-version-malformed")
 def driver_version_malformed(subject: Subject, site: Site) -> Iterator[Violation]:
     """NVIDIA tags its driver images with a full version, and its precompiled ones with a branch
     alone. An NVIDIADriver also refuses a digest for a precompiled driver.
@@ -58,11 +50,8 @@ def driver_version_malformed(subject: Subject, site: Site) -> Iterator[Violation
     """
     if driver := site.operators_driver:
         version, branch = driver.get("version"), drivers.branch_of(driver.get("version"))
-        if (
-            not isinstance(version, str | int | float)
-            or not version
-            or OS_SUFFIX.search(str(version))
-        ):
+        is_plain = version and isinstance(version, str | int | float)
+        if not is_plain or OS_SUFFIX.search(str(version)):
             return
         is_precompiled = driver.get("usePrecompiled") is True
         pinned = drivers.pinned_version_for(site.pool.gpus)
@@ -76,12 +65,11 @@ def driver_version_malformed(subject: Subject, site: Site) -> Iterator[Violation
             message = f"A precompiled driver is named by its branch alone, not by {version}."
             yield _version_violation(subject, site, message, str(branch or pinned[:3]))
         elif not is_precompiled and not drivers.is_release(version):
-            yield _version_violation(
-                subject, site, f"NVIDIA publishes no driver image for {version}.", pinned
-            )
+            message = f"NVIDIA publishes no driver image for {version}."
+            yield _version_violation(subject, site, message, pinned)
 
 
-@pool_error("driver-pin-ignored")
+@error("driver-pin-ignored")
 def driver_pin_ignored(subject: Subject, site: Site) -> Iterator[Violation]:
     """A pool's `driver_version` takes effect through its own NVIDIADriver. With those turned off,
     the pool gets the cluster-wide driver.
@@ -94,7 +82,7 @@ def driver_pin_ignored(subject: Subject, site: Site) -> Iterator[Violation]:
         yield set_value("driver.nvidiaDriverCRD.enabled", True, message)
 
 
-@pool_warning("driver-unpinned")
+@warning("driver-unpinned")
 def driver_unpinned(subject: Subject, site: Site) -> Iterator[Violation]:
     """Without `driver.version`, a chart upgrade changes the driver, which evicts every GPU pod.
 
@@ -112,7 +100,7 @@ def driver_unpinned(subject: Subject, site: Site) -> Iterator[Violation]:
             yield set_value("driver.version", version, message)
 
 
-@pool_error("driver-unfit-for-gpu")
+@error("driver-unfit-for-gpu")
 def driver_unfit_for_gpu(subject: Subject, site: Site) -> Iterator[Violation]:
     """The driver's branch is older than the GPU, or has dropped it: 580 is the last for Pascal
     and Volta. The driver loads and finds no GPU.
@@ -130,7 +118,7 @@ def driver_unfit_for_gpu(subject: Subject, site: Site) -> Iterator[Violation]:
                 yield _version_violation(subject, site, message, drivers.pinned_version_for([gpu]))
 
 
-@pool_warning("image-driver-unfit-for-gpu")
+@warning("image-driver-unfit-for-gpu")
 def image_driver_unfit_for_gpu(subject: Subject, site: Site) -> Iterator[Violation]:
     """The node image's usual driver does not support the GPU. Newer images may carry one that does.
 
@@ -147,7 +135,7 @@ def image_driver_unfit_for_gpu(subject: Subject, site: Site) -> Iterator[Violati
             )
 
 
-@pool_error("kernel-modules-unfit-for-gpu")
+@error("kernel-modules-unfit-for-gpu")
 def kernel_modules_unfit_for_gpu(subject: Subject, site: Site) -> Iterator[Violation]:
     """The open kernel modules need Turing or newer, and Blackwell runs on nothing else.
 
@@ -163,31 +151,28 @@ def kernel_modules_unfit_for_gpu(subject: Subject, site: Site) -> Iterator[Viola
                 )
 
 
-@pool_error("no-driver-image-for-os")
+@error("no-driver-image-for-os")
 def no_driver_image_for_os(subject: Subject, site: Site) -> Iterator[Violation]:
     """NVIDIA publishes no driver container for Amazon Linux, Bottlerocket, COS or Talos.
 
     Fix: Use a node image that ships the driver, and turn the operator's off.
     """
     if site.operators_driver and not site.pool.system.has_driver_image:
-        yield Violation(
-            "driver.enabled",
-            f"NVIDIA publishes no driver container for {site.pool.os}, which {site} runs.",
-            "Use a node image that ships the driver, and turn the operator's off for it.",
-        )
+        message = f"NVIDIA publishes no driver container for {site.pool.os}, which {site} runs."
+        fix = "Use a node image that ships the driver, and turn the operator's off for it."
+        yield Violation("driver.enabled", message, fix)
 
 
-@pool_error("openshift-driver-needs-rhcos")
+@error("openshift-driver-needs-rhcos")
 def openshift_driver_needs_rhcos(subject: Subject, site: Site) -> Iterator[Violation]:
-    """On OpenShift an NVIDIADriver passes over every node that is not RHCOS. The ClusterPolicy's
-    own driver serves RHEL workers, but NVIDIA does not support it on RHEL 9 (a warning).
+    """On OpenShift an NVIDIADriver passes over every node that is not RHCOS, unless its driver is
+    precompiled. The ClusterPolicy's own driver serves RHEL workers, but NVIDIA does not support it
+    on RHEL 9, which draws a warning.
 
     Fix: Move the pool to RHCOS. Until then, turn `driver.nvidiaDriverCRD.enabled` off.
     """
-    if driver := site.operators_driver:
+    if site.pool.needs_shared_driver and (driver := site.operators_driver):
         os = site.pool.os
-        if not site.pool.needs_shared_driver:
-            return
         if subject.placement.uses_driver_crd and not driver.get("usePrecompiled"):
             message = f"On OpenShift an NVIDIADriver passes over {site}, which runs {os}."
             yield set_value("driver.nvidiaDriverCRD.enabled", False, message)
@@ -196,7 +181,7 @@ def openshift_driver_needs_rhcos(subject: Subject, site: Site) -> Iterator[Viola
             yield Violation("pools", message, "Move the pool to RHCOS.", certain=False)
 
 
-@pool_error("driver-selectors-overlap")
+@error("driver-selectors-overlap")
 def driver_selectors_overlap(subject: Subject, site: Site) -> Iterator[Violation]:
     """When two NVIDIADrivers select one node, the operator stalls all of them. Before chart 26.7
     that includes the chart's default one, which selects every GPU node.
@@ -222,16 +207,11 @@ def legacy_licensing_lost(subject: Subject) -> Iterator[Violation]:
     """
     values, section = subject.values, "driver.licensingConfig"
     is_licensed = values.get(f"{section}.secretName") or values.get(f"{section}.configMapName")
-    if (
-        is_licensed
-        and subject.placement.has_default_driver
-        and not values.on(f"{section}.nlsEnabled")
-    ):
-        yield Violation(
-            f"{section}.nlsEnabled",
-            "The chart's default NVIDIADriver turns false into true.",
-            "Set driver.nvidiaDriverCRD.deployDefaultCR to false, and write an NVIDIADriver.",
-        )
+    is_legacy = not values.on(f"{section}.nlsEnabled")
+    if is_licensed and is_legacy and subject.placement.has_default_driver:
+        message = "The chart's default NVIDIADriver sets nlsEnabled to true although it is false."
+        fix = "Set driver.nvidiaDriverCRD.deployDefaultCR to false, and write an NVIDIADriver."
+        yield Violation(f"{section}.nlsEnabled", message, fix)
 
 
 @warning("vgpu-manager-ignored")
@@ -248,18 +228,17 @@ def vgpu_manager_ignored(subject: Subject) -> Iterator[Violation]:
     if not values.on("sandboxWorkloads.enabled"):
         yield set_value("sandboxWorkloads.enabled", True, "vgpuManager.enabled has no effect.")
     elif subject.placement.uses_driver_crd and "vgpu-host-manager" not in types:
-        yield Violation(
-            "vgpuManager.enabled",
-            "It has no effect while driver.nvidiaDriverCRD.enabled is true.",
-            "Create an NVIDIADriver of type vgpu-host-manager for the vGPU hosts.",
-        )
+        message = "It has no effect while driver.nvidiaDriverCRD.enabled is true."
+        fix = "Create an NVIDIADriver of type vgpu-host-manager for the vGPU hosts."
+        yield Violation("vgpuManager.enabled", message, fix)
 
 
 @error("mixed-os-under-one-driver")
 def mixed_os_under_one_driver(subject: Subject) -> Iterator[Violation]:
     """The ClusterPolicy's driver is one DaemonSet, with the image for the OS of the first GPU node
-    by name. On any other OS it fails, and drivers can reinstall across the cluster without end.
-    That node counts even if it opts out of the driver (a warning, as names decide).
+    by name. On any other OS it fails, and drivers can reinstall across the cluster without end. The
+    first node may be one that opts out of the driver. That case is only a warning, because it
+    depends on the nodes' names.
 
     Fix: Turn `driver.nvidiaDriverCRD.enabled` on, which runs one DaemonSet for each OS.
     """
@@ -272,11 +251,10 @@ def mixed_os_under_one_driver(subject: Subject) -> Iterator[Violation]:
         yield set_value(key, True, f"One driver image cannot serve {pools}.")
         return
     for suffix, served in by_os.items():
+        if served.pool.system.has_driver_per_release:
+            return
         for other in subject.sites:
-            if (
-                image_suffix(other.pool.os) != suffix
-                and not served.pool.system.has_driver_per_release
-            ):
+            if image_suffix(other.pool.os) != suffix:
                 message = (
                     f"If a node of {other} is listed first, {served} gets the driver image for "
                     f"{other.pool.os}, not for {served.pool.os}."

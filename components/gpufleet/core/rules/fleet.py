@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gpufleet.core.kube import labels
 from gpufleet.core.pools.pool import Pool
-from gpufleet.core.rules.base import Violation, error, pool_error, pool_warning, set_value
+from gpufleet.core.rules.base import Violation, error, set_value, warning
 from gpufleet.core.rules.subject import Site, Source, Subject
 from gpufleet.core.text import listed
 from gpufleet.core.values import Setting, mappings_in
@@ -17,7 +17,7 @@ _FIXES = {
 }
 
 
-@pool_error("pools-disagree")
+@error("pools-disagree")
 def pools_disagree(subject: Subject, site: Site) -> Iterator[Violation]:
     """Two pools need different values for a setting that the operator has once per cluster: the
     toolkit, its environment, CDI, the driver's directory or the MIG strategy.
@@ -39,7 +39,7 @@ def _wants(pool: Pool, need: Setting) -> str:
     return f"{pool.name!r} ({pool.platform.name}) needs {need.key} {value}"
 
 
-@pool_warning("cdi-hook-missing")
+@warning("cdi-hook-missing")
 def cdi_hook_missing(subject: Subject, site: Site) -> Iterator[Violation]:
     """With its toolkit and CDI both on, the operator's device plugin points containers at a hook
     that this toolkit installs. A node that opts out of the toolkit has no such file.

@@ -13,9 +13,9 @@ _RESHAPED = {"devicePlugin": "0.15.0", "gfd": "0.15.0", "validator": "25.10.0"}
 
 @error("image-too-old")
 def image_too_old(subject: Subject) -> Iterator[Violation]:
-    """The operator needs driver manager v0.6.4 or newer. Older tags of three other images are a
-    warning: GFD moved into the device plugin's image in v0.15, and the validator into the
-    operator's in v25.10.
+    """The operator needs driver manager v0.6.4 or newer. An old tag of the plugin, GFD or the
+    validator draws a warning: GFD moved into the device plugin's image in v0.15, and the validator
+    into the operator's in v25.10.
 
     Fix: Remove the override. To pull from a mirror, set `registry`.
     """

@@ -99,11 +99,8 @@ def unknown_key(subject: Subject) -> Iterator[Violation]:
     Fix: Use the key that the finding names, or remove this one.
     """
     values = subject.values
-    unknown = (
-        (key, value)
-        for key, value in values.entries()
-        if key not in values.keys and key not in values.sections and key not in _DEAD
-    )
+    known = {*values.keys, *values.sections, *_DEAD}
+    unknown = ((key, value) for key, value in values.entries() if key not in known)
     for key, value in islice(unknown, _MOST_UNKNOWN_KEYS):
         message = f"Chart {values.line.name} has no key {key}, so it has no effect."
         if lines := [line for line in LINES if _has(line, key)]:
@@ -142,8 +139,8 @@ def _nearest_key(values: ChartValues, key: str, value: Any) -> str | None:
 
 @error("invalid-value")
 def invalid_value(subject: Subject) -> Iterator[Violation]:
-    """A value has the wrong type, or is not one of those allowed, so Helm or the API server
-    rejects the release. Only a warning for a quoted boolean or number that usually works.
+    """A value has the wrong type, or is not one of those allowed, so Helm or the API server rejects
+    the release. It is only a warning for a quoted boolean or number that usually works.
 
     Fix: Give a value of the kind that the finding names.
     """
@@ -153,16 +150,14 @@ def invalid_value(subject: Subject) -> Iterator[Violation]:
             continue
         if key in values.sections:
             if value is not None:
-                yield Violation(
-                    key, f"{key} must be a mapping, not {value!r:.80}.", "Nest its keys under it."
-                )
+                message = f"{key} must be a mapping, not {value!r:.80}."
+                yield Violation(key, message, "Nest its keys under it.")
             elif key in _NEEDED_SUBSECTIONS or ("." not in key and key not in _OPTIONAL_SECTIONS):
                 message = (
                     f"With nothing under it, {key} deletes the chart's defaults, and Helm fails."
                 )
-                yield Violation(
-                    key, message, f"Remove {key}, or write it as {{}}.", nested(key, {})
-                )
+                fix = f"Remove {key}, or write it as {{}}."
+                yield Violation(key, message, fix, nested(key, {}))
         elif key in _NEVER_EMPTY and value in _NEVER_EMPTY[key]:
             yield set_value(key, values.default(key), f"The CRD rejects an empty {key}.")
         elif key in values.keys:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from gpufleet.core.kube import labels
-from gpufleet.core.rules.base import Violation, error, pool_error, set_value
+from gpufleet.core.rules.base import Violation, error, set_value
 from gpufleet.core.rules.subject import Site, Subject
 from gpufleet.core.text import listed
 
@@ -14,12 +14,12 @@ _BALANCED = "all-balanced"
 
 
 def mig_layout(site: Site) -> str | None:
-    """None unless the pool's GPUs are cut into slices."""
+    """The pool's MIG layout, or None if its GPUs are not cut into slices."""
     layout = site.node.labels.get(labels.MIG_CONFIG)
     return layout if layout not in _NO_SLICES and site.pool.runs_containers else None
 
 
-@pool_error("mig-profile-unfit")
+@error("mig-profile-unfit")
 def mig_profile_unfit(subject: Subject, site: Site) -> Iterator[Violation]:
     """The label `nvidia.com/mig.config` names a layout that the GPU does not have. Profiles differ
     by model and by memory size. Layouts from a ConfigMap of your own are not checked.
@@ -44,10 +44,10 @@ def mig_profile_unfit(subject: Subject, site: Site) -> Iterator[Violation]:
                 yield Violation(_KEY, message, f"Use one of: {choices}, {_BALANCED}.")
 
 
-@pool_error("mig-not-served")
+@error("mig-not-served")
 def mig_not_served(subject: Subject, site: Site) -> Iterator[Violation]:
     """The `single` strategy advertises slices only if all are alike, and `none` never does. Without
-    the MIG manager, the layout is applied only if the host does it (a warning).
+    the MIG manager, the layout is applied only if the host does it, so that case is a warning.
 
     Fix: Use `mig.strategy: mixed` for unlike slices, and leave the MIG manager on.
     """
@@ -65,7 +65,8 @@ def mig_not_served(subject: Subject, site: Site) -> Iterator[Violation]:
 
 @error("mig-config-incomplete")
 def mig_config_incomplete(subject: Subject) -> Iterator[Violation]:
-    """The chart is asked to create the MIG manager's ConfigMap without a name or without data.
+    """The chart is asked to create the MIG manager's ConfigMap with a name but no data, or the
+    reverse.
 
     Fix: Give `migManager.config.name` and `migManager.config.data`.
     """
@@ -73,6 +74,5 @@ def mig_config_incomplete(subject: Subject) -> Iterator[Violation]:
     name, data = values.get("migManager.config.name"), values.get("migManager.config.data")
     if values.on("migManager.config.create") and bool(name) != bool(data):
         key = f"migManager.config.{'data' if name else 'name'}"
-        yield Violation(
-            key, f"migManager.config.create is true, but {key} is empty.", f"Give {key}."
-        )
+        message = f"migManager.config.create is true, but {key} is empty."
+        yield Violation(key, message, f"Give {key}.")

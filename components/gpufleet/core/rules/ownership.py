@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gpufleet.core.catalog.platforms import Layer, Owner
 from gpufleet.core.kube import labels
 from gpufleet.core.pools.pool import Workload
-from gpufleet.core.rules.base import Violation, pool_error, pool_warning, set_value
+from gpufleet.core.rules.base import Violation, error, set_value, warning
 from gpufleet.core.rules.subject import Site, Source, Subject
 
 
@@ -33,11 +33,11 @@ _PROVIDERS: Mapping[Workload, Mapping[Layer, _Provider]] = {
 }
 
 
-@pool_error("two-owners")
+@error("two-owners")
 def two_owners(subject: Subject, site: Site) -> Iterator[Violation]:
-    """The operator installs a driver, container toolkit or device plugin that the node image or
-    the cloud already provides. The two fight over the kernel, the runtime's configuration or
-    the GPUs. Only a warning where the operator may notice and step back.
+    """The operator installs a driver, container toolkit or device plugin that the node image or the
+    cloud already provides. The two conflict over the kernel, the runtime's configuration or the
+    GPUs. It is only a warning where the operator may notice the other one and skip its own.
 
     Fix: Turn the operator's component off.
     """
@@ -58,7 +58,7 @@ def two_owners(subject: Subject, site: Site) -> Iterator[Violation]:
         )
 
 
-@pool_error("no-owner")
+@error("no-owner")
 def no_owner(subject: Subject, site: Site) -> Iterator[Violation]:
     """Nothing provides a pool's driver, container toolkit or device plugin, so its GPUs are
     never usable.
@@ -73,7 +73,7 @@ def no_owner(subject: Subject, site: Site) -> Iterator[Violation]:
             yield _why_missing(subject, site, layer, provider, missing)
 
 
-@pool_warning("owner-assumed")
+@warning("owner-assumed")
 def owner_assumed(subject: Subject, site: Site) -> Iterator[Violation]:
     """The values leave a driver, container toolkit or device plugin to someone else, and the
     platform's stock image has none. That works if you bring your own.
@@ -89,7 +89,7 @@ def owner_assumed(subject: Subject, site: Site) -> Iterator[Violation]:
             )
 
 
-@pool_error("driver-without-toolkit")
+@error("driver-without-toolkit")
 def driver_without_toolkit(subject: Subject, site: Site) -> Iterator[Violation]:
     """On AKS a node image has both the driver and the toolkit, or neither. With the operator's
     driver but not its toolkit, nothing configures the container runtime.
@@ -124,14 +124,12 @@ def _why_missing(
         return set_value(f"{provider.component}.enabled", True, missing)
     if layer is Layer.DEVICE_PLUGIN:
         return set_value("sandboxWorkloads.mode", "kubevirt", missing)
-    return Violation(
-        "driver.nvidiaDriverCRD",
-        f"{missing} No NVIDIADriver of the right type serves it.",
-        "Give the pool an NVIDIADriver that selects its nodes and no others.",
-    )
+    message = f"{missing} No NVIDIADriver of the right type serves it."
+    fix = "Give the pool an NVIDIADriver that selects its nodes and no others."
+    return Violation("driver.nvidiaDriverCRD", message, fix)
 
 
-@pool_error("wrong-workload")
+@error("wrong-workload")
 def wrong_workload(subject: Subject, site: Site) -> Iterator[Violation]:
     """The operator would set a pool up for containers when it is meant for virtual machines, or
     the reverse. A node's workload label counts only while sandbox workloads are on.

@@ -12,7 +12,7 @@ from gpufleet.core.chart.placement import (
     registers_as_gpu_node,
 )
 from gpufleet.core.kube.taints import GPU_TAINT, Taint, tolerating, untolerated
-from gpufleet.core.rules.base import Violation, error, pool_error, pool_warning, set_value, warning
+from gpufleet.core.rules.base import Violation, error, set_value, warning
 from gpufleet.core.rules.subject import Site, Source, Subject
 from gpufleet.core.text import listed
 from gpufleet.core.values import NFD, has_placeholder, lookup, mappings_in, nested
@@ -30,10 +30,11 @@ def _blocked(site: Site, daemonsets: Sequence[DaemonSet], message: str) -> Itera
         )
 
 
-@pool_error("nfd-blocked-by-taint")
+@error("nfd-blocked-by-taint")
 def nfd_blocked_by_taint(subject: Subject, site: Site) -> Iterator[Violation]:
     """The NFD worker does not tolerate a pool's taint. The operator then never learns that the
-    nodes have GPUs, and still reports `ready`. `daemonsets.tolerations` does not reach NFD.
+    nodes have GPUs, and still reports `ready`. `daemonsets.tolerations` does not reach NFD. It is
+    only a warning if the nodes register with NFD's label, or the taint is only inferred.
 
     Fix: Add the toleration to `node-feature-discovery.worker.tolerations`.
     """
@@ -87,7 +88,7 @@ def gpu_toleration_dropped(subject: Subject) -> Iterator[Violation]:
             )
 
 
-@pool_error("operands-blocked-by-taint")
+@error("operands-blocked-by-taint")
 def operands_blocked_by_taint(subject: Subject, site: Site) -> Iterator[Violation]:
     """The operator's DaemonSets do not tolerate a pool's taint. A list in
     `daemonsets.tolerations` replaces the default one, and does not reach an NVIDIADriver of
@@ -103,10 +104,11 @@ def operands_blocked_by_taint(subject: Subject, site: Site) -> Iterator[Violatio
         yield from _blocked(site, group, f"keeps off {listed(item.name for item in group)}.")
 
 
-@pool_error("nfd-not-running")
+@error("nfd-not-running")
 def nfd_not_running(subject: Subject, site: Site) -> Iterator[Violation]:
     """The chart installs Node Feature Discovery, but its master is off, or its worker is off or
-    selects other nodes. No GPU is discovered.
+    selects other nodes. No GPU is discovered. It is only a warning if the nodes may have labels
+    that gpufleet cannot see.
 
     Fix: Run both, or set `nfd.enabled` to false if the cluster has its own NFD.
     """
@@ -125,11 +127,8 @@ def nfd_not_running(subject: Subject, site: Site) -> Iterator[Violation]:
             certain=subject.source is not Source.FILE,
         )
     if not (admitted := site.node.is_admitted_by(values.get(NFD_AFFINITY))):
-        how = (
-            f"needs labels that {site} is not known to have"
-            if admitted is None
-            else f"excludes {site}"
-        )
+        unknown = f"needs labels that {site} is not known to have"
+        how = unknown if admitted is None else f"excludes {site}"
         yield Violation(
             NFD_AFFINITY,
             f"The NFD worker's affinity {how}, so its GPUs would never be discovered.",
@@ -140,8 +139,9 @@ def nfd_not_running(subject: Subject, site: Site) -> Iterator[Violation]:
 
 @error("nfd-misses-gpus")
 def nfd_misses_gpus(subject: Subject) -> Iterator[Violation]:
-    """The operator looks for NFD's label of NVIDIA's PCI vendor. NFD sets none that it knows if
-    it is told to skip display controllers, or to build its labels from other fields.
+    """The operator looks for NFD's label of NVIDIA's PCI vendor. NFD sets none that it knows if it
+    is told to skip display controllers, or to build its labels from other fields. Skipping only
+    `0302` is a warning unless the GPU is known to be in that class.
 
     Fix: Keep `0300` and `0302` in `deviceClassWhitelist`, and `deviceLabelFields` at `vendor`.
     """
@@ -164,16 +164,13 @@ def nfd_misses_gpus(subject: Subject) -> Iterator[Violation]:
             which = f"the {listed(dict.fromkeys(missed))}" if missed else "most data centre GPUs"
             message = f"NFD would skip PCI class {COMPUTE_CLASS}, which is that of {which}."
             yield set_value(key_of_classes, complete, message, certain=bool(missed))
-    if isinstance(fields, list) and sorted(map(str, fields)) not in (
-        [],
-        ["vendor"],
-        ["class", "vendor"],
-    ):
+    recognised: tuple[list[str], ...] = ([], ["vendor"], ["class", "vendor"])
+    if isinstance(fields, list) and sorted(map(str, fields)) not in recognised:
         message = f"The operator does not recognise PCI labels made of {listed(fields)}."
         yield set_value(f"{key}.deviceLabelFields", ["vendor"], message)
 
 
-@pool_warning("existing-nfd-unchecked")
+@warning("existing-nfd-unchecked")
 def existing_nfd_unchecked(subject: Subject, site: Site) -> Iterator[Violation]:
     """The cluster's own Node Feature Discovery must reach a tainted pool, and its settings are
     not visible here.
@@ -183,8 +180,6 @@ def existing_nfd_unchecked(subject: Subject, site: Site) -> Iterator[Violation]:
     if subject.values.on("nfd.enabled") or subject.source is Source.CLUSTER:
         return
     if taints := untolerated(site.node.taints, [GPU_TAINT.toleration]):
-        yield Violation(
-            "nfd.enabled",
-            f"The cluster's own NFD worker must tolerate {listed(taints)} to discover {site}.",
-            f"Add it there ({NFD_TOLERATIONS} has no effect), then waive this rule.",
-        )
+        message = f"The cluster's own NFD worker must tolerate {listed(taints)} to discover {site}."
+        fix = f"Add it there ({NFD_TOLERATIONS} has no effect), then waive this rule."
+        yield Violation("nfd.enabled", message, fix)

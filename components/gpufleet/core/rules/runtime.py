@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from gpufleet.core.catalog.platforms import PLATFORMS, Platform
-from gpufleet.core.rules.base import Violation, pool_error, set_value, warning
+from gpufleet.core.rules.base import Violation, error, set_value, warning
 from gpufleet.core.rules.subject import Site, Subject
 from gpufleet.core.text import nearest
 from gpufleet.core.values import Opaque, Placeholder, as_text, env_list, nested
@@ -95,7 +95,7 @@ def _foreign(subject: Subject, site: Site, variable: str) -> Iterator[_Wrong]:
             return
 
 
-@pool_error("wrong-runtime-socket")
+@error("wrong-runtime-socket")
 def wrong_runtime_socket(subject: Subject, site: Site) -> Iterator[Violation]:
     """The toolkit signals containerd through its socket, which RKE2, k3s, k0s and MicroK8s each
     keep in a place of their own. With the wrong one the toolkit fails, and nothing else starts.
@@ -115,10 +115,10 @@ def _wrong_socket(subject: Subject, site: Site) -> Iterator[_Wrong]:
         yield _Wrong(_SOCKET, right, message)
 
 
-@pool_error("wrong-runtime-config")
+@error("wrong-runtime-config")
 def wrong_runtime_config(subject: Subject, site: Site) -> Iterator[Violation]:
-    """The toolkit is pointed at a file that containerd does not read, or at the template from
-    which k3s and RKE2 generate theirs, which it would displace. Only a warning where a platform's
+    """The toolkit is pointed at a file that containerd does not read, or at the template from which
+    k3s and RKE2 generate theirs, which it would displace. It is only a warning where a platform's
     data folder may have been moved, for the default path on k3s, and before chart 25.10.
 
     Fix: Give the platform's own paths in `toolkit.env`, or turn `cdi.nriPluginEnabled` on.
@@ -153,7 +153,7 @@ def _is_equivalent(variable: str, given: str, right: str) -> bool:
     return given == right
 
 
-@pool_error("wrong-config-source")
+@error("wrong-config-source")
 def wrong_config_source(subject: Subject, site: Site) -> Iterator[Violation]:
     """By default the toolkit asks the containerd binary for its settings, and writes them back.
     From GKE 1.33 that loses the CNI directory, and MicroK8s has no such binary on the host. On AKS
@@ -193,9 +193,8 @@ def toolkit_variable_misspelt(subject: Subject) -> Iterator[Violation]:
     """
     for name, meant in _misspelt(subject).items():
         patch = nested("toolkit.env", corrected_env(subject))
-        yield Violation(
-            "toolkit.env", f"The toolkit ignores {name}.", f"Did you mean {meant}?", patch
-        )
+        message = f"The toolkit ignores {name}."
+        yield Violation("toolkit.env", message, f"Did you mean {meant}?", patch)
 
 
 def _misspelt(subject: Subject) -> dict[str, str]:
@@ -203,7 +202,7 @@ def _misspelt(subject: Subject) -> dict[str, str]:
     return {name: meant for name in unknown if (meant := nearest(name, _VARIABLES, cutoff=0.9))}
 
 
-@pool_error("runtime-config-overwritten")
+@error("runtime-config-overwritten")
 def runtime_config_overwritten(subject: Subject, site: Site) -> Iterator[Violation]:
     """Claudie rewrites containerd's configuration on every reconciliation, which removes the
     toolkit's changes. NRI needs none, and came with chart 26.3.

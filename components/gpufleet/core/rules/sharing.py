@@ -7,7 +7,7 @@ from typing import Any
 from gpufleet.core.chart.plugin_config import PluginConfig
 from gpufleet.core.kube import labels
 from gpufleet.core.pools.sharing import mps_limit
-from gpufleet.core.rules.base import Violation, error, pool_error, set_value, warning
+from gpufleet.core.rules.base import Violation, error, set_value, warning
 from gpufleet.core.rules.mig import mig_layout
 from gpufleet.core.rules.subject import Site, Source, Subject
 from gpufleet.core.text import did_you_mean, listed
@@ -19,7 +19,7 @@ _CREATE, _NAME, _DEFAULT, _DATA = (
 
 
 def _data(subject: Subject) -> Mapping[str, Any]:
-    """Empty if the ConfigMap is kept outside the chart, and we were not given it."""
+    """The plugin ConfigMap's data. It is empty if the ConfigMap is neither created nor given."""
     values = subject.values
     data = values.get(_DATA) if values.on(_CREATE) else None
     if not values.on(_CREATE) and (name := values.get(_NAME)):
@@ -48,7 +48,7 @@ def _selected(subject: Subject, site: Site) -> Any:
 @error("sharing-config-invalid")
 def sharing_config_invalid(subject: Subject) -> Iterator[Violation]:
     """The device plugin cannot load an entry of its ConfigMap, so it crashes, or shares nothing, on
-    each node that selects the entry. Only a warning for an entry that no pool selects.
+    each node that selects the entry. It is only a warning for an entry that no pool selects.
 
     Fix: Give `version: v1`, and under `sharing.timeSlicing` or `sharing.mps` a list of `resources`,
     each with a `name` and at least two `replicas`.
@@ -70,12 +70,11 @@ def sharing_key_ignored(subject: Subject) -> Iterator[Violation]:
     for name, config in _entries(subject).items():
         for path, meant in config.ignored_keys():
             fix = f"Did you mean {meant}?" if meant else "Remove it."
-            yield Violation(
-                _key_of(subject, name), f"The plugin ignores {path} in the entry {name!r}.", fix
-            )
+            message = f"The plugin ignores {path} in the entry {name!r}."
+            yield Violation(_key_of(subject, name), message, fix)
 
 
-@pool_error("sharing-config-unused")
+@error("sharing-config-unused")
 def sharing_config_unused(subject: Subject, site: Site) -> Iterator[Violation]:
     """The chart drops the whole `devicePlugin.config` block when it has no `name`. It also ignores
     `data` without `create`, and a node uses no entry unless its label or `default` selects one;
@@ -91,21 +90,16 @@ def sharing_config_unused(subject: Subject, site: Site) -> Iterator[Violation]:
         return
     selected = _selected(subject, site)
     if selected and not values.get(_NAME) and not values.on(_CREATE):
-        yield Violation(
-            _NAME,
-            f"{selected!r} selects an entry, but no ConfigMap is named, so no GPU is shared.",
-            f"Set {_NAME} to the ConfigMap's name, and {_DEFAULT} to one of its entries.",
-        )
+        message = f"{selected!r} selects an entry, but no ConfigMap is named, so no GPU is shared."
+        fix = f"Set {_NAME} to the ConfigMap's name, and {_DEFAULT} to one of its entries."
+        yield Violation(_NAME, message, fix)
     elif (data := _data(subject)) and not selected and subject.source is Source.FILE:
-        yield Violation(
-            _DEFAULT,
-            f"No entry applies to a node without the label {labels.PLUGIN_CONFIG}.",
-            f"Label the nodes, or set {_DEFAULT} to one of: {listed(data)}.",
-            certain=False,
-        )
+        message = f"No entry applies to a node without the label {labels.PLUGIN_CONFIG}."
+        fix = f"Label the nodes, or set {_DEFAULT} to one of: {listed(data)}."
+        yield Violation(_DEFAULT, message, fix, certain=False)
 
 
-@pool_error("sharing-entry-missing")
+@error("sharing-entry-missing")
 def sharing_entry_missing(subject: Subject, site: Site) -> Iterator[Violation]:
     """A node's `nvidia.com/device-plugin.config` label, or `devicePlugin.config.default`, names an
     entry that the ConfigMap lacks. The plugin never starts there.
@@ -124,7 +118,7 @@ def sharing_entry_missing(subject: Subject, site: Site) -> Iterator[Violation]:
             )
 
 
-@pool_error("sharing-overridden")
+@error("sharing-overridden")
 def sharing_overridden(subject: Subject, site: Site) -> Iterator[Violation]:
     """The values undo a pool's `sharing`, so its nodes would not offer the resource and the count
     that it exports, and that an autoscaler expects.
@@ -135,11 +129,9 @@ def sharing_overridden(subject: Subject, site: Site) -> Iterator[Violation]:
     sharing, entry = site.pool.sharing, PluginConfig(text) if isinstance(text, str) else None
     wanted = [{"name": sharing.resource_name, "replicas": sharing.replicas}]
     if sharing.method and not (entry and entry.resources(sharing.method) == wanted):
-        yield Violation(
-            "devicePlugin.config",
-            f"The plugin's ConfigMap does not give {site} its sharing ({sharing}).",
-            "Remove devicePlugin.config from values, or sharing from the pool.",
-        )
+        message = f"The plugin's ConfigMap does not give {site} its sharing ({sharing})."
+        fix = "Remove devicePlugin.config from values, or sharing from the pool."
+        yield Violation("devicePlugin.config", message, fix)
     if sharing.mig and values.get("mig.strategy") != sharing.mig_strategy:
         message = f"The slices on {site} would not be advertised as {sharing.resource_name}."
         yield set_value("mig.strategy", sharing.mig_strategy, message)
@@ -151,7 +143,7 @@ def sharing_overridden(subject: Subject, site: Site) -> Iterator[Violation]:
 @error("mps-conflict")
 def mps_conflict(subject: Subject) -> Iterator[Violation]:
     """MPS does not work on MIG slices or under the `mixed` MIG strategy, and serves at most 48
-    replicas, or 16 before Volta. Only a warning for an entry that the pool does not select.
+    replicas, or 16 before Volta. It is only a warning for an entry that the pool does not select.
 
     Fix: Use time slicing, or fewer replicas.
     """
@@ -163,7 +155,8 @@ def mps_conflict(subject: Subject) -> Iterator[Violation]:
         if any(type(count := item.get("replicas")) is int and count > limit for item in resources):
             mistake, fix = f"asks for more than its {limit} replicas", f"Use {limit} or fewer."
         elif "mixed" in (subject.values.get("mig.strategy"), config.mig_strategy):
-            mistake, fix = "conflicts with the mixed MIG strategy", "Use timeSlicing, or single."
+            mistake = "conflicts with the mixed MIG strategy"
+            fix = "Use timeSlicing, or the single strategy."
         elif in_use and mig_layout(site):
             mistake, fix = f"conflicts with MIG on {site}", "Use timeSlicing, or remove MIG."
         else:

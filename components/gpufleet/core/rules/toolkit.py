@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from gpufleet.core.catalog.platforms import Owner
-from gpufleet.core.rules.base import Violation, error, pool_error, pool_warning, set_value
+from gpufleet.core.rules.base import Violation, error, set_value, warning
 from gpufleet.core.rules.subject import Site, Subject
 from gpufleet.core.values import Placeholder
 from gpufleet.core.versions import is_before, minor_of
@@ -12,11 +12,11 @@ from gpufleet.core.versions import is_before, minor_of
 _NRI_SINCE = {"containerd": "1.7.30 or 2.1", "cri-o": "1.34"}
 
 
-@pool_error("wrong-driver-directory")
+@error("wrong-driver-directory")
 def wrong_driver_directory(subject: Subject, site: Site) -> Iterator[Violation]:
     """On Container-Optimized OS, Google's driver lives in `/home/kubernetes/bin/nvidia`, and the
-    toolkit must go there too, as `/usr/local` is read-only. Only a warning on Talos and on GKE's
-    Ubuntu, where the operator may find the driver by itself.
+    toolkit must go there too, as `/usr/local` is read-only. It is only a warning on Talos and on
+    GKE's Ubuntu, where the operator may find the driver by itself.
 
     Fix: Set `hostPaths.driverInstallDir`, and on GKE `toolkit.installDir`.
     """
@@ -24,11 +24,8 @@ def wrong_driver_directory(subject: Subject, site: Site) -> Iterator[Violation]:
     has_own_driver = row.driver is not Owner.OPERATOR or not site.operand("driver")
     if not (site.pool.runs_containers and row.host_driver_dir and has_own_driver):
         return
-    if (
-        row.driver is Owner.OPERATOR
-        and subject.values.on("driver.enabled")
-        and not site.pool.host_driver
-    ):
+    expects_operators = row.driver is Owner.OPERATOR and not site.pool.host_driver
+    if expects_operators and subject.values.on("driver.enabled"):
         return  # Its driver is an NVIDIADriver that we do not see, or is missing.
     keys = ["hostPaths.driverInstallDir"]
     if row.toolkit_beside_driver and site.operand("container-toolkit"):
@@ -40,7 +37,7 @@ def wrong_driver_directory(subject: Subject, site: Site) -> Iterator[Violation]:
             yield set_value(key, row.host_driver_dir, message, certain=row.driver is Owner.CLOUD)
 
 
-@pool_warning("cdi-needed")
+@warning("cdi-needed")
 def cdi_needed(subject: Subject, site: Site) -> Iterator[Violation]:
     """NVIDIA documents Google's driver, and Sidero documents Talos, with CDI on only.
 
@@ -52,10 +49,11 @@ def cdi_needed(subject: Subject, site: Site) -> Iterator[Violation]:
         yield set_value("cdi.enabled", True, message)
 
 
-@pool_error("wrong-runtime-class")
+@error("wrong-runtime-class")
 def wrong_runtime_class(subject: Subject, site: Site) -> Iterator[Violation]:
     """The operator runs its pods with the runtime named in `operator.runtimeClass`. A toolkit from
-    the node image registers one name only. A warning on AKS, where that name varies by image.
+    the node image registers one name only. It is only a warning on AKS, where that name varies by
+    image.
 
     Fix: Set `operator.runtimeClass` to the image's runtime.
     """
@@ -72,7 +70,8 @@ def wrong_runtime_class(subject: Subject, site: Site) -> Iterator[Violation]:
 @error("toolkit-version-unfit")
 def toolkit_version_unfit(subject: Subject) -> Iterator[Violation]:
     """From v1.18 the toolkit has one image for every OS, so a tag with an OS suffix does not exist.
-    NRI needs v1.19. Anything older than v1.18 predates these charts' defaults (a warning).
+    NRI needs v1.19. A version before v1.18 is older than these charts expect, which draws a
+    warning.
 
     Fix: Remove `toolkit.version`, to get the one that the chart was tested with.
     """
@@ -96,7 +95,7 @@ def toolkit_version_unfit(subject: Subject) -> Iterator[Violation]:
         yield set_value(key, tested, message, certain=False)
 
 
-@pool_error("runtime-lacks-nri")
+@error("runtime-lacks-nri")
 def runtime_lacks_nri(subject: Subject, site: Site) -> Iterator[Violation]:
     """NVIDIA's NRI plugin needs containerd 1.7.30 or 2.1, or CRI-O 1.34. Docker has no NRI.
 

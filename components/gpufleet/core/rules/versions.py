@@ -4,15 +4,7 @@ from collections.abc import Iterator
 
 from gpufleet.core.catalog import drivers
 from gpufleet.core.kube.durations import milliseconds
-from gpufleet.core.rules.base import (
-    Violation,
-    error,
-    pool_error,
-    pool_warning,
-    set_driver_field,
-    set_value,
-    warning,
-)
+from gpufleet.core.rules.base import Violation, error, set_driver_field, set_value, warning
 from gpufleet.core.rules.subject import Site, Source, Subject
 from gpufleet.core.versions import is_before, minor_of
 
@@ -34,24 +26,22 @@ def unknown_chart_version(subject: Subject) -> Iterator[Violation]:
         yield Violation("chart-version", message, "Compare the findings with that chart's values.")
 
 
-@pool_error("talos-too-old")
+@error("talos-too-old")
 def talos_too_old(subject: Subject, site: Site) -> Iterator[Violation]:
     """Before Talos 1.13 the toolkit extension generates no CDI specifications, so the stock
-    operator cannot run GPU containers. Only a warning for a cluster that may run a patched one.
+    operator cannot run GPU containers. It is only a warning for a cluster that may run a patched
+    one.
 
     Fix: Upgrade the pool to Talos 1.13, or use the standalone device plugin.
     """
     pool = site.pool
     if pool.runs_containers and is_before(pool.os, pool.system.oldest_for_operator):
-        yield Violation(
-            "pools",
-            f"The operator cannot run GPU containers on {site} ({pool.os}).",
-            "Upgrade it to Talos 1.13, or use DevicePluginRelease in the operator's place.",
-            certain=subject.source is not Source.CLUSTER,
-        )
+        message = f"The operator cannot run GPU containers on {site} ({pool.os})."
+        fix = "Upgrade it to Talos 1.13, or use DevicePluginRelease in the operator's place."
+        yield Violation("pools", message, fix, certain=subject.source is not Source.CLUSTER)
 
 
-@pool_warning("chart-too-old-for-talos")
+@warning("chart-too-old-for-talos")
 def chart_too_old_for_talos(subject: Subject, site: Site) -> Iterator[Violation]:
     """GPU containers on Talos need operator 26.3.1 or newer, unless you have patched it.
 
@@ -63,26 +53,21 @@ def chart_too_old_for_talos(subject: Subject, site: Site) -> Iterator[Violation]
         yield Violation("chart-version", message, "Upgrade the chart, one line at a time.")
 
 
-@pool_warning("kubernetes-unsupported")
+@warning("kubernetes-unsupported")
 def kubernetes_unsupported(subject: Subject, site: Site) -> Iterator[Violation]:
     """The nodes run a Kubernetes version outside those that NVIDIA lists for this chart.
 
     Fix: Upgrade whichever is older.
     """
-    line, minors = subject.values.line.name, subject.values.line.kubernetes_minors
-    oldest, newest = minors[0], minors[-1]
-    if subject.is_version_known:
-        version = minor_of(site.node.kubernetes)
-        if version and not (1, oldest) <= version <= (1, newest):
-            yield Violation(
-                "chart-version",
-                f"Chart {line} supports Kubernetes 1.{oldest} to 1.{newest}, and {site} runs "
-                f"{site.node.kubernetes}.",
-                "Upgrade whichever is older.",
-            )
+    line, version = subject.values.line, minor_of(site.node.kubernetes)
+    if subject.is_version_known and version and version[1] not in line.kubernetes_minors:
+        supported = f"1.{line.kubernetes_minors[0]} to 1.{line.kubernetes_minors[-1]}"
+        found = f"{site} runs {site.node.kubernetes}"
+        message = f"Chart {line.name} supports Kubernetes {supported}, and {found}."
+        yield Violation("chart-version", message, "Upgrade whichever is older.")
 
 
-@pool_warning("driver-too-old-for-chart")
+@warning("driver-too-old-for-chart")
 def driver_too_old_for_chart(subject: Subject, site: Site) -> Iterator[Violation]:
     """None of the known chart lines supports a driver branch older than 535, and those branches
     have no image for recent operating systems.
@@ -97,7 +82,7 @@ def driver_too_old_for_chart(subject: Subject, site: Site) -> Iterator[Violation
         yield set_driver_field(subject, site.driver_name, "version", pinned, message)
 
 
-@pool_error("driver-too-old-for-gpu-cluster")
+@error("driver-too-old-for-gpu-cluster")
 def driver_too_old_for_gpu_cluster(subject: Subject, site: Site) -> Iterator[Violation]:
     """A GPUCluster (dynamic resource allocation) needs driver 580 or newer.
 
@@ -117,7 +102,8 @@ def driver_too_old_for_gpu_cluster(subject: Subject, site: Site) -> Iterator[Vio
 @error("openshift-mismatch")
 def openshift_mismatch(subject: Subject) -> Iterator[Violation]:
     """With `platform.openshift` the chart creates a SecurityContextConstraints object, a kind that
-    only OpenShift has. Without it, OpenShift may not admit the operator's pod (a warning).
+    only OpenShift has. Without it, OpenShift may not admit the operator's pod, which draws a
+    warning.
 
     Fix: Set `platform.openshift` on OpenShift, and nowhere else.
     """

@@ -4,26 +4,24 @@ from collections.abc import Iterator
 
 from gpufleet.core.catalog.platforms import Layer, Owner
 from gpufleet.core.pools.pool import Workload
-from gpufleet.core.rules.base import Violation, pool_error, warning
+from gpufleet.core.rules.base import Violation, error, warning
 from gpufleet.core.rules.subject import Site, Source, Subject
 
 
-@pool_error("vgpu-on-talos")
+@error("vgpu-on-talos")
 def vgpu_on_talos(subject: Subject, site: Site) -> Iterator[Violation]:
-    """Whether NVIDIA's vGPU manager can run on Talos is unknown. Neither vendor documents it.
+    """Whether NVIDIA's vGPU manager can run on Talos is unknown. Neither vendor documents it. Under
+    `doctor` it is only a warning.
 
     Fix: Use passthrough or another OS, or waive this rule to try it.
     """
     if site.pool.workload is Workload.VGPU and not site.pool.platform.vgpu_is_documented:
-        yield Violation(
-            "pools",
-            f"Support for vGPU on Talos is unknown, and {site} asks for it.",
-            "Use passthrough or another OS, or waive vgpu-on-talos to try it.",
-            certain=subject.source is not Source.CLUSTER,
-        )
+        message = f"Support for vGPU on Talos is unknown, and {site} asks for it."
+        fix = "Use passthrough or another OS, or waive vgpu-on-talos to try it."
+        yield Violation("pools", message, fix, certain=subject.source is not Source.CLUSTER)
 
 
-@pool_error("vgpu-pool-incomplete")
+@error("vgpu-pool-incomplete")
 def vgpu_pool_incomplete(subject: Subject, site: Site) -> Iterator[Violation]:
     """A vGPU host needs a profile, and the vGPU manager image that you build from NVIDIA's
     licensed download.
@@ -35,17 +33,14 @@ def vgpu_pool_incomplete(subject: Subject, site: Site) -> Iterator[Violation]:
         if pool.workload is not Workload.VGPU:
             return
         if pool.vgpu_profile is None:
-            yield Violation(
-                "vgpu_profile",
-                f"The vGPU hosts of {site} have no profile.",
-                "Set one, such as A10-12Q.",
-            )
+            message = f"The vGPU hosts of {site} have no profile."
+            yield Violation("vgpu_profile", message, "Set one, such as A10-12Q.")
         if pool.vgpu_manager_image is None and pool.owners[Layer.DRIVER] is Owner.OPERATOR:
             message = f"NVIDIA publishes no vGPU manager image, and {site} names none."
             yield Violation("vgpu_manager_image", message, "Build one, and give its reference.")
 
 
-@pool_error("vgpu-profile-unknown")
+@error("vgpu-profile-unknown")
 def vgpu_profile_unknown(subject: Subject, site: Site) -> Iterator[Violation]:
     """The operator's vGPU device manager creates only the profiles in its configuration. With any
     other, the hosts offer no device.
@@ -72,14 +67,11 @@ def vgpu_license_unused(subject: Subject) -> Iterator[Violation]:
     if not (values.get(f"{section}.secretName") or values.get(f"{section}.configMapName")):
         return
     drivers = [operand.driver for site in subject.sites if (operand := site.operand("driver"))]
+    public = values.default("driver.repository")
     if not drivers and subject.source is Source.PROGRAM:
-        yield Violation(
-            section, "The operator installs no guest driver to license.", "Remove the licence."
-        )
-    elif any(
-        driver and driver.get("repository") == values.default("driver.repository")
-        for driver in drivers
-    ):
+        message = "The operator installs no guest driver to license."
+        yield Violation(section, message, "Remove the licence.")
+    elif any(driver and driver.get("repository") == public for driver in drivers):
         message = "The licence is given to NVIDIA's public driver, which cannot run on a vGPU."
         yield Violation("driver.repository", message, "Use the guest driver image that you built.")
     elif subject.source is Source.PROGRAM and not values.is_given("driver.version"):

@@ -28,7 +28,7 @@ class Kind(StrEnum):
 class Key(NamedTuple):
     kind: Kind
     default: Any = None
-    """None where the chart has none, or has one that no check needs."""
+    """The default is None if the chart has none, or has one that no check needs."""
     allowed: Sequence[str] = ()
     minimum: int | None = None
 

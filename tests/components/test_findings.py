@@ -1,0 +1,111 @@
+"""A finding names its pool and its release, and a waiver can name one pool."""
+
+import pytest
+
+from gpufleet import DevicePluginRelease, EksGpuNodePool, GpuOperatorRelease, Pool, testing
+from gpufleet.core.findings import Severity
+from gpufleet.core.rules.base import Violation, register
+from support import refusal
+
+
+def findings(pools, **args):
+    def program():
+        GpuOperatorRelease("gpu", pools=pools, context="prod", **args)
+
+    return testing.run(program, raise_on_refusal=False).findings
+
+
+def about(pools, **args):
+    return [(f.rule, f.pool, f.release) for f in findings(pools, **args)]
+
+
+TOO_NEW = [Pool(name, "kubeadm", gpu="V100", driver_version="595.91.07") for name in "ab"]
+RULE = "driver-unfit-for-gpu"
+
+
+@pytest.mark.parametrize(
+    ("waive", "left"),
+    [
+        ([], "ab"),
+        ([f"{RULE}:a"], "b"),
+        ([f"{RULE}:a", f"{RULE}:b"], ""),
+        ([RULE], ""),
+        (["two-owners:a"], "ab"),
+    ],
+)
+def test_a_waiver_for_one_pool_leaves_the_others_checked(waive, left):
+    assert about(TOO_NEW, waive=waive) == [(RULE, pool, "gpu") for pool in left]
+
+
+def test_a_finding_that_is_the_same_on_several_pools_is_given_once():
+    pools, rule = [Pool(name, "rke2") for name in "ab"], "wrong-runtime-socket"
+    values = {"toolkit": {"env": []}}
+    assert about(pools, values=values) == [(rule, None, "gpu")]
+    assert about(pools, values=values, waive=[f"{rule}:a"]) == [(rule, "b", "gpu")]
+    assert about(pools, values=values, waive=[f"{rule}:a", f"{rule}:b"]) == []
+
+
+def test_a_finding_about_the_release_is_not_waived_for_a_pool():
+    waive = ["unknown-key:a"]
+    assert about([Pool("a", "kubeadm")], values={"typo": 1}, waive=waive) == [
+        ("unknown-key", None, "gpu")
+    ]
+
+
+def test_a_waiver_for_an_unknown_pool_warns_and_waives_nothing():
+    *errors, warning = findings(TOO_NEW, waive=[f"{RULE}:aa"])
+    assert [finding.pool for finding in errors] == ["a", "b"]
+    assert (warning.severity, warning.key) == (Severity.WARNING, "waive")
+    assert "Did you mean 'a'?" in warning.fix
+
+
+def test_bad_arguments_name_their_release():
+    assert about(TOO_NEW, namespace="Bad") == [("invalid-setting", None, "gpu")]
+    (found,) = refusal(lambda: DevicePluginRelease("plugin", pools=TOO_NEW[:1], context="c"))
+    assert (found.pool, found.release) == ("a", "plugin")
+
+
+def test_a_rules_name_does_not_come_from_its_function():
+    rules = {}
+
+    @register(rules, Severity.ERROR, "public-name")
+    def renamed(subject):
+        yield Violation("key", "message", "fix")
+
+    assert [finding.rule for finding in rules["public-name"].findings(None)] == ["public-name"]
+
+
+def test_the_settings_are_listed_once_and_only_without_a_near_one():
+    wrong = {"spott": True, "zzz": 1, "qqq": 2}
+    near, first, second = refusal(
+        lambda: EksGpuNodePool("a", cluster_name="c", instance_types=["g6.xlarge"], **wrong)
+    )
+    assert (near.fix, second.fix) == ("Did you mean 'spot'?", "Remove it.")
+    assert "The settings here are: " in first.fix
+
+
+@pytest.mark.parametrize(
+    ("chart", "shown"),
+    [
+        ("/charts/gpu-operator", "/charts/gpu-operator"),
+        ("https://me:p@ss@mirror.test/a.tgz?token=abc", "https://mirror.test/a.tgz"),
+    ],
+)
+def test_a_chart_from_the_environment_is_used_with_a_warning(chart, shown, monkeypatch):
+    monkeypatch.setenv("GPUFLEET_CHART", chart)
+    pools = [Pool("a", "kubeadm")]
+    result = testing.run(lambda: GpuOperatorRelease("gpu", pools=pools, context="prod"))
+    (warning,) = result.findings
+    assert (warning.rule, warning.severity) == ("chart-from-environment", Severity.WARNING)
+    assert f"GPUFLEET_CHART is set, so the chart is {shown}," in warning.message
+    assert chart in str(result.one("Release").inputs)
+    assert findings(pools, chart="/mine") == []
+    assert findings(pools, waive=["chart-from-environment"]) == []
+    assert findings([Pool("a", "openshift")]) == []
+
+
+def test_the_plugins_chart_from_the_environment_warns_too(monkeypatch):
+    monkeypatch.setenv("GPUFLEET_PLUGIN_CHART", "/plugin")
+    pools = [Pool("a", "talos")]
+    result = testing.run(lambda: DevicePluginRelease("plugin", pools=pools, context="prod"))
+    assert [(f.rule, f.release) for f in result.findings] == [("chart-from-environment", "plugin")]
