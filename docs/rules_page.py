@@ -29,8 +29,8 @@ def blocks() -> Iterator[str]:
         "An **error** means that GPUs will not work, and stops a preview. A **warning** means "
         "that a setting is risky or ignored. Waive a rule by its name, with `waive` on the "
         "component that reports it, or with `--waive` on the command line. To waive it for one "
-        "pool alone, write `rule:pool`, as in `two-owners:train`. That works for any finding whose "
-        "`pool` is set, and for one that is the same on several pools. "
+        "pool alone, write `rule:pool`, as in `two-owners:train`. That is refused for a rule "
+        "about the whole release, such as `unknown-key`. "
         "Four findings cannot be waived: `invalid-setting` and `unknown-setting` for bad "
         "arguments, [`migration-gate`](migration.md) and [`cuda-check-failed`](cuda-check.md)."
     )

@@ -163,6 +163,12 @@ def test_severity(check, rule, values, options, severities):
         ("Red Hat Enterprise Linux CoreOS", "rhcos"),
         ("almalinux 9.4", "almalinux 9.4"),
         ("REDHAT_8_64", "rhel 8"),
+        ("SLES 15 SP5", "sles 15.5"),
+        ("Ubuntu jammy", "ubuntu jammy"),
+        ("Talos Linux", "talos"),
+        ("flatcar 3815.2.5", "flatcar 3815.2.5"),
+        ("Ubuntu x86_64 22.04", "ubuntu 22.04"),
+        ("BOTTLEROCKET_ARM_64_NVIDIA", "bottlerocket"),
         ("My Own System", "my own system"),
     ],
 )

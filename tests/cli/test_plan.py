@@ -214,3 +214,11 @@ def test_what_cannot_run_exits_with_2(project, file, content, stack, phrase):
 def test_outside_a_project_it_says_so(tmp_path):
     done = gpufleet("plan", "eks", cwd=tmp_path)
     assert (done.returncode, "no Pulumi.yaml" in done.stderr) == (2, True)
+
+
+def test_a_crash_is_placed_in_the_program_even_if_gpufleet_is_in_its_folder(tmp_path):
+    shutil.copytree(ROOT / "components/gpufleet", tmp_path / "gpufleet")
+    (tmp_path / "Pulumi.yaml").write_text("name: mine\nruntime: python\n")
+    program = "import gpufleet\ngpufleet.Pool('a', 'k3s').needs_operators('typo')\n"
+    (tmp_path / "__main__.py").write_text(program)
+    assert f"at {tmp_path / '__main__.py'}:2:" in gpufleet("plan", "dev", cwd=tmp_path).stderr

@@ -2,7 +2,15 @@
 
 import pytest
 
-from gpufleet import DevicePluginRelease, EksGpuNodePool, GpuOperatorRelease, Pool, testing
+from gpufleet import (
+    DevicePluginRelease,
+    EksGpuNodePool,
+    GpuOperatorRelease,
+    GpuPolicyAdapter,
+    KubevirtPassthrough,
+    Pool,
+    testing,
+)
 from gpufleet.core.findings import Severity
 from gpufleet.core.rules.base import Violation, register
 from support import refusal
@@ -45,11 +53,21 @@ def test_a_finding_that_is_the_same_on_several_pools_is_given_once():
     assert about(pools, values=values, waive=[f"{rule}:a", f"{rule}:b"]) == []
 
 
-def test_a_finding_about_the_release_is_not_waived_for_a_pool():
-    waive = ["unknown-key:a"]
-    assert about([Pool("a", "kubeadm")], values={"typo": 1}, waive=waive) == [
-        ("unknown-key", None, "gpu")
-    ]
+def test_a_rule_about_the_whole_release_cannot_be_waived_for_a_pool():
+    pools = [Pool("a", "kubeadm")]
+    mistake, found = findings(pools, values={"typo": 1}, waive=["unknown-key:a"])[::-1]
+    assert (found.rule, found.pool, found.release) == ("unknown-key", None, "gpu")
+    assert (mistake.severity, mistake.fix) == (Severity.ERROR, "Remove ':a'.")
+
+
+def test_a_mistake_in_a_pools_settings_names_the_pool():
+    (found,) = refusal(lambda: GpuPolicyAdapter("gpu", pools={"a": {"typo": 1}}, context="c"))
+    assert (found.key, found.pool, found.release) == ("pools.a.typo", "a", "gpu-operator")
+    vms = [Pool("vms", "kubeadm", workload="vm-passthrough")]
+    (found,) = refusal(
+        lambda: KubevirtPassthrough("k", pools=vms, context="c", kubevirt_version="v1.9")
+    )
+    assert found.pool == "vms"
 
 
 def test_a_waiver_for_an_unknown_pool_warns_and_waives_nothing():

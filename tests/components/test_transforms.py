@@ -56,6 +56,25 @@ def test_options_change_too_and_the_rest_are_kept():
     assert (changed.inputs, changed.depends_on) == (plain.inputs, plain.depends_on)
 
 
+def test_a_transform_sees_the_options_and_what_an_earlier_one_set():
+    seen = []
+
+    def protect(args):
+        more = pulumi.ResourceOptions(protect=True)
+        return pulumi.ResourceTransformResult(args.props, args.opts.merge(more))
+
+    opts = pulumi.ResourceOptions(
+        delete_before_replace=True,
+        replace_on_changes=["path"],
+        custom_timeouts=pulumi.CustomTimeouts(create="5m"),
+        transforms=[protect, lambda args: seen.append(args.opts)],
+    )
+    testing.run(lambda: aws.iam.Role("role", assume_role_policy="{}", opts=opts))
+    (got,) = seen
+    assert (got.protect, got.delete_before_replace, got.retain_on_delete) == (True, True, None)
+    assert (got.replace_on_changes, got.custom_timeouts.create) == (["path"], "5m")
+
+
 def test_a_secret_stays_one_and_the_mocks_see_the_change():
     def program():
         secret = changing(lambda _: {"userData": pulumi.Output.secret("hunter2"), "keyName": "k"})

@@ -1,6 +1,7 @@
 """A pool's settings, each declared once, and the public constructor that takes them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any, Unpack
 
 from pydantic import Field
@@ -9,6 +10,7 @@ from typing_extensions import TypedDict
 from gpufleet.arguments.types import GpuModels, Sharing, UncheckedLabels
 from gpufleet.arguments.validation import default, strict_keys, validated
 from gpufleet.base.errors import refusals_name_the
+from gpufleet.core.catalog.platforms import PLATFORMS
 from gpufleet.core.findings import Problems, Refused
 from gpufleet.core.kube.labels import GPU_RESOURCE
 from gpufleet.core.kube.taints import GPU_TAINT
@@ -79,6 +81,7 @@ class PoolSettings(CommonPoolSettings, total=False):
     """For `vm-vgpu`: your vGPU manager image, with no OS in its tag."""
 
 
+@dataclass(frozen=True, init=False, eq=False)
 class Pool(core.Pool):
     """Describes nodes, and creates nothing. Nodes made elsewhere must carry its `node_labels`."""
 
@@ -103,13 +106,12 @@ def described_pool(
     """
     shared = {key: value for key, value in args.items() if key in PoolSettings.__annotations__}
     settings: Any = {"relabels_nodes": True, **shared, **derived}
+    if PLATFORMS[platform].kubelet_sets_labels:
+        check_registration_labels(settings["labels"], problems)
     try:
-        pool = Pool(name, platform, **settings)
+        return Pool(name, platform, **settings)
     except Refused as refused:
         raise Refused(problems.subject, [*problems.findings, *refused.findings]) from None
-    if pool.platform.kubelet_sets_labels:
-        check_registration_labels(pool.labels, problems)
-    return pool
 
 
 def with_gpu_taint(taints: Sequence[str]) -> list[str]:

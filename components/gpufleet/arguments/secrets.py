@@ -20,9 +20,8 @@ _PULL_SECRET, _LICENSE_SECRET = "gpufleet-registry", "gpufleet-vgpu-license"
 
 
 def secret(name: str, namespace: str, data: Mapping[str, Any], kind: str = "Opaque") -> Manifest:
-    return manifest(
-        "v1", "Secret", name, namespace, type=kind, stringData=pulumi.Output.secret(dict(data))
-    )
+    content = pulumi.Output.secret(dict(data))
+    return manifest("v1", "Secret", name, namespace, type=kind, stringData=content)
 
 
 @strict_keys
@@ -60,9 +59,8 @@ def read_registry(
         return json.dumps({"auths": {host.partition("/")[0]: {"auth": auth}}})
 
     config = pulumi.Output.all(login["username"], login["password"]).apply(docker_config)
-    made = secret(
-        _PULL_SECRET, namespace, {".dockerconfigjson": config}, "kubernetes.io/dockerconfigjson"
-    )
+    kind = "kubernetes.io/dockerconfigjson"
+    made = secret(_PULL_SECRET, namespace, {".dockerconfigjson": config}, kind)
     return Registry(host, [_PULL_SECRET, *args["image_pull_secrets"]]), [made]
 
 

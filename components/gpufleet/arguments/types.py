@@ -70,7 +70,9 @@ def _described_gpus(value: Any) -> Any:
     if not isinstance(value, Mapping):
         return value
     try:
-        return adapter_for(Gpu).validate_python(value, extra="forbid")
+        # A stack file's unquoted model number, such as 5090, is meant as a name.
+        named = {key: str(item) if key == "name" else item for key, item in value.items()}
+        return adapter_for(Gpu).validate_python(named, extra="forbid")
     except ValidationError:
         fix = f"Give name, and architecture as one of: {listed(Architecture)}."
         raise BadValue(f"{value!r} does not describe a GPU.", fix) from None

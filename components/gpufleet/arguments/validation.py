@@ -4,6 +4,7 @@ A TypedDict states each argument once, for the type checker, for pydantic and fo
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
@@ -49,7 +50,13 @@ def validated(
         adapter = adapter_for(schema)  # type: ignore[arg-type]
         return cast(T, adapter.validate_python(_stated(schema, given), strict=strict))
     except ValidationError as error:
-        raise Refused(subject, _findings(schema, error.errors())) from None
+        found = zip(_findings(schema, error.errors()), error.errors(), strict=True)
+        raise Refused(subject, (replace(f, pool=_pool_at(*e["loc"])) for f, e in found)) from None
+
+
+def _pool_at(section: str | int, name: str | int | None = None, *_: object) -> str | None:
+    """The pool that a path such as `pools.train.gpu` leads into."""
+    return name if str(section).endswith("pools") and isinstance(name, str) else None
 
 
 def _stated(annotation: Any, given: Any) -> Any:
@@ -84,9 +91,8 @@ def _findings(schema: type, errors: Sequence[ErrorDetails]) -> Iterator[Finding]
         elif error["type"] == "missing":
             yield invalid(key, f"{name} is required.", f"Set {key}.")
         elif isinstance(cause, BadValue):
-            yield invalid(
-                key, f"{hidden} is not valid here." if is_secret else str(cause), cause.fix
-            )
+            message = f"{hidden} is not valid here." if is_secret else str(cause)
+            yield invalid(key, message, cause.fix)
         elif isinstance(value, pulumi.Output):
             message = f"{name} decides what is created, so it cannot be an Output."
             yield invalid(key, message, "Give a plain value.")

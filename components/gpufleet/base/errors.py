@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import wraps
 from importlib.util import find_spec
 from types import SimpleNamespace
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import pulumi
 
@@ -31,13 +31,13 @@ def without_traceback(**about: Any) -> Iterator[None]:
         raise RefusedInProgram(refused.subject, findings) from None
 
 
-def refusals_name_the(field: Literal["pool", "release"]) -> Callable[[Constructor], Constructor]:
+def refusals_name_the(field: str, suffix: str = "") -> Callable[[Constructor], Constructor]:
     """Like `without_traceback`, for a constructor whose `name` is that of a pool or a release."""
 
     def decorate(init: Constructor) -> Constructor:
         @wraps(init)
         def construct(self: object, name: str, *args: Any, **kwargs: Any) -> None:
-            with without_traceback(**{field: name}):
+            with without_traceback(**{field: f"{name}{suffix}"}):
                 init(self, name, *args, **kwargs)
 
         return cast(Constructor, construct)

@@ -7,7 +7,7 @@ from gpufleet.claudie.settings import ClaudieGpuClusterArgs, ClaudieProvider
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube import labels
 from gpufleet.core.text import listed
-from gpufleet.core.versions import line_of, tagged_version
+from gpufleet.core.versions import is_version, line_of, tagged_version
 
 _KUBERNETES_LINES = {"0.15": ("1.33", "1.34", "1.35"), "0.16": ("1.34", "1.35", "1.36")}
 _CREDENTIALS = {
@@ -49,11 +49,9 @@ def check_cluster(name: str, args: ClaudieGpuClusterArgs, problems: Problems) ->
 
 
 def _check_versions(args: ClaudieGpuClusterArgs, problems: Problems) -> str:
-    line = line_of(args["claudie_version"])
-    if line not in _KUBERNETES_LINES:
-        problems.add_unknown(
-            "claudie_version", args["claudie_version"], "a supported Claudie", _KUBERNETES_LINES
-        )
+    line = line_of(stated := args["claudie_version"])
+    if line not in _KUBERNETES_LINES or not is_version(stated):
+        problems.add_unknown("claudie_version", stated, "a supported Claudie", _KUBERNETES_LINES)
         return line
     kubernetes = tagged_version(args["kubernetes_version"])
     if not kubernetes or kubernetes.pre or line_of(kubernetes) not in _KUBERNETES_LINES[line]:

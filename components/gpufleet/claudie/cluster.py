@@ -18,7 +18,6 @@ from gpufleet.claudie.wait import KubeconfigWait
 from gpufleet.cluster.target import STABLE_NAME, ClusterTarget
 from gpufleet.core.findings import Problems, errors
 from gpufleet.core.kube.objects import Manifest, manifest
-from gpufleet.core.rules import RULES
 from gpufleet.core.rules.component_warnings import AUTOSCALER_IS_PAID, warning_of
 from gpufleet.core.rules.waivers import mistakes_in_waivers
 from gpufleet.core.values import merge
@@ -66,13 +65,11 @@ class ClaudieGpuCluster(Component, PoolGroup):
         self._args = args = validated(problems.subject, ClaudieGpuClusterArgs, args)
         self._line = checks.check_cluster(name, args, problems)
         entries, pools = _node_pools(args, problems)
-        about_waivers = [*mistakes_in_waivers(args["waive"], RULES, [e["name"] for e in entries])]
+        about_waivers = [*mistakes_in_waivers(args["waive"], [e["name"] for e in entries])]
         problems.findings += errors(about_waivers)
         problems.refuse_if_any()
         management = ClusterTarget(problems.subject, [], args, opts)
-        management.require_readable(
-            "The new cluster's kubeconfig must be read from Claudie's Secret"
-        )
+        management.require_readable("The new cluster's kubeconfig is read from Claudie's Secret")
         super().__init__(_TOKEN, name, opts)
 
         self.name = name
@@ -113,9 +110,8 @@ class ClaudieGpuCluster(Component, PoolGroup):
         self._export("kubeconfig")
 
     def _declare(self, suffix: str, item: Manifest, **options: Any) -> KubernetesObject:
-        return KubernetesObject(
-            f"{self.name}-{suffix}", item, self._child(provider=self._provider, **options)
-        )
+        opts = self._child(provider=self._provider, **options)
+        return KubernetesObject(f"{self.name}-{suffix}", item, opts)
 
     def _declare_manifest(self, entries: list[dict[str, Any]]) -> KubernetesObject:
         args = self._args

@@ -79,9 +79,6 @@ class KubeconfigWait(dynamic.Resource, module="gpufleet", name="ClaudieKubeconfi
     kubeconfig: pulumi.Output[str]
 
     def __init__(self, name: str, props: Props, opts: pulumi.ResourceOptions) -> None:
-        secret = pulumi.ResourceOptions(
-            additional_secret_outputs=["kubeconfig", "management_kubeconfig"]
-        )
-        super().__init__(
-            KubeconfigWaitProvider(), name, {**props, "kubeconfig": None}, opts.merge(secret)
-        )
+        hidden = ["kubeconfig", "management_kubeconfig"]
+        opts = opts.merge(pulumi.ResourceOptions(additional_secret_outputs=hidden))
+        super().__init__(KubeconfigWaitProvider(), name, {**props, "kubeconfig": None}, opts)

@@ -62,7 +62,7 @@ def _run_program(project: Project, stack: str) -> testing.Result:
     except pulumi.RunError as error:
         raise CannotRun(str(error)) from None
     except (Exception, SystemExit) as error:
-        ours = (str(Path(testing.__file__).parent), sys.prefix)
+        ours = (str(Path(__file__).parents[1]), sys.prefix)
         frames = traceback.extract_tb(error.__traceback__)
         in_project = (frame for frame in frames if folder in Path(frame.filename).parents)
         own = [frame for frame in in_project if not frame.filename.startswith(ours)]

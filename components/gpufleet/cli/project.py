@@ -72,9 +72,8 @@ def _read(path: Path) -> dict[str, Any]:
         document = yaml.load(text, yaml_text.Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise CannotRun(
-            f"{path}:{line}: {error.problem}{yaml_text.unseen_cause(text, line)}"
-        ) from None
+        cause = yaml_text.unseen_cause(text, line)
+        raise CannotRun(f"{path}:{line}: {error.problem}{cause}") from None
     except (OSError, ValueError, yaml.YAMLError, RecursionError) as error:
         raise CannotRun(f"{path} cannot be read: {error}") from None
     if not isinstance(document, dict | None):

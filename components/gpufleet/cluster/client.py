@@ -91,17 +91,11 @@ class Reader:
 
         server = self._settings.host
         headers = {auth["key"]: auth["value"] for auth in self._settings.auth_settings().values()}
+        headers |= {"Accept": "application/json", "Content-Type": f"application/{kind}"}
+        url = server.rstrip("/") + path
         try:
             response = self._api.rest_client.request(
-                method,
-                server.rstrip("/") + path,
-                headers={
-                    **headers,
-                    "Accept": "application/json",
-                    "Content-Type": f"application/{kind}",
-                },
-                body=body,
-                _request_timeout=_CONNECT_AND_READ_SECONDS,
+                method, url, headers=headers, body=body, _request_timeout=_CONNECT_AND_READ_SECONDS
             )
             answer = response.read()
         except (HTTPError, ApiException) as error:

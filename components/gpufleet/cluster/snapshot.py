@@ -31,9 +31,7 @@ def read_snapshot(cluster: client.Reader) -> Snapshot:
     for namespace in sorted({namespace_of(item) for item in snapshot.daemonsets}):
         _read_admission(cluster, snapshot, namespace)
     _read_plugin_config(cluster, snapshot)
-    has_vms = any(
-        labels_of(node).get(labels.WORKLOAD, "").startswith("vm-") for node in snapshot.nodes
-    )
+    has_vms = any(labels_of(n).get(labels.WORKLOAD, "").startswith("vm-") for n in snapshot.nodes)
     if has_vms or lookup(snapshot.policy, "spec.sandboxWorkloads.enabled"):
         with _optional(snapshot):
             snapshot.kubevirts = list(cluster.items("/apis/kubevirt.io/v1/kubevirts"))
@@ -50,9 +48,8 @@ def _dra_nodes(cluster: client.Reader) -> set[str] | None:
     version = lookup(cluster.get("/apis/resource.k8s.io"), "preferredVersion.groupVersion")
     if not version:
         return None
-    slices = cluster.items(
-        f"/apis/{version}/resourceslices", fieldSelector="spec.driver=gpu.nvidia.com"
-    )
+    selector = "spec.driver=gpu.nvidia.com"
+    slices = cluster.items(f"/apis/{version}/resourceslices", fieldSelector=selector)
     return {lookup(item, "spec.nodeName") for item in slices if lookup(item, "spec.devices")}
 
 
@@ -85,9 +82,8 @@ def _read_admission(cluster: client.Reader, snapshot: Snapshot, namespace: str) 
     with _optional(snapshot):
         events = list(cluster.items(f"{path}/events", fieldSelector="reason=FailedCreate"))
         for event in sorted(events, key=lambda event: event.get("lastTimestamp") or ""):
-            snapshot.refusals[namespace, event["involvedObject"].get("name")] = event.get(
-                "message", ""
-            )
+            refused = event["involvedObject"].get("name")
+            snapshot.refusals[namespace, refused] = event.get("message", "")
     with _optional(snapshot):
         snapshot.namespaces[namespace] = cluster.get(path) or {}
     with _optional(snapshot):

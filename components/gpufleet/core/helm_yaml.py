@@ -128,9 +128,8 @@ class _Builder:
             raise BadYaml(self._line(event), f"the alias *{event.anchor} has no anchor before it")
         self._budget.aliased += self._anchors[event.anchor].size
         if self._budget.aliased > MAX_ALIASED_SIZE:
-            raise BadYaml(
-                self._line(event), f"its aliases expand to over {MAX_ALIASED_SIZE:,} values"
-            )
+            reason = f"its aliases expand to over {MAX_ALIASED_SIZE:,} values"
+            raise BadYaml(self._line(event), reason)
         return self._anchors[event.anchor]
 
     def _sequence(self, path: tuple[str, ...]) -> _Built:

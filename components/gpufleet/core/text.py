@@ -35,7 +35,5 @@ def not_among(value: object, what: str, known: Iterable[object]) -> tuple[str, s
 
 def printable(text: str) -> str:
     """`text` with nothing left in it that a terminal, or Pulumi's colour markup, would act on."""
-    visible = "".join(
-        char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text
-    )
+    visible = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
     return visible.replace("<{%", "<{ %")

@@ -30,11 +30,21 @@ def is_before(text: object, oldest: str | None) -> bool:
     return bool(version and oldest and version < Version(oldest))
 
 
+def _parsed(text: str) -> Version | None:
+    try:
+        return Version(text)
+    except InvalidVersion:
+        return None
+
+
+def is_version(text: str) -> bool:
+    """Whether the whole text is a version, with any suffix after a hyphen."""
+    return _parsed(text.partition("-")[0]) is not None
+
+
 def tagged_version(text: str) -> Version | None:
     """None unless the text is spelled as a release's tag is: `v1.13.7` or `1.13.0-rc.1`."""
-    try:
-        version = Version(text)
-    except InvalidVersion:
+    if (version := _parsed(text)) is None:
         return None
     tag = f"{version.major}.{version.minor}.{version.micro}"
     if version.pre:

@@ -24,9 +24,8 @@ class EksClusterArgs(TypedDict, total=False):
 def look_up(
     args: EksClusterArgs, parent: pulumi.Resource
 ) -> tuple[pulumi.Output[aws.eks.GetClusterResult], pulumi.Output[str]]:
-    cluster = aws.eks.get_cluster_output(
-        args["cluster_name"], opts=pulumi.InvokeOptions(parent=parent)
-    )
+    opts = pulumi.InvokeOptions(parent=parent)
+    cluster = aws.eks.get_cluster_output(args["cluster_name"], opts=opts)
     provider = parent.get_provider("aws:eks/nodeGroup:NodeGroup")
     in_config = pulumi.Config("aws").get("profile")
     profile = provider.profile if isinstance(provider, aws.Provider) else in_config

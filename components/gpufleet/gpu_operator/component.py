@@ -22,7 +22,6 @@ from gpufleet.core.plan.derive import Options
 from gpufleet.core.plan.registry import Registry
 from gpufleet.core.plan.release import ReleasePlan, plan_operator
 from gpufleet.core.pools.pool import Pool
-from gpufleet.core.rules import RULES
 from gpufleet.core.rules.waivers import mistakes_in_waivers
 from gpufleet.core.values import lookup
 from gpufleet.cuda_check.checks import declare_cuda_checks
@@ -83,7 +82,7 @@ def _planned(
         secrets += license_secrets
     problems.refuse_if_any()
     if args["existing_policy"]:
-        findings = [*mistakes_in_waivers(args["waive"], RULES, [pool.name for pool in pools])]
+        findings = [*mistakes_in_waivers(args["waive"], [pool.name for pool in pools])]
         return ReleasePlan(
             CHART_NAME, DEFAULT_VERSION, namespace, pools, [], {}, findings
         ), registry

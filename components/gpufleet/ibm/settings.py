@@ -99,9 +99,8 @@ def _check_zones(zones: Mapping[str, object], problems: Problems) -> None:
 def _check_endpoint(setting: str, url: str, problems: Problems) -> None:
     try:
         parts = urlsplit(url)
-        is_safe = parts.scheme == "https" or (
-            parts.scheme == "http" and parts.hostname in _LOOPBACK
-        )
+        is_local = parts.scheme == "http" and parts.hostname in _LOOPBACK
+        is_safe = parts.scheme == "https" or is_local
         is_usable = parts.hostname and not parts.username and is_safe
     except ValueError:
         is_usable = False

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from gpufleet.core.findings import Problems
@@ -9,7 +10,7 @@ from gpufleet.core.kube import labels
 from gpufleet.core.pools.pool import Pool, Workload
 from gpufleet.core.text import listed
 from gpufleet.core.values import Values, lookup, merge, nested
-from gpufleet.core.versions import minor_of
+from gpufleet.core.versions import is_version, minor_of
 
 FEATURE_GATES = "developerConfiguration.featureGates"
 PCI_DEVICES = "permittedHostDevices.pciHostDevices"
@@ -33,7 +34,7 @@ def plugin_resource_name(product: str) -> str:
 
 def read_version(text: str, problems: Problems) -> tuple[int, int]:
     version = minor_of(text) or (0, 0)
-    if version < (1, 0):
+    if version < (1, 0) or not is_version(text):
         message = f"{text!r} is not a KubeVirt version from 1.0 on."
         problems.add("kubevirt_version", message, "Give the version that runs, such as v1.9.0.")
     return version
@@ -52,17 +53,18 @@ def read_resource_names(given: Mapping[str, str], problems: Problems) -> dict[st
 
 
 def devices_of(pool: Pool, overrides: Mapping[str, str], problems: Problems) -> list[Device]:
+    refuse = partial(problems.add, pool=pool.name)
     if pool.workload is Workload.VGPU:
         if profile := pool.vgpu_profile:
             return [Device(profile.device, profile.resource_name, is_mediated=True)]
         message = f"Pool {pool.name!r} has no profile."
-        problems.add("vgpu_profile", message, "Set one, such as A10-12Q.")
+        refuse("vgpu_profile", message, "Set one, such as A10-12Q.")
         return []
     products = {id_: product for gpu in pool.gpus for id_, product in gpu.devices.items()}
     device_ids = pool.pci_ids or tuple(products)
     if not pool.pci_ids and (not pool.gpus or any(len(gpu.devices) != 1 for gpu in pool.gpus)):
         variants = listed(f"10de:{id_} is {product}" for id_, product in products.items())
-        problems.add(
+        refuse(
             "pools",
             f"KubeVirt selects GPUs by PCI ID, and pool {pool.name!r} does not say which it has.",
             "Give the pool pci_ids, or the YAML or JSON output of talosctl as pci_devices."
@@ -75,7 +77,7 @@ def devices_of(pool: Pool, overrides: Mapping[str, str], problems: Problems) -> 
             name = overrides.get(device_id) or plugin_resource_name(products[device_id])
             devices.append(Device(device_id, name))
         else:
-            problems.add(
+            refuse(
                 "resource_names",
                 f"gpufleet does not know what NVIDIA's plugin calls 10de:{device_id}, "
                 f"on pool {pool.name!r}.",

@@ -114,9 +114,8 @@ class GpuOsMigration(Component, PoolGroup):
         gate = Gate(f"{self._name}-gate", cluster, request, self._child())
         work = {"passed": gate.passed, "limits": limits}
         before = [self.old] if isinstance(self.old, PoolComponent) else []
-        driver_step = DriverStep(
-            f"{self._name}-driver", cluster, work, self._child(depends_on=before)
-        )
+        opts = self._child(depends_on=before)
+        driver_step = DriverStep(f"{self._name}-driver", cluster, work, opts)
         after = self._child(depends_on=[driver_step, *components])
         self.gates, self.steps = [gate], [WorkStep(f"{self._name}-work", cluster, work, after)]
         self._offer_pools(shares_driver)

@@ -38,9 +38,8 @@ def _observe(cluster: Reader, migration: Migration) -> Observed:
     pools = [*filter(None, [migration.old, migration.new])]
     relevant = [n for n in nodes if detection.advertised_by(n) or any(p.has(n) for p in pools)]
     if platform_in(migration.old.family).has_cluster_version:
-        version = openshift_version(
-            cluster.get("/apis/config.openshift.io/v1/clusterversions/version")
-        )
+        cluster_version = cluster.get("/apis/config.openshift.io/v1/clusterversions/version")
+        version = openshift_version(cluster_version)
     else:
         version = lookup(cluster.get("/version"), "gitVersion")
     policy = next(cluster.items("/apis/nvidia.com/v1/clusterpolicies"), None)
@@ -62,7 +61,8 @@ class GateProvider(Provider):
         if Stage(news["stage"]).has_reached(Stage.HANDOVER) and changed(
             olds, news, ["shares_driver"]
         ):
-            reasons.append("driver cannot change after prepare. Go back to prepare first.")
+            was = "shared" if olds.get("shares_driver") else "per-pool"
+            reasons.append(f"driver cannot change after prepare. Set it to {was}, as it was.")
         return failures(news, "stage", [*filter(None, reasons)][:1])
 
     def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
@@ -97,9 +97,8 @@ def _pass(olds: Props, news: Props) -> Props:
 
 def _driver_daemonsets(cluster: Reader) -> list[dict[str, str]]:
     """Records UIDs, so that a second try spares a DaemonSet that the operator has made since."""
-    found = cluster.items(
-        "/apis/apps/v1/daemonsets", fieldSelector=f"metadata.name={SHARED_DRIVER}"
-    )
+    by_name = f"metadata.name={SHARED_DRIVER}"
+    found = cluster.items("/apis/apps/v1/daemonsets", fieldSelector=by_name)
     return [{key: item["metadata"][key] for key in ("namespace", "name", "uid")} for item in found]
 
 

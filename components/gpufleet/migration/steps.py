@@ -66,7 +66,8 @@ class WorkStepProvider(_StepProvider):
         elif migration.new and migration.shares_driver:
             wanted = new_pools_labels(stage).get(labels.ALL_OPERANDS)
             PoolNodes(cluster, migration.new).set_operands(wanted)
-        for daemonset in passed["stale_drivers"] if stage is Stage.HANDOVER else ():
+        stale = passed["stale_drivers"] if stage is Stage.HANDOVER else []
+        for daemonset in stale:
             path = "/apis/apps/v1/namespaces/{namespace}/daemonsets/{name}".format(**daemonset)
             if (found := cluster.get(path)) and found["metadata"]["uid"] == daemonset["uid"]:
                 cluster.delete(path, daemonset["uid"])

@@ -59,9 +59,8 @@ def _ours(item: Manifest) -> Manifest:
 
 def operator_group(package: Package, namespace: str) -> Manifest:
     spec = {"targetNamespaces": [namespace]}
-    return _ours(
-        manifest("operators.coreos.com/v1", "OperatorGroup", package.name, namespace, spec=spec)
-    )
+    version = "operators.coreos.com/v1"
+    return _ours(manifest(version, "OperatorGroup", package.name, namespace, spec=spec))
 
 
 def subscription(package: Package, namespace: str, catalog: str) -> Manifest:

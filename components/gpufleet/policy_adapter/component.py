@@ -10,7 +10,7 @@ import yaml
 from gpufleet.arguments.pools import Pool
 from gpufleet.arguments.validation import validated
 from gpufleet.base.component import Component
-from gpufleet.base.errors import without_traceback
+from gpufleet.base.errors import refusals_name_the
 from gpufleet.base.report import note, warn_unless_waived
 from gpufleet.cluster.client import Reader, Unreadable
 from gpufleet.cluster.target import ClusterArgs, check_readable_now
@@ -42,7 +42,7 @@ class GpuPolicyAdapter(Component):
     resource_name: str = GPU_RESOURCE
     """What a container requests to get a GPU."""
 
-    @without_traceback()
+    @refusals_name_the("release", "-operator")
     def __init__(
         self,
         name: str,
@@ -67,9 +67,8 @@ class GpuPolicyAdapter(Component):
         super().__init__(_TOKEN, name, opts)
 
         if self.container_runtime == "docker":
-            warnings.append(
-                warning_of(DOCKER_UNSUPPORTED, "container_runtime", DOCKER_UNSUPPORTED.explanation)
-            )
+            why = DOCKER_UNSUPPORTED.explanation
+            warnings.append(warning_of(DOCKER_UNSUPPORTED, "container_runtime", why))
         warnings = [replace(w, release=f"{name}-operator") for w in warnings + overrides.warnings]
         warn_unless_waived(warnings, args["waive"], self)
         shared = (*GpuOperatorSettings.__annotations__, *ClusterArgs.__annotations__)

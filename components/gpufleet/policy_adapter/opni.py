@@ -113,9 +113,8 @@ def values_for(
             translation.drop(f"images.{name}", "The operator no longer uses this image.")
     if "dcgm" in images and not lookup(overrides, "dcgm.enabled"):
         fix = "Remove it, or set template.dcgm.enabled to true."
-        translation.drop(
-            "images.dcgm", "The exporter embeds DCGM, so the separate one is off.", fix
-        )
+        why = "The exporter embeds DCGM, so the separate one is off."
+        translation.drop("images.dcgm", why, fix)
     translation.result = merge(overrides, translation.result)
     return translation
 

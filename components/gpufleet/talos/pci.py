@@ -62,9 +62,8 @@ def _devices(text: str) -> Iterator[_Device]:
     if rows := [row for line in text.splitlines() if (row := _TABLE_ROW.fullmatch(line.strip()))]:
         return map(_from_row, rows)
     try:
-        documents = (
-            list(_json_stream(text)) if text.startswith(("{", "[")) else yaml_text.load_all(text)
-        )
+        is_json = text.startswith(("{", "["))
+        documents = list(_json_stream(text)) if is_json else yaml_text.load_all(text)
     except (json.JSONDecodeError, yaml.YAMLError) as error:
         raise ValueError(f"It cannot be read: {' '.join(str(error).split())}") from None
     return (_from_resource(item) for item in documents if isinstance(lookup(item, "spec"), Mapping))

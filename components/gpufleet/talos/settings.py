@@ -153,9 +153,7 @@ def _check_mode(args: TalosPoolSettings, pool: Pool, problems: Problems) -> None
     if pool.runs_containers:
         useless = {"pci_addresses": args["pci_addresses"]}
         if not pool.gpus and args["kernel_modules"] is None:
-            message = (
-                "The kernel modules depend on the GPU, and the pool does not say which it has."
-            )
+            message = "The kernel modules depend on the GPU, and the pool does not name one."
             problems.add("gpu", message, "Set gpu, or choose kernel_modules yourself.")
     else:
         driver_settings = ("kernel_modules", "driver_branch", "fabric_manager")

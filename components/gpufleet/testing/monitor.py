@@ -9,15 +9,13 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.struct_pb2 import Struct
 from pulumi.runtime import mocks
 from pulumi.runtime.proto import callback_pb2, callback_pb2_grpc, resource_pb2
+from pydantic.alias_generators import to_camel
 
-# The options that a Resource records, as a transform and as a registration name them.
-_OPTIONS = {
-    "depends_on": "dependencies",
-    "ignore_changes": "ignoreChanges",
-    "aliases": "aliases",
-    "provider": "provider",
-    "retain_on_delete": "retainOnDelete",
-}
+_SHARED_OPTIONS = """protect ignore_changes replace_on_changes version aliases provider deleted_with
+    custom_timeouts retain_on_delete delete_before_replace additional_secret_outputs"""
+# The name that a registration gives to each option of a transform.
+_FIELD_OF = {name: to_camel(name) for name in _SHARED_OPTIONS.split()}
+_FIELD_OF |= {"depends_on": "dependencies", "import": "importId"}
 
 
 class Monitor(mocks.MockMonitor):
@@ -72,13 +70,15 @@ class Monitor(mocks.MockMonitor):
 
 
 def _transform(request: Any, callback: Any) -> None:
-    options: Any = {name: getattr(request, field) for name, field in _OPTIONS.items()}
+    given = {field.name: value for field, value in request.ListFields()}
+    options: Any = {name: given.get(field) for name, field in _FIELD_OF.items()}
     identity = {name: getattr(request, name) for name in ("type", "name", "custom", "parent")}
     asked = resource_pb2.TransformRequest(**identity, properties=request.object, options=options)
     answer = _call(callback, asked, resource_pb2.TransformResponse)
     request.object.CopyFrom(answer.properties)
     if answer.HasField("options"):
-        options = {field: getattr(answer.options, name) for name, field in _OPTIONS.items()}
+        given = {field.name: value for field, value in answer.options.ListFields()}
+        options = {field: given.get(name) for name, field in _FIELD_OF.items()}
         for field in options:
             request.ClearField(field)
         request.MergeFrom(resource_pb2.RegisterResourceRequest(**options))

@@ -54,6 +54,11 @@ def test_a_pool_on_any_platform_survives_json(platform):
     assert Pool(**json.loads(json.dumps(pool.description))) == pool
 
 
+def test_a_gpus_name_may_be_an_unquoted_number():
+    pool = Pool("a", "kubeadm", gpu={"name": 5090, "architecture": "blackwell"})
+    assert pool.gpu == Gpu("5090", Architecture.BLACKWELL)
+
+
 def test_the_round_trip_tries_every_setting():
     assert set(SETTINGS).union(*EXCLUSIVE_SETTINGS) == set(PoolSettings.__annotations__)
 

@@ -32,12 +32,16 @@ _ROWS = (
     System("ubuntu", "ubuntu", r"Ubuntu (\d+\.\d+)"),
     System("amzn", "amzn|amazon ?linux|al", r"Amazon Linux (\d+)", has_driver_image=False),
     System(
-        "bottlerocket", "bottlerocket", "Bottlerocket", has_driver_image=False, has_data_disk=True
+        "bottlerocket",
+        "bottlerocket( os)?",
+        "Bottlerocket",
+        has_driver_image=False,
+        has_data_disk=True,
     ),
     System("cos", "cos|container.optimi[sz]ed os", "Container-Optimized", has_driver_image=False),
     System(
         "talos",
-        "talos",
+        "talos( linux)?",
         r"Talos \((v[\w.-]+)\)",
         version_form=r"v?\d[\w.-]*",
         has_driver_image=False,
@@ -49,15 +53,21 @@ _ROWS = (
         "Red Hat Enterprise Linux CoreOS",
         has_driver_per_release=True,
     ),
-    System("rhel", "rhel|red ?hat", r"Red Hat Enterprise Linux.*?(\d+\.\d+)", tag_has_minor=False),
-    System("rocky", "rocky", r"Rocky Linux (\d+\.\d+)", tag_has_minor=False),
-    System("centos", "centos"),
-    System("sles", "sles|suse linux enterprise"),
+    System(
+        "rhel",
+        "rhel|red ?hat( enterprise linux)?",
+        r"Red Hat Enterprise Linux.*?(\d+\.\d+)",
+        tag_has_minor=False,
+    ),
+    System("rocky", "rocky( linux)?", r"Rocky Linux (\d+\.\d+)", tag_has_minor=False),
+    System("centos", "centos( linux| stream)?"),
+    System("sles", "sles|suse linux enterprise( server)?"),
     System("debian", "debian"),
-    System("flatcar", "flatcar"),
+    System("flatcar", "flatcar( container linux)?", version_form=r"\d+(\.\d+)*"),
 )
 
 SYSTEMS: Mapping[str, System] = {system.id: system for system in _ROWS}
+_CPU_NAME = re.compile(r"x86.64|a(rm|md|arch).?64")
 OS_SUFFIX = re.compile(r"-(ubuntu|rhel|rhcos|centos|rocky|sles|amzn|ubi)[\d.]*$")
 """The end of an image's tag, if that names an OS."""
 
@@ -67,7 +77,9 @@ def normalised_os(text: str) -> str:
     text = " ".join(text.lower().split())
     for system in _ROWS:
         if match := re.match(rf"({system.spellings})(?![a-uw-z])", text):
-            version = re.search(system.version_form, text[match.end() :])
+            # SUSE writes 15.5 as 15 SP5. Without a number, a code name such as jammy is kept.
+            rest = re.sub(r"[ -]?sp(?=\d)", ".", _CPU_NAME.sub("", text[match.end() :]))
+            version = re.search(system.version_form, rest) or re.search(r"(?<=^ )[a-z]+$", rest)
             return f"{system.id} {version[0]}" if version else system.id
     return text
 

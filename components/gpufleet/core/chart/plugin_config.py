@@ -102,10 +102,10 @@ def _resource_mistakes(resource: Mapping[str, Any]) -> Iterator[tuple[str, str]]
         yield f"has replicas of {replicas!r}", "Give a whole number from 2 up, unquoted."
 
 
-def _unknown(value: Any, keys: Mapping[str, Any] | None, prefix: str) -> Iterator[str]:
-    for section in mappings_in(value if isinstance(value, list) else [value]) if keys else ():
+def _unknown(value: Any, keys: Mapping[str, Any], prefix: str) -> Iterator[str]:
+    for section in mappings_in(value if isinstance(value, list) else [value]):
         for name, below in section.items():
-            if keys and name in keys:
-                yield from _unknown(below, keys[name], f"{prefix}{name}.")
-            else:
+            if name not in keys:
                 yield f"{prefix}{name}"
+            elif keys[name]:
+                yield from _unknown(below, keys[name], f"{prefix}{name}.")

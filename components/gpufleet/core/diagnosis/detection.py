@@ -69,9 +69,8 @@ def os_of(node: Object) -> str:
     if os := os_in_node_image(os_image_of(node)):
         return os
     release = "feature.node.kubernetes.io/system-os_release"
-    return " ".join(
-        labels_of(node).get(f"{release}.{part}", "") for part in ("ID", "VERSION_ID")
-    ).strip()
+    parts = (labels_of(node).get(f"{release}.{part}", "") for part in ("ID", "VERSION_ID"))
+    return " ".join(parts).strip()
 
 
 def platform_of(node: Object) -> Platform:

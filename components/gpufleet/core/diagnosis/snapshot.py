@@ -93,9 +93,8 @@ def _failure(status: Object) -> str | None:
     for container in (item for kind in kinds for item in status.get(kind, ())):
         state = container.get("state", {})
         stopped = state.get("waiting") or state.get("terminated") or {}
-        reason = stopped.get("reason") or (
-            f"exit code {stopped['exitCode']}" if stopped.get("exitCode") else None
-        )
+        code = stopped.get("exitCode")
+        reason = stopped.get("reason") or (f"exit code {code}" if code else None)
         if reason and reason not in _STILL_STARTING:
             return f"{reason} in its container {container['name']}"
     return (status.get("reason") or "Failed") if status.get("phase") == "Failed" else None

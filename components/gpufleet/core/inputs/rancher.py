@@ -6,7 +6,7 @@ from typing import Any
 from gpufleet.core.helm_yaml import Located
 from gpufleet.core.inputs.layers import as_parameters, as_string_at
 from gpufleet.core.inputs.sources import Sources, is_our_chart, name_in
-from gpufleet.core.values import lookup, mappings_in, nested
+from gpufleet.core.values import Values, lookup, mappings_in, nested
 
 
 def add_chart(sources: Sources, file: str, chart: Mapping[str, Any]) -> None:
@@ -18,13 +18,13 @@ def add_chart(sources: Sources, file: str, chart: Mapping[str, Any]) -> None:
         _add_values_content(sources, source, config)
         sources.note_repeats(source, config)
     settings = lookup(chart, "spec.set")
-    for name, value in settings.items() if isinstance(settings, Located) else ():
-        sources.add_parameter(
-            file,
-            {"name": name, "value": value},
-            lambda patch: nested("spec.set", dict(as_parameters(patch))),
-            settings.lines[name],
-        )
+    if isinstance(settings, Located):
+        for name, line in settings.lines.items():
+            sources.add_parameter(file, {"name": name, "value": settings[name]}, _in_set, line)
+
+
+def _in_set(patch: Mapping[str, Any]) -> Values:
+    return nested("spec.set", dict(as_parameters(patch)))
 
 
 def add_chart_config(sources: Sources, file: str, config: Mapping[str, Any]) -> None:

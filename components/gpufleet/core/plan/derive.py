@@ -59,9 +59,8 @@ def as_values(settings: Sequence[Setting]) -> Values:
 
 def _driver(pools: Sequence[Pool]) -> Iterator[Setting]:
     if any(pool.needs_operators(Layer.DRIVER) or pool.vgpu_manager_image for pool in pools):
-        yield Setting(
-            "driver.nvidiaDriverCRD.enabled", True, "Each pool gets its own pinned NVIDIADriver."
-        )
+        reason = "Each pool gets its own pinned NVIDIADriver."
+        yield Setting("driver.nvidiaDriverCRD.enabled", True, reason)
         reason = "A default driver would also land on GPU nodes outside these pools."
         yield Setting("driver.nvidiaDriverCRD.deployDefaultCR", False, reason)
     elif any(pool.owners[Layer.DRIVER] is Owner.CLOUD for pool in pools):
@@ -108,9 +107,8 @@ def _sharing(pools: Sequence[Pool]) -> Iterator[Setting]:
 def _sandbox(pools: Sequence[Pool]) -> Iterator[Setting]:
     passthrough = [pool for pool in pools if pool.workload is Workload.PASSTHROUGH]
     if not all(pool.runs_containers for pool in pools):
-        yield Setting(
-            "sandboxWorkloads.enabled", True, "A pool gives its GPUs to virtual machines."
-        )
+        reason = "A pool gives its GPUs to virtual machines."
+        yield Setting("sandboxWorkloads.enabled", True, reason)
     if passthrough and all(pool.owners[Layer.DRIVER] is not Owner.OPERATOR for pool in passthrough):
         yield Setting("vfioManager.enabled", False, "The nodes bind vfio-pci themselves.")
 

@@ -23,13 +23,12 @@ class Registry(NamedTuple):
     def operator_settings(self, chart: ChartValues) -> Iterator[Setting]:
         """Redirects components that are off too, so that turning one on pulls from the mirror."""
         moved, logs_in = "Set by registry.", "The registry's pull secrets."
+        secret_names = [*self.pull_secrets] or None
         for key in chart.keys:
             section, _, name = key.rpartition(".")
             if name == "repository" and chart.default(key):
                 yield Setting(key, self.redirect(chart.default(key)), moved)
                 # A driver manager runs in its component's pod, with that one's secrets.
                 if "." not in section:
-                    yield Setting(
-                        f"{section}.imagePullSecrets", [*self.pull_secrets] or None, logs_in
-                    )
+                    yield Setting(f"{section}.imagePullSecrets", secret_names, logs_in)
         yield Setting(f"{NFD}.imagePullSecrets", self.secret_references or None, logs_in)

@@ -87,7 +87,7 @@ def plan_operator(
         values = ChartValues(merge(as_values(derived), overrides or {}), options.chart_version)
     objects = driver_objects(pools, values, namespace, options.registry)
     findings = rules.check(rules.Subject(values, pools, objects), waive)
-    findings += mistakes_in_waivers(waive, rules.RULES, [pool.name for pool in pools])
+    findings += mistakes_in_waivers(waive, [pool.name for pool in pools])
     needs_quota = any(pool.platform.needs_priority_quota for pool in pools)
     return ReleasePlan(
         CHART_NAME,

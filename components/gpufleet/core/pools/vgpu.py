@@ -68,9 +68,8 @@ class VgpuProfile(NamedTuple):
         if model == "RTX":
             return self.board.startswith(("RTX", *_BOARDS_WITH_LONG_NAMES))
         # Letters after the model mark variants of a board, except on the L40.
-        return bool(re.fullmatch(rf"{re.escape(model)}[A-Z]*", self.board)) and (
-            self.board != "L40S" or model == "L40S"
-        )
+        is_variant = re.fullmatch(rf"{re.escape(model)}[A-Z]*", self.board) is not None
+        return is_variant and (self.board != "L40S" or model == "L40S")
 
 
 class License(NamedTuple):

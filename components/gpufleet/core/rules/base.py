@@ -49,6 +49,7 @@ class Rule(Generic[T]):
     explanation: str
     fix: str
     check: Callable[[T], Iterable[Violation]]
+    names_pools: bool = False
 
     def findings(self, subject: T) -> Iterator[Finding]:
         for key, message, fix, patch, certain, pool in self.check(subject):
@@ -57,11 +58,12 @@ class Rule(Generic[T]):
 
 
 def register(
-    registry: dict[str, Rule[T]], severity: Severity, name: str
+    registry: dict[str, Rule[T]], severity: Severity, name: str, *, names_pools: bool = False
 ) -> Callable[[Callable[..., Iterable[Violation]]], Rule[T]]:
     """Makes a rule of a function, whose docstring explains the rule and then gives "Fix:".
 
     A function with a `site` parameter is called for each site, and its findings name that pool.
+    Any other sets `names_pools` if it puts a pool in its violations itself.
     """
 
     def decorate(function: Callable[..., Iterable[Violation]]) -> Rule[T]:
@@ -70,8 +72,9 @@ def register(
                 yield from (v._replace(pool=site.node.pool) for v in function(subject, site))
 
         explanation, _, fix = " ".join((function.__doc__ or "").split()).partition(" Fix: ")
-        check = on_each_site if "site" in function.__annotations__ else function
-        registry[name] = Rule(name, severity, explanation, fix, check)
+        has_site = "site" in function.__annotations__
+        check = on_each_site if has_site else function
+        registry[name] = Rule(name, severity, explanation, fix, check, has_site or names_pools)
         return registry[name]
 
     return decorate

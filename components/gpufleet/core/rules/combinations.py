@@ -67,9 +67,7 @@ def gds_conflict(subject: Subject) -> Iterator[Violation]:
     for name, spec in _driver_specs(subject):
         for sidecar in ("gds", "gdrcopy"):
             if lookup(spec, f"{sidecar}.enabled") is True and spec.get("usePrecompiled") is True:
-                message = (
-                    f"The operator refuses a precompiled driver while {sidecar}.enabled is true."
-                )
+                message = f"The operator refuses a precompiled driver while {sidecar} is enabled."
                 yield set_driver_field(subject, name, "usePrecompiled", False, message)
         flavour, gds = spec.get("kernelModuleType"), lookup(spec, "gds.version")
         needs_open = (

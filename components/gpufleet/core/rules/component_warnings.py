@@ -5,8 +5,8 @@ from gpufleet.core.rules.base import RULES, Rule
 from gpufleet.core.rules.subject import Subject
 
 
-def _listed(name: str, explanation: str, fix: str) -> Rule[Subject]:
-    RULES[name] = Rule(name, Severity.WARNING, explanation, fix, lambda _: ())
+def _listed(name: str, explanation: str, fix: str, names_pools: bool = False) -> Rule[Subject]:
+    RULES[name] = Rule(name, Severity.WARNING, explanation, fix, lambda _: (), names_pools)
     return RULES[name]
 
 
@@ -31,6 +31,7 @@ AUTOSCALER_IS_PAID = _listed(
     "From Claudie 0.15 the autoscaler is a paid option. Without it a pool stays at its minimum.",
     "Waive this rule if you have the autoscaler. If not, give the pool a count, and a gpu_count "
     "too if it already exists, as Claudie refuses to drop that.",
+    names_pools=True,
 )
 CHART_FROM_ENVIRONMENT = _listed(
     "chart-from-environment",

@@ -146,9 +146,8 @@ def kernel_modules_unfit_for_gpu(subject: Subject, site: Site) -> Iterator[Viola
         for gpu in site.pool.gpus:
             if flavour in ("open", "proprietary") and flavour not in gpu.kernel_modules:
                 message = f"The {gpu.name} on {site} cannot use the {flavour} kernel modules."
-                yield set_driver_field(
-                    subject, site.driver_name, "kernelModuleType", "auto", message
-                )
+                field = "kernelModuleType"
+                yield set_driver_field(subject, site.driver_name, field, "auto", message)
 
 
 @error("no-driver-image-for-os")

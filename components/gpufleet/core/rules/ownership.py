@@ -84,9 +84,8 @@ def owner_assumed(subject: Subject, site: Site) -> Iterator[Violation]:
         for layer, provider in _left_to_others(subject, site):
             missing = f"The operator provides no {layer.noun} on {site}, so something else must."
             violation = _why_missing(subject, site, layer, provider, missing)
-            yield violation._replace(
-                fix=f"If you bring your own, waive this rule. If not: {violation.fix}"
-            )
+            fix = f"If you bring your own, waive this rule. If not: {violation.fix}"
+            yield violation._replace(fix=fix)
 
 
 @error("driver-without-toolkit")

@@ -45,7 +45,7 @@ def _selected(subject: Subject, site: Site) -> Any:
     return site.node.labels.get(labels.PLUGIN_CONFIG) or subject.values.get(_DEFAULT)
 
 
-@error("sharing-config-invalid")
+@error("sharing-config-invalid", names_pools=True)
 def sharing_config_invalid(subject: Subject) -> Iterator[Violation]:
     """The device plugin cannot load an entry of its ConfigMap, so it crashes, or shares nothing, on
     each node that selects the entry. It is only a warning for an entry that no pool selects.
@@ -140,7 +140,7 @@ def sharing_overridden(subject: Subject, site: Site) -> Iterator[Violation]:
         yield set_value("gfd.enabled", True, message)
 
 
-@error("mps-conflict")
+@error("mps-conflict", names_pools=True)
 def mps_conflict(subject: Subject) -> Iterator[Violation]:
     """MPS does not work on MIG slices or under the `mixed` MIG strategy, and serves at most 48
     replicas, or 16 before Volta. It is only a warning for an entry that the pool does not select.

@@ -83,9 +83,8 @@ def toolkit_version_unfit(subject: Subject) -> Iterator[Violation]:
     tested, is_nvidias = values.default(key), not values.is_given("toolkit.repository")
     is_nvidias |= values.get("toolkit.repository") == values.default("toolkit.repository")
     if minor >= (1, 18) and is_nvidias and re.search(r"-(ubuntu|ubi|centos)", version):
-        yield set_value(
-            key, version.partition("-")[0], f"NVIDIA publishes no toolkit tagged {version}."
-        )
+        message = f"NVIDIA publishes no toolkit tagged {version}."
+        yield set_value(key, version.partition("-")[0], message)
     elif minor < (1, 19) and values.on("cdi.nriPluginEnabled"):
         yield set_value(key, tested, f"Toolkit {version} has no NRI plugin.")
     elif minor < (1, 18):
@@ -105,12 +104,10 @@ def runtime_lacks_nri(subject: Subject, site: Site) -> Iterator[Violation]:
         runtime = site.node.runtime or site.pool.platform.only_runtime
         if runtime and site.operand("container-toolkit") and not _has_nri(runtime):
             name = runtime.partition(":")[0]
-            upgrade = (
-                f"Upgrade {name} to {_NRI_SINCE[name]}, or set" if name in _NRI_SINCE else "Set"
-            )
-            violation = set_value(
-                "cdi.nriPluginEnabled", False, f"NRI does not work with {runtime}, on {site}."
-            )
+            since = _NRI_SINCE.get(name)
+            upgrade = f"Upgrade {name} to {since}, or set" if since else "Set"
+            message = f"NRI does not work with {runtime}, on {site}."
+            violation = set_value("cdi.nriPluginEnabled", False, message)
             yield violation._replace(fix=f"{upgrade} cdi.nriPluginEnabled to false.")
 
 

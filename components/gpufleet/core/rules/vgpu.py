@@ -56,7 +56,7 @@ def vgpu_profile_unknown(subject: Subject, site: Site) -> Iterator[Violation]:
         yield Violation("vgpu_profile", message, fix)
 
 
-@warning("vgpu-license-unused")
+@warning("vgpu-license-unused", names_pools=True)
 def vgpu_license_unused(subject: Subject) -> Iterator[Violation]:
     """A licence is for nodes that are themselves vGPU guests. It does nothing unless the operator
     installs the guest driver there, which you build: the public image is for whole GPUs.
@@ -77,8 +77,6 @@ def vgpu_license_unused(subject: Subject) -> Iterator[Violation]:
     elif subject.source is Source.PROGRAM and not values.is_given("driver.version"):
         for site in subject.sites:
             if site.operand("driver") and not site.pool.driver_version:
-                message = (
-                    f"The licence is for a guest driver, but {site} has a public driver's tag."
-                )
+                message = f"The licence is for a guest driver, but {site} has a public one's tag."
                 fix = "Give the tag of the image that you built."
                 yield Violation("driver.version", message, fix, pool=site.node.pool)

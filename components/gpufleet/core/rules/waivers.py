@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 
 from gpufleet.core.findings import INVALID_SETTING, Finding, Severity, invalid
+from gpufleet.core.rules.base import RULES
 from gpufleet.core.text import did_you_mean, not_among
 
 
@@ -10,14 +11,14 @@ def is_waived(rule: str, pool: str | None, waivers: Collection[str]) -> bool:
     return rule in waivers or (pool is not None and f"{rule}:{pool}" in waivers)
 
 
-def mistakes_in_waivers(
-    waivers: Iterable[str], rules: Collection[str], pools: Collection[str]
-) -> Iterator[Finding]:
+def mistakes_in_waivers(waivers: Iterable[str], pools: Collection[str]) -> Iterator[Finding]:
     for waiver in sorted(set(waivers)):
         rule, colon, pool = waiver.partition(":")
-        if rule not in rules:
-            fix = f"{did_you_mean(rule, rules)}docs/rules.md lists the rules."
+        if rule not in RULES:
+            fix = f"{did_you_mean(rule, RULES)}docs/rules.md lists the rules."
             yield invalid("waive", f"{rule!r} is not a rule that can be waived.", fix)
+        elif colon and not RULES[rule].names_pools:
+            yield invalid("waive", f"{rule} is about the whole release.", f"Remove ':{pool}'.")
         elif colon and pool not in pools:
             # This is only a warning, because a migration's pools come and go with its stages.
             message, fix = not_among(pool, f"a pool here, so {waiver} has no effect", pools)
