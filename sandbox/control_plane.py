@@ -4,8 +4,9 @@ import datetime
 import ipaddress
 import json
 import secrets
+import subprocess
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -60,12 +61,31 @@ def _admission(limit_critical_pods: bool) -> dict[str, Any]:
     }
 
 
+class _Programs(ExitStack):
+    """The programs that log to one folder. They end together."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self._folder = folder
+        self._started: dict[str, subprocess.Popen[bytes]] = {}
+
+    def start(self, program: str, **flags: object) -> None:
+        options = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
+        command = [str(tools.installed() / "bin" / program), *options]
+        log = self._folder / f"{program}.log"
+        self._started[program] = self.enter_context(daemon(command, log))
+
+    def alive(self) -> bool:
+        for program, process in self._started.items():
+            if process.poll() is not None:
+                log = (self._folder / f"{program}.log").read_text()
+                raise tools.SandboxError(f"{program} stopped:\n{log[-2000:]}")
+        return True
+
+
 @contextmanager
-def control_plane(
-    folder: Path, *, limit_critical_pods: bool = False, controllers: bool = True
-) -> Iterator[Api]:
-    """Also leaves an administrator's kubeconfig in the folder, as `kubeconfig`."""
-    programs = tools.installed() / "bin"
+def api_server(folder: Path, *, limit_critical_pods: bool = False) -> Iterator[Api]:
+    """The API server and its etcd."""
     etcd_port, peer_port, api_port = free_ports(3)
     etcd, peer = f"http://{LOOPBACK}:{etcd_port}", f"http://{LOOPBACK}:{peer_port}"
     certificate, key = folder / "server.crt", folder / "server.key"
@@ -73,24 +93,9 @@ def control_plane(
     api = Api(f"https://{LOOPBACK}:{api_port}", certificate, secrets.token_hex(16))
     (folder / "tokens.csv").write_text(f"{api.token},admin,admin,system:masters\n")
     (folder / "admission.json").write_text(json.dumps(_admission(limit_critical_pods)))
-    (folder / "kubeconfig").write_text(json.dumps(api.kubeconfig()))
 
-    with ExitStack() as running:
-        started = {}
-
-        def start(program: str, **flags: object) -> None:
-            options = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
-            command = [str(programs / program), *options]
-            started[program] = running.enter_context(daemon(command, folder / f"{program}.log"))
-
-        def alive() -> bool:
-            for program, process in started.items():
-                if process.poll() is not None:
-                    log = (folder / f"{program}.log").read_text()
-                    raise tools.SandboxError(f"{program} stopped:\n{log[-2000:]}")
-            return True
-
-        start(
+    with _Programs(folder) as programs:
+        programs.start(
             "etcd",
             data_dir=folder / "etcd",
             listen_client_urls=etcd,
@@ -98,8 +103,9 @@ def control_plane(
             listen_peer_urls=peer,
             initial_advertise_peer_urls=peer,
             initial_cluster=f"default={peer}",
+            unsafe_no_fsync="true",  # The data never outlives the process.
         )
-        start(
+        programs.start(
             "kube-apiserver",
             etcd_servers=etcd,
             bind_address=LOOPBACK,
@@ -119,13 +125,17 @@ def control_plane(
             # With this and no node lifecycle controller, hand-made Nodes stay schedulable.
             disable_admission_plugins="TaintNodesByCondition",
         )
-        wait_for("the API server", lambda: alive() and api.is_ready())
-        if not controllers:
-            yield api
-            return
-        client = {"kubeconfig": folder / "kubeconfig", "leader_elect": "false", "secure_port": 0}
-        start("kube-scheduler", **client)
-        start(
+        wait_for("the API server", lambda: programs.alive() and api.is_ready())
+        yield api
+
+
+@contextmanager
+def running_controllers(folder: Path, api: Api) -> Iterator[None]:
+    """The controller manager and the scheduler. They log in with the folder's `kubeconfig`."""
+    client = {"kubeconfig": folder / "kubeconfig", "leader_elect": "false", "secure_port": 0}
+    with _Programs(folder) as programs:
+        programs.start("kube-scheduler", **client)
+        programs.start(
             "kube-controller-manager",
             controllers="*,-node-lifecycle-controller",
             kube_api_qps=200,
@@ -133,5 +143,16 @@ def control_plane(
             **client,
         )
         account = "/api/v1/namespaces/default/serviceaccounts/default"
-        wait_for("the controller manager", lambda: alive() and api.get(account))
-        yield api
+        wait_for("the controller manager", lambda: programs.alive() and api.get(account))
+        yield
+
+
+@contextmanager
+def control_plane(
+    folder: Path, *, limit_critical_pods: bool = False, controllers: bool = True
+) -> Iterator[Api]:
+    """Also leaves an administrator's kubeconfig in the folder, as `kubeconfig`."""
+    with api_server(folder, limit_critical_pods=limit_critical_pods) as api:
+        (folder / "kubeconfig").write_text(json.dumps(api.kubeconfig()))
+        with running_controllers(folder, api) if controllers else nullcontext():
+            yield api
