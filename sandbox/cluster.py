@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sandbox import tools
+from sandbox import shortcuts, tools
 from sandbox.api import Api
 from sandbox.control_plane import control_plane
 from sandbox.crds import Crd
@@ -49,8 +49,8 @@ class Cluster:
         self.kubectl("apply", *options, stdin="\n".join(map(json.dumps, manifests)))
 
     def install_crds(self, *crds: Crd) -> None:
-        for crd in crds:
-            self.kubectl("apply", "--server-side", "--filename=-", stdin=crd.text())
+        if documents := "".join(f"---\n{crd.text()}\n" for crd in crds):
+            self.kubectl("apply", "--server-side", "--filename=-", stdin=documents)
         for crd in crds:
             path = f"/apis/{crd.group}/{crd.version}/{crd.plural}"
             wait_for(f"the API server to serve {crd.name}", partial(self.api.get, path))
@@ -58,9 +58,10 @@ class Cluster:
 
 @contextmanager
 def running_cluster(*, limit_critical_pods: bool = False) -> Iterator[Cluster]:
+    start = shortcuts.current.control_plane if shortcuts.current else control_plane
     with (
         tempfile.TemporaryDirectory(prefix="gpufleet-sandbox-", ignore_cleanup_errors=True) as name,
-        control_plane(Path(name), limit_critical_pods=limit_critical_pods) as api,
+        start(Path(name), limit_critical_pods=limit_critical_pods) as api,
         reconciling((kubelet := Kubelet(api)).sync_pods),
     ):
         kubelet.register("cpu", {})

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.core import yaml_text
-from sandbox import crds, real_provider
+from sandbox import crds, real_provider, shortcuts
 from sandbox.cluster import Cluster, running_cluster
 from sandbox.decoy import Decoy
 from sandbox.stand_in import clouds
@@ -38,10 +38,11 @@ class Rig:
         """An empty project with one stack, run in the virtual environment at `python`."""
         folder = self.cluster.folder / "projects" / name / stack
         folder.mkdir(parents=True)
-        runtime = {"name": "python", "options": {"virtualenv": python}}
-        (folder / "Pulumi.yaml").write_text(yaml_text.dump({"name": name, "runtime": runtime}))
+        (folder / "Pulumi.yaml").write_text(yaml_text.dump({"name": name}))
         created = Stack(self, folder, stack)
-        created.pulumi("stack", "init", stack)
+        created.use_python(python)
+        options = shortcuts.current.stack_options if shortcuts.current else ()
+        created.pulumi("stack", "init", stack, *options)
         return created
 
 
@@ -62,6 +63,15 @@ class Stack:
     def configure(self, config: Mapping[str, Any]) -> None:
         (settings,) = yaml_text.load_all(self.config_file.read_text())
         self.config_file.write_text(yaml_text.dump({**settings, "config": dict(config)}))
+
+    def use_python(self, python: str) -> None:
+        """Runs the program in the virtual environment at `python` from now on."""
+        if shortcuts.current and python == sys.prefix:
+            python = str(shortcuts.current.virtualenv)
+        file = self.folder / "Pulumi.yaml"
+        (project,) = yaml_text.load_all(file.read_text())
+        runtime = {"name": "python", "options": {"virtualenv": python}}
+        file.write_text(yaml_text.dump({**project, "runtime": runtime}))
 
     def pulumi(self, *arguments: str, show: bool = False) -> str:
         """Returns what it printed, unless it is shown as it comes."""
@@ -146,6 +156,7 @@ def running_rig(*, limit_critical_pods: bool = False, use_stand_in: bool = False
         ambient.write_text(json.dumps(decoy.as_current_context(cluster.api.kubeconfig())))
         env = {
             **cluster.env,
+            **(shortcuts.current.env if shortcuts.current else {}),
             # Two files, as many people have.
             "KUBECONFIG": os.pathsep.join([str(ambient), str(cluster.kubeconfig)]),
             "PULUMI_BACKEND_URL": f"file://{folder / 'state'}",

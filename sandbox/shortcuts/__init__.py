@@ -1,0 +1,59 @@
+"""What a process that runs many sandboxes, such as a test worker, needs to pay for only once."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from sandbox.api import Api
+from sandbox.control_plane import control_plane
+from sandbox.processes import FEWER_COLLECTIONS
+from sandbox.shortcuts import key_service
+from sandbox.shortcuts.shared_server import SharedServer
+from sandbox.shortcuts.warm_python import warm_python
+
+
+class Shortcuts:
+    """Starts each of its parts when a sandbox first needs it."""
+
+    stack_options = (f"--secrets-provider={key_service.PROVIDER}",)
+
+    def __init__(self, running: ExitStack) -> None:
+        self._running = running
+        self._server = running.enter_context(closing(SharedServer()))
+
+    def control_plane(
+        self, folder: Path, *, limit_critical_pods: bool = False
+    ) -> AbstractContextManager[Api]:
+        # The limit is a flag of the API server, and too few tests need it to keep a second one.
+        if limit_critical_pods or self._server.is_lent:
+            return control_plane(folder, limit_critical_pods=limit_critical_pods)
+        return self._server.lend(folder)
+
+    @cached_property
+    def virtualenv(self) -> Path:
+        """Pulumi takes this in place of our own virtual environment."""
+        folder = self._running.enter_context(tempfile.TemporaryDirectory(prefix="gpufleet-python-"))
+        return self._running.enter_context(warm_python(Path(folder)))
+
+    @cached_property
+    def env(self) -> dict[str, str]:
+        """Added to Pulumi's environment."""
+        return FEWER_COLLECTIONS | self._running.enter_context(key_service.serve())
+
+
+current: Shortcuts | None = None
+
+
+@contextmanager
+def taken() -> Iterator[None]:
+    """Every sandbox that starts inside this block takes the shortcuts."""
+    global current
+    outer = current
+    with ExitStack() as running:
+        current = Shortcuts(running)
+        try:
+            yield
+        finally:
+            current = outer

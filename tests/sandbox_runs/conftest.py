@@ -1,0 +1,21 @@
+import pytest
+
+from sandbox import shortcuts
+
+# Each of these files stays on one worker, because its tests share a fixture that is slow to make.
+KEPT_TOGETHER = ("test_doctor", "test_tofu")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_by_this_worker():
+    with shortcuts.taken():
+        yield
+
+
+@pytest.hookimpl(tryfirst=True)  # xdist reads the groups in its own hook.
+def pytest_collection_modifyitems(items):
+    # The long tests start first, and the quick ones fill the gaps at the end.
+    items.sort(key=lambda item: "sandbox" not in item.keywords)
+    for item in items:
+        if "sandbox" in item.keywords and item.path.stem in KEPT_TOGETHER:
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
