@@ -45,6 +45,7 @@ GPU_KINDS = (
     "apis/karpenter.k8s.aws/v1/ec2nodeclasses",
     "apis/claudie.io/v1beta1/inputmanifests",
 )
+NOTE_ORIGIN = "import gpufleet, pathlib\npathlib.Path('origin').write_text(gpufleet.__file__)\n"
 
 
 @pytest.fixture(scope="module")
@@ -56,10 +57,12 @@ def use_code(stack, source, python):
     """Has the stack run the programs of `source`, with the gpufleet that `python` has."""
     shutil.rmtree(stack.folder / "stacks")
     shutil.copytree(source / "stacks", stack.folder / "stacks")
-    shutil.copy(source / "__main__.py", stack.folder)
-    project = yaml.safe_load((stack.folder / "Pulumi.yaml").read_text())
-    project["runtime"]["options"]["virtualenv"] = str(python)
-    (stack.folder / "Pulumi.yaml").write_text(yaml.safe_dump(project))
+    (stack.folder / "__main__.py").write_text(NOTE_ORIGIN + (source / "__main__.py").read_text())
+    stack.use_python(str(python))
+
+
+def last_ran_code_in(stack, folder):
+    return (stack.folder / "origin").read_text().startswith(f"{folder}/")
 
 
 def released_config(source, name):
@@ -105,6 +108,7 @@ def test_an_upgrade_alone_disturbs_nothing(name, released_source, released_pytho
             staged.make_existing_node("rhel", stack.outputs()["pools"]["rhel"])
             configure(stack, {**stack.config, "gpufleet:stage": "prepare"})
             stack.up()
+        assert last_ran_code_in(stack, released_python)
         before, fleet = state_of(stack), fleet_of(staged)
         components, providers = CASES[name]
         assert {item["type"].rpartition(":")[2] for item in before.values()} >= components
@@ -112,6 +116,7 @@ def test_an_upgrade_alone_disturbs_nothing(name, released_source, released_pytho
 
         use_code(stack, ROOT, sys.prefix)
         assert stack.pending() == []
+        assert last_ran_code_in(stack, ROOT / "components")
         # A refresh and a destroy run the providers as the released code pickled them.
         stack.pulumi("up", "--refresh", "--yes", "--skip-preview")
         after = state_of(stack)
