@@ -3,8 +3,10 @@ PYTHON ?= python3
 STACK ?= eks
 BIN := .venv/bin
 READY := .venv/.ready
+# uv compiles nothing, so without saved bytecode every process would compile the SDKs again.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest
 
-.PHONY: setup demo stop test lint provider docs chart-keys snapshot bench
+.PHONY: setup demo stop test quick lint provider docs chart-keys snapshot bench
 
 setup: $(READY)
 
@@ -24,9 +26,13 @@ demo: $(READY)
 stop: $(READY)
 	@$(BIN)/python -m sandbox.kept
 
+# The sandbox tests spend much of their time waiting, so it takes four workers to fill two cores.
 test: $(READY)
 	$(BIN)/python -m sandbox.tools
-	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
+	$(PYTEST) --numprocesses 4 --dist loadgroup $(ARGS)
+
+quick: $(READY)
+	$(PYTEST) --numprocesses 2 -m 'not sandbox' $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
