@@ -8,6 +8,11 @@
 {{- $_ := set $spec.driver "useNvidiaDriverCRD" .enabled }}
 {{- $_ := unset $spec.driver "nvidiaDriverCRD" }}
 {{- end }}
+{{- range $section := list $spec.dcgmExporter $spec.devicePlugin ($spec.migManager | default dict) }}
+{{- with $section.config }}
+{{- $_ := set $section "config" (omit . "create" "data") }}
+{{- end }}
+{{- end }}
 apiVersion: nvidia.com/v1
 kind: ClusterPolicy
 metadata:
