@@ -120,6 +120,21 @@ print(hasattr(sys, "tracebacklimit"))
     assert python(script) == ["ours", "Traceback", "False"]
 
 
+@pytest.mark.parametrize("use", ["import gpufleet.ibm.resources", "Reader('/nonexistent')"])
+def test_providers_take_turns_to_import_their_http_library(use):
+    script = f"""
+import contextlib, sys
+from gpufleet.cluster.client import IMPORTING, Reader, Unreadable
+def watch(event, args):
+    if event == "import" and args[0] == "urllib3":
+        print(IMPORTING.locked())
+sys.addaudithook(watch)
+with contextlib.suppress(Unreadable):
+    {use}
+"""
+    assert set(python(script)) == {"True"}
+
+
 def test_the_command_prints_its_version():
     done = gpufleet("--version")
     assert (done.returncode, done.stdout) == (0, f"gpufleet {version('gpufleet')}\n")

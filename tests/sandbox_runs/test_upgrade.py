@@ -50,7 +50,11 @@ NOTE_ORIGIN = "import gpufleet, pathlib\npathlib.Path('origin').write_text(gpufl
 
 @pytest.fixture(scope="module")
 def released_python(released_source, tmp_path_factory):
-    return environment_with(released_source.as_uri(), tmp_path_factory.mktemp("released-python"))
+    python = environment_with(released_source.as_uri(), tmp_path_factory.mktemp("released-python"))
+    # The released providers can deadlock when two threads first import these at the same moment.
+    packages = next(python.glob("lib/python*/site-packages"))
+    (packages / "early.pth").write_text("import requests, urllib3\n")
+    return python
 
 
 def use_code(stack, source, python):

@@ -7,6 +7,7 @@ import json
 import logging
 from collections.abc import Iterator
 from pathlib import Path
+from threading import Lock
 from typing import Any, Self
 from urllib.parse import urlencode
 
@@ -17,6 +18,8 @@ from gpufleet.core.findings import ServiceError
 
 _PAGE_SIZE = 500
 _CONNECT_AND_READ_SECONDS = (10, 60)
+IMPORTING = Lock()
+"""Dynamic providers run in threads, and two that import an HTTP library at once can deadlock."""
 
 
 class Unreadable(ServiceError):
@@ -45,7 +48,8 @@ class _LoginErrors(logging.Handler):
 
 
 def _api_client(kubeconfig: str | None, context: str | None) -> Any:
-    from kubernetes import client, config  # noqa: PLC0415
+    with IMPORTING:
+        from kubernetes import client, config  # noqa: PLC0415
 
     settings = client.Configuration()
     settings.retries = False

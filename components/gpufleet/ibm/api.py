@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
-from ibm_cloud_sdk_core import ApiException, BaseService
-from ibm_cloud_sdk_core.authenticators import IAMAuthenticator
-
+from gpufleet.cluster.client import IMPORTING
 from gpufleet.core.findings import ServiceError
 from gpufleet.core.values import lookup
+
+with IMPORTING:
+    from ibm_cloud_sdk_core import ApiException, BaseService
+    from ibm_cloud_sdk_core.authenticators import IAMAuthenticator
 
 _KEY_VARIABLES = ("IBMCLOUD_API_KEY", "IC_API_KEY")
 _RETRIES = 6
