@@ -144,6 +144,8 @@ def test_the_size_limit_counts_all_files_and_the_strings_in_them(check):
 def test_a_finding_names_the_release_that_the_input_does(check, kind, spec, release):
     item = {"apiVersion": "nvidia.com/v1", "kind": kind, "metadata": {"name": "mine"}, "spec": spec}
     assert {(f["release"], f["pool"]) for f in check("rke2", item).findings} == {(release, None)}
+    if release == "mine":
+        assert {f["release"] for f in check("rke2", {**item, "metadata": {}}).findings} == {None}
 
 
 def test_a_waiver_cannot_name_checks_one_pool(check):

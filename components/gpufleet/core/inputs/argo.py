@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gpufleet.core.inputs.layers import Form, as_parameters, under
-from gpufleet.core.inputs.sources import Sources, is_our_chart, name_in
+from gpufleet.core.inputs.sources import Sources, is_our_chart
 from gpufleet.core.values import Values, lookup, mappings_in
 
 
@@ -17,7 +17,7 @@ def add_application(sources: Sources, file: str, application: Mapping[str, Any])
             continue
         if "ref" in source and not source.get("chart"):
             continue  # It only lends its files to another source.
-        sources.releases.add(str(lookup(source, "helm.releaseName") or name_in(application)))
+        sources.note_release(application, lookup(source, "helm.releaseName"))
         files = lookup(source, "helm.valueFiles")
         files = list(files) if isinstance(files, list) else []
         is_in_git = source.get("path") not in (None, "", ".") and not source.get("chart")

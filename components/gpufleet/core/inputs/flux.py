@@ -22,7 +22,7 @@ def add_release(sources: Sources, file: str, release: Mapping[str, Any]) -> None
     if not is_our_chart(chart or (source if CHART_NAME in source else name_in(release))):
         return
     sources.note_version(lookup(release, "spec.chart.spec.version"))
-    sources.releases.add(str(lookup(release, "spec.releaseName") or name_in(release)))
+    sources.note_release(release, lookup(release, "spec.releaseName"))
     first, unread = len(sources.layers), []
     for reference in mappings_in(lookup(release, "spec.valuesFrom")):
         name, key = str(reference.get("name")), str(reference.get("valuesKey", "values.yaml"))

@@ -35,7 +35,7 @@ def add_chart_config(sources: Sources, file: str, config: Mapping[str, Any]) -> 
 
 
 def _add_values_content(sources: Sources, file: str, holder: Mapping[str, Any]) -> None:
-    sources.releases.add(name_in(holder))
+    sources.note_release(holder)
     sources.add_at(file, holder, "spec.valuesContent", as_string_at("spec.valuesContent"))
     secrets = mappings_in(lookup(holder, "spec.valuesSecrets"))
     sources.note_unread([f"the Secret {secret.get('name')}" for secret in secrets])

@@ -140,6 +140,10 @@ class Sources:
                     mark_placeholders(document, _TEMPLATE)
                     self.objects.append((layer.file, document))
 
+    def note_release(self, holder: Mapping[str, Any], stated: Any = None) -> None:
+        name = stated or lookup(holder, "metadata.name")
+        self.releases.add(str(name) if name else None)
+
     def note_version(self, version: Any) -> None:
         if version not in (None, "", "*") and not FLUX_VARIABLE.search(str(version)):
             self.chart_version = str(version)
