@@ -29,6 +29,7 @@ stop: $(READY)
 # The sandbox tests spend much of their time waiting, so it takes four workers to fill two cores.
 test: $(READY)
 	$(BIN)/python -m sandbox.tools
+	$(BIN)/python -I sandbox/shortcuts/fork_server.py
 	$(PYTEST) --numprocesses 4 --dist loadgroup $(ARGS)
 
 quick: $(READY)

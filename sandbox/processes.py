@@ -17,7 +17,7 @@ from sandbox.tools import SandboxError
 T = TypeVar("T")
 
 LOOPBACK = "127.0.0.1"
-FEWER_COLLECTIONS = {"GOGC": "200"}
+GO_SETTINGS = {"GOGC": "200"}
 """Has a Go program collect garbage less often, which trades memory for processor time."""
 
 
@@ -35,7 +35,7 @@ def daemon(command: Sequence[str], log: Path) -> Iterator[subprocess.Popen[bytes
     with log.open("wb") as output:
         process = subprocess.Popen(
             [*guard, *command],
-            env=FEWER_COLLECTIONS,
+            env=GO_SETTINGS,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.STDOUT,

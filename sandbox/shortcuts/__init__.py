@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from functools import cached_property
 from pathlib import Path
+from unittest.mock import patch
 
 from sandbox.api import Api
 from sandbox.control_plane import control_plane
-from sandbox.processes import FEWER_COLLECTIONS
+from sandbox.processes import GO_SETTINGS
 from sandbox.shortcuts import key_service
 from sandbox.shortcuts.shared_server import SharedServer
 from sandbox.shortcuts.warm_python import warm_python
@@ -40,7 +41,7 @@ class Shortcuts:
     @cached_property
     def env(self) -> dict[str, str]:
         """Added to Pulumi's environment."""
-        return FEWER_COLLECTIONS | self._running.enter_context(key_service.serve())
+        return GO_SETTINGS | self._running.enter_context(key_service.serve())
 
 
 current: Shortcuts | None = None
@@ -52,6 +53,8 @@ def taken() -> Iterator[None]:
     global current
     outer = current
     with ExitStack() as running:
+        # The workers already fill the cores, so a Go program's second thread would only spin.
+        running.enter_context(patch.dict(GO_SETTINGS, GOMAXPROCS="1"))
         current = Shortcuts(running)
         try:
             yield

@@ -38,10 +38,13 @@ _PRELOADED = (
 )
 
 
-def _serve(path: Path) -> None:
+def _preload() -> None:
     gc.disable()
     for name in _PRELOADED:
         pkgutil.resolve_name(name)
+
+
+def _serve(path: Path) -> None:
     gc.freeze()  # Otherwise each fork's collector would walk, and so copy, all that was imported.
     gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -114,4 +117,7 @@ def _run(arguments: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    _serve(Path(sys.argv[1]))
+    # Without a socket it only imports, which saves the bytecode once for all the servers to come.
+    _preload()
+    if sys.argv[1:]:
+        _serve(Path(sys.argv[1]))

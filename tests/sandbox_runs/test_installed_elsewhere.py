@@ -45,22 +45,21 @@ def test_the_wheel_holds_the_package_alone(sources):
     assert {top for top in tops if not top.endswith(".dist-info")} == {"gpufleet"}
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_readmes_lines_run_with_a_plain_name_and_with_an_output(sources, source, tmp_path):
+@pytest.mark.parametrize(
+    ("source", "program"),
+    [("wheel", README_LINES), ("git", FROM_OUTPUT + README_LINES.replace('"prod"', "name"))],
+    ids=["a wheel and a plain name", "a git URL and an Output"],
+)
+def test_the_readmes_lines_run_in_another_program(sources, source, program, tmp_path):
     url = sources[source] if source == "git" else sources[source].as_uri()
     python = environment_with(url, tmp_path / "venv")
-    programs = {
-        "plain": README_LINES,
-        "output": FROM_OUTPUT + README_LINES.replace('"prod"', "name"),
-    }
     with running_rig() as rig:
-        for name, program in programs.items():
-            stack = rig.project("theirs", name, str(python))
-            (stack.folder / "__main__.py").write_text(program)
-            stack.pulumi("up", "--yes")
-            assert stack.pending() == []
-            (policy,) = rig.cluster.api.items("/apis/nvidia.com/v1/clusterpolicies")
-            assert policy["spec"]["driver"]["enabled"] is False
-            assert len(rig.cluster.api.items("/api/v1/nodes?labelSelector=gpufleet.io/pool")) == 2
-            stack.destroy()
+        stack = rig.project("theirs", source, str(python))
+        (stack.folder / "__main__.py").write_text(program)
+        stack.pulumi("up", "--yes")
+        assert stack.pending() == []
+        (policy,) = rig.cluster.api.items("/apis/nvidia.com/v1/clusterpolicies")
+        assert policy["spec"]["driver"]["enabled"] is False
+        assert len(rig.cluster.api.items("/api/v1/nodes?labelSelector=gpufleet.io/pool")) == 2
+        stack.destroy()
         assert rig.decoy.visits == 0

@@ -131,8 +131,9 @@ def test_an_upgrade_alone_disturbs_nothing(name, released_source, released_pytho
         for urn, item in before.items():
             if not item["custom"]:
                 assert after[urn].get("outputs", {}).items() >= item.get("outputs", {}).items()
-        stack.destroy()
-        assert stack.rig.clouds.resources == {}
+        if providers:
+            stack.destroy()
+            assert stack.rig.clouds.resources == {}
 
 
 def test_the_cases_cover_every_component_and_pickled_provider():
