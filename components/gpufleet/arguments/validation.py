@@ -14,7 +14,7 @@ from pydantic_core import ErrorDetails
 from typing_extensions import is_typeddict
 
 from gpufleet.core.findings import UNKNOWN_SETTING, Finding, Refused, Severity, invalid
-from gpufleet.core.text import did_you_mean, listed, nearest
+from gpufleet.core.text import did_you_mean, listed
 
 T = TypeVar("T")
 
@@ -50,7 +50,8 @@ def validated(
         adapter = adapter_for(schema)  # type: ignore[arg-type]
         return cast(T, adapter.validate_python(_stated(schema, given), strict=strict))
     except ValidationError as error:
-        found = zip(_findings(schema, error.errors()), error.errors(), strict=True)
+        details = error.errors()
+        found = zip(_findings(schema, details), details, strict=True)
         raise Refused(subject, (replace(f, pool=_pool_at(*e["loc"])) for f, e in found)) from None
 
 
@@ -83,8 +84,9 @@ def _findings(schema: type, errors: Sequence[ErrorDetails]) -> Iterator[Finding]
         hidden = "Its value" if is_secret else f"This {type(value).__name__}"
         if error["type"] == "extra_forbidden":
             known = listed(keys := _keys_at(schema, parents))
-            fix = did_you_mean(str(name), keys).strip() or "Remove it."
-            if not nearest(str(name), keys) and known not in shown_lists:
+            hint = did_you_mean(str(name), keys).strip()
+            fix = hint or "Remove it."
+            if not hint and known not in shown_lists:
                 shown_lists.add(known)
                 fix += f" The settings here are: {known}."
             yield Finding(UNKNOWN_SETTING, Severity.ERROR, key, f"{name!r} is not a setting.", fix)

@@ -1,7 +1,6 @@
 """What the dynamic providers share."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import pulumi
@@ -28,11 +27,9 @@ def failures(news: Props, key: str, reasons: Iterable[str]) -> dynamic.CheckResu
     return dynamic.CheckResult(news, [dynamic.CheckFailure(key, reason) for reason in reasons])
 
 
-@contextmanager
-def connected(props: Props) -> Iterator[Writer]:
+def connected(props: Props) -> Writer:
     """The cluster that `kubeconfig` and `context` name."""
-    with Writer(props.get("kubeconfig"), props.get("context")) as cluster:
-        yield cluster
+    return Writer(props.get("kubeconfig"), props.get("context"))
 
 
 class Provider(dynamic.ResourceProvider):

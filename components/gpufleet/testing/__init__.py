@@ -18,6 +18,7 @@ from gpufleet.arguments.pools import Pool
 from gpufleet.base.report import COLLECTING, Report
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.findings import Finding, Refused, errors
+from gpufleet.core.values import from_pulumi
 from gpufleet.testing import clouds
 from gpufleet.testing.monitor import Monitor
 
@@ -180,4 +181,4 @@ def _plain(value: Any) -> Any:
         return SECRET if rpc.is_rpc_secret(value) else {k: _plain(value[k]) for k in sorted(value)}
     if isinstance(value, list):
         return [_plain(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    return from_pulumi(value)

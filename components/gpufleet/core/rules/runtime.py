@@ -1,6 +1,6 @@
 """The operator's toolkit can find the container runtime, and its changes last."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -73,10 +73,14 @@ def corrected_env(subject: Subject) -> list[dict[str, Any]]:
     return env_list({name: as_text(value) for name, value in env.items()})
 
 
-def _violations(subject: Subject, site: Site, mistakes: Iterator[_Wrong]) -> Iterator[Violation]:
+def _violations(
+    subject: Subject, site: Site, find: Callable[[Subject, Site], Iterator[_Wrong]]
+) -> Iterator[Violation]:
+    if not _is_configured(subject, site):
+        return
     env, whole = subject.values.env("toolkit"), subject.values.get("toolkit.env")
-    for variable, right, message, certain in mistakes:
-        if _is_configured(subject, site) and not isinstance(env.get(variable), Placeholder):
+    for variable, right, message, certain in find(subject, site):
+        if not isinstance(env.get(variable), Placeholder):
             is_hidden = isinstance(env.get(variable), Opaque) or isinstance(whole, Opaque)
             fix = f"In toolkit.env, set {variable} to {right}."
             patch = nested("toolkit.env", corrected_env(subject))
@@ -102,7 +106,7 @@ def wrong_runtime_socket(subject: Subject, site: Site) -> Iterator[Violation]:
 
     Fix: Set `CONTAINERD_SOCKET` in `toolkit.env`, or turn `cdi.nriPluginEnabled` on.
     """
-    return _violations(subject, site, _wrong_socket(subject, site))
+    return _violations(subject, site, _wrong_socket)
 
 
 def _wrong_socket(subject: Subject, site: Site) -> Iterator[_Wrong]:
@@ -123,7 +127,7 @@ def wrong_runtime_config(subject: Subject, site: Site) -> Iterator[Violation]:
 
     Fix: Give the platform's own paths in `toolkit.env`, or turn `cdi.nriPluginEnabled` on.
     """
-    return _violations(subject, site, _wrong_paths(subject, site))
+    return _violations(subject, site, _wrong_paths)
 
 
 def _wrong_paths(subject: Subject, site: Site) -> Iterator[_Wrong]:
@@ -162,7 +166,7 @@ def wrong_config_source(subject: Subject, site: Site) -> Iterator[Violation]:
 
     Fix: Set `RUNTIME_CONFIG_SOURCE` in `toolkit.env`.
     """
-    return _violations(subject, site, _wrong_source(subject, site))
+    return _violations(subject, site, _wrong_source)
 
 
 def _wrong_source(subject: Subject, site: Site) -> Iterator[_Wrong]:

@@ -106,16 +106,14 @@ def sharing_entry_missing(subject: Subject, site: Site) -> Iterator[Violation]:
 
     Fix: Name an entry that exists.
     """
-    data = _data(subject)
-    if data:
-        selected = _selected(subject, site)
-        if isinstance(selected, str) and selected and selected not in data:
-            by_label = labels.PLUGIN_CONFIG in site.node.labels
-            yield Violation(
-                f"labels.{labels.PLUGIN_CONFIG}" if by_label else _DEFAULT,
-                f"The plugin's ConfigMap has no entry {selected!r}, so it cannot start on {site}.",
-                f"{did_you_mean(selected, data)}Use one of: {listed(data)}.",
-            )
+    data, selected = _data(subject), _selected(subject, site)
+    if data and isinstance(selected, str) and selected and selected not in data:
+        by_label = labels.PLUGIN_CONFIG in site.node.labels
+        yield Violation(
+            f"labels.{labels.PLUGIN_CONFIG}" if by_label else _DEFAULT,
+            f"The plugin's ConfigMap has no entry {selected!r}, so it cannot start on {site}.",
+            f"{did_you_mean(selected, data)}Use one of: {listed(data)}.",
+        )
 
 
 @error("sharing-overridden")
