@@ -1,4 +1,4 @@
-# Needs only Python 3.11 or newer, and make. `make provider` also needs Go.
+# Needs only Python 3.11 or newer, and make. `make provider` and `make engine` also need Go.
 PYTHON ?= python3
 STACK ?= eks
 BIN := .venv/bin
@@ -6,7 +6,7 @@ READY := .venv/.ready
 # uv compiles nothing, so without saved bytecode every process would compile the SDKs again.
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest
 
-.PHONY: setup demo stop test quick lint provider docs chart-keys snapshot bench
+.PHONY: setup demo stop test quick lint provider engine docs schema chart-keys snapshot bench
 
 setup: $(READY)
 
@@ -44,6 +44,9 @@ lint: $(READY)
 provider: $(READY)
 	$(BIN)/python -m sandbox.real_provider
 
+engine: $(READY)
+	$(BIN)/python -m sandbox.new_engine
+
 bench: $(READY)
 	$(BIN)/python -m bench $(ARGS)
 
@@ -52,6 +55,9 @@ snapshot: $(READY)
 
 docs: $(READY)
 	$(BIN)/python -m docs.generate
+
+schema: $(READY)
+	$(BIN)/python -m scripts.schema
 
 chart-keys: $(READY)
 	$(BIN)/python -m scripts.chart_keys

@@ -1,5 +1,12 @@
-"""Runs the program that the stack's config names."""
+"""Pulumi runs this folder in two ways: as the program of our stacks, and as a plugin."""
 
-from stacks import run
+import pulumi
 
-run()
+if pulumi.runtime.get_root_resource():
+    from stacks import run
+
+    run()
+else:
+    from gpufleet.provider.server import main
+
+    main()

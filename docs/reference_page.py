@@ -1,17 +1,12 @@
 """docs/reference.md, from the types and docstrings of the arguments."""
 
-import ast
-import inspect
-import itertools
 import json
 from collections.abc import Iterator
 from functools import partial
-from inspect import get_annotations
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Required, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, Required, Union, get_args, get_origin
 
 from pulumi import Output
-from pydantic.fields import FieldInfo
 
 import gpufleet
 from gpufleet.arguments.secrets import VgpuLicense
@@ -21,37 +16,14 @@ from gpufleet.core.catalog.gpus import GPUS
 from gpufleet.core.catalog.platforms import PLATFORMS
 from gpufleet.core.text import listed
 from gpufleet.talos.settings import TalosNode
+from scripts import declarations
 
 _COLUMNS = ("Type", "Default", "Meaning")
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.split())
 
 
 def _table(headers: tuple[str, ...], rows: Iterator[tuple[object, ...]]) -> str:
     lines = [headers, ("---",) * len(headers), *rows]
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
-
-
-def _ancestors(cls: Any) -> list[Any]:
-    bases = getattr(cls, "__orig_bases__", cls.__bases__)
-    ours = [base for base in bases if base.__module__.startswith("gpufleet")]
-    return [cls, *(ancestor for base in ours for ancestor in _ancestors(base))]
-
-
-def _attributes(cls: type) -> dict[str, str]:
-    """Each public attribute of the class and its bases, with the docstring under it."""
-    found: dict[str, str] = {}
-    for ancestor in _ancestors(cls):
-        body = ast.parse(inspect.getsource(ancestor)).body[0].body  # type: ignore[attr-defined]
-        for node, after in itertools.pairwise([*body, None]):
-            if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name):
-                text = ast.literal_eval(after.value) if isinstance(after, ast.Expr) else ""
-                found.setdefault(node.target.id, _one_line(text))
-    return {
-        n: text for n, text in found.items() if n[0] != "_" and not text.startswith("Internal.")
-    }
 
 
 def _type_name(hint: Any) -> str:
@@ -81,24 +53,18 @@ def _type_cell(hint: Any, *, is_argument: bool = False) -> str:
 
 
 def _arguments(schema: Any) -> Iterator[tuple[str, str, str, str]]:
-    hints = get_type_hints(schema, include_extras=True)
-    described = _attributes(schema)
-    for name in sorted(described, key=lambda name: name not in schema.__required_keys__):
-        fields = [item for item in get_args(hints[name]) if isinstance(item, FieldInfo)]
-        value = fields[-1].default if fields and not fields[-1].is_required() else None
-        default = "" if value in (None, [], {}) else f"`{json.dumps(value)}`"
-        if name in schema.__required_keys__:
-            default = "required"
-        yield f"`{name}`", _type_cell(hints[name], is_argument=True), default, described[name]
+    for it in declarations.settings_of(schema):
+        default = "required" if it.is_required else it.default
+        yield f"`{it.name}`", _type_cell(it.hint, is_argument=True), default, it.text
 
 
 def _component(cls: Any) -> Iterator[str]:
-    (schema,) = get_args(get_type_hints(cls.__init__)["args"])
     yield f"## {cls.__name__}"
-    yield _one_line(cls.__doc__)
-    yield _table(("Argument", *_COLUMNS), _arguments(schema))
-    hints = {k: v for base in reversed(_ancestors(cls)) for k, v in get_annotations(base).items()}
-    rows = ((f"`{name}`", _type_cell(hints[name]), text) for name, text in _attributes(cls).items())
+    yield declarations.one_line(cls.__doc__)
+    yield _table(("Argument", *_COLUMNS), _arguments(declarations.arguments_of(cls)))
+    rows = (
+        (f"`{it.name}`", _type_cell(it.hint), it.text) for it in declarations.attributes_of(cls)
+    )
     yield _table(("Attribute", "Type", "Meaning"), rows)
 
 
@@ -110,10 +76,8 @@ def blocks() -> Iterator[str]:
         "uses the same names, as [stacks.md](stacks.md) shows. For a setting that is not here, "
         "use a [transform](transforms.md)."
     )
-    exported = [getattr(gpufleet, name) for name in gpufleet.__all__]
-    for cls in exported:
-        if hasattr(cls, "register_outputs"):
-            yield from _component(cls)
+    for cls in declarations.components():
+        yield from _component(cls)
     for schema in (ClaudieProvider, ClaudieGpuPool, TalosNode, VgpuLicense):
         yield f"## {schema.__name__}"
         yield _table(("Setting", *_COLUMNS), _arguments(schema))

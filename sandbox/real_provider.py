@@ -1,39 +1,29 @@
 """Finds the real Kubernetes provider plugin, or builds it with Go (`make provider`)."""
 
-import hashlib
 import shutil
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-from sandbox.tools import CACHE
+from sandbox import go_build
 
 NAME = "pulumi-resource-kubernetes"
 _SOURCE = Path(__file__).parent / "provider"
-
-
-def _built() -> Path:
-    source = b"".join(path.read_bytes() for path in sorted(_SOURCE.iterdir()))
-    return CACHE / f"provider-{hashlib.sha256(source).hexdigest()[:12]}" / NAME
 
 
 def find() -> Path | None:
     on_path = shutil.which(NAME)
     downloaded = (Path.home() / ".pulumi/plugins").glob(f"resource-kubernetes-v4*/{NAME}")
     newest_first = sorted(downloaded, key=lambda path: -path.stat().st_mtime)
-    candidates = [*([Path(on_path)] if on_path else []), *newest_first, _built()]
+    candidates = [
+        *([Path(on_path)] if on_path else []),
+        *newest_first,
+        go_build.folder_for(_SOURCE) / NAME,
+    ]
     return next((path for path in candidates if path.is_file()), None)
 
 
 def build() -> Path:
-    target = _built()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        shutil.copytree(_SOURCE, folder, dirs_exist_ok=True)
-        subprocess.run(["go", "mod", "tidy"], cwd=folder, check=True)
-        subprocess.run(["go", "build", "-o", NAME, "."], cwd=folder, check=True)
-        return (Path(folder) / NAME).rename(target)
+    return go_build.build(_SOURCE, "-o", f"bin/{NAME}", ".") / NAME
 
 
 if __name__ == "__main__":

@@ -13,14 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.core import yaml_text
-from sandbox import real_provider, shortcuts
+from sandbox import new_engine, real_provider, shortcuts
 from sandbox.cluster import Cluster, running_cluster
 from sandbox.decoy import Decoy
 from sandbox.stand_in import charts as stand_in_charts
 from sandbox.stand_in import clouds
 from sandbox.stand_in.kubernetes import Kubernetes
 from sandbox.stand_in.server import serve
-from sandbox.tools import SandboxError
+from sandbox.tools import SandboxError, installed
 
 _LOGIN_COMMANDS = ("aws", "gke-gcloud-auth-plugin", "kubelogin")
 
@@ -32,6 +32,16 @@ class Rig:
     decoy: Decoy
     env: dict[str, str]
     real_provider: Path | None
+
+    def use_new_engine(self) -> None:
+        """Runs the newer Pulumi from now on. `make engine` must have built it."""
+        if not (built := new_engine.find()):
+            raise SandboxError("The newer Pulumi engine is not built. Run `make engine`.")
+        # Pulumi warns about a language host that is not beside it.
+        beside = self.cluster.folder / "bin"
+        for program in [*built.iterdir(), *(installed() / "bin").glob("pulumi-*")]:
+            (beside / program.name).symlink_to(program)
+        self.env["PULUMI_DISABLE_REGISTRY_RESOLVE"] = "true"
 
     def project(self, name: str, stack: str, python: str = sys.prefix) -> "Stack":
         """An empty project with one stack, run in the virtual environment at `python`."""

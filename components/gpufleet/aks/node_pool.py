@@ -26,6 +26,8 @@ class AksGpuNodePool(PoolComponent):
 
     node_pool: azure.containerservice.KubernetesClusterNodePool
     """The AKS node pool."""
+    node_pool_name: pulumi.Output[str]
+    """The name that AKS knows the node pool by."""
 
     @refusals_name_the("pool")
     def __init__(
@@ -76,7 +78,8 @@ class AksGpuNodePool(PoolComponent):
         )
         self._watch_identity(self.node_pool, "pool")
         self.node_image = self.node_pool.name
-        self._export(node_pool_name=self.node_pool.name)
+        self.node_pool_name = self.node_pool.name
+        self._export("node_pool_name")
 
     def _upgrade_settings(self) -> Any:
         """AKS fills these in on a regular pool, and the provider would see that as a change."""

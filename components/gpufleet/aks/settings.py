@@ -61,7 +61,7 @@ class AksPoolSettings(PoolComponentSettings, AutoscalingSettings, total=False):
     spot: Annotated[bool, default(False)]
     """Use Spot VMs, at up to the regular price. AKS taints them."""
     zones: Annotated[Sequence[_Zone] | None, default(None, min_length=1)]
-    """Availability zones, such as `[1, 2]`. Default: wherever the region has room."""
+    """Availability zones, such as `["1", "2"]`. Default: wherever the region has room."""
     subnet_id: Annotated[Identifier | None, default(None)]
     """The nodes' subnet. Default: that of the cluster's first pool."""
     capacity_reservation_group_id: Annotated[Identifier | None, default(None)]

@@ -6,13 +6,13 @@ from typing import Annotated, Any
 import pulumi
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationError
 
-from gpufleet.arguments.validation import BadValue, adapter_for
+from gpufleet.arguments.validation import BadValue, Shape, adapter_for
 from gpufleet.core.catalog.gpus import Architecture, Gpu
 from gpufleet.core.chart.lines import DEFAULT_VERSION, LINES, release_tag
 from gpufleet.core.findings import Problems, Refused
 from gpufleet.core.kube import labels
 from gpufleet.core.pools.parsing import read_gpu, read_platform
-from gpufleet.core.pools.sharing import SharingSetting
+from gpufleet.core.pools.sharing import SharingOptions, SharingSetting
 from gpufleet.core.text import listed
 from gpufleet.core.values import map_leaves
 
@@ -154,4 +154,8 @@ Text = Annotated[str, Field(min_length=1)]
 GpuModel = Annotated[str | Gpu, PlainValidator(_gpu)]
 PlatformName = Annotated[str, PlainValidator(_platform)]
 GpuModels = Annotated[str | Gpu | Sequence[str | Gpu], PlainValidator(_described_gpus)]
-Sharing = Annotated[SharingSetting, PlainValidator(lambda v: map_leaves(v, _whole_number))]
+Sharing = Annotated[
+    SharingSetting,
+    PlainValidator(lambda v: map_leaves(v, _whole_number)),
+    Shape(int | str | SharingOptions),
+]

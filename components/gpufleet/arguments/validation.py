@@ -4,7 +4,7 @@ A TypedDict states each argument once, for the type checker, for pydantic and fo
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
@@ -34,6 +34,13 @@ class BadValue(ValueError):
     def __init__(self, message: str, fix: str) -> None:
         super().__init__(message)
         self.fix = fix
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The type that other languages see, for an argument whose Python type is looser."""
+
+    hint: Any
 
 
 def default(value: Any, **limits: Any) -> Any:

@@ -18,6 +18,7 @@ from gpufleet.core.plan.impact import Watched
 from gpufleet.core.pools.pool import MAX_POOLS
 from gpufleet.core.text import listed
 from gpufleet.updates.guard import Guard
+from gpufleet.updates.left_out import check_no_release_leaves_it_out
 from gpufleet.updates.pools import Recover, check_it_is_not_replaced, check_it_was_not_moved, watch
 from gpufleet.updates.state import RECORD
 
@@ -40,14 +41,12 @@ class Component(pulumi.ComponentResource):
     def _child(self, **options: Any) -> pulumi.ResourceOptions:
         return pulumi.ResourceOptions(parent=self, **options)
 
-    def _export(
-        self, *attributes: str, after: Sequence[pulumi.Resource] | None = None, **others: Any
-    ) -> None:
+    def _export(self, *attributes: str, after: Sequence[pulumi.Resource] | None = None) -> None:
         """Registers the component's outputs, which ends its construction.
 
         :param after: What must be deployed for the update to count as done. Default: its children.
         """
-        outputs = {name: getattr(self, name) for name in attributes} | others
+        outputs = {name: getattr(self, name) for name in attributes}
         self.register_outputs({**concealed(outputs), RECORD: self._guard.complete(after)})
 
 
@@ -102,6 +101,7 @@ class PoolComponent(Component):
         guard = self._guard
         guard.pools, guard.about, guard.waivers = [pool], {"pool": pool.name}, [*waive]
         guard.checks.append(partial(check_it_was_not_moved, guard))
+        guard.checks.append(partial(check_no_release_leaves_it_out, guard))
 
     @classmethod
     def _needs_shared_driver(cls, args: Mapping[str, Any]) -> bool:
@@ -136,11 +136,11 @@ class PoolComponent(Component):
         """The outputs of one of its children in the state. It is for checks alone."""
         return self._guard.state.child(self._guard.old, type_, suffix)
 
-    def _export(self, *attributes: str, **others: Any) -> None:
+    def _export(self, *attributes: str, after: Sequence[pulumi.Resource] | None = None) -> None:
         common = ("description", "node_selector", "tolerations", "resource_name", "count_per_node")
         network = ("resource_limits", "pod_spec", "claim_template")
         extra = network if self.pool.has_fast_network else ()
-        super()._export(*common, *extra, *attributes, **others)
+        super()._export(*common, *extra, *attributes, after=after)
 
 
 class PoolGroup:

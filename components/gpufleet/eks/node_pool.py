@@ -36,6 +36,8 @@ class EksGpuNodePool(PoolComponent):
 
     node_group: aws.eks.NodeGroup
     """The managed node group."""
+    node_group_name: pulumi.Output[str]
+    """The name that EKS knows the node group by."""
     launch_template: aws.ec2.LaunchTemplate
     """The node group's launch template."""
     role: aws.iam.Role | None
@@ -79,7 +81,8 @@ class EksGpuNodePool(PoolComponent):
         self._watch_identity(group, "nodes", self.node_role_arn)
         self._watch_identity(self.launch_template, "template")
         self.node_image = pulumi.Output.format("{} {}", group.ami_type, group.release_version)
-        self._export("node_role_arn", node_group_name=group.node_group_name)
+        self.node_group_name = group.node_group_name
+        self._export("node_role_arn", "node_group_name")
 
     def _declare_launch_template(
         self, subject: str, efa_cards: Sequence[int]

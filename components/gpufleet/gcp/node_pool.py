@@ -29,6 +29,8 @@ class GcpSpotGpuPool(PoolComponent):
 
     node_pool: gcp.container.NodePool
     """The GKE node pool."""
+    node_pool_name: pulumi.Output[str]
+    """The name that GKE knows the node pool by."""
 
     @refusals_name_the("pool")
     def __init__(
@@ -73,7 +75,8 @@ class GcpSpotGpuPool(PoolComponent):
         )
         self._watch_identity(self.node_pool, "pool")
         self.node_image = pulumi.Output.format("{} {}", args["image"], self.node_pool.version)
-        self._export(node_pool_name=self.node_pool.name)
+        self.node_pool_name = self.node_pool.name
+        self._export("node_pool_name")
 
     def _standard_cluster(
         self, cluster: gcp.container.GetClusterResult

@@ -41,8 +41,9 @@ async def check_kubelets(guard: Guard, nodes: Sequence[Any], patches: Sequence[s
 
 async def _live_nodes(guard: Guard) -> list[Object]:
     """Only a release that serves the pool knows the way to its cluster."""
-    if not (guard.is_live and await guard.update.has_run_through()):
+    if not guard.is_live:
         return []
+    await guard.update.let_it_run()
     serving = (it for it in guard.update.guards if any(m is guard.component for m in it.members))
     if not (cluster := next((it.cluster for it in serving), None)):
         return []

@@ -1,6 +1,7 @@
 """The image and machine patches that make Talos nodes a GPU pool."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Unpack
 
 import pulumi
@@ -128,7 +129,9 @@ class TalosGpuPatches(PoolComponent):
                 "that would reboot the nodes. Set apply_mode to no_reboot for one update."
             )
             note(text, self)
-        await check_kubelets(self._guard, self._args["nodes"], patches)
+        check = partial(check_kubelets, self._guard, self._args["nodes"], patches)
+        self._guard.checks_once_served.append(check)
+        await check()
 
     def _recover(self) -> dict[str, Any]:
         patches = self._guard.old and self._guard.old.outputs.get("patches")

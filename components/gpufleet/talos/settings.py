@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from gpufleet.arguments.pools import Pool, PoolComponentSettings, described_pool
 from gpufleet.arguments.types import GpuModel, Identifier
-from gpufleet.arguments.validation import BadValue, default, strict_keys
+from gpufleet.arguments.validation import BadValue, Shape, default, strict_keys
 from gpufleet.core.catalog.cards import CARDS
 from gpufleet.core.findings import Finding, Problems
 from gpufleet.core.pools.pool import Workload
@@ -19,7 +19,17 @@ from gpufleet.talos import pci
 from gpufleet.talos.machine import Machine, driver_extensions, read_version
 from gpufleet.talos.schematic import Schematic, is_plain
 
-CLIENT_FIELDS = ("ca_certificate", "client_certificate", "client_key")
+
+class TalosClient(TypedDict):
+    ca_certificate: Identifier
+    """The Talos API's authority, in base64."""
+    client_certificate: Identifier
+    """The client's certificate, in base64."""
+    client_key: Identifier
+    """The client's key, in base64."""
+
+
+CLIENT_FIELDS = tuple(TalosClient.__annotations__)
 _RULE_BY_SETTING = {
     "kernel_modules": "kernel-modules-unfit-for-gpu",
     "driver_branch": "driver-unfit-for-gpu",
@@ -96,7 +106,12 @@ class TalosGpuPatchesArgs(TalosPoolSettings, total=False):
     """The full version that the nodes should run, in the 1.12 or 1.13 line."""
     nodes: Annotated[Sequence[TalosNode], default([])]
     """Nodes to apply the patches to. Default: none; pass `.patches` to your own apply."""
-    client_configuration: Annotated[Any, PlainValidator(_client_configuration), default(None)]
+    client_configuration: Annotated[
+        Any,
+        PlainValidator(_client_configuration),
+        Shape(TalosClient | pulumi.Output[TalosClient]),
+        default(None),
+    ]
     """Credentials for `nodes`, as pulumiverse-talos takes them. Kept secret."""
 
 

@@ -73,6 +73,27 @@ async def _invoke(function: str, **arguments: str) -> Any:
     return getattr(response, "return")
 
 
+async def id_of(urn: str) -> str:
+    """The ID of a resource that this run has registered. Raises ServiceError for any other."""
+    return str((await _invoke("getResource", urn=urn))["id"])
+
+
+async def is_about_to_be_created(urn: str) -> bool:
+    """In a preview. A component has no ID either, but it also has no provider."""
+    found = dict((await _invoke("getResource", urn=urn)).items())
+    return found["id"] in ("", rpc.UNKNOWN) and bool(found.get("provider"))
+
+
+async def has_seen_the_program_succeed() -> bool:
+    """As the engine ends: only after a success has it already stopped answering programs."""
+    monitor: Any = settings.get_monitor()
+    try:
+        await in_thread(lambda: monitor.SupportsFeature(resource_pb2.SupportsFeatureRequest()))
+    except grpc.RpcError:
+        return True
+    return False
+
+
 async def _about_this_stack(function: str, argument: str) -> Any:
     stack = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
     try:
@@ -96,8 +117,7 @@ async def stack_shows_it_is_deployed() -> bool:
         # a provider has an ID only if it is there already.
         stack = f"urn:pulumi:{pulumi.get_stack()}::{pulumi.get_project()}"
         with suppress(ServiceError):
-            found = await _invoke("getResource", urn=f"{stack}::pulumi:providers:pulumi::default")
-            if found["id"] not in ("", rpc.UNKNOWN):
+            if await id_of(f"{stack}::pulumi:providers:pulumi::default") not in ("", rpc.UNKNOWN):
                 return True
     elif "PULUMI_SKIP_CHECKPOINTS" not in os.environ:
         return True  # The engine saves a state as it registers that provider.

@@ -60,6 +60,10 @@ class Guard:
         """These wait for some of the children, so only `passed` holds anything back for them."""
         self.preview_checks: list[Check] = []
         """These ask what Pulumi itself plans for a child, which only a preview can tell in time."""
+        self.checks_once_served: list[Check] = []
+        """For a pool. These run again if its release is declared only after it is deployed."""
+        self.judges_later_pools: Callable[[Guard], None] | None = None
+        """For a release that has looked for pools that it leaves out, and may have missed some."""
         self.adjustments: dict[str, list[Adjustment]] = defaultdict(list)
         """By a Kubernetes child's name, what the checks want changed in its inputs or options."""
         self.former_specs: dict[str, Mapping[str, Any]] = {}
@@ -247,11 +251,15 @@ class Guard:
         if self.old:
             await self._run(checks)
 
+    async def run_checks_once_served(self) -> None:
+        checks, self.checks_once_served = self.checks_once_served, []
+        await self._run(checks)
+
     async def _run(self, checks: Sequence[Check]) -> None:
         for check in checks:
             await check()
         if errors(self._findings):
-            await self.update.has_run_through()  # A later release may waive them for its pools.
+            await self.update.let_it_run()  # A later release may waive them for its pools.
         found = [f for f in self._findings if not is_waived(f.rule, f.pool, self.waivers)]
         self._findings, self._errors = [], errors(found)
         self.update.errors += self._errors

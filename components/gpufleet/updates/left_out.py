@@ -1,6 +1,7 @@
 """Judges a pool that shares a release's cluster, but is not in its `pools`."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from gpufleet.base.report import note, report
@@ -16,12 +17,13 @@ from gpufleet.updates.removals import POOL_TYPES, RELEASE_TYPES
 
 
 async def check_left_out_pools(guard: Guard, plan: ReleasePlan) -> None:
-    if await guard.update.ended:
+    if await guard.update.end():
         return
     releases = [it for it in guard.update.guards if it.token in RELEASE_TYPES]
     listed = {id(member) for release in releases for member in release.members}
     described = {pool.name for pool in plan.pools}
     left_out = []
+    guard.judges_later_pools = partial(_judge_later_pool, guard, plan, [*guard.update.guards])
     for other in guard.update.guards:
         pool: Any = other.component
         if other.token not in POOL_TYPES or {id(pool), id(pool.pool)} & listed:
@@ -30,21 +32,38 @@ async def check_left_out_pools(guard: Guard, plan: ReleasePlan) -> None:
         if pool.pool.name in described or not (is_certain or _may_be_beside(pool, guard, releases)):
             continue
         left_out.append(pool.pool.name)
-        findings = _findings(guard, plan, pool.pool)
-        if errors(findings):
-            report().unserved.append(pool.pool)
-        elif not findings:
-            text = (
-                f"Pool {pool.pool.name!r} is not in `pools`, though the values happen to suit it."
-            )
-            note(f"{text} Add it, so that they keep doing so.", guard.component)
-        for finding in findings:
-            if not is_waived(finding.rule, finding.pool, other.waivers):
-                guard.add(finding if is_certain else replace(finding, severity=Severity.WARNING))
+        for finding in _judged(guard, plan, other):
+            guard.add(finding if is_certain else replace(finding, severity=Severity.WARNING))
     for finding in plan.findings:
         is_used = any(finding.message.startswith(repr(name)) for name in left_out)
         if finding.key == "waive" and not is_used:
             guard.add(finding)
+
+
+async def check_no_release_leaves_it_out(guard: Guard) -> None:
+    """In another language, a pool may be declared after its cluster's release is checked."""
+    for release in guard.update.guards:
+        if release.judges_later_pools:
+            release.judges_later_pools(guard)
+
+
+def _judge_later_pool(release: Guard, plan: ReleasePlan, seen: list[Guard], later: Guard) -> None:
+    is_described = any(pool.name == later.pools[0].name for pool in plan.pools)
+    if later not in seen and not is_described and _is_beside(later.component, release):
+        for finding in _judged(release, plan, later):
+            if not is_waived(finding.rule, finding.pool, release.waivers):
+                later.add(replace(finding, **release.about))
+
+
+def _judged(release: Guard, plan: ReleasePlan, left_out: Guard) -> list[Finding]:
+    (pool,) = left_out.pools
+    findings = _findings(release, plan, pool)
+    if errors(findings):
+        report().unserved.append(pool)
+    elif not findings:
+        text = f"Pool {pool.name!r} is not in `pools`, though the values happen to suit it."
+        note(f"{text} Add it, so that they keep doing so.", release.component)
+    return [it for it in findings if not is_waived(it.rule, it.pool, left_out.waivers)]
 
 
 def _components_of(release: Guard) -> list[Any]:

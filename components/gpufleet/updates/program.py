@@ -2,7 +2,8 @@
 
 import asyncio
 import sys
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pulumi
@@ -25,16 +26,19 @@ T = TypeVar("T")
 
 _LONG_PATIENCE_SECONDS = 60
 
+HOSTED: ContextVar[Callable[[], "Update"] | None] = ContextVar("gpufleet_hosted", default=None)
+"""Gives the update of a program in another language. Only the provider sets it."""
+
 
 class Update:
-    def __init__(self, root: pulumi.Resource, against: State | None) -> None:
+    def __init__(self, ended: asyncio.Future[BaseException | None], against: State | None) -> None:
         """:param against: What to take as deployed. Default: what the engine says."""
         self.is_live = against is None
         self._callbacks = engine.start_callback_server()
         self.guards: list[Guard] = []
         self.impacts: list[Impact] = []
         self.errors: list[Finding] = []
-        self.ended = _end_of_program(root)
+        self.ended = ended
         """Holds the error that ended the program's own code, or None."""
         self.needs_components_registered: asyncio.Future[bool] = asyncio.Future()
         """In this preview, only the components themselves can show that a state exists."""
@@ -47,12 +51,15 @@ class Update:
     @staticmethod
     def current() -> "Update | None":
         """None under Pulumi's own mocks, where one stack serves every test."""
+        if hosted := HOSTED.get():
+            return hosted()
         root: Any = settings.get_root_resource()
         monitor, collecting = settings.get_monitor(), COLLECTING.get()
         if not (root and monitor) or (isinstance(monitor, mocks.MockMonitor) and not collecting):
             return None
         if not hasattr(root, "_gpufleet_update"):
-            root._gpufleet_update = Update(root, collecting.against if collecting else None)
+            against = collecting.against if collecting else None
+            root._gpufleet_update = Update(_end_of_program(root), against)
         update: Update = root._gpufleet_update
         return update
 
@@ -65,14 +72,25 @@ class Update:
     def join(self, guard: "Guard") -> None:
         self.guards.append(guard)
         settings.SETTINGS.callbacks = settings.SETTINGS.callbacks or self._callbacks
+        self._expect_verdict()
+
+    def _expect_verdict(self) -> None:
         if self._verdict is None or self._verdict.done():
             self._verdict = asyncio.ensure_future(self._conclude())
             pulumi.Output.from_input(self._verdict)  # Pulumi waits for every Output.
 
-    async def has_run_through(self, seconds: float = _LONG_PATIENCE_SECONDS) -> bool:
+    async def end(self) -> BaseException | None:
+        """Waits for the program's own code to end, and returns its error."""
+        return await self.ended
+
+    async def has_run_through(self) -> bool:
         """Waits for the program's own code to end well, but not for ever: it may be waiting too."""
-        await asyncio.wait([self.ended], timeout=seconds)
+        await self.let_it_run()
         return self.ended.done() and self.ended.result() is None
+
+    async def let_it_run(self, seconds: float = _LONG_PATIENCE_SECONDS) -> None:
+        """Gives the program time to declare more components, if it can without this one."""
+        await asyncio.wait([self.ended], timeout=seconds)
 
     async def refuse(self) -> None:
         """Raises `errors`, once the other components have added theirs."""
@@ -103,7 +121,7 @@ class Update:
             if not pulumi.runtime.is_dry_run():
                 raise ServiceError("PULUMI_SKIP_CHECKPOINTS is set, and the stack has no outputs")
             self.needs_components_registered.set_result(True)
-            await self.has_run_through(engine.PATIENCE_SECONDS)
+            await self.let_it_run(engine.PATIENCE_SECONDS)
             is_deployed = await engine.any_is_deployed([guard.component for guard in self.guards])
             return await engine.read_state() if is_deployed else State()
         except ServiceError as reason:
@@ -122,22 +140,28 @@ class Update:
             if self.errors:
                 raise error
             return
-        while not self.errors and (waiting := [g.done for g in self.guards if not g.done.done()]):
-            await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
-        # After a refusal, some components may be waiting for the refused one.
-        await asyncio.wait([guard.done for guard in self.guards], timeout=engine.PATIENCE_SECONDS)
-        for guard in self.guards:
-            if guard.done.done() and not self.errors:
-                guard.done.result()
+        await self._wait_for_checks(self.guards)
         if not self.errors:
             # Pulumi deletes only after the program has succeeded, so this is early enough.
             await removals.check(self)
-        if not self.errors and self.is_live and pulumi.runtime.is_dry_run():
-            for guard in self.guards:
-                await guard.run_preview_checks()
+        await self._run_preview_checks(self.guards)
         self._announce()
         if self.errors:
             raise self._refusal()
+
+    async def _wait_for_checks(self, guards: Sequence["Guard"]) -> None:
+        while not self.errors and (waiting := [g.done for g in guards if not g.done.done()]):
+            await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
+        # After a refusal, some components may be waiting for the refused one.
+        await asyncio.wait([guard.done for guard in guards], timeout=engine.PATIENCE_SECONDS)
+        for guard in guards:
+            if guard.done.done() and not self.errors:
+                guard.done.result()
+
+    async def _run_preview_checks(self, guards: Sequence["Guard"]) -> None:
+        if not self.errors and self.is_live and pulumi.runtime.is_dry_run():
+            for guard in guards:
+                await guard.run_preview_checks()
 
     def _announce(self) -> None:
         report().impact = worst = worst_for_each_pool(self.impacts)

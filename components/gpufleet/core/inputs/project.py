@@ -39,12 +39,8 @@ class Project:
 
     @classmethod
     def find(cls, start: Path) -> "Project":
-        candidates = (d / f"Pulumi{ext}" for d in (start, *start.parents) for ext in _EXTENSIONS)
-        path = next((candidate for candidate in candidates if candidate.is_file()), None)
-        if path is None:
-            raise BadProject("There is no Pulumi.yaml here. Run it in a Pulumi project's folder.")
-        settings = _read(path)
-        if lookup(settings, "runtime.name", settings.get("runtime")) != "python":
+        path, settings = project_file(start)
+        if runtime_of(settings) != "python":
             raise BadProject(f"{path} is not a Python project.")
         stacks = path.parent / str(settings.get("stackConfigDir") or ".")
         declared = _config_in(settings, path).items()
@@ -78,6 +74,19 @@ class Project:
         }
         config = {key: _without_secrets(value) for key, value in given.items()}
         return config, [key for key in given if _has_secret(given[key])]
+
+
+def project_file(start: Path) -> tuple[Path, dict[str, Any]]:
+    """The nearest Pulumi.yaml, and what it says."""
+    candidates = (d / f"Pulumi{ext}" for d in (start, *start.parents) for ext in _EXTENSIONS)
+    path = next((candidate for candidate in candidates if candidate.is_file()), None)
+    if path is None:
+        raise BadProject("There is no Pulumi.yaml here. Run it in a Pulumi project's folder.")
+    return path, _read(path)
+
+
+def runtime_of(settings: Mapping[str, Any]) -> Any:
+    return lookup(settings, "runtime.name", settings.get("runtime"))
 
 
 def _read(path: Path) -> dict[str, Any]:

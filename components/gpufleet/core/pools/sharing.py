@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 from gpufleet.core import yaml_text
 from gpufleet.core.catalog.gpus import GPUS, Architecture, Gpu
@@ -13,9 +13,21 @@ from gpufleet.core.text import listed
 
 SharingSetting = int | str | Mapping[str, Any]
 
+
+class SharingOptions(TypedDict, total=False):
+    time_slicing: int
+    """Replicas of each GPU or slice, which take turns."""
+    mps: int
+    """Replicas of each GPU, which run at once under MPS."""
+    mig: str
+    """A MIG profile, such as `1g.10gb`."""
+    mig_strategy: str
+    """`single`, the default, or `mixed`, which offers the slices under their profile's name."""
+
+
 _KEY = "sharing"
 _METHODS = {"time_slicing": "timeSlicing", "mps": "mps"}
-_SETTINGS = (*_METHODS, "mig", "mig_strategy")
+_SETTINGS = tuple(SharingOptions.__annotations__)
 _STRATEGIES = ("single", "mixed")
 _PROFILE = re.compile(r"(\d)g\.(\d+)gb")
 _FORMS = "Give a number of replicas such as 4, a MIG profile such as 1g.10gb, or {mps: 4}."

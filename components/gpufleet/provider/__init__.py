@@ -1,0 +1,1 @@
+"""Serves the components to programs in other languages. A Python program never loads it."""

@@ -1,0 +1,70 @@
+"""Turns the options that the engine sends into those that a Python program would give."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import pulumi
+import pulumi_kubernetes  # noqa: F401  (the SDK rebuilds a provider only if it is imported)
+from pulumi.provider.server import ProviderServicer, _create_provider_resource
+from pulumi.resource import DependencyProviderResource, DependencyResource
+from pulumi.runtime import rpc
+
+from gpufleet.core.findings import ServiceError
+from gpufleet.updates import engine
+from gpufleet.updates.state import Identity
+
+_DYNAMIC = "pulumi-python"
+
+
+class Options:
+    """Gives one object for each provider, because the checks tell clusters apart by them."""
+
+    def __init__(self, own_urns: Sequence[str]) -> None:
+        """:param own_urns: The URNs that this provider may have, the likeliest first."""
+        self._own_urns = own_urns
+        self._own: pulumi.ProviderResource | None = None
+        self._providers: dict[tuple[str, bool], pulumi.ProviderResource] = {}
+        self._dependencies: dict[str, pulumi.Resource] = {}
+
+    async def read(self, request: Any) -> pulumi.ResourceOptions:
+        given = dict(request.providers)
+        request.ClearField("providers")
+        opts = ProviderServicer._construct_options(request)
+        if opts.parent:
+            # The SDK's stand-in lacks these, although the SDK reads them from any parent.
+            vars(opts.parent).update(
+                _name=Identity.of(request.parent).name, _aliases=[], _protect=None
+            )
+        opts.providers = {name: self._provider(name, ref) for name, ref in given.items()}
+        opts.providers |= {_DYNAMIC: await self._own_provider()}
+        opts.depends_on = [await self._dependency(urn) for urn in sorted(request.dependencies)]
+        # The SDK reads an option that is not set as false, which children would then inherit.
+        opts.protect, opts.retain_on_delete = opts.protect or None, opts.retain_on_delete or None
+        return opts
+
+    def _provider(self, package: str, reference: str) -> pulumi.ProviderResource:
+        key = (reference, rpc.get_resource_package(package, "") is not None)
+        if key not in self._providers:
+            self._providers[key] = _create_provider_resource(reference)
+        return self._providers[key]
+
+    async def _dependency(self, urn: str) -> pulumi.Resource:
+        """A look-up must wait for a cluster that has no ID yet, and the SDK's stand-in hides it."""
+        if urn not in self._dependencies:
+            self._dependencies[urn] = resource = DependencyResource(urn)
+            with suppress(ServiceError):
+                if pulumi.runtime.is_dry_run() and await engine.is_about_to_be_created(urn):
+                    resource.__dict__["id"] = pulumi.Output.from_input(pulumi.UNKNOWN)
+        return self._dependencies[urn]
+
+    async def _own_provider(self) -> pulumi.ProviderResource:
+        """It serves the dynamic resources, since the engine would run them in the wrong Python."""
+        for urn in () if self._own else self._own_urns:
+            with suppress(ServiceError):
+                self._own = DependencyProviderResource(f"{urn}::{await engine.id_of(urn)}")
+                self._own.package = _DYNAMIC
+                break
+        if not self._own:
+            raise ServiceError("This Pulumi does not tell a provider its own name. Upgrade Pulumi.")
+        return self._own

@@ -1,0 +1,133 @@
+"""Constructs the components that the engine asks for, as one Python program would."""
+
+import asyncio
+import traceback
+from collections.abc import Coroutine, Sequence
+from typing import Any, NoReturn, cast
+
+import pulumi
+from pulumi.provider import ConstructResult
+from pulumi.runtime import settings
+from pulumi.runtime.rpc_manager import RPCManager
+from pulumi.runtime.stack import wait_for_rpcs
+
+import gpufleet
+from gpufleet.base.component import PoolComponent
+from gpufleet.core.findings import Refused, ServiceError
+from gpufleet.provider import schema
+from gpufleet.provider.inputs import Inputs
+from gpufleet.provider.options import Options
+from gpufleet.provider.outputs import outputs_of
+from gpufleet.provider.update import Arrivals, HostedUpdate
+from gpufleet.updates import engine
+from gpufleet.updates.guard import Guard
+from gpufleet.updates.program import HOSTED
+
+
+class Failed(Exception):
+    """Its text is what the user should read."""
+
+
+class Program:
+    """Every component is built in one task, because they find each other through its context."""
+
+    def __init__(self, first: Any, engine_address: str, own_urns: Sequence[str]) -> None:
+        """:param first: The first request, which says what every other says about the stack."""
+        self._inputs, self._options, self._arrivals = Inputs(), Options(own_urns), Arrivals()
+        self._update: HostedUpdate | None = None
+        self._failures: set[str] = set()
+        self._requests: asyncio.Queue[tuple[Any, asyncio.Future[Any]]] = asyncio.Queue()
+        self._task = asyncio.create_task(self._run(first, engine_address))
+
+    async def construct(self, request: Any) -> ConstructResult:
+        """Returns once the component is deployed. Raises Failed."""
+        return cast(ConstructResult, await self._in_turn(request))
+
+    async def close(self) -> None:
+        await self._in_turn(None)
+
+    async def _in_turn(self, request: Any) -> Any:
+        started: asyncio.Future[Any] = asyncio.Future()
+        self._requests.put_nowait((request, started))
+        return await (await started)
+
+    async def _run(self, first: Any, engine_address: str) -> None:
+        settings.reset_options(
+            project=first.project,
+            stack=first.stack,
+            organization=first.organization or "organization",
+            parallel=first.parallel or None,
+            engine_address=engine_address,
+            monitor_address=first.monitorEndpoint,
+            preview=first.dryRun,
+        )
+        pulumi.runtime.set_all_config(dict(first.config), list(first.configSecretKeys))
+        await settings._load_monitor_feature_support()  # type: ignore[no-untyped-call]
+        HOSTED.set(self._started_update)
+        while True:
+            request, started = await self._requests.get()
+            if request is None:
+                started.set_result(asyncio.create_task(self._close()))
+                continue
+            # Each answer waits for the registrations of its own component alone.
+            settings.SETTINGS.rpc_manager = RPCManager()  # type: ignore[no-untyped-call]
+            settings.SETTINGS.outputs = set()
+            self._arrivals.begin(request.type, request.name)
+            work: Coroutine[Any, Any, ConstructResult]
+            try:
+                work = self._deployed(*await self._declare(request))
+            except Exception as error:
+                work = self._fail(error)
+            started.set_result(asyncio.create_task(work))
+
+    def _started_update(self) -> HostedUpdate:
+        self._update = self._update or HostedUpdate(self._arrivals)
+        return self._update
+
+    async def _declare(self, request: Any) -> tuple[Any, dict[str, Any], list[Guard]]:
+        if not (spec := schema.package()["resources"].get(request.type)):
+            raise ServiceError(f"gpufleet has no component {request.type} for this language.")
+        kind = request.type.rpartition(":")[2]
+        build = getattr(gpufleet, kind)  # This imports its cloud's SDK, which the options need.
+        opts = await self._options.read(request)
+        args = self._inputs.read(
+            f"{kind} {request.name!r}", request.inputs, spec["inputProperties"]
+        )
+        component = build(request.name, opts, **args)
+        guards = self._started_update().guards
+        own = guards[guards.index(component._guard) :]
+        return component, outputs_of(component, spec["properties"]), own
+
+    async def _deployed(
+        self, component: Any, outputs: dict[str, Any], guards: list[Guard]
+    ) -> ConstructResult:
+        try:
+            await asyncio.gather(self._started_update().conclude(guards), wait_for_rpcs())
+        except Exception as error:
+            await self._fail(error)
+        urn = await component.urn.future()
+        pools = (it.component for it in guards if isinstance(it.component, PoolComponent))
+        self._inputs.pools |= dict.fromkeys(pools, urn)
+        self._arrivals.finish()
+        return ConstructResult(urn, outputs)
+
+    async def _fail(self, error: Exception) -> NoReturn:
+        self._arrivals.finish()
+        found = set(error.findings) if isinstance(error, Refused) else set()
+        if self._update and found & set(self._update.errors):
+            error = await self._update.whole_refusal()
+        is_repeated = (text := _text_of(error)) in self._failures
+        self._failures.add(text)
+        raise Failed("It is stopped by the same error." if is_repeated else text) from None
+
+    async def _close(self) -> None:
+        if self._update and not self._failures and await engine.has_seen_the_program_succeed():
+            await self._update.close()
+
+
+def _text_of(error: Exception) -> str:
+    """The SDK passes on the engine's errors as bare Exceptions. Any other type is a bug."""
+    is_expected = isinstance(error, Refused | ServiceError | pulumi.RunError)
+    if is_expected or type(error) is Exception:
+        return str(error)
+    return "".join(traceback.format_exception(error))

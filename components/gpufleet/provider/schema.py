@@ -1,0 +1,51 @@
+"""The package's schema, which `make schema` writes from the components' Python types."""
+
+import json
+import re
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+Spec = dict[str, Any]
+"""A type, or a property, in Pulumi's schema format."""
+
+NAME = "gpufleet"
+FILE = Path(__file__).with_name("schema.json")
+ANY: Spec = {"$ref": "pulumi.json#/Any"}
+POOL: Spec = {"$ref": f"#/types/{NAME}:index:Pool"}
+
+
+@cache
+def package() -> Spec:
+    return dict(json.loads(FILE.read_text(encoding="utf-8")))
+
+
+def python_name(name: str) -> str:
+    return re.sub("[A-Z]", lambda letter: f"_{letter[0].lower()}", name)
+
+
+def is_a(spec: Spec, reference: Spec) -> bool:
+    return bool(spec.get("$ref") == reference["$ref"])
+
+
+def item_of(spec: Spec) -> Spec:
+    """The type of a list's items."""
+    return _part(spec, "items") or ANY
+
+
+def properties_of(spec: Spec) -> Mapping[str, Spec]:
+    """Empty for a mapping whose keys are the user's own."""
+    return _part(spec, "properties") or {}
+
+
+def value_of(spec: Spec) -> Spec:
+    """The type of a mapping's values."""
+    return _part(spec, "additionalProperties") or ANY
+
+
+def _part(spec: Spec, key: str) -> Spec | None:
+    token = spec.get("$ref", "").removeprefix("#/types/")
+    spec = package()["types"].get(token, spec)
+    parts = (_part(choice, key) for choice in spec.get("oneOf", ()))
+    return spec.get(key) or next(filter(None, parts), None)

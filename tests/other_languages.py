@@ -1,0 +1,78 @@
+"""YAML and TypeScript programs in the sandbox."""
+
+import os
+import re
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+import yaml
+
+from sandbox import new_engine
+from sandbox.rig import running_rig
+from support import ROOT
+
+LAUNCHER = Path(sys.executable).with_name("pulumi-resource-gpufleet")
+
+
+def require(found, reason):
+    """Without the tool the test is skipped, except in CI."""
+    if not found:
+        (pytest.fail if os.environ.get("GPUFLEET_REQUIRE_TOOLS") else pytest.skip)(reason)
+    return found
+
+
+def require_new_engine():
+    return require(new_engine.find(), "It needs a newer Pulumi. Run `make engine`, which needs Go.")
+
+
+def documented(language):
+    """The first example of that language in the manual."""
+    page = (ROOT / "docs/languages.md").read_text()
+    return re.search(f"```{language}\n(.*?)```", page, re.DOTALL)[1]
+
+
+def hide_our_python(rig):
+    """As for users, the `python3` on the PATH has neither gpufleet nor Pulumi's SDK."""
+    folders = rig.env["PATH"].split(os.pathsep)
+    rig.env["PATH"] = os.pathsep.join(it for it in folders if it != str(LAUNCHER.parent))
+
+
+def use_yaml(stack, *, has_launcher=True):
+    """Turns a stack of the sandbox into an empty YAML project."""
+    require_new_engine()
+    stack.rig.use_new_engine()
+    hide_our_python(stack.rig)
+    if has_launcher:
+        (stack.rig.cluster.folder / "bin" / LAUNCHER.name).symlink_to(LAUNCHER)
+    return write(stack, {})
+
+
+@contextmanager
+def yaml_project(**options):
+    require_new_engine()
+    with running_rig() as rig:
+        yield use_yaml(rig.project("fleet", "prod"), **options)
+
+
+def write(stack, resources, **sections):
+    file = stack.folder / "Pulumi.yaml"
+    kept = {k: v for k, v in yaml.safe_load(file.read_text()).items() if k in ("name", "packages")}
+    file.write_text(yaml.safe_dump({**kept, "runtime": "yaml", "resources": resources, **sections}))
+    return stack
+
+
+def component(kind, options=None, **properties):
+    return {"type": f"gpufleet:{kind}", "properties": properties, "options": options or {}}
+
+
+def eks_pool(options=None, **properties):
+    usual = {"clusterName": "prod", "instanceTypes": ["g6.xlarge"]}
+    return component("EksGpuNodePool", options, **usual | properties)
+
+
+def release(*pools, options=None, **properties):
+    """:param pools: The names of pool components, or bare pools."""
+    members = [f"${{{it}.description}}" if isinstance(it, str) else it for it in pools]
+    return component("GpuOperatorRelease", options, pools=members, **properties)
