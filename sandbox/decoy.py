@@ -12,6 +12,7 @@ class Decoy:
     def __init__(self) -> None:
         self.visits = 0
         self._listener = socket.create_server((LOOPBACK, 0))
+        self.url = f"https://{LOOPBACK}:{self._listener.getsockname()[1]}"
         self._listener.settimeout(0.2)
         threading.Thread(target=self._count, daemon=True).start()
 
@@ -22,7 +23,7 @@ class Decoy:
                     self.visits += 1
 
     def as_current_context(self, kubeconfig: dict[str, Any]) -> dict[str, Any]:
-        cluster = {"server": f"https://{LOOPBACK}:{self._listener.getsockname()[1]}"}
+        cluster = {"server": self.url}
         context = {"cluster": "decoy", "user": kubeconfig["users"][0]["name"]}
         return {
             **kubeconfig,

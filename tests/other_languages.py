@@ -1,5 +1,6 @@
 """YAML and TypeScript programs in the sandbox."""
 
+import json
 import os
 import re
 import sys
@@ -39,13 +40,17 @@ def hide_our_python(rig):
     rig.env["PATH"] = os.pathsep.join(it for it in folders if it != str(LAUNCHER.parent))
 
 
+def use_launcher(rig):
+    """Puts the plugin on the PATH, which is quicker than `pulumi package add`."""
+    hide_our_python(rig)
+    (rig.cluster.folder / "bin" / LAUNCHER.name).symlink_to(LAUNCHER)
+
+
 def use_yaml(stack, *, has_launcher=True):
     """Turns a stack of the sandbox into an empty YAML project."""
     require_new_engine()
     stack.rig.use_new_engine()
-    hide_our_python(stack.rig)
-    if has_launcher:
-        (stack.rig.cluster.folder / "bin" / LAUNCHER.name).symlink_to(LAUNCHER)
+    (use_launcher if has_launcher else hide_our_python)(stack.rig)
     return write(stack, {})
 
 
@@ -59,7 +64,8 @@ def yaml_project(**options):
 def write(stack, resources, **sections):
     file = stack.folder / "Pulumi.yaml"
     kept = {k: v for k, v in yaml.safe_load(file.read_text()).items() if k in ("name", "packages")}
-    file.write_text(yaml.safe_dump({**kept, "runtime": "yaml", "resources": resources, **sections}))
+    program = {**kept, "runtime": "yaml", "resources": resources, **sections}
+    file.write_text(yaml.safe_dump(json.loads(json.dumps(program))))  # Pulumi takes no anchors.
     return stack
 
 

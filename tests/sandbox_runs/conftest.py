@@ -4,7 +4,12 @@ from sandbox import shortcuts
 from sandbox.terraform.tofu import started
 
 # The files of each group stay on one worker, because they share a fixture that is slow to make.
-KEPT_TOGETHER = {"test_doctor": "doctor", "test_predictions": "tofu", "test_tofu": "tofu"}
+KEPT_TOGETHER = {
+    "test_doctor": "doctor",
+    "test_predictions": "tofu",
+    "test_tofu": "tofu",
+    "test_typescript": "node",
+}
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,0 +1,142 @@
+"""The package in TypeScript, through a generated SDK and the Automation API."""
+
+import shutil
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from fleets import alive, impact_lines
+from gpufleet.provider import schema
+from other_languages import documented, require, require_new_engine, use_launcher
+from sandbox import new_engine
+from sandbox.rig import running_rig
+from support import ROOT, run
+
+pytestmark = pytest.mark.sandbox
+
+README_LINES = documented("typescript")
+HEADER = """
+import * as pulumi from "@pulumi/pulumi";
+import * as gpufleet from "@pulumi/gpufleet";
+const eks = (name: string, more: Partial<gpufleet.EksGpuNodePoolArgs> = {}) =>
+    new gpufleet.EksGpuNodePool(name, { clusterName: "prod", instanceTypes: ["g6.xlarge"], ...more });
+const release = (name: string, pools: gpufleet.EksGpuNodePool[], more = {}) =>
+    new gpufleet.GpuOperatorRelease(name, { pools: pools.map((it) => it.description), ...more });
+const kept = () => eks("kept", { protectWorkloads: true, sharing: { timeSlicing: 2 } });
+"""
+PROGRAMS = {
+    "fleet": """
+        const a = eks("a");
+        const gpu = release("gpu", [a, kept()], { cudaCheck: true });
+        const selector: pulumi.Output<Record<string, string>> = a.nodeSelector;
+        export const outputs = { selector, checks: gpu.cudaChecks };
+    """,
+    "rolled": 'release("gpu", [eks("a", { diskSizeGib: 300 }), kept()], { cudaCheck: true });',
+    "two_releases": 'release("gpu", [eks("a"), kept()]); release("again", [eks("b")]);',
+    "left_out": 'release("gpu", [eks("a"), kept()]); eks("b", { taints: ["team=ml:NoSchedule"] });',
+    "pool_removed": 'release("gpu", [eks("a")]);',
+    "release_removed": 'eks("a"); kept();',
+    "resource_given": """
+        new gpufleet.GpuOperatorRelease("gpu", { pools: [eks("a") as any, kept().description] });
+    """,
+    "broken": 'kept(); eks("a").description.apply(() => { throw new Error("our own bug"); });',
+}
+
+
+def tsc(folder, *files):
+    options = ["--strict", "--module", "commonjs", "--target", "es2022", "--skipLibCheck"]
+    command = ["node", "node_modules/typescript/bin/tsc", *options, *files]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+
+
+@pytest.fixture(scope="module")
+def compiled(tmp_path_factory):
+    """A folder with the generated SDK, and every program compiled against it."""
+    generator, folder = require_new_engine() / "typescript-sdk", tmp_path_factory.mktemp("node")
+    installed = require(new_engine.node_modules(), "It needs Node.js and npm. Run `make engine`.")
+    shutil.copytree(installed, folder / "node_modules", symlinks=True)
+    sdk = folder / "node_modules/@pulumi/gpufleet"
+    run(generator, schema.FILE, sdk)
+    built = tsc(folder, "--declaration", *sdk.rglob("*.ts"))
+    assert built.returncode == 0, built.stdout
+
+    shutil.copy(ROOT / "tests/typescript/automation.ts", folder)
+    (folder / "readme.ts").write_text(README_LINES)
+    for name, code in PROGRAMS.items():
+        (folder / f"{name}.ts").write_text(HEADER + code)
+    checked = tsc(folder, *folder.glob("*.ts"))
+    assert checked.returncode == 0, checked.stdout
+    return folder
+
+
+@contextmanager
+def automation(compiled, *, is_new_engine=True):
+    with running_rig() as rig:
+        stack = rig.project("fleet", "prod")
+        (stack.folder / "Pulumi.yaml").write_text("name: fleet\nruntime: nodejs\n")
+        if is_new_engine:
+            rig.use_new_engine()
+        use_launcher(rig)
+
+        def pulumi(command, program, *, fails=False):
+            done = subprocess.run(
+                [shutil.which("node"), compiled / "automation.js", command, program],
+                cwd=stack.folder,
+                env=rig.env,
+                capture_output=True,
+                text=True,
+                check=False,
+            )
+            assert bool(done.returncode) == fails, done.stdout + done.stderr
+            assert "Traceback" not in done.stdout
+            return done.stdout
+
+        yield stack, pulumi
+
+
+def test_the_sdk_refuses_a_wrong_name_or_type(compiled):
+    (compiled / "wrong").mkdir()
+    for name, wrong in {"image": '"ubuntu"', "minSize": '"1"', "min_size": "1"}.items():
+        (compiled / f"wrong/{name}.ts").write_text(f'{HEADER}eks("a", {{ {name}: {wrong} }});')
+    printed = tsc(compiled, "--noEmit", *compiled.glob("wrong/*.ts")).stdout
+    failed = {line.partition("(")[0] for line in printed.splitlines() if ": error" in line}
+    assert failed == {"wrong/image.ts", "wrong/minSize.ts", "wrong/min_size.ts"}
+
+
+@pytest.mark.parametrize("is_new_engine", [False, True], ids=["3.125", new_engine.VERSION])
+def test_the_readmes_lines_deploy(compiled, is_new_engine):
+    with automation(compiled, is_new_engine=is_new_engine) as (stack, pulumi):
+        rig, before = stack.rig, alive(stack.rig.cluster)
+        pulumi("up", "readme")
+        (policy,) = rig.cluster.api.items("/apis/nvidia.com/v1/clusterpolicies")
+        assert policy["spec"]["driver"]["enabled"] is False
+        assert len(rig.cluster.api.items("/api/v1/nodes?labelSelector=gpufleet.io/pool")) == 2
+        assert impact_lines(pulumi("up", "readme")) == {}
+        pulumi("unchanged", "readme")
+        pulumi("destroy", "readme")
+        assert (alive(rig.cluster), rig.clouds.resources, rig.decoy.visits) == (before, {}, 0)
+
+
+def test_the_checks_work_although_nothing_lists_the_components(compiled):
+    with automation(compiled) as (stack, pulumi):
+        pulumi("up", "fleet")
+        assert stack.outputs() == {
+            "selector": {"gpufleet.io/pool": "a"},
+            "checks": {"a": "passed", "kept": "passed"},
+        }
+        assert impact_lines(pulumi("preview", "rolled")) == {
+            "a": "rolls its nodes, because `disk_size_gib` changed the launch template"
+        }
+        for program, said in {
+            "two_releases": "already manages the GPUs",
+            "left_out": "Pool 'b' is not in the `pools` of 'gpu'",
+            "pool_removed": "Pool 'kept' is protected, and this update deletes the pool",
+            "resource_given": "Give each pool's `description`",
+        }.items():
+            assert said in pulumi("preview", program, fails=True)
+
+        printed = pulumi("preview", "release_removed")
+        assert "its release 'gpu' is no longer in the program" in impact_lines(printed)["a"]
+        assert "[workloads-protected]" in printed
+        assert "no longer in the program" not in pulumi("preview", "broken", fails=True)
