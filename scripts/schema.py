@@ -31,6 +31,7 @@ _POOL_IDENTITY = (
     Declaration("name", str, "The pool's name.", Pool, is_required=True),
     Declaration("platform", str, "Such as `eks-al2023` or `rke2`.", Pool, is_required=True),
 )
+_HOW_TO_GIVE_POOLS = "For a pool component, give its `description`."
 _LINK = re.compile(r"\[([^]]+)\]\([^)]+\)")
 
 
@@ -91,7 +92,8 @@ class _Writer:
         def spelt(word: re.Match[str]) -> str:
             return to_camel(word[0]) if word[0] in self._names else word[0]
 
-        return re.sub(r"\w+", spelt, re.sub(r"\bNone\b", "unset", _LINK.sub(r"\1", text)))
+        text = _LINK.sub(r"\1", text).replace(". None", ". Unset")
+        return re.sub(r"\w+", spelt, re.sub(r"\bNone\b", "unset", text))
 
     def _properties(self, found: Iterable[Declaration], *, are_outputs: bool = False) -> Spec:
         properties = {}
@@ -100,7 +102,13 @@ class _Writer:
             self._names.add(it.name)
             owner = re.sub("(Settings|Args)$", "", it.owner.__name__)
             spec = self._type(it.hint, owner + to_pascal(it.name), is_output=are_outputs)
-            text = " ".join(filter(None, [it.text, it.default and f"Default: {it.default}."]))
+            takes_pools = spec.get("items") == schema.POOL and not are_outputs
+            said = (
+                it.text,
+                takes_pools and _HOW_TO_GIVE_POOLS,
+                it.default and f"Default: {it.default}.",
+            )
+            text = " ".join(part for part in said if part)
             properties[to_camel(it.name)] = spec | ({"description": text} if text else {})
         return properties
 

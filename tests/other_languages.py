@@ -7,25 +7,13 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-import pytest
 import yaml
 
-from sandbox import new_engine
+from engines import NEW, require_new_engine, use_engine
 from sandbox.rig import running_rig
 from support import ROOT
 
 LAUNCHER = Path(sys.executable).with_name("pulumi-resource-gpufleet")
-
-
-def require(found, reason):
-    """Without the tool the test is skipped, except in CI."""
-    if not found:
-        (pytest.fail if os.environ.get("GPUFLEET_REQUIRE_TOOLS") else pytest.skip)(reason)
-    return found
-
-
-def require_new_engine():
-    return require(new_engine.find(), "It needs a newer Pulumi. Run `make engine`, which needs Go.")
 
 
 def documented(language):
@@ -48,8 +36,7 @@ def use_launcher(rig):
 
 def use_yaml(stack, *, has_launcher=True):
     """Turns a stack of the sandbox into an empty YAML project."""
-    require_new_engine()
-    stack.rig.use_new_engine()
+    use_engine(stack.rig, NEW)
     (use_launcher if has_launcher else hide_our_python)(stack.rig)
     return write(stack, {})
 

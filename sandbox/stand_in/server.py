@@ -69,6 +69,9 @@ class _Provider(provider_pb2_grpc.ResourceProviderServicer):
     def _backend(self, context: Any) -> Backend:
         return self._backends[context.peer()]
 
+    def Handshake(self, request: Any, context: Any) -> Any:
+        context.abort(grpc.StatusCode.UNIMPLEMENTED, "Configure says the same.")
+
     def Attach(self, request: Any, context: Any) -> Any:
         return Empty()
 

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from engines import NEW, USUAL, use_engine
 from gpufleet.core.diagnosis import detection
 from gpufleet.core.inputs.project import Project
 from sandbox import real_provider
@@ -97,12 +98,18 @@ def assert_kubevirt_offers_every_vm_pool(staged):
 
 
 @pytest.mark.parametrize(
-    ("name", "use_stand_in"),
-    [*((name, False) for name in STACKS), ("claudie", True), ("talos-kubevirt", True)],
+    ("name", "use_stand_in", "engine"),
+    [
+        *((name, False, USUAL) for name in STACKS),
+        ("claudie", True, USUAL),
+        ("talos-kubevirt", True, USUAL),
+        ("eks", False, NEW),
+    ],
 )
-def test_up_converges_grows_and_leaves_nothing(name, use_stand_in):
+def test_up_converges_grows_and_leaves_nothing(name, use_stand_in, engine):
     with rehearsal(name, use_stand_in=use_stand_in) as staged:
         stack, rig = staged.stack, staged.stack.rig
+        use_engine(rig, engine)
         assert rig.real_provider == (None if use_stand_in else real_provider.find())
         before = everything_in(staged)
 

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 
 import pytest
 
+from engines import NEW, USUAL, require, require_new_engine, use_engine
 from fleets import alive, impact_lines
 from gpufleet.provider import schema
-from other_languages import documented, require, require_new_engine, use_launcher
+from other_languages import documented, use_launcher
 from sandbox import new_engine
 from sandbox.rig import running_rig
 from support import ROOT, run
@@ -19,8 +20,9 @@ README_LINES = documented("typescript")
 HEADER = """
 import * as pulumi from "@pulumi/pulumi";
 import * as gpufleet from "@pulumi/gpufleet";
+const usual = { clusterName: "prod", instanceTypes: ["g6.xlarge"] };
 const eks = (name: string, more: Partial<gpufleet.EksGpuNodePoolArgs> = {}) =>
-    new gpufleet.EksGpuNodePool(name, { clusterName: "prod", instanceTypes: ["g6.xlarge"], ...more });
+    new gpufleet.EksGpuNodePool(name, { ...usual, ...more });
 const release = (name: string, pools: gpufleet.EksGpuNodePool[], more = {}) =>
     new gpufleet.GpuOperatorRelease(name, { pools: pools.map((it) => it.description), ...more });
 const kept = () => eks("kept", { protectWorkloads: true, sharing: { timeSlicing: 2 } });
@@ -40,7 +42,10 @@ PROGRAMS = {
     "resource_given": """
         new gpufleet.GpuOperatorRelease("gpu", { pools: [eks("a") as any, kept().description] });
     """,
-    "broken": 'kept(); eks("a").description.apply(() => { throw new Error("our own bug"); });',
+    "broken": """
+        const ready = pulumi.all([kept().description, eks("a").description]);
+        new pulumi.StackReference("other", { name: ready.apply(() => "no-such-stack") });
+    """,
 }
 
 
@@ -71,12 +76,11 @@ def compiled(tmp_path_factory):
 
 
 @contextmanager
-def automation(compiled, *, is_new_engine=True):
+def automation(compiled, engine=NEW):
     with running_rig() as rig:
         stack = rig.project("fleet", "prod")
         (stack.folder / "Pulumi.yaml").write_text("name: fleet\nruntime: nodejs\n")
-        if is_new_engine:
-            rig.use_new_engine()
+        use_engine(rig, engine)
         use_launcher(rig)
 
         def pulumi(command, program, *, fails=False):
@@ -104,9 +108,9 @@ def test_the_sdk_refuses_a_wrong_name_or_type(compiled):
     assert failed == {"wrong/image.ts", "wrong/minSize.ts", "wrong/min_size.ts"}
 
 
-@pytest.mark.parametrize("is_new_engine", [False, True], ids=["3.125", new_engine.VERSION])
-def test_the_readmes_lines_deploy(compiled, is_new_engine):
-    with automation(compiled, is_new_engine=is_new_engine) as (stack, pulumi):
+@pytest.mark.parametrize("engine", [USUAL, NEW])
+def test_the_readmes_lines_deploy(compiled, engine):
+    with automation(compiled, engine) as (stack, pulumi):
         rig, before = stack.rig, alive(stack.rig.cluster)
         pulumi("up", "readme")
         (policy,) = rig.cluster.api.items("/apis/nvidia.com/v1/clusterpolicies")
@@ -114,7 +118,7 @@ def test_the_readmes_lines_deploy(compiled, is_new_engine):
         assert len(rig.cluster.api.items("/api/v1/nodes?labelSelector=gpufleet.io/pool")) == 2
         assert impact_lines(pulumi("up", "readme")) == {}
         pulumi("unchanged", "readme")
-        pulumi("destroy", "readme")
+        stack.destroy()
         assert (alive(rig.cluster), rig.clouds.resources, rig.decoy.visits) == (before, {}, 0)
 
 

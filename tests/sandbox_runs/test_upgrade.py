@@ -13,6 +13,7 @@ import pytest
 import yaml
 
 import gpufleet
+from engines import NEW, USUAL, use_engine
 from fleets import alive, impact_lines, needs_real_provider, project, refused, write
 from gpufleet.core.kube.objects import manifest
 from gpufleet.core.rules.update_rules import UPDATE_RULES
@@ -117,10 +118,12 @@ def deploy_released(staged, source, python):
     staged.stack.up()
 
 
+@pytest.mark.parametrize("engine", [USUAL, NEW])
 @pytest.mark.parametrize("name", CASES)
-def test_an_upgrade_alone_disturbs_nothing(name, released_source, released_python):
+def test_an_upgrade_alone_disturbs_nothing(name, engine, released_source, released_python):
     with rehearsal(name, released_config(released_source, name)) as staged:
         stack = staged.stack
+        use_engine(stack.rig, engine)
         deploy_released(staged, released_source, released_python)
         if name == "openshift-migration":
             staged.make_existing_node("rhel", stack.outputs()["pools"]["rhel"])

@@ -13,8 +13,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from engines import require_new_engine
 from fleets import alive, impact_lines, refused
-from other_languages import documented, require_new_engine, use_yaml, write, yaml_project
+from other_languages import documented, use_yaml, write, yaml_project
 from sandbox.rehearsal import rehearsal
 from support import ROOT
 from yaml_twins import resources_of

@@ -4,17 +4,10 @@ import re
 
 import pytest
 
+from engines import require_new_engine
 from fleets import alive, impact_lines, refused
 from gpufleet.core.kube.objects import name_of
-from other_languages import (
-    component,
-    eks_pool,
-    release,
-    require_new_engine,
-    use_yaml,
-    write,
-    yaml_project,
-)
+from other_languages import component, eks_pool, release, use_yaml, write, yaml_project
 from sandbox.rehearsal import rehearsal
 from yaml_twins import resources_of
 
@@ -95,7 +88,7 @@ def test_secrets_stay_secret():
             cudaCheck=True,
         )
         write(stack, {"gpu": good}, outputs={"values": "${gpu.values}"})
-        printed = stack.pulumi("up", "--yes", "--diff") + stack.pulumi("refresh", "--yes")
+        printed = stack.pulumi("preview", "--diff") + stack.up() + stack.pulumi("refresh", "--yes")
         assert "Pool 'gpus' was not checked: no node has its labels" in printed
         for shown in (printed, stack.pulumi("stack", "export")):
             assert PASSWORD not in shown

@@ -11,7 +11,6 @@ async function main(command: string, module: string): Promise<void> {
         preview: () => stack.preview(),
         unchanged: () => stack.preview({ expectNoChanges: true }),
         up: () => stack.up({ refresh: true }),
-        destroy: () => stack.destroy(),
     };
     console.log((await commands[command]()).stdout);
 }

@@ -71,6 +71,10 @@ def check_bounds(subject: str, given: Mapping[str, Any]) -> None:
         raise Refused(subject, (replace(found, pool=_pool_at(*path)) for path, found in flaws))
 
 
+def must_be_plain(key: str, name: object, fix: str = "Give a plain value.") -> Finding:
+    return invalid(key, f"{name} decides what is created, so it cannot be an Output.", fix)
+
+
 def _pool_at(section: str | int, name: str | int | None = None, *_: object) -> str | None:
     """The pool that a path such as `pools.train.gpu` leads into."""
     return name if str(section).endswith("pools") and isinstance(name, str) else None
@@ -112,8 +116,7 @@ def _findings(schema: type, errors: Sequence[ErrorDetails]) -> Iterator[Finding]
             message = f"{hidden} is not valid here." if is_secret else str(cause)
             yield invalid(key, message, cause.fix)
         elif isinstance(value, pulumi.Output):
-            message = f"{name} decides what is created, so it cannot be an Output."
-            yield invalid(key, message, "Give a plain value.")
+            yield must_be_plain(key, name)
         elif error["type"] == "string_type" and isinstance(value, int | float) and not is_secret:
             yield invalid(key, f"It was read as the number {value}.", "Put it in quotes.")
         else:

@@ -54,7 +54,7 @@ class PoolComponent(Component):
     pool: Pool
     """The `Pool` that describes its nodes."""
     description: dict[str, Any]
-    """That pool as [JSON data](existing.md#the-description). It is also an output in the state."""
+    """The pool as [JSON data](existing.md#the-description). It is also an output in the state."""
     node_selector: dict[str, str]
     """Puts a workload on this pool."""
     tolerations: list[dict[str, str]]

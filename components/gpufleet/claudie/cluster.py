@@ -55,7 +55,7 @@ class ClaudieGpuCluster(Component, PoolGroup):
     name: str
     """The new cluster's name."""
     pools: list[PoolComponent]
-    """The GPU pools. Give them, or the cluster itself, to GpuOperatorRelease."""
+    """The GPU pools, to give to GpuOperatorRelease. In Python it takes the cluster itself too."""
     kubeconfig: pulumi.Output[str]
     """The new cluster's kubeconfig, as a secret."""
     input_manifest: KubernetesObject

@@ -11,11 +11,11 @@ import grpc
 from google.protobuf.json_format import MessageToDict
 from pulumi.runtime import rpc
 from pulumi.runtime._grpc_settings import _GRPC_CHANNEL_OPTIONS
-from pulumi.runtime.proto import provider_pb2_grpc
+from pulumi.runtime.proto import engine_pb2, engine_pb2_grpc, provider_pb2_grpc
 
 from gpufleet.core.findings import ServiceError
 
-CALLS = {
+_CALLS = {
     "Check": {"inputs": "news"},
     "Diff": {},
     "Create": {"properties": "properties"},
@@ -34,7 +34,8 @@ runpy.run_module("pulumi.dynamic", run_name="__main__", alter_sys=True)
 
 
 class DynamicHost:
-    def __init__(self) -> None:
+    def __init__(self, engine_address: str) -> None:
+        self._engine_address = engine_address
         self._stub: asyncio.Task[Any] | None = None
 
     async def call(self, name: str, request: Any) -> Any:
@@ -48,7 +49,7 @@ class DynamicHost:
         for field, value in structs.items():
             _replace(getattr(request, field), _opened(value))
         response = await getattr(await asyncio.shield(self._stub), name)(request)
-        for field, source in CALLS[name].items():
+        for field, source in _CALLS[name].items():
             if response.HasField(field):
                 struct = getattr(response, field)
                 _replace(struct, _sealed(MessageToDict(struct), structs.get(source, {})))
@@ -57,20 +58,23 @@ class DynamicHost:
     async def _start(self) -> Any:
         pipe = asyncio.subprocess.PIPE
         self._process = await asyncio.create_subprocess_exec(
-            sys.executable, "-P", "-u", "-c", _HOST, stdin=pipe, stdout=pipe
+            sys.executable, "-P", "-u", "-c", _HOST, stdin=pipe, stdout=pipe, stderr=pipe
         )
-        assert self._process.stdout
+        assert self._process.stdout and self._process.stderr
+        self._relays = [asyncio.create_task(self._relay(self._process.stderr))]
         if not (port := (await self._process.stdout.readline()).decode().strip()):
             raise ServiceError("Pulumi's host for dynamic resources did not start.")
-        self._relay = asyncio.create_task(_relay(self._process.stdout))
+        self._relays.append(asyncio.create_task(self._relay(self._process.stdout)))
         channel = grpc.aio.insecure_channel(f"127.0.0.1:{port}", _GRPC_CHANNEL_OPTIONS)
         return provider_pb2_grpc.ResourceProviderStub(channel)
 
-
-async def _relay(printed: asyncio.StreamReader) -> None:
-    while chunk := await printed.read(4096):
-        sys.stdout.buffer.write(chunk)
-        sys.stdout.buffer.flush()
+    async def _relay(self, printed: asyncio.StreamReader) -> None:
+        """The engine shows what the host of dynamic resources prints, but not what we print."""
+        async with grpc.aio.insecure_channel(self._engine_address) as channel:
+            engine: Any = engine_pb2_grpc.EngineStub(channel)
+            async for line in printed:
+                text = line.decode(errors="replace")
+                await engine.Log(engine_pb2.LogRequest(severity=engine_pb2.INFO, message=text))
 
 
 def _replace(struct: Any, content: dict[str, Any]) -> None:

@@ -10,13 +10,15 @@ from pulumi.resource import DependencyResource
 from pulumi.runtime import rpc
 
 from gpufleet.arguments.pools import Pool
+from gpufleet.arguments.validation import must_be_plain
 from gpufleet.base.component import PoolComponent
-from gpufleet.base.errors import refusal
+from gpufleet.core.findings import Problems, Refused, merged
 from gpufleet.core.values import from_pulumi
 from gpufleet.provider import schema
 from gpufleet.provider.schema import Spec
 
 _GIVE_DESCRIPTIONS = "Give each pool's `description`, or a name, a platform and other settings."
+_GIVE_PLAIN = "Give a plain value: one that is no secret, and that a preview knows."
 
 
 class _Origin(NamedTuple):
@@ -33,11 +35,14 @@ class Inputs:
         self.pools: dict[PoolComponent, str] = {}
         """The pool components so far, each with the URN that its description depends on."""
         self._outputs: dict[tuple[Any, ...], pulumi.Output[Any]] = {}
-        self._subject = ""
+        self._problems = Problems("")
 
     def read(self, subject: str, inputs: Struct, properties: Mapping[str, Spec]) -> dict[str, Any]:
-        self._subject = subject
-        return dict(self._read(inputs, {"properties": properties}, _Origin(), ""))
+        self._problems = Problems(subject)
+        args = self._mapping(inputs, {"properties": properties}, _Origin(), "")
+        if self._problems.findings:
+            raise Refused(subject, merged(self._problems.findings))
+        return args
 
     def _read(self, wire: Any, spec: Spec, origin: _Origin, key: str) -> Any:
         signature = wire[rpc._special_sig_key] if _is_special(wire) else None
@@ -47,69 +52,74 @@ class Inputs:
             said = dict(wire.items())
             urns = origin.dependencies.union(said.get("dependencies", ()))
             origin = _Origin(origin.is_secret or said.get("secret", False), urns)
-            wire = said.get("value", rpc.UNKNOWN)
-            if schema.is_a(spec, schema.ANY) and not isinstance(wire, str):
-                # The rules pass over an Output, so only a text stays one, as Python documents.
-                origin = origin._replace(dependencies=frozenset())
-            return self._read(wire, spec, origin, key)
-        if schema.is_a(spec, schema.POOL):
-            return self._member(wire, origin, key)
-        if signature:
+            return self._read(said.get("value", rpc.UNKNOWN), spec, origin, key)
+        if any(schema.is_a(it, schema.POOL) for it in (spec, schema.item_of(spec))):
+            if not isinstance(wire, ListValue):
+                return self._member(wire, origin, key)
+        elif signature:
             message = "It is a resource, an asset or an archive."
-            raise refusal(self._subject, key, message, "Give one of its outputs, or its text.")
+            self._problems.add(key, message, "Give one of its outputs, or its text.")
+            return None
         if isinstance(wire, ListValue):
             item = schema.item_of(spec)
-            return [self._read(it, item, origin, key) for it in wire.items()]
+            return [self._read(it, item, _inside(origin, item), key) for it in wire.items()]
         if isinstance(wire, Struct):
             return self._mapping(wire, spec, origin, key)
-        if wire == rpc.UNKNOWN:
-            if schema.is_a(schema.item_of(spec), schema.POOL):
-                self._member(wire, origin, key)
-            return _output(pulumi.UNKNOWN, origin)
-        return self._leaf(from_pulumi(wire), spec, origin)
+        return self._leaf(from_pulumi(wire), spec, origin, key)
 
     def _mapping(self, wire: Struct, spec: Spec, origin: _Origin, key: str) -> dict[str, Any]:
-        properties, other, found = schema.properties_of(spec), schema.value_of(spec), {}
-        if schema.is_a(other, schema.ANY):
-            other_origin = origin._replace(dependencies=frozenset())
-        else:
-            other_origin = origin
+        properties, found = schema.properties_of(spec), {}
         # The wire has no order, and a program must give the same resources each time.
-        for name, value in sorted(wire.items(), key=lambda item: item[0]):
+        for name in sorted(wire):
             own = schema.python_name(name) if name in properties else name
-            path = f"{key}.{own}".lstrip(".")
-            if name in properties:
-                found[own] = self._read(value, properties[name], origin, path)
-            else:
-                found[own] = self._read(value, other, other_origin, path)
+            item = properties.get(name) or schema.value_of(spec)
+            found[own] = self._read(
+                wire[name], item, _inside(origin, item), f"{key}.{own}".lstrip(".")
+            )
         return found
 
-    def _leaf(self, value: Any, spec: Spec, origin: _Origin) -> Any:
-        """A secret always stays an Output, so that no message can show it."""
-        is_output = origin.is_secret or (origin.dependencies and not spec.get("plain"))
-        if value is None or not is_output:
+    def _leaf(self, value: Any, spec: Spec, origin: _Origin, key: str) -> Any:
+        """A secret never becomes plain, so that no message can show it."""
+        is_hidden = origin.is_secret or value == rpc.UNKNOWN
+        if value is None or not (is_hidden or origin.dependencies):
             return value
+        if spec.get("plain"):
+            if is_hidden:
+                name = key.rpartition(".")[2]
+                self._problems.findings.append(must_be_plain(key, name, _GIVE_PLAIN))
+            return None if is_hidden else value
+        if value == rpc.UNKNOWN:
+            return _output(pulumi.UNKNOWN, origin)
         # The checks take two uses of one Output for the same cluster.
-        key = (value, type(value), origin)
-        if key not in self._outputs:
-            self._outputs[key] = _output(value, origin)
-        return self._outputs[key]
+        identity = (value, type(value), origin)
+        if identity not in self._outputs:
+            self._outputs[identity] = _output(value, origin)
+        return self._outputs[identity]
 
-    def _member(self, wire: Any, origin: _Origin, key: str) -> Pool | PoolComponent:
+    def _member(self, wire: Any, origin: _Origin, key: str) -> Pool | PoolComponent | None:
         """The component that has this description, or else a bare pool."""
+        problems = self._problems
         if not isinstance(wire, Struct) or _is_special(wire):
             message = "It holds something that is not known yet, or is not a pool's description."
-            raise refusal(self._subject, key, message, _GIVE_DESCRIPTIONS)
+            problems.add(key, message, _GIVE_DESCRIPTIONS)
+            return None
         settings = self._mapping(wire, schema.POOL, origin, key)
         name, platform = settings.pop("name", None), settings.pop("platform", None)
+        if problems.findings:
+            return None
         if not (isinstance(name, str) and isinstance(platform, str)):
-            message = "A pool needs a name and a platform, as plain text."
-            raise refusal(self._subject, key, message, _GIVE_DESCRIPTIONS)
+            problems.add(key, "A pool needs a name and a platform, as text.", _GIVE_DESCRIPTIONS)
+            return None
         pool = Pool(name, platform, **settings)
         alike = [it for it in self.pools if it.pool == pool]
         # Two clusters may have pools that are described alike.
         sources = [it for it in alike if self.pools[it] in origin.dependencies] or alike
         return sources[0] if len(sources) == 1 else pool
+
+
+def _inside(origin: _Origin, item: Spec) -> _Origin:
+    """The rules pass over an Output, so Helm values that come whole from one are made plain."""
+    return origin._replace(dependencies=frozenset()) if schema.is_a(item, schema.ANY) else origin
 
 
 def _is_special(wire: Any) -> bool:

@@ -31,7 +31,7 @@ class _Servicer(ProviderServicer):
     def __init__(self, engine_address: str) -> None:
         provider = Provider(schema.package()["version"], schema.FILE.read_text(encoding="utf-8"))
         super().__init__(provider, [], engine_address)
-        self.dynamic = DynamicHost()
+        self.dynamic = DynamicHost(engine_address)
         self._urn = ""
         self._program: Program | None = None
 
