@@ -6,7 +6,7 @@ READY := .venv/.ready
 # uv compiles nothing, so without saved bytecode every process would compile the SDKs again.
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest
 
-.PHONY: setup demo stop test quick lint provider engine docs schema chart-keys snapshot bench
+.PHONY: setup demo stop test quick lint provider engine promtool docs schema chart-keys snapshot bench
 
 setup: $(READY)
 
@@ -46,6 +46,9 @@ provider: $(READY)
 
 engine: $(READY)
 	$(BIN)/python -m sandbox.new_engine
+
+promtool: $(READY)
+	$(BIN)/python -m sandbox.promtool
 
 bench: $(READY)
 	$(BIN)/python -m bench $(ARGS)

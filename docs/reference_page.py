@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Required, Union, get_args, get_origi
 from pulumi import Output
 
 import gpufleet
+from gpufleet.alerts.settings import AlertThresholds
 from gpufleet.arguments.secrets import VgpuLicense
 from gpufleet.claudie.settings import ClaudieGpuPool, ClaudieProvider
 from gpufleet.config import PoolSettings
@@ -78,7 +79,7 @@ def blocks() -> Iterator[str]:
     )
     for cls in declarations.components():
         yield from _component(cls)
-    for schema in (ClaudieProvider, ClaudieGpuPool, TalosNode, VgpuLicense):
+    for schema in (ClaudieProvider, ClaudieGpuPool, TalosNode, VgpuLicense, AlertThresholds):
         yield f"## {schema.__name__}"
         yield _table(("Setting", *_COLUMNS), _arguments(schema))
     yield "## Pool"
@@ -86,8 +87,8 @@ def blocks() -> Iterator[str]:
     yield _table(("Argument", *_COLUMNS), _arguments(PoolSettings))
     yield (
         "A pool has the attributes `node_selector`, `tolerations`, `resource_name`, "
-        "`count_per_node` and `description` as a pool component does, and `node_labels`, which "
-        "holds every label that its nodes must have."
+        "`count_per_node`, `gpu_claim_template`, `claim_pod_spec` and `description` as a pool "
+        "component does, and `node_labels`, which holds every label that its nodes must have."
     )
     yield "## Platforms"
     yield _table(

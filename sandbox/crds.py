@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpufleet.core.chart.lines import DEFAULT_VERSION, nearest_line
+from gpufleet.core.chart.values import ChartValues
 
 _ANY_OBJECT = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 
@@ -57,11 +58,13 @@ class Crd(NamedTuple):
         )
 
 
-def of_operator(version: str) -> tuple[Crd, Crd]:
+def of_operator(version: str) -> tuple[Crd, ...]:
     folder = f"gpu-operator/{nearest_line(version).release}/crds"
+    gpu_cluster = Crd("GPUCluster", "gpuclusters", "nvidia.com", "v1alpha1", "Cluster", folder)
     return (
         Crd("ClusterPolicy", "clusterpolicies", "nvidia.com", "v1", "Cluster", folder),
         Crd("NVIDIADriver", "nvidiadrivers", "nvidia.com", "v1alpha1", "Cluster", folder),
+        *([gpu_cluster] if ChartValues({}, version).can_use_dra else []),
     )
 
 
@@ -97,5 +100,8 @@ OPENSHIFT = (
     Crd("InstallPlan", "installplans", _OLM, "v1alpha1", "Namespaced", None),
     Crd("ClusterServiceVersion", "clusterserviceversions", _OLM, "v1alpha1", "Namespaced", None),
     Crd("ClusterVersion", "clusterversions", "config.openshift.io", "v1", "Cluster", None),
+)
+PROMETHEUS_RULE = Crd(
+    "PrometheusRule", "prometheusrules", "monitoring.coreos.com", "v1", "Namespaced"
 )
 NFD = Crd("NodeFeatureDiscovery", "nodefeaturediscoveries", "nfd.openshift.io", "v1", "Namespaced")

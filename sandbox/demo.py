@@ -71,7 +71,7 @@ def _deployed(name: str) -> Iterator[Stack]:
             node = staged.place_pod(pool, needs)
             taints = ", ".join(taint["key"] for taint in node["spec"].get("taints", [])) or "none"
             display.line(
-                f"pod on-{pool} wants 1 {needs['resource_name']}: "
+                f"pod on-{pool} wants 1 {needs.get('resource_name', 'GPU by a claim')}: "
                 f"the scheduler chose {node['metadata']['name']} (taints: {taints})",
                 "green",
             )

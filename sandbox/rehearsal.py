@@ -12,8 +12,8 @@ from gpufleet.core.inputs.project import Project
 from gpufleet.core.kube.labels import as_selector
 from gpufleet.core.kube.objects import manifest, privileged_namespace
 from gpufleet.core.kube.taints import Taint
-from gpufleet.core.values import merge
-from sandbox import crds, talosctl
+from gpufleet.core.values import lookup, merge
+from sandbox import crds, devices, talosctl
 from sandbox.cluster import Cluster, running_cluster
 from sandbox.ibm import IbmCloud, ibm_cloud
 from sandbox.nodes import reported_by
@@ -106,7 +106,9 @@ class Rehearsal:
         )
         # A node's own settings do not say what NVIDIA's plugins would advertise on these.
         for name in (node["metadata"]["name"] for node in nodes):
-            if name in self.hand_made_nodes or "vm_snippet" in needs:
+            if "gpu_claim_template" in needs:
+                devices.publish_gpus(self.cluster.api, name, needs["count_per_node"] or 1)
+            elif name in self.hand_made_nodes or "vm_snippet" in needs:
                 kubelet.advertise(name, {needs["resource_name"]: 1})
         return _schedule(self.cluster, pool, needs)
 
@@ -166,6 +168,8 @@ def rehearsal(
             staged.cluster = running.enter_context(running_cluster())
             staged.claudie = _install_claudie(rig.cluster, staged.cluster, claudie)
             running.enter_context(reconciling(staged.claudie.reconcile))
+        if lookup(config, "gpufleet:operator.alerts"):
+            staged.cluster.install_crds(crds.PROMETHEUS_RULE)
         yield staged
 
 
@@ -181,31 +185,37 @@ def _install_claudie(management: Cluster, built: Cluster, settings: Mapping[str,
 
 
 def _schedule(cluster: Cluster, pool: str, needs: Mapping[str, Any]) -> dict[str, Any]:
-    resource = needs["resource_name"]
-    spec = {
-        "nodeSelector": needs["node_selector"],
-        "tolerations": needs["tolerations"],
-        "runtimeClassName": needs.get("runtime_class_name"),
-        "containers": [
-            {"name": "work", "image": "never-pulled", "resources": {"limits": {resource: 1}}}
-        ],
-    }
-    namespace = "default"
-    if whole_node := needs.get("pod_spec"):
-        containers = [{**it, "image": "never-pulled"} for it in whole_node["containers"]]
-        spec = {**whole_node, "containers": containers}
-    if template := needs.get("claim_template"):
-        # Such a pod mounts Google's libraries from the host, which the default namespace forbids.
-        namespace = RDMA_NAMESPACE
-        placed = merge(template, {"metadata": {"namespace": namespace}})
-        cluster.apply(privileged_namespace(namespace), placed)
-        account = f"/api/v1/namespaces/{namespace}/serviceaccounts/default"
-        wait_for("the namespace's account", lambda: cluster.api.get(account))
-    pods = f"/api/v1/namespaces/{namespace}/pods"
-    cluster.api.request("POST", pods, manifest("v1", "Pod", f"on-{pool}", spec=spec))
+    pod = start_pod(cluster, f"on-{pool}", needs)
     node = wait_for(
         f"the scheduler to place a pod on pool {pool}",
-        lambda: cluster.api.get(f"{pods}/on-{pool}")["spec"].get("nodeName"),
+        lambda: cluster.api.get(pod)["spec"].get("nodeName"),
         seconds=30,
     )
     return dict(cluster.api.get(f"/api/v1/nodes/{node}"))
+
+
+def start_pod(cluster: Cluster, name: str, needs: Mapping[str, Any]) -> str:
+    """Creates a pod from a pool's exports, with its claims' templates. Returns its path."""
+    spec = (
+        needs.get("claim_pod_spec")
+        or needs.get("pod_spec")
+        or {
+            "nodeSelector": needs["node_selector"],
+            "tolerations": needs["tolerations"],
+            "runtimeClassName": needs.get("runtime_class_name"),
+            "containers": [{"name": "work", "resources": {"limits": {needs["resource_name"]: 1}}}],
+        }
+    )
+    spec = {**spec, "containers": [{**it, "image": "never-pulled"} for it in spec["containers"]]}
+    namespace = "default"
+    if "claim_template" in needs:
+        # Such a pod mounts Google's libraries from the host, which the default namespace forbids.
+        namespace = RDMA_NAMESPACE
+        cluster.apply(privileged_namespace(namespace))
+        account = f"/api/v1/namespaces/{namespace}/serviceaccounts/default"
+        wait_for("the namespace's account", lambda: cluster.api.get(account))
+    for key in needs.keys() & {"claim_template", "gpu_claim_template"}:
+        cluster.apply(merge(needs[key], {"metadata": {"namespace": namespace}}))
+    pods = f"/api/v1/namespaces/{namespace}/pods"
+    cluster.api.request("POST", pods, manifest("v1", "Pod", name, spec=spec))
+    return f"{pods}/{name}"

@@ -26,5 +26,5 @@ def main() -> None:
     )
     # The config's kubeconfig and context are the management cluster's, not the operator's.
     GpuOperatorRelease("gpu", pools=cluster.pools, **operator.operator_settings(config))
-    operator.export_pools(cluster.pools)
+    operator.export_pools(config, cluster.pools)
     pulumi.export("kubeconfig", cluster.kubeconfig)

@@ -8,4 +8,4 @@ def main() -> None:
     config = read_config(described.DescribedConfig)
     pools = described.build(config["pools"], config["platform"])
     operator.install_operator(config, pools)
-    operator.export_pools(pools)
+    operator.export_pools(config, pools)

@@ -28,4 +28,4 @@ def main() -> None:
         **operator.cluster_of(config),
         **settings,
     )
-    operator.export_pools(adapter.pools)
+    operator.export_pools(config, adapter.pools)

@@ -21,11 +21,11 @@ def main() -> None:
         plugin = DevicePluginRelease(
             "gpu", pools=pools, **operator.cluster_of(config), **config["device_plugin"]
         )
-        operator.export_pools(pools, runtime_class_name=plugin.runtime_class_name)
+        operator.export_pools(config, pools, runtime_class_name=plugin.runtime_class_name)
         return
     if release == "operator":
         operator.install_operator(config, pools)
-    operator.export_pools(pools)
+    operator.export_pools(config, pools)
 
 
 def _release_with_settings() -> str:

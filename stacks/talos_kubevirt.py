@@ -19,4 +19,4 @@ def main() -> None:
     kubevirt = KubevirtPassthrough(
         "kubevirt", pools=pools, **operator.cluster_of(config), **config["kubevirt"]
     )
-    operator.export_pools(pools, kubevirt)
+    operator.export_pools(config, pools, kubevirt)

@@ -141,3 +141,47 @@ node-taint-undeclared:
     story: After the first install, a GPU node gets the taint `spot=true:NoSchedule`.
   good:
     story: The adapter's `pools` has a pool with that taint.
+
+ignored-under-dra:
+  bad:
+    python: |
+      GpuOperatorRelease("gpu", pools=[Pool("gpus", "kubeadm")], context="prod", allocation="dra",
+                         waive=["dra-experimental"], values={"mig": {"strategy": "mixed"}})
+  good:
+    python: &dra |
+      GpuOperatorRelease("gpu", pools=[Pool("gpus", "kubeadm")], context="prod", allocation="dra",
+                         waive=["dra-experimental"])
+
+dra-experimental:
+  bad:
+    python: |
+      GpuOperatorRelease("gpu", pools=[Pool("gpus", "kubeadm")], context="prod", allocation="dra")
+  good:
+    python: *dra
+
+dra-autoscaling:
+  bad:
+    python: |
+      pool = EksGpuNodePool("gpus", cluster_name="prod", instance_types=["g6.xlarge"], allocation="dra")
+      GpuOperatorRelease("gpu", pools=[pool], allocation="dra", waive=["dra-experimental"])
+  good:
+    python: |
+      pool = EksGpuNodePool("gpus", cluster_name="prod", instance_types=["g6.xlarge"], allocation="dra",
+                            min_size=1)
+      GpuOperatorRelease("gpu", pools=[pool], allocation="dra", waive=["dra-experimental"])
+
+alerts-lack-metrics:
+  bad:
+    python: |
+      metrics = {"data": "DCGM_FI_DEV_GPU_TEMP, gauge, Temperature"}
+      GpuOperatorRelease("gpu", pools=[Pool("gpus", "kubeadm")], context="prod", alerts=True,
+                         values={"dcgmExporter": {"config": metrics}})
+  good:
+    python: |
+      GpuOperatorRelease("gpu", pools=[Pool("gpus", "kubeadm")], context="prod", alerts=True)
+
+prometheus-missing:
+  bad:
+    story: The release has `alerts`, and nothing has installed the Prometheus Operator.
+  good:
+    story: kube-prometheus-stack runs in the cluster, or is in the release's `depends_on`.

@@ -227,3 +227,12 @@ nodes-lose-driver:
     story: A node group was added after the takeover, and the pools now get their own drivers.
   good:
     story: The new node group is added to `pools` in the same update.
+
+allocation-changed:
+  deployed: *release
+  bad:
+    python: |
+      GpuOperatorRelease("gpu", pools=[Pool("gpus", "kubeadm")], context="prod", allocation="dra")
+  good:
+    python: |
+      GpuOperatorRelease("gpu", pools=[Pool("gpus", "kubeadm")], context="prod", allocation="device-plugin")

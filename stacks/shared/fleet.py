@@ -58,7 +58,7 @@ def deploy(
         pulumi.export("stage", config["stage"])
 
     operator.install_operator(config, members)
-    operator.export_pools(members)
+    operator.export_pools(config, members)
 
 
 def _mistakes(config: FleetConfig, names: list[str]) -> Iterator[Refused]:

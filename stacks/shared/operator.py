@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import pulumi
 
-from gpufleet import GpuOperatorRelease
+from gpufleet import GpuOperatorRelease, Pool
 from gpufleet.config import ClusterArgs, Members, Section, concealed, default, pools_of
 from gpufleet.gpu_operator.settings import GpuOperatorSettings
 
@@ -44,8 +44,20 @@ def install_operator(config: OperatorStackConfig, pools: Members) -> GpuOperator
     return GpuOperatorRelease("gpu", pools=pools, **cluster_of(config), **operator_settings(config))
 
 
+def _limits(pool: Pool) -> dict[str, Any]:
+    whole_node = {"resource_limits": pool.resource_limits, "pod_spec": pool.pod_spec}
+    return {"resource_name": pool.resource_name, **(whole_node if pool.has_fast_network else {})}
+
+
+def _claims(pool: Pool) -> dict[str, Any]:
+    return {"gpu_claim_template": pool.gpu_claim_template, "claim_pod_spec": pool.claim_pod_spec}
+
+
 def export_pools(
-    pools: Members, kubevirt: "KubevirtPassthrough | None" = None, **more: Any
+    config: OperatorStackConfig,
+    pools: Members,
+    kubevirt: "KubevirtPassthrough | None" = None,
+    **more: Any,
 ) -> None:
     """What a workload needs to run on each pool, and what its nodes must look like."""
     exports = {}
@@ -53,15 +65,12 @@ def export_pools(
         exports[pool.name] = {
             "node_selector": pool.node_selector,
             "tolerations": pool.tolerations,
-            "resource_name": pool.resource_name,
+            **(_claims(pool) if config["operator"]["allocation"] == "dra" else _limits(pool)),
             "count_per_node": pool.count_per_node,
             "node_labels": pool.node_labels,
             "taints": [str(taint) for taint in pool.taints],
             **more,
         }
-        if pool.has_fast_network:
-            exports[pool.name]["resource_limits"] = pool.resource_limits
-            exports[pool.name]["pod_spec"] = pool.pod_spec
         if pool.claim_template:
             exports[pool.name]["claim_template"] = pool.claim_template
         if kubevirt and pool.name in kubevirt.vm_snippets:

@@ -35,6 +35,7 @@ def common_edits(plain, mig_capable):
     return {
         "unchanged": Edit(plain, {}),
         "label": Edit(plain, {"labels": {"team": "ml"}}),
+        "dra": Edit(plain, {"allocation": "dra"}),
         "no-schedule": Edit(plain, {"taints": ["team=ml:NoSchedule"]}),
         "no-execute": Edit(plain, {"taints": ["team=ml:NoExecute"]}, EVICTS),
         "taint-removed": Edit(plain | {"taints": ["team=ml:NoExecute"]}, {"taints": None}, EVICTS),

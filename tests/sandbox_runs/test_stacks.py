@@ -8,6 +8,7 @@ import pytest
 from engines import NEW, USUAL, use_engine
 from gpufleet.core.diagnosis import detection
 from gpufleet.core.inputs.project import Project
+from gpufleet.core.kube.objects import CLUSTER_POLICIES, GPU_CLUSTERS
 from sandbox import real_provider
 from sandbox.processes import wait_for
 from sandbox.rehearsal import OTHERS_GATES, RDMA_NAMESPACE, configure, rehearsal
@@ -116,8 +117,8 @@ def test_up_converges_grows_and_leaves_nothing(name, use_stand_in, engine):
         assert {operation for operation, _ in stack.pending()} == {"create"}
         stack.up()
         assert stack.pending() == []
-        policies = staged.cluster.api.items("/apis/nvidia.com/v1/clusterpolicies")
-        assert len(policies) == (0 if name == "talos" else 1)
+        policies = [len(staged.cluster.api.items(it)) for it in (CLUSTER_POLICIES, GPU_CLUSTERS)]
+        assert policies == {"talos": [0, 0], "dra": [0, 1]}.get(name, [1, 0])
 
         config = copy.deepcopy(stack.config)
         last = list(config["gpufleet:pools"].values())[-1]

@@ -46,6 +46,7 @@ class AksGpuNodePool(PoolComponent):
         aks, self.kubeconfig = login.look_up(
             problems.subject, args, self._guard, self.cluster_identity
         )
+        self.kubernetes_version = aks.kubernetes_version
         # No state of format 1 has such a pool, so there is nothing to recover from its children.
         self._watch(identity.watched(args, pool), dict)
         self._guard.late_checks.append(partial(self._check_image, aks.kubernetes_version))

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Unpack
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from gpufleet.arguments.types import GpuModels, Sharing, UncheckedLabels
+from gpufleet.arguments.types import Allocation, GpuModels, Sharing, UncheckedLabels
 from gpufleet.arguments.validation import default, strict_keys, validated
 from gpufleet.base.errors import refusals_name_the
 from gpufleet.core.catalog.platforms import PLATFORMS
@@ -52,11 +52,16 @@ class AutoscalingSettings(TypedDict, total=False):
     """The most nodes, over all zones. Default: 4, or `min_size` if that is more."""
 
 
+class AllocationSettings(TypedDict, total=False):
+    allocation: Annotated[Allocation | None, default(None)]
+    """Under a release with DRA, `dra` [marks the nodes](dra.md#autoscaling) for an autoscaler."""
+
+
 def max_size_of(args: AutoscalingSettings) -> int:
     return args["max_size"] or max(4, args["min_size"])
 
 
-class PoolSettings(CommonPoolSettings, total=False):
+class PoolSettings(CommonPoolSettings, AllocationSettings, total=False):
     os: str | None
     """Such as `ubuntu 22.04` or `Amazon Linux 2023`. Default: the platform's usual OS."""
     gpu: GpuModels | None

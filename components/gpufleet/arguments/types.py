@@ -1,7 +1,7 @@
 """The types of arguments that several components take."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import pulumi
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationError
@@ -148,6 +148,8 @@ ReleaseName = Annotated[str, PlainValidator(_release_name)]
 
 NodeCount = Annotated[int | str, PlainValidator(_node_count)]
 """A number of nodes, or a percentage of a pool's."""
+
+Allocation = Literal["device-plugin", "dra"]
 
 Text = Annotated[str, Field(min_length=1)]
 

@@ -69,12 +69,18 @@ class PoolComponent(Component):
     """The spec of a [pod that takes a whole node](training.md#the-pod). Add the image to it."""
     claim_template: dict[str, Any] | None
     """With `rdma`, the ResourceClaimTemplate that `pod_spec` names. Create it beside the pod."""
+    gpu_claim_template: dict[str, Any] | None
+    """With [DRA](dra.md#a-workload), the ResourceClaimTemplate for its GPUs. None for VMs."""
+    claim_pod_spec: dict[str, Any] | None
+    """The spec of a pod that uses that template on this pool. Add the image to it."""
     kubeconfig: pulumi.Output[str] | None = None
     """Reaches the pool's cluster. None on Talos and IBM Cloud."""
     cluster: Mapping[str, Hashable] = {}
     """Internal. The arguments that name the pool's cluster."""
     node_image: pulumi.Input[str] | None = None
     """Internal. It changes when the nodes' image does, so that the CUDA check runs again."""
+    kubernetes_version: pulumi.Input[str] | None = None
+    """Internal. The version of the cluster's control plane, if the pool knows it."""
     min_nodes: int
     """Internal. The pool's `min_size`, or 0."""
 
@@ -96,6 +102,7 @@ class PoolComponent(Component):
         self.count_per_node = pool.count_per_node
         self.resource_limits, self.pod_spec = pool.resource_limits, pool.pod_spec
         self.claim_template = pool.claim_template
+        self.gpu_claim_template, self.claim_pod_spec = pool.gpu_claim_template, pool.claim_pod_spec
         self.description, self.min_nodes = pool.description, pool.min_size or 0
         report().pools.append(pool)
         guard = self._guard

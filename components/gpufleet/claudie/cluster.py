@@ -38,7 +38,7 @@ class ClaudiePoolOfCluster(PoolComponent):
         super().__init__(CLAUDIE_POOL, pool, opts, f"{cluster.name}-{pool.name}")
         self.cluster = {STABLE_NAME: identifier}
         self.kubeconfig = cluster.kubeconfig
-        self.node_image = entry["image"]
+        self.node_image, self.kubernetes_version = entry["image"], cluster._version
         self._cluster_guard = cluster._guard
         self._export(after=[cluster.input_manifest])
 

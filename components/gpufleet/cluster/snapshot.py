@@ -14,6 +14,7 @@ from gpufleet.core.diagnosis.snapshot import Snapshot
 from gpufleet.core.kube import labels
 from gpufleet.core.kube.objects import (
     CLUSTER_POLICIES,
+    GPU_CLUSTERS,
     NVIDIA_DRIVERS,
     labels_of,
     name_of,
@@ -89,8 +90,7 @@ def _read_installation(cluster: _Source, snapshot: Snapshot) -> None:
         snapshot.operators = list(cluster.items(path, shapes.DEPLOYMENT, fieldSelector=named))
     if not snapshot.policies:
         with _optional(snapshot, "gpuclusters"):
-            path = "/apis/nvidia.com/v1alpha1/gpuclusters"
-            snapshot.gpu_clusters = list(cluster.items(path, shapes.GPU_CLUSTER))
+            snapshot.gpu_clusters = list(cluster.items(GPU_CLUSTERS, shapes.GPU_CLUSTER))
     if any(role_of(name_of(item)) == DRA_ROLE for item in snapshot.daemonsets):
         with _optional(snapshot, "resourceslices"):
             snapshot.dra_nodes = _dra_nodes(cluster)

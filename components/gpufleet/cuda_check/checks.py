@@ -5,10 +5,15 @@ import pulumi
 from gpufleet.arguments.pools import Pool
 from gpufleet.base.component import flattened, groups_in
 from gpufleet.base.installation import Installation, Resources
+from gpufleet.core.chart.lines import CHART_NAME
+from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.plan.registry import Registry
+from gpufleet.core.pools import claims
 from gpufleet.cuda_check.job import pod_spec
 from gpufleet.cuda_check.run import CudaCheckRun
 from gpufleet.cuda_check.settings import CudaCheckSettings
+
+_TEMPLATE = "gpufleet-cuda-check"
 
 
 def declare_cuda_checks(
@@ -25,20 +30,25 @@ def declare_cuda_checks(
     cluster.require_readable("cuda_check runs a Job and reads its result")
     groups = groups_in(cluster.members)
     after = [*after, *(step for group in groups for step in group.steps)]
+    plan = installation.plan
+    uses_dra = plan.chart == CHART_NAME and ChartValues(plan.values, plan.version).uses_dra
+    if uses_dra:
+        after.append(installation.declare(claims.template(_TEMPLATE, 1, plan.namespace), after))
     for member in flattened(cluster.members):
         component = None if isinstance(member, Pool) else member
         pool = member if isinstance(member, Pool) else member.pool
         if not pool.runs_containers or any(pool.name in g.inactive_pools for g in groups):
             continue
+        pod = pod_spec(pool, args["cuda_check_image"], registry, runtime_class)
         props = {
             "pool": pool.name,
             "namespace": installation.plan.namespace,
-            "pod": pod_spec(pool, args["cuda_check_image"], registry, runtime_class),
+            "pod": claims.with_claim(pod, pool.resource_name, _TEMPLATE) if uses_dra else pod,
             "minutes": args["cuda_check_minutes"],
             "needs_node": args["cuda_check_wake"] or bool(pool.min_size),
             "driver": installation.input_of(installation.plan.driver_of(pool)),
             "node_image": component.node_image if component else pool.os,
-            "resource": pool.resource_name,
+            "resource": claims.GPU_CLASS if uses_dra else pool.resource_name,
             "image": args["cuda_check_image"],
             "result": None,
         }

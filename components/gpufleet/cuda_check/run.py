@@ -17,7 +17,8 @@ from gpufleet.core.catalog.systems import normalised_os
 from gpufleet.core.findings import Finding, Refused, ServiceError, Severity, errors
 from gpufleet.core.kube.capacity import allocatable
 from gpufleet.core.kube.labels import as_selector
-from gpufleet.core.kube.objects import name_of
+from gpufleet.core.kube.objects import RESOURCE_SLICES, name_of
+from gpufleet.core.pools.claims import GPU_CLASS
 from gpufleet.core.values import lookup, mappings_in
 from gpufleet.cuda_check import job as cuda_job
 
@@ -97,7 +98,7 @@ def _likely_cause(cluster: Writer, props: Props, pods: Sequence[Any]) -> tuple[s
         if "Pull" in trouble:
             return trouble, "Let the nodes pull the image, or set cuda_check_image."
         return _with_diagnosis(cluster, nodes, trouble)
-    if not any(allocatable(node, resource) for node in nodes):
+    if not _is_offered(cluster, nodes, resource):
         return _with_diagnosis(cluster, nodes, f"None of its nodes offers {resource}.")
     if outdated := cuda_job.outdated_drivers(nodes, lookup(props, "driver.version")):
         fix = "Let the operator evict their GPU pods, or raise cuda_check_minutes."
@@ -107,6 +108,14 @@ def _likely_cause(cluster: Writer, props: Props, pods: Sequence[Any]) -> tuple[s
     if refusal := cuda_job.scheduling_trouble(pods):
         return f"The scheduler says: {refusal}", "Free a GPU, and list all the nodes' taints."
     return "It is still running.", "Raise cuda_check_minutes."
+
+
+def _is_offered(cluster: Writer, nodes: Sequence[Any], resource: str) -> bool:
+    if resource != GPU_CLASS:
+        return any(allocatable(node, resource) for node in nodes)
+    slices = cluster.items(RESOURCE_SLICES, fieldSelector=f"spec.driver={GPU_CLASS}")
+    offering = {lookup(it, "spec.nodeName") for it in slices if lookup(it, "spec.devices")}
+    return any(name_of(node) in offering for node in nodes)
 
 
 def _with_diagnosis(cluster: Writer, nodes: list[Any], symptom: str) -> tuple[str, str]:

@@ -15,6 +15,7 @@ from gpufleet.core.catalog.aws_instances import ARM, Instance
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube.labels import EFA_RESOURCE, GPU_RESOURCE
 from gpufleet.core.plan.impact import Effect, Impact, Unknown, Watched, holds
+from gpufleet.core.pools.claims import DRA
 from gpufleet.core.rules.update_rules import ROLE_DELETED
 from gpufleet.core.values import lookup
 from gpufleet.eks import desired_size, efa, impact, login
@@ -60,6 +61,7 @@ class EksGpuNodePool(PoolComponent):
 
         self.cluster = {"cluster_name": args["cluster_name"]}
         self._eks, self.kubeconfig = login.look_up(args, self._guard)
+        self.kubernetes_version = self._eks.version
         self._report(efa.warnings_about(pool, max_size_of(args)))
         policies: list[pulumi.Resource] = []
         if args["node_role_arn"] is None:
@@ -114,7 +116,8 @@ class EksGpuNodePool(PoolComponent):
         self._check(impact.watched(args, pool, ami_type, capacity_type, clusters_group, efa_cards))
         subnets, repair = args["subnet_ids"], args["node_repair"]
         # With sliced GPUs under their own name, the instance type's whole ones must not count.
-        offered = {GPU_RESOURCE: 0, pool.resource_name: pool.count_per_node}
+        count = 0 if pool.allocation == DRA else pool.count_per_node
+        offered = {GPU_RESOURCE: 0, pool.resource_name: count}
         offered |= {EFA_RESOURCE: pool.efa_count} if pool.efa_count else {}
         return aws.eks.NodeGroup(
             f"{pool.name}-nodes",

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Required, cast
 from pydantic import Field
 
 from gpufleet.arguments.pools import (
+    AllocationSettings,
     AutoscalingSettings,
     Pool,
     described_pool,
@@ -31,7 +32,7 @@ _RELEASES = {
 }
 
 
-class EksPoolSettings(Ec2NodeSettings, AutoscalingSettings, total=False):
+class EksPoolSettings(Ec2NodeSettings, AutoscalingSettings, AllocationSettings, total=False):
     instance_types: Required[Annotated[Sequence[str], Field(min_length=1, max_length=20)]]
     """EC2 types with NVIDIA GPUs, of one architecture. Several make Spot easier to get."""
     release_version: Annotated[Identifier | None, default(None)]
@@ -109,7 +110,7 @@ def describe(
     )
     # With this label the autoscaler waits for a new node's nvidia.com/gpu, and adds no more nodes
     # meanwhile. If that resource never comes, it counts the node as broken.
-    if gpus and not pool.has_named_slices:
+    if gpus and pool.offers_gpu_resource:
         accelerator = {AWS_ACCELERATOR: f"nvidia-{gpus[0].name.lower()}"}
         pool = Pool(**{**pool.description, "labels": {**accelerator, **args["labels"]}})
     _check_api_limits(pool, problems)

@@ -52,6 +52,7 @@ class GcpSpotGpuPool(PoolComponent):
             "project": args["project"],
         }
         gke, self.kubeconfig = login.look_up(args, self._guard, self.cluster_identity)
+        self.kubernetes_version = gke.master_version
         gke = gke.apply(self._standard_cluster)
         self._report(findings_about(args, pool))
         self._watch(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Annotated, Literal, Required, cast
 
 from gpufleet.arguments.pools import (
+    AllocationSettings,
     AutoscalingSettings,
     Pool,
     PoolComponentSettings,
@@ -29,7 +30,7 @@ _MAX_NAME_LENGTH = 27
 GkeLogin = Literal["application-default", "gcloud"]
 
 
-class GcpPoolSettings(PoolComponentSettings, AutoscalingSettings, total=False):
+class GcpPoolSettings(PoolComponentSettings, AutoscalingSettings, AllocationSettings, total=False):
     machine_type: Required[str]
     """An N1 type, or one with GPUs built in, such as `g2-standard-8`."""
     gpu_type: Annotated[str | None, default(None)]

@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Unpack
 
 import pulumi
 
+from gpufleet.alerts import exporter
+from gpufleet.alerts.install import declare_alerts
+from gpufleet.alerts.settings import check_alert_settings
 from gpufleet.arguments.secrets import read_license, read_registry
 from gpufleet.arguments.validation import validated
-from gpufleet.base.component import groups_in, pools_of
+from gpufleet.base.component import PoolComponent, flattened, groups_in, pools_of
 from gpufleet.base.errors import refusals_name_the
 from gpufleet.base.helm import HelmInstaller
 from gpufleet.base.installation import Installer, hide_outputs
@@ -19,13 +23,16 @@ from gpufleet.core.chart.lines import CHART_NAME, REPOSITORY
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube.labels import GPU_RESOURCE
 from gpufleet.core.plan.derive import Options
+from gpufleet.core.plan.dra import check_allocation
 from gpufleet.core.plan.registry import Registry
 from gpufleet.core.plan.release import ReleasePlan, plan_operator
+from gpufleet.core.pools.claims import DRA
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.rules.waivers import mistakes_in_waivers
 from gpufleet.core.values import lookup
 from gpufleet.cuda_check.checks import declare_cuda_checks
 from gpufleet.cuda_check.settings import check_cuda_settings
+from gpufleet.gpu_operator.dra import check_kubernetes
 from gpufleet.gpu_operator.settings import GpuOperatorReleaseArgs
 from gpufleet.openshift.install import OlmInstaller
 from gpufleet.openshift.settings import check_settings
@@ -60,6 +67,10 @@ class GpuOperatorRelease(ReleaseComponent):
         super().__init__(_TOKEN, name, plan, cluster, opts)
         installed = self._install(installer, args, registry)
         self.cuda_checks = declare_cuda_checks(self._installation, args, registry, installed)
+        declare_alerts(self._installation, args, installed)
+        if args["allocation"] == DRA:
+            components = [it for it in flattened(args["pools"]) if isinstance(it, PoolComponent)]
+            self._guard.checks.append(partial(check_kubernetes, self._guard, components))
         if registry.host and plan.after and not lookup(plan.values, "driver.usePrecompiled"):
             note(
                 "Driver pods also download files as they start. Offline, give driver.repoConfig or "
@@ -75,6 +86,11 @@ def _planned(
     problems = Problems(subject)
     check_settings(args, pools, problems)
     check_cuda_settings(args, problems)
+    check_alert_settings(args, pools, problems)
+    check_allocation(args["allocation"], pools, args["chart_version"], problems)
+    if args["allocation"] == DRA and any(group.gates for group in groups_in(args["pools"])):
+        message = "A migration's gates count GPUs as resources, so they would miss every claim."
+        problems.add("allocation", message, "Add the new pool, and drain the old one yourself.")
     for pool in pools:
         if args["existing_drivers"] and (pool.driver_version or pool.vgpu_manager_image):
             setting = "driver_version" if pool.driver_version else "vgpu_manager_image"
@@ -90,6 +106,7 @@ def _planned(
         findings = [*mistakes_in_waivers(args["waive"], [pool.name for pool in pools])]
         version = args["chart_version"]
         return ReleasePlan(CHART_NAME, version, namespace, pools, [], {}, findings), registry
+    overrides = hide_outputs(args["values"])
     options = Options(
         chart_version=args["chart_version"],
         existing_drivers=args["existing_drivers"],
@@ -98,12 +115,14 @@ def _planned(
         monitor_interval=args["service_monitor_interval"],
         registry=registry,
         license=license,
+        uses_dra=args["allocation"] == DRA,
+        for_alerts=[*exporter.settings(overrides)] if args["alerts"] else [],
     )
     plan = plan_operator(
         pools,
         namespace=namespace,
         options=options,
-        overrides=hide_outputs(args["values"]),
+        overrides=overrides,
         waive=args["waive"],
         is_secret=args["secret_values"],
     )

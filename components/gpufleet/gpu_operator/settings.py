@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Required
 
+from gpufleet.alerts.settings import AlertSettings
 from gpufleet.arguments.secrets import VgpuLicense
-from gpufleet.arguments.types import ChartVersion, Labels, ObjectName, ReleaseName
+from gpufleet.arguments.types import Allocation, ChartVersion, Labels, ObjectName, ReleaseName
 from gpufleet.arguments.validation import default
 from gpufleet.base.component import Members
 from gpufleet.base.release import ReleaseSettings
@@ -14,11 +15,15 @@ from gpufleet.cuda_check.settings import CudaCheckSettings
 from gpufleet.openshift.settings import OpenShiftSettings
 
 
-class GpuOperatorSettings(ReleaseSettings, CudaCheckSettings, OpenShiftSettings, total=False):
+class GpuOperatorSettings(
+    ReleaseSettings, CudaCheckSettings, AlertSettings, OpenShiftSettings, total=False
+):
     namespace: Annotated[ObjectName | None, default(None)]
     """The operator's namespace. Default: `gpu-operator`, or `nvidia-gpu-operator` on OpenShift."""
     chart_version: Annotated[ChartVersion, default(DEFAULT_VERSION)]
     """Any [release](chart-versions.md) in the lines 25.10, 26.3 and 26.7."""
+    allocation: Annotated[Allocation, default("device-plugin")]
+    """`dra` hands out GPUs to [resource claims](dra.md). It cannot change on a running release."""
     release_name: Annotated[ReleaseName | None, default(None)]
     """The Helm release's name. Default: `gpu-operator`."""
     adopt: Annotated[bool, default(False)]

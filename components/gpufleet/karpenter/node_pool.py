@@ -60,6 +60,7 @@ class KarpenterGpuNodePool(PoolComponent):
 
         self.cluster = {"cluster_name": args["cluster_name"]}
         eks, self.kubeconfig = login.look_up(args, self._guard)
+        self.kubernetes_version = eks.version
         provider = ClusterTarget(problems.subject, [self], args, opts).provider(name, self)
         self._report(warnings_about(pool, args["gpu_limit"]))
         self._is_reserved = args["capacity_reservation_ids"] is not None

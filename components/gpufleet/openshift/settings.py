@@ -14,7 +14,7 @@ from gpufleet.openshift import olm
 
 _SHAPE_THE_POLICY = (
     *("values", "service_monitor_labels", "service_monitor_interval", "vgpu_license"),
-    *("registry", "registry_login", "image_pull_secrets"),
+    *("registry", "registry_login", "image_pull_secrets", "alerts"),
 )
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pulumi
 from pulumi.runtime.resource import all_aliases
+from pulumi.runtime.rpc import _expand_dependencies
 
 from gpufleet.base.config_secrets import concealed
 from gpufleet.base.report import warn
@@ -132,6 +133,14 @@ class Guard:
     def effects(self) -> set[Effect]:
         """For a pool component, what the checks so far say that the update does to it."""
         return {impact.effect for impact in self.update.impacts if impact.pool == self.name}
+
+    async def waits_for_other_work(self) -> bool:
+        """Whether `depends_on` names something that is not ours. Returns once that is deployed."""
+        given = await pulumi.Output.from_input(self.depends_on or []).future(with_unknowns=True)
+        if pulumi.output.contains_unknowns(given):
+            return True
+        urns = await _expand_dependencies(given if isinstance(given, list) else [given], None)
+        return any("gpufleet:index:" not in urn for urn in urns)
 
     async def is_known_to_lack(self, child: Mapping[str, Any]) -> bool:
         """Whether a state shows that a child is new. A plan without `--against` has no state.

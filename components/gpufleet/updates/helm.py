@@ -6,12 +6,19 @@ from typing import Any
 
 import pulumi
 
+from gpufleet.cluster.client import Reader
 from gpufleet.cluster.operator import revisions
 from gpufleet.core.adoption.managers import MANAGERS, Operator
 from gpufleet.core.adoption.running import interruption_of
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.chart.values import ChartValues
-from gpufleet.core.kube.objects import CLUSTER_POLICIES, helm_namespace_of, helm_release_of, name_of
+from gpufleet.core.kube.objects import (
+    CLUSTER_POLICIES,
+    GPU_CLUSTERS,
+    helm_namespace_of,
+    helm_release_of,
+    name_of,
+)
 from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.rules.update_rules import ALREADY_EXISTS, EDITED_BY_HAND
 from gpufleet.core.values import lookup
@@ -30,7 +37,7 @@ async def check_live_release(guard: Guard, plan: ReleasePlan) -> None:
     ):
         return
     history = await cluster.read(lambda reader: revisions(reader, plan.name, plan.namespace))
-    policies = await cluster.read(lambda reader: list(reader.items(CLUSTER_POLICIES)))
+    policies = await cluster.read(_policies)
     if history is None or policies is None:
         return
     old, latest = own_release(guard), history[-1] if history else None
@@ -44,10 +51,15 @@ async def check_live_release(guard: Guard, plan: ReleasePlan) -> None:
             _report_other_release(guard, plan, None if latest else others[0])
     elif latest and not policies and _has_policy(plan) and _has_policy_in(old):
         fix = "Nothing more is needed. Without it, the operator runs none of its operands."
-        guard.found(
-            EDITED_BY_HAND, "release", "The ClusterPolicy is gone, so Helm restores it.", fix
-        )
+        kind = "GPUCluster" if ChartValues(plan.values, plan.version).uses_dra else "ClusterPolicy"
+        guard.found(EDITED_BY_HAND, "release", f"The {kind} is gone, so Helm restores it.", fix)
         _describe(guard, f"{_REPAIRED}{latest.number}")
+
+
+def _policies(reader: Reader) -> list[Any]:
+    """A GPUCluster takes the ClusterPolicy's place."""
+    kinds = {"ClusterPolicy": CLUSTER_POLICIES, "GPUCluster": GPU_CLUSTERS}
+    return [{**it, "kind": kind} for kind, path in kinds.items() for it in reader.items(path)]
 
 
 def own_release(guard: Guard) -> Mapping[str, Any]:
@@ -92,18 +104,22 @@ def _is_left_by(plan: ReleasePlan, policy: Any) -> bool:
 
 
 def _has_policy(plan: ReleasePlan) -> bool:
-    return plan.chart == CHART_NAME and ChartValues(plan.values, plan.version).has_cluster_policy
+    return plan.chart == CHART_NAME and _makes_policy(ChartValues(plan.values, plan.version))
 
 
 def _has_policy_in(release: Mapping[str, Any]) -> bool:
-    return ChartValues(release.get("values") or {}, release["version"]).has_cluster_policy
+    return _makes_policy(ChartValues(release.get("values") or {}, release["version"]))
+
+
+def _makes_policy(values: ChartValues) -> bool:
+    return values.has_cluster_policy or values.uses_dra
 
 
 def _report_other_release(guard: Guard, plan: ReleasePlan, policy: Any) -> None:
     fix = "If another stack manages it, add your pools to that stack."
     if policy:
         owner = helm_release_of(policy)
-        what = f"the ClusterPolicy {name_of(policy)}" + (
+        what = f"the {policy['kind']} {name_of(policy)}" + (
             f" of Helm release {owner}" if owner else ""
         )
     else:

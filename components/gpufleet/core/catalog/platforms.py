@@ -108,6 +108,10 @@ class Platform:
     kubelet_dir: str | None = None
     """The kubelet's root folder, if it is not `/var/lib/kubelet`."""
     vgpu_is_documented: bool = True
+    dra_is_documented: bool = True
+    dra_node_labels: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """With these, the platform's autoscaler starts a node for a claim on a GPU."""
+    has_karpenter: bool = False
     uses_olm: bool = False
     """The Operator Lifecycle Manager installs the operator and NFD, in place of Helm."""
     shared_driver_system: str | None = None
@@ -139,6 +143,7 @@ _eks = partial(
     family="eks",
     pool_labels=("eks.amazonaws.com/nodegroup",),
     has_efa=True,
+    has_karpenter=True,
     is_cloud=True,
     upgrade_command="aws eks update-cluster-version --name {cluster} "
     "--kubernetes-version {version}",
@@ -156,6 +161,8 @@ _gke = partial(
     runtime_reason=_CONFIG_FROM_FILE_REASON,
     needs_priority_quota=True,
     offers_own_plugin=True,
+    dra_is_documented=False,
+    dra_node_labels={"cloud.google.com/gke-nvidia-gpu-dra-driver": "true"},
     node_labels={labels.GKE_PLUGIN_OFF: "true"},
     upgrade_command="gcloud container clusters upgrade {cluster} --master "
     "--cluster-version {version}",

@@ -11,6 +11,11 @@ from gpufleet.core.chart.lines import ChartLine, nearest_line
 from gpufleet.core.values import as_text, lookup, mappings_in
 from gpufleet.core.versions import is_before, tagged_version
 
+_ONLY_IN_A_CLUSTER_POLICY = """
+    cdi ccManager devicePlugin gfd kataManager kataSandboxDevicePlugin mig migManager
+    nodeStatusExporter operator.runtimeClass sandboxDevicePlugin sandboxWorkloads toolkit
+    vfioManager vgpuDeviceManager vgpuManager
+"""
 _ABSENT = object()
 
 
@@ -49,9 +54,18 @@ class ChartValues:
         return "clusterPolicy.deployCR" not in self.keys or self.on("clusterPolicy.deployCR")
 
     @property
+    def can_use_dra(self) -> bool:
+        return "gpuCluster.deployCR" in self.keys
+
+    @property
     def uses_dra(self) -> bool:
         """Whether a GPUCluster hands out the GPUs. The chart refuses one beside a ClusterPolicy."""
         return self.on("gpuCluster.deployCR") and not self.has_cluster_policy
+
+    @staticmethod
+    def is_ignored_under_dra(path: str) -> bool:
+        """A GPUCluster has no toolkit, device plugin, GFD, MIG manager or sandbox."""
+        return any(f"{path}.".startswith(f"{it}.") for it in _ONLY_IN_A_CLUSTER_POLICY.split())
 
     @property
     def has_default_driver(self) -> bool:

@@ -7,6 +7,8 @@ from gpufleet.core.values import lookup, mappings_in, merge
 
 CLUSTER_VERSION = "/apis/config.openshift.io/v1/clusterversions/version"
 CLUSTER_POLICIES = "/apis/nvidia.com/v1/clusterpolicies"
+GPU_CLUSTERS = "/apis/nvidia.com/v1alpha1/gpuclusters"
+RESOURCE_SLICES = "/apis/resource.k8s.io/v1/resourceslices"
 NVIDIA_DRIVERS = "/apis/nvidia.com/v1alpha1/nvidiadrivers"
 
 Object = Mapping[str, Any]

@@ -10,6 +10,7 @@ from gpufleet.core.chart.placement import NFD_TOLERATIONS, OPERAND_TOLERATIONS
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.kube.durations import milliseconds
 from gpufleet.core.kube.taints import CONTROL_PLANE_TOLERATION, tolerating
+from gpufleet.core.plan import dra
 from gpufleet.core.plan import sharing_config as plugin_entries
 from gpufleet.core.plan.registry import Registry
 from gpufleet.core.pools.needs import needs
@@ -28,6 +29,8 @@ class Options:
     monitor_interval: str | None = None
     registry: Registry = field(default_factory=Registry)
     license: License | None = None
+    uses_dra: bool = False
+    for_alerts: Sequence[Setting] = ()
 
 
 def derive(pools: Sequence[Pool], options: Options) -> list[Setting]:
@@ -43,12 +46,13 @@ def derive(pools: Sequence[Pool], options: Options) -> list[Setting]:
         *_reach(pools, options, chart),
         *(setting for pool in pools for setting in pool.platform.chart_settings),
         *_monitoring(options, chart),
+        *options.for_alerts,
         *_licensing(options.license),
         *options.registry.operator_settings(chart),
     )
     # Where pools disagree the first one wins, and a rule refuses the mix.
     settings: dict[str, Setting] = {}
-    for setting in candidates:
+    for setting in dra.settings(candidates, pools) if options.uses_dra else candidates:
         settings.setdefault(setting.key, setting)
     return [s for s in settings.values() if s.value not in (None, chart.default(s.key))]
 

@@ -10,8 +10,9 @@ from gpufleet.core.catalog.platforms import Layer, Owner
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.chart.placement import DRIVER_IDENTITY
 from gpufleet.core.chart.values import ChartValues
-from gpufleet.core.findings import INVALID_SETTING, Finding, Severity
+from gpufleet.core.findings import INVALID_SETTING, Finding, Severity, errors_first
 from gpufleet.core.kube.objects import Manifest
+from gpufleet.core.plan import dra
 from gpufleet.core.plan.derive import (
     Options,
     as_values,
@@ -54,7 +55,7 @@ class ReleasePlan:
     after: Sequence[Manifest] = ()
     """Objects that need the chart."""
     takes_over: Mapping[Layer, Owner] = field(default_factory=dict)
-    """Layers that this chart provides in the operator's place."""
+    """Who provides each layer that the operator usually does, and here does not."""
     is_secret: bool = False
     """Whether the overrides hold a secret somewhere."""
     own_name: str | None = None
@@ -151,6 +152,8 @@ def plan_operator(
     else:
         objects = judged = driver_objects(pools, values, namespace, options.registry)
     findings = rules.check(rules.Subject(values, pools, judged), waive)
+    if options.uses_dra:
+        findings = errors_first(dra.findings(findings, pools, values, overrides or {}, waive))
     findings += mistakes_in_waivers(waive, [pool.name for pool in pools])
     if unpins and pins and not is_left_to_olm:
         message = (
@@ -170,6 +173,7 @@ def plan_operator(
         [_redacted(finding, overrides) for finding in findings] if is_secret else findings,
         before=[priority_quota(namespace)] if needs_quota else [],
         after=objects,
+        takes_over={Layer.TOOLKIT: Owner.NOT_NEEDED} if options.uses_dra else {},
         is_secret=is_secret,
         existing_drivers=options.existing_drivers,
         former_pin=former_pin,

@@ -8,7 +8,7 @@ from typing import Any
 from gpufleet.core.catalog.drivers import is_release
 from gpufleet.core.catalog.platforms import Layer
 from gpufleet.core.chart.lines import CHART_NAME
-from gpufleet.core.chart.placement import DRIVER_ROLES, OPERANDS, Node, Placement
+from gpufleet.core.chart.placement import DRA_OPERANDS, DRIVER_ROLES, OPERANDS, Node, Placement
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.kube.objects import Manifest
 from gpufleet.core.kube.taints import GPU_TAINT, Taint, untolerated
@@ -111,7 +111,9 @@ def release_impacts(old: Installed, new: Installed, pools: Sequence[Pool]) -> It
         yield from _chart_impacts(old, new, pool)
         if not gets_its_first and (has_driver or (had_driver and new.chart == CHART_NAME)):
             yield from _driver_impacts(old, new, pool.name, changed)
-        sections = [it.component for it in OPERANDS if it.component and it.role in roles]
+        running = (it for it in (*OPERANDS, *DRA_OPERANDS) if it.role in roles)
+        sections = [it.component for it in running if it.component]
+        sections += ["draDriver"] if placement.values.uses_dra else []
         restarting = " ".join([_REACHES_EVERY_OPERAND, *(s for s in sections if s != "driver")])
         for key in changed:
             if new.chart != CHART_NAME or _is_in(key, restarting):

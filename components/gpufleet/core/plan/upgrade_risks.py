@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from gpufleet.core.chart.lines import LINES
 from gpufleet.core.findings import Finding
 from gpufleet.core.plan.release_impact import Installed
+from gpufleet.core.pools.claims import DEVICE_PLUGIN, DRA
 from gpufleet.core.rules import update_rules as rules
 from gpufleet.core.rules.component_warnings import finding_of
 from gpufleet.core.text import listed
@@ -31,6 +32,10 @@ def value_risks(old: Installed, new: Installed) -> Iterator[Finding]:
     if is_before(old.version, line_of(new.version)) and not after.on("operator.upgradeCRD"):
         message = f"The cluster would keep the CRDs of {old.version} under {new.version}."
         yield finding_of(rules.CRDS_NOT_UPGRADED, "operator.upgradeCRD", message)
+    if before.uses_dra != after.uses_dra:
+        was, now = (DRA, DEVICE_PLUGIN) if before.uses_dra else (DEVICE_PLUGIN, DRA)
+        message = f"The release runs with {was}, and this update would change that to {now}."
+        yield finding_of(rules.ALLOCATION_CHANGED, "allocation", message)
     if after.on(_NRI) and not before.on(_NRI):
         name = before.get("operator.runtimeClass")
         message = f"This update turns NRI on, so the operator deletes the RuntimeClass {name}."

@@ -14,7 +14,7 @@ from gpufleet.core.findings import Problems
 from gpufleet.core.kube import labels as label_keys
 from gpufleet.core.kube.images import Image
 from gpufleet.core.kube.taints import Taint
-from gpufleet.core.pools import network, parsing
+from gpufleet.core.pools import claims, network, parsing
 from gpufleet.core.pools.sharing import Sharing, read_sharing
 from gpufleet.core.pools.vgpu import VgpuProfile
 
@@ -67,6 +67,7 @@ class Pool:
     cloud_plugin: bool | None = None
     efa_count: int | None = None
     rdma_count: int | None = None
+    allocation: str | None = None
 
     def __init__(self, name: str, platform: str, **settings: Any) -> None:
         problems, given = Problems(f"Pool {name!r}"), settings.get
@@ -157,6 +158,11 @@ class Pool:
         return self.sharing.is_mixed or layout == label_keys.BALANCED_MIG
 
     @property
+    def offers_gpu_resource(self) -> bool:
+        """Whether its nodes are meant to advertise `nvidia.com/gpu`."""
+        return not self.has_named_slices and self.allocation != claims.DRA
+
+    @property
     def count_per_node(self) -> int | None:
         """How many of `resource_name` a node offers. Where nodes differ, it is the least."""
         per_gpu = self.sharing.count_per_gpu(self.gpus)
@@ -169,6 +175,8 @@ class Pool:
     resource_limits = property(network.resource_limits)
     pod_spec = property(network.pod_spec)
     claim_template = property(network.claim_template)
+    gpu_claim_template = property(claims.gpu_claim_template)
+    claim_pod_spec = property(claims.claim_pod_spec)
 
     @property
     def plugin_entry(self) -> str:
@@ -184,6 +192,7 @@ class Pool:
     def _required_labels(self) -> dict[str, str]:
         implied = {
             **({} if self.cloud_plugin else self.platform.node_labels),
+            **(self.platform.dra_node_labels if self.allocation == claims.DRA else {}),
             label_keys.EFA_PRESENT: "true" if self.efa_count else None,
             label_keys.GKE_DRANET: "true" if self.rdma_count else None,
             label_keys.WORKLOAD: None if self.runs_containers else self.workload.value,

@@ -198,3 +198,36 @@ NODE_TAINT_UNDECLARED = listed_rule(
     "Add the taint to the pool's `taints`.",
     pools=True,
 )
+IGNORED_UNDER_DRA = listed_rule(
+    "ignored-under-dra",
+    "The release has `allocation` set to `dra`, and its `values` set up something that a "
+    "GPUCluster does not run: the toolkit, the device plugin, GFD, the MIG manager or a sandbox.",
+    "Remove it from values, or set allocation to device-plugin.",
+    severity=Severity.ERROR,
+)
+DRA_EXPERIMENTAL = listed_rule(
+    "dra-experimental",
+    "NVIDIA calls the GPUCluster experimental, and supports no move to it or from it in place.",
+    "Try it on a cluster that you can rebuild, then waive this rule.",
+)
+DRA_AUTOSCALING = listed_rule(
+    "dra-autoscaling",
+    "An autoscaler may not know that a pool's nodes satisfy a claim, so a pod with one stays "
+    "pending. That rests on users' reports. Running nodes still serve claims.",
+    "Do as the finding says, or keep a node in the pool.",
+    pools=True,
+)
+PROMETHEUS_MISSING = listed_rule(
+    "prometheus-missing",
+    "`alerts` creates a PrometheusRule, and the cluster lacks that kind. In a preview it is only a "
+    "warning if the release depends on other resources, which may install it.",
+    "Install the Prometheus Operator first, for example with kube-prometheus-stack. If this "
+    "program installs it, put that in the release's depends_on. Or remove alerts.",
+    severity=Severity.ERROR,
+)
+ALERTS_LACK_METRICS = listed_rule(
+    "alerts-lack-metrics",
+    "`values` changes the exporter or its ServiceMonitor, so that an alert may never fire, or may "
+    "not name its node.",
+    "Add what the finding lists, or leave those values to gpufleet.",
+)

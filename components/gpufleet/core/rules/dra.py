@@ -1,10 +1,13 @@
 """A GPUCluster, which hands out GPUs by dynamic resource allocation, has what it needs."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from gpufleet.core.rules.base import Violation, error, set_value
 from gpufleet.core.rules.subject import Site, Subject
-from gpufleet.core.versions import is_before
+from gpufleet.core.versions import is_before, line_of
+
+OLDEST_KUBERNETES = "1.34.2"
 
 _GATES = "draDriver.featureGates"
 _ON_BY_DEFAULT = ("ComputeDomainCliques", "IMEXDaemonsWithDNSNames")
@@ -15,6 +18,12 @@ _EXCLUSIVE = (
     ("PassthroughSupport", "NVMLDeviceHealthCheck"),
 )
 _NEEDS = {"DeviceMetadata": "PassthroughSupport", "ComputeDomainCliques": "IMEXDaemonsWithDNSNames"}
+
+
+def is_too_old(kubernetes: str | None) -> bool:
+    """A version without a patch number is taken to have a late enough one."""
+    has_patch = re.search(r"\d\.\d+\.\d", kubernetes or "")
+    return is_before(kubernetes, OLDEST_KUBERNETES if has_patch else line_of(OLDEST_KUBERNETES))
 
 
 @error("dra-gates-conflict")
@@ -50,9 +59,8 @@ def dra_unfit_for_cluster(subject: Subject, site: Site) -> Iterator[Violation]:
     values, version = subject.values, site.node.kubernetes
     if not values.uses_dra:
         return
-    has_patch = str(version).count(".") > 1
-    if is_before(version, "1.34.2" if has_patch else "1.34"):
-        message = f"A GPUCluster needs Kubernetes 1.34.2, and {site} runs {version}."
+    if is_too_old(version):
+        message = f"A GPUCluster needs Kubernetes {OLDEST_KUBERNETES}, and {site} runs {version}."
         fix = "Upgrade Kubernetes, or use a ClusterPolicy."
         yield Violation("gpuCluster.deployCR", message, fix, certain=is_before(version, "1.32"))
     folder, key = site.pool.platform.kubelet_dir, "hostPaths.kubeletRootDir"

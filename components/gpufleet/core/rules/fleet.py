@@ -28,6 +28,8 @@ def pools_disagree(subject: Subject, site: Site) -> Iterator[Violation]:
     if subject.source is not Source.PROGRAM:
         return  # What a pool needs follows from who owns its layers, which only a program states.
     for need, other, others_need in subject.conflicts.get(site.pool.name, ()):
+        if subject.values.uses_dra and subject.values.is_ignored_under_dra(need.key):
+            continue
         wants = f"{_wants(other, others_need)}, and {_wants(site.pool, need)}"
         message = f"One operator cannot serve both pools: {wants}."
         fix = _FIXES.get(need.key, _SEPARATE)

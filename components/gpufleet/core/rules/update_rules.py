@@ -215,3 +215,11 @@ UPDATE_NEEDS_SPARE_CAPACITY = _listed(
     severity=Severity.WARNING,
     pools=True,
 )
+ALLOCATION_CHANGED = _listed(
+    "allocation-changed",
+    "A running release would move between the device plugin and DRA. NVIDIA supports neither "
+    "move: the chart leaves a GPUCluster behind, and running pods hold GPUs that the other side "
+    "does not know to be taken.",
+    "Undo the change, and use a new cluster. Or stop all GPU work, delete its claims, remove the "
+    "release in one update, and add it again in the next.",
+)

@@ -1,3 +1,4 @@
+{{- if dig "clusterPolicy" "deployCR" true .Values.AsMap }}
 {{- /* Drop the values that configure the chart itself, so that the real CRD can judge the rest. */}}
 {{- $spec := omit (deepCopy .Values) "nfd" "node-feature-discovery" "platform" "clusterPolicy" "gpuCluster" "draDriver" "extraObjects" "global" }}
 {{- $_ := set $spec "operator" (pick (.Values.operator | default dict) "runtimeClass") }}
@@ -18,3 +19,4 @@ kind: ClusterPolicy
 metadata:
   name: cluster-policy
 spec: {{ toJson $spec }}
+{{- end }}

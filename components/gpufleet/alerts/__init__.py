@@ -1,0 +1,1 @@
+"""GPU health alerts and a dashboard, made from the DCGM exporter's metrics."""

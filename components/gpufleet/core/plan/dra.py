@@ -1,0 +1,120 @@
+"""What `allocation="dra"` changes in a release's values, and what it refuses or warns of."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from gpufleet.core.chart.lines import LINES
+from gpufleet.core.chart.values import ChartValues
+from gpufleet.core.findings import Finding, Problems, Severity
+from gpufleet.core.kube import labels
+from gpufleet.core.pools.claims import DEVICE_PLUGIN, DRA
+from gpufleet.core.pools.pool import Pool
+from gpufleet.core.rules import component_warnings as rules
+from gpufleet.core.rules.component_warnings import finding_of
+from gpufleet.core.rules.waivers import is_waived
+from gpufleet.core.values import Setting, leaves
+
+_SWITCH = "gpuCluster.deployCR"
+_KEY = "allocation"
+
+
+def check_allocation(
+    allocation: str, pools: Sequence[Pool], chart_version: str, problems: Problems
+) -> None:
+    """Refuses what no waiver could make work."""
+    for pool in pools:
+        if pool.allocation not in (None, allocation):
+            message = f"Pool {pool.name!r} has {pool.allocation}, and the release has {allocation}."
+            problems.add(_KEY, message, "Give both the same allocation.", pool.name)
+    if allocation != DRA:
+        return
+    if not ChartValues({}, chart_version).can_use_dra:
+        fit = (it.release for it in LINES.values() if ChartValues({}, it.release).can_use_dra)
+        message = f"Chart {chart_version} has no GPUCluster, which DRA needs."
+        problems.add("chart_version", message, f"Use {next(fit)} or newer.")
+    if any(pool.platform.uses_olm for pool in pools):
+        message = "gpufleet installs DRA only with NVIDIA's chart, and not through OLM."
+        problems.add(_KEY, message, f"Set allocation to {DEVICE_PLUGIN}.")
+
+
+def settings(derived: Iterable[Setting], pools: Sequence[Pool]) -> Iterator[Setting]:
+    yield Setting(_SWITCH, True, "A GPUCluster hands out the GPUs through DRA.")
+    yield Setting("clusterPolicy.deployCR", False, "The GPUCluster takes its place.")
+    reason = "The DRA driver registers in the kubelet's own folder."
+    yield Setting("hostPaths.kubeletRootDir", pools[0].platform.kubelet_dir, reason)
+    yield from (it for it in derived if not ChartValues.is_ignored_under_dra(it.key))
+
+
+def findings(
+    found: Iterable[Finding],
+    pools: Sequence[Pool],
+    values: ChartValues,
+    overrides: Mapping[str, Any],
+    waive: Collection[str],
+) -> list[Finding]:
+    """:param found: What the rules say of these values, which they would say of anyone's."""
+    own = [*_ignored_values(values, overrides), *_warnings(pools)]
+    kept = [
+        _as_certain(it, pools)
+        for it in found
+        # This rule's warnings are errors here.
+        if not (it.rule == "setting-has-no-effect" and ChartValues.is_ignored_under_dra(it.key))
+    ]
+    return [*kept, *(it for it in own if not is_waived(it.rule, it.pool, waive))]
+
+
+def _as_certain(finding: Finding, pools: Sequence[Pool]) -> Finding:
+    """Someone's own values may have turned the image's plugin off. A program would have said so."""
+    if (finding.rule, finding.key) != ("two-owners", _SWITCH):
+        return finding
+    is_clouds = any(pool.cloud_plugin for pool in pools)
+    fix = "Remove gke_driver or cloud_plugin." if is_clouds else finding.fix
+    return replace(finding, severity=Severity.ERROR, key=_KEY, fix=fix)
+
+
+def _ignored_values(values: ChartValues, overrides: Mapping[str, Any]) -> Iterator[Finding]:
+    if not values.on(_SWITCH):
+        message = "The values turn off the GPUCluster that allocation asks for."
+        yield finding_of(rules.IGNORED_UNDER_DRA, _SWITCH, message)
+    for key, value in leaves(overrides):
+        turns_off = value is False and key.endswith(("enabled", "Enabled"))
+        is_stated = not (turns_off or value in (None, {}, [], values.default(key)))
+        if is_stated and ChartValues.is_ignored_under_dra(key):
+            yield finding_of(rules.IGNORED_UNDER_DRA, key, f"A GPUCluster ignores {key}.")
+
+
+def _warnings(pools: Sequence[Pool]) -> Iterator[Finding]:
+    message = "NVIDIA calls its operator's DRA mode experimental."
+    if undocumented := {it.platform.family for it in pools if not it.platform.dra_is_documented}:
+        message += f" It gives no procedure for {undocumented.pop()}."
+    yield finding_of(rules.DRA_EXPERIMENTAL, _KEY, message)
+    for pool in pools:
+        if pool.runs_containers and (found := _autoscaler_trouble(pool)):
+            yield finding_of(rules.DRA_AUTOSCALING, _KEY, *found, pool=pool.name)
+
+
+def _autoscaler_trouble(pool: Pool) -> tuple[str, str] | None:
+    is_fixed = pool.min_size is None or pool.min_size == pool.max_size
+    set_it = "Set allocation to dra on the pool too."
+    if labels.AWS_ACCELERATOR in pool.node_labels:
+        message = (
+            f"The nodes of pool {pool.name!r} have the label {labels.AWS_ACCELERATOR}. The cluster "
+            f"autoscaler takes such a node for broken while it offers no {labels.GPU_RESOURCE}."
+        )
+        return message, "Remove the label." if pool.allocation else set_it
+    if is_fixed:
+        return None
+    if needed := pool.platform.dra_node_labels:
+        message = f"The autoscaler starts no node of pool {pool.name!r} for a claim."
+        return None if needed.items() <= pool.node_labels.items() else (message, set_it)
+    if pool.min_size:
+        return None
+    if pool.platform.has_karpenter and pool.max_size is None:
+        message = (
+            f"Before 1.15, Karpenter starts no node of pool {pool.name!r} for a claim. Neither "
+            "does the cluster autoscaler, while a pool has none."
+        )
+        return message, "Turn Karpenter's settings.enableDRA on, then waive this rule."
+    message = f"While pool {pool.name!r} has no node, its autoscaler starts none for a claim."
+    return message, "Set min_size to 1 or more."

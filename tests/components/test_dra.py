@@ -1,0 +1,205 @@
+"""What `allocation="dra"` declares, refuses and warns of."""
+
+import pytest
+
+import gpufleet
+from gpufleet import EksGpuNodePool, GcpSpotGpuPool, GpuOperatorRelease, Pool, testing
+from gpufleet.core.catalog.platforms import PLATFORMS
+from support import assert_refused, refusal, summary
+
+GKE_LABEL = "cloud.google.com/gke-nvidia-gpu-dra-driver"
+EXPERIMENTAL = ("dra-experimental", "warning", "allocation")
+
+
+def release(*pools, **settings):
+    """Each pool is a Pool, or a function that makes one."""
+
+    def program():
+        members = [it() if callable(it) else it for it in pools or [Pool("a", "kubeadm")]]
+        GpuOperatorRelease(
+            "gpu", pools=members, **{"allocation": "dra", "context": "c", **settings}
+        )
+
+    return program
+
+
+def eks(**settings):
+    settings = {"instance_types": ["g6.xlarge"], **settings}
+    return lambda: EksGpuNodePool("a", cluster_name="c", **settings)
+
+
+def gke(**settings):
+    return lambda: GcpSpotGpuPool("a", cluster_name="c", machine_type="g2-standard-8", **settings)
+
+
+def test_a_gpu_cluster_takes_the_policys_place_and_each_pool_keeps_its_driver():
+    result = testing.run(release(Pool("a", "k3s", gpu="V100"), Pool("b", "k3s", gpu="H100")))
+    assert result.values["gpuCluster"] == {"deployCR": True}
+    assert result.values["clusterPolicy"] == {"deployCR": False}
+    versions = [it.inputs["spec"]["version"] for it in result.of_type("NVIDIADriver")]
+    assert versions == ["580.173.02", "595.91.07"]
+    assert summary(result.findings) == [EXPERIMENTAL]
+
+
+@pytest.mark.parametrize("platform", sorted(PLATFORMS.keys() - {"openshift", "eks-bottlerocket"}))
+def test_nothing_is_derived_that_a_gpu_cluster_ignores(platform):
+    result = testing.run(release(Pool("a", platform, gpu="L4")))
+    assert not result.values.keys() & {"toolkit", "cdi", "devicePlugin", "migManager", "operator"}
+    assert summary(result.findings) == [EXPERIMENTAL]
+
+
+def test_pools_whose_toolkits_disagree_can_share_it():
+    pools = [Pool("a", "aks", gpu="L4"), Pool("b", "aks", gpu="L4", host_toolkit=True)]
+    assert "pools-disagree" in {it.rule for it in refusal(release(*pools, allocation=None))}
+    assert summary(testing.run(release(*pools)).findings) == [EXPERIMENTAL]
+
+
+def test_a_pool_exports_a_claim_and_its_pod():
+    pool = Pool("a", "kubeadm", gpu_count=8, taints=["team=ml:NoSchedule"])
+    (request,) = pool.gpu_claim_template["spec"]["spec"]["devices"]["requests"]
+    assert (request["exactly"]["deviceClassName"], request["exactly"]["count"]) == (
+        "gpu.nvidia.com",
+        1,
+    )
+    name = pool.gpu_claim_template["metadata"]["name"]
+    assert pool.claim_pod_spec == {
+        "nodeSelector": pool.node_selector,
+        "tolerations": pool.tolerations,
+        "resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": name}],
+        "containers": [{"name": "main", "resources": {"claims": [{"name": "gpu"}]}}],
+    }
+    vms = Pool("vms", "kubeadm", workload="vm-passthrough")
+    assert (vms.gpu_claim_template, vms.claim_pod_spec) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("pool", "resources"),
+    [
+        (
+            Pool("a", "eks-al2023", gpu_count=8, efa_count=32),
+            {"claims": [{"name": "gpu"}], "limits": {"vpc.amazonaws.com/efa": 32}},
+        ),
+        (
+            Pool("a", "gke-cos", gpu_count=8, rdma_count=8),
+            {"claims": [{"name": "rdma"}, {"name": "gpu"}]},
+        ),
+    ],
+)
+def test_a_training_pod_claims_the_whole_node_and_keeps_its_network(pool, resources):
+    (request,) = pool.gpu_claim_template["spec"]["spec"]["devices"]["requests"]
+    assert request["exactly"]["count"] == 8
+    assert pool.claim_pod_spec["containers"][0]["resources"] == resources
+    assert pool.claim_pod_spec["volumes"] == pool.pod_spec["volumes"]
+
+
+@pytest.mark.parametrize(
+    ("program", "key", "said"),
+    [
+        (release(chart_version="v26.3.3"), "chart_version", "Use v26.7.0 or newer"),
+        (release(Pool("a", "openshift")), "allocation", "not through OLM"),
+        (release(Pool("a", "kubeadm", gpu="L4", driver_version="570.195.03")), "driver.version", "580"),
+        (release(values={"driver": {"version": "570.195.03"}}), "driver.version", "580"),
+        (release(Pool("a", "kubeadm", gpu="L4", sharing=4)), "gpuCluster.deployCR", "sharing"),
+        (release(Pool("a", "kubeadm", gpu="H100", sharing="1g.10gb")), "gpuCluster.deployCR", "sharing"),
+        (release(Pool("a", "kubeadm", gpu="T4", workload="vm-passthrough")), "gpuCluster.deployCR", "vm-"),
+        (release(eks(image="bottlerocket")), "allocation", "would add a second one"),
+        (release(gke(gke_driver="latest")), "allocation", "Remove gke_driver"),
+        (release(values={"toolkit": {"version": "v1.18.0"}}), "toolkit.version", "ignores"),
+        (release(values={"gpuCluster": {"deployCR": False}}), "gpuCluster.deployCR", "turn off"),
+        (release(values={"clusterPolicy": {"deployCR": True}}), "gpuCluster.deployCR", "beside"),
+        (release(eks(allocation="dra"), allocation=None), "allocation", "the same allocation"),
+        (release(allocation="DRA"), "allocation", "'device-plugin' or 'dra'"),
+    ],
+)  # fmt: skip
+def test_what_cannot_work_is_refused(program, key, said):
+    assert_refused(program, key, said)
+    assert any(it.key == key and it.severity == "error" for it in refusal(program))
+
+
+def test_a_migration_is_refused():
+    def migration():
+        old, new = Pool("old", "kubeadm", os="ubuntu 22.04"), Pool("new", "kubeadm")
+        return gpufleet.GpuOsMigration("m", stage="start", old=old, new=new, context="c")
+
+    assert_refused(release(migration), "allocation", "would miss every claim")
+
+
+def test_turning_an_ignored_part_off_is_no_mistake():
+    values = {"toolkit": {"enabled": False}, "gfd": {"enabled": True}}
+    assert summary(testing.run(release(values=values)).findings) == [EXPERIMENTAL]
+
+
+@pytest.mark.parametrize(
+    ("pool", "answer", "is_refused"),
+    [
+        (eks(), {"version": "1.33"}, True),
+        (eks(), {"version": "1.34"}, False),
+        (gke(), {"masterVersion": "1.34.1-gke.100"}, True),
+        (gke(), {"masterVersion": "1.34.2-gke.100"}, False),
+    ],
+)
+def test_an_older_kubernetes_is_refused(pool, answer, is_refused):
+    class Mocks(testing.Mocks):
+        def call(self, args):
+            return super().call(args)[0] | answer, []
+
+    result = testing.run(release(pool), mocks=Mocks(), raise_on_refusal=False)
+    assert [it.rule for it in result.errors] == ["dra-unfit-for-cluster"] * is_refused
+
+
+@pytest.mark.parametrize(("before", "after"), [("dra", None), (None, "dra")])
+def test_the_mode_of_a_running_release_cannot_change(before, after):
+    deployed = testing.run(release(allocation=before))
+    result = testing.run(release(allocation=after), against=deployed, raise_on_refusal=False)
+    assert [it.rule for it in result.errors] == ["allocation-changed"]
+
+
+def test_a_change_to_the_dra_driver_restarts_its_pods():
+    changed = release(values={"draDriver": {"version": "v0.5.1"}})
+    (impact,) = testing.run(changed, against=testing.run(release())).impact
+    assert (impact.effect, impact.cause) == (
+        "restarts-operands",
+        "the value `draDriver.version` changed",
+    )
+
+
+def karpenter():
+    return gpufleet.KarpenterGpuNodePool(
+        "a", cluster_name="c", node_role="r", ami_version="v20260801"
+    )
+
+
+def aks(**settings):
+    size = "Standard_NC4as_T4_v3"
+    return lambda: gpufleet.AksGpuNodePool(
+        "a", cluster_name="c", resource_group="g", vm_size=size, **settings
+    )
+
+
+@pytest.mark.parametrize(
+    ("pool", "said"),
+    [
+        (eks(min_size=1), "takes such a node for broken"),
+        (eks(allocation="dra"), "Set min_size to 1"),
+        (eks(allocation="dra", min_size=1), None),
+        (karpenter, "settings.enableDRA"),
+        (aks(), "Set min_size to 1"),
+        (aks(min_size=1), None),
+        (gke(), "Set allocation to dra on the pool"),
+        (gke(allocation="dra"), None),
+        (Pool("a", "gke-ubuntu"), None),
+    ],
+)
+def test_an_autoscaler_that_cannot_start_a_node_draws_a_warning(pool, said):
+    found = [it for it in testing.run(release(pool)).findings if it.rule == "dra-autoscaling"]
+    assert [(it.pool, said in str(it)) for it in found] == ([("a", True)] if said else [])
+
+
+def test_a_pool_with_the_allocation_tells_its_autoscaler():
+    group = testing.run(release(eks(allocation="dra"))).one("NodeGroup").inputs
+    assert "k8s.amazonaws.com/accelerator" not in group["labels"]
+    assert group["tags"] == {
+        "k8s.io/cluster-autoscaler/node-template/resources/nvidia.com/gpu": "0"
+    }
+    pool = testing.run(release(gke(allocation="dra"))).one("NodePool").inputs
+    assert pool["nodeConfig"]["labels"][GKE_LABEL] == "true"

@@ -1,0 +1,104 @@
+"""DRA under the real scheduler, and the alerts against the real API server."""
+
+import pytest
+
+from fleets import project, refused, write
+from gpufleet.core.kube.objects import GPU_CLUSTERS
+from sandbox import crds, devices
+from sandbox.processes import wait_for
+from sandbox.rehearsal import configure, rehearsal, stack_config, start_pod
+
+pytestmark = pytest.mark.sandbox
+
+RULES = "/apis/monitoring.coreos.com/v1/prometheusrules"
+
+
+def with_operator(stack_name, **settings):
+    config = stack_config(stack_name)
+    config["gpufleet:operator"] = {**config.get("gpufleet:operator", {}), **settings}
+    return config
+
+
+def scheduling_of(api, pod):
+    conditions = api.get(pod)["status"].get("conditions", ())
+    return next((it for it in conditions if it["type"] == "PodScheduled"), None)
+
+
+def test_claims_land_on_their_pool_and_one_too_many_stays_pending():
+    with rehearsal("dra", with_operator("dra", alerts=True)) as staged:
+        stack, api = staged.stack, staged.cluster.api
+        assert "[dra-experimental]" in stack.up()
+        (rule,), (gpu_cluster,) = api.items(RULES), api.items(GPU_CLUSTERS)
+        assert 'up{job="nvidia-dcgm-exporter-dra"}' in str(rule["spec"])
+        assert gpu_cluster["spec"]["dcgmExporter"]["serviceMonitor"]["relabelings"]
+        pools = stack.outputs()["pools"]
+
+        assert staged.place_pod("train", pools["train"])["metadata"]["name"] == "existing-train"
+        assert staged.place_pod("serve", pools["serve"])["metadata"]["name"] == "existing-serve"
+        second = start_pod(staged.cluster, "second", pools["train"])
+        assert (
+            wait_for("a node", lambda: api.get(second)["spec"].get("nodeName")) == "existing-train"
+        )
+        third = start_pod(staged.cluster, "third", pools["train"])
+        verdict = wait_for("the scheduler's verdict", lambda: scheduling_of(api, third))
+        assert (verdict["status"], verdict["reason"]) == ("False", "Unschedulable")
+        assert "cannot allocate all claims" in verdict["message"]
+        allocations = [
+            it["status"].get("allocation")
+            for it in api.items("/apis/resource.k8s.io/v1/resourceclaims")
+        ]
+        results = [it["devices"]["results"][0] for it in allocations if it]
+        assert sorted((it["pool"], it["device"]) for it in results) == [
+            ("existing-serve", "gpu-0"),
+            ("existing-train", "gpu-0"),
+            ("existing-train", "gpu-1"),
+        ]
+
+        configure(stack, with_operator("dra", allocation="device-plugin"))
+        refused(stack, "allocation-changed")
+        assert api.items(GPU_CLUSTERS)[0]["metadata"]["uid"] == gpu_cluster["metadata"]["uid"]
+
+
+def test_the_cuda_check_uses_a_claim():
+    with rehearsal("dra") as staged:
+        stack, cluster = staged.stack, staged.cluster
+        stack.up()
+        for name, needs in stack.outputs()["pools"].items():
+            staged.make_existing_node(name, needs)
+        devices.publish_gpus(cluster.api, "existing-serve", 1)
+        configure(stack, with_operator("dra", cuda_check=True, cuda_check_minutes=0.2))
+        assert "None of its nodes offers gpu.nvidia.com" in refused(stack, "cuda-check-failed")
+
+        devices.publish_gpus(cluster.api, "existing-train", 1)
+        configure(stack, with_operator("dra", cuda_check=True))
+        stack.up()
+        samples = [it for it in cluster.kubelet.jobs_run if it["containers"][0]["name"] == "cuda"]
+        assert {it["nodeName"] for it in samples} == {"existing-serve", "existing-train"}
+        assert all(
+            it["containers"][0]["resources"] == {"claims": [{"name": "gpu"}]} for it in samples
+        )
+        assert stack.pending() == []
+
+
+def test_alerts_need_the_prometheus_operator_which_the_program_may_install():
+    release = 'GpuOperatorRelease("gpu", {}, pools=[gpus], context="sandbox", alerts=True)'
+    installs = f"""
+        import yaml
+        ours = Opts(provider=k8s.Provider("ours", kubeconfig="", context="sandbox"))
+        definition = yaml.safe_load(open("crd.yaml"))
+        crd = k8s.apiextensions.v1.CustomResourceDefinition(
+            "prometheus", metadata=definition["metadata"], spec=definition["spec"], opts=ours
+        )
+        {release.format("Opts(depends_on=[crd])")}
+    """
+    with project() as stack:
+        api = stack.rig.cluster.api
+        text = refused(write(stack, release.format(None)), "prometheus-missing", "preview")
+        assert "Install the Prometheus Operator first" in text
+
+        (stack.folder / "crd.yaml").write_text(crds.PROMETHEUS_RULE.text())
+        assert "warning: [prometheus-missing]" in write(stack, installs).pulumi("up", "--yes")
+        (rule,) = api.items(RULES)
+        assert len(rule["spec"]["groups"][0]["rules"]) == 9
+        assert api.items("/api/v1/configmaps?labelSelector=grafana_dashboard=1")
+        assert stack.pending() == []
