@@ -55,6 +55,16 @@ def _holds_a_resource(hint: Any) -> bool:
     return (is_resource and not _is_pool(hint)) or any(map(_holds_a_resource, get_args(hint)))
 
 
+def _as_text(setting: Declaration) -> Declaration:
+    """A description goes from an output to an input, and YAML cannot pass an enumeration so."""
+    first = _members(setting.hint)[0]
+    is_enum = isinstance(first, type) and issubclass(first, Enum)
+    if not (is_enum or get_origin(first) is Literal):
+        return setting
+    choices = listed(first if is_enum else get_args(first))
+    return setting._replace(hint=str, text=f"{setting.text} One of: {choices}.".strip())
+
+
 class _Writer:
     def __init__(self) -> None:
         self.types: dict[str, Spec] = {}
@@ -101,7 +111,8 @@ class _Writer:
             assert schema.python_name(to_camel(it.name)) == it.name, it.name
             self._names.add(it.name)
             owner = re.sub("(Settings|Args)$", "", it.owner.__name__)
-            spec = self._type(it.hint, owner + to_pascal(it.name), is_output=are_outputs)
+            name = owner.removesuffix(to_pascal(it.name)) + to_pascal(it.name)
+            spec = self._type(it.hint, name, is_output=are_outputs)
             takes_pools = spec.get("items") == schema.POOL and not are_outputs
             said = (
                 it.text,
@@ -141,19 +152,16 @@ class _Writer:
             return {"type": "array", "items": self._type(parts[0], name, is_output=is_output)}
         if _is_pool(hint):
             settings = [*_POOL_IDENTITY, *declarations.settings_of(PoolSettings)]
-            return self._object("Pool", settings, Pool.__doc__)
+            return self._object("Pool", [*map(_as_text, settings)], Pool.__doc__)
         if is_typeddict(hint):
             return self._object(hint.__name__, declarations.settings_of(hint))
         if hint is Gpu:
             required = {
                 it.name for it in fields(Gpu) if it.default is it.default_factory is MISSING
             }
-            found = declarations.attributes_of(Gpu)
+            found = map(_as_text, declarations.attributes_of(Gpu))
             settings = [it._replace(is_required=it.name in required) for it in found]
             return self._object("Gpu", settings, Gpu.__doc__)
-        if issubclass(hint, Enum):
-            # It is part of a description, and YAML cannot pass an enumeration from an output on.
-            return {"type": "string", "description": f"One of: {listed(hint)}."}
         raise TypeError(f"The schema has no type for {hint}.")
 
     def _object(self, name: str, settings: list[Declaration], text: str | None = None) -> Spec:

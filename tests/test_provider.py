@@ -1,6 +1,7 @@
 """The plugin for other languages, as far as it can be tested without an engine."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -12,7 +13,7 @@ from pulumi.runtime import rpc
 from gpufleet import Architecture, EksGpuNodePool, Gpu, Pool, Refused, testing
 from gpufleet.provider import schema
 from gpufleet.provider.inputs import Inputs
-from gpufleet.provider.outputs import outputs_of
+from gpufleet.provider.outputs import spelt
 from scripts import declarations
 from scripts import schema as generator
 from support import ROOT
@@ -63,6 +64,15 @@ def test_every_argument_and_output_is_described_in_camel_case(token):
         assert "_" not in name
         assert spec["description"]
         assert "](" not in spec["description"]
+
+
+def test_a_description_holds_no_enumeration_because_yaml_could_not_pass_it_on():
+    types = schema.package()["types"]
+    waiting = ["gpufleet:index:Pool"]
+    while waiting:
+        spec = types[waiting.pop()]
+        assert "enum" not in spec
+        waiting += re.findall(r'"#/types/([^"]+)"', json.dumps(spec))
 
 
 def test_a_python_program_loads_no_provider():
@@ -147,11 +157,8 @@ def test_two_uses_of_one_secret_are_one_output_but_two_unknowns_are_not():
     ],
 )
 def test_a_description_survives_the_way_out_and_back(settings):
-    class Described:
-        description = (pool := Pool("gpus", "kubeadm", **settings)).description
-
-    sent = outputs_of(Described, {"description": schema.POOL})["description"]
-    assert read("GpuOperatorRelease", {"pools": [sent]}) == {"pools": [Described.pool]}
+    pool = Pool("gpus", "kubeadm", **settings)
+    assert read("GpuOperatorRelease", {"pools": [spelt(pool, schema.POOL)]}) == {"pools": [pool]}
 
 
 @in_a_program
@@ -161,7 +168,7 @@ def test_a_description_stands_for_the_component_that_it_came_from():
         opts = pulumi.ResourceOptions(parent=pulumi.ComponentResource(f"x:y:{cluster}", cluster))
         pool = EksGpuNodePool("a", opts, cluster_name=cluster, instance_types=["g6.xlarge"])
         inputs.pools[pool] = f"urn:pulumi:s::p::x:y:Z::{cluster}"
-    sent = outputs_of(pool, {"description": schema.POOL})["description"]
+    sent = spelt(pool, schema.POOL)
 
     def member(description):
         return read("GpuOperatorRelease", {"pools": [description]}, inputs)["pools"][0]

@@ -37,7 +37,7 @@ def during(usual, fault, last=80):
 
 
 class Fleet:
-    """The series of two busy nodes with two GPUs each, as kube-prometheus-stack would store them."""
+    """The series of two busy nodes with two GPUs each, as Prometheus would store them."""
 
     def __init__(self, settings, host_label="hostname"):
         self.settings, self.series = settings, {}
@@ -212,13 +212,38 @@ SHARE = "for 100% of the last ten minutes."
 @pytest.mark.parametrize(
     ("metric", "value", "name", "summary"),
     [
-        ("ECC_DBE_VOL_TOTAL", 2, "GpuEccDoubleBit", f"{GPU_1} has had a double-bit ECC error, which corrupts data."),
-        ("ROW_REMAP_FAILURE", 1, "GpuRowRemapFailed", f"{GPU_1} could not remap a faulty row of its memory."),
-        ("CLOCK_THROTTLE_REASONS", 32 + 4, "GpuThermalThrottling", f"Heat has slowed {GPU_1} {SHARE}"),
-        ("CLOCK_THROTTLE_REASONS", 64 + 8, "GpuThermalThrottling", f"Heat has slowed {GPU_1} {SHARE}"),
-        ("CLOCK_THROTTLE_REASONS", 256 + 128 + 8, "GpuPowerThrottling", f"A lack of power has slowed {GPU_1} {SHARE}"),
+        (
+            "ECC_DBE_VOL_TOTAL",
+            2,
+            "GpuEccDoubleBit",
+            f"{GPU_1} has had a double-bit ECC error, which corrupts data.",
+        ),
+        (
+            "ROW_REMAP_FAILURE",
+            1,
+            "GpuRowRemapFailed",
+            f"{GPU_1} could not remap a faulty row of its memory.",
+        ),
+        (
+            "CLOCK_THROTTLE_REASONS",
+            32 + 4,
+            "GpuThermalThrottling",
+            f"Heat has slowed {GPU_1} {SHARE}",
+        ),
+        (
+            "CLOCK_THROTTLE_REASONS",
+            64 + 8,
+            "GpuThermalThrottling",
+            f"Heat has slowed {GPU_1} {SHARE}",
+        ),
+        (
+            "CLOCK_THROTTLE_REASONS",
+            256 + 128 + 8,
+            "GpuPowerThrottling",
+            f"A lack of power has slowed {GPU_1} {SHARE}",
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_fault_fires_and_clears(expect, settings, host_label, metric, value, name, summary):
     fleet = Fleet(settings, host_label)
     fleet.set(f"DCGM_FI_DEV_{metric}", fleet.gpu(), during(0, value))

@@ -97,11 +97,23 @@ def test_a_training_pod_claims_the_whole_node_and_keeps_its_network(pool, resour
     [
         (release(chart_version="v26.3.3"), "chart_version", "Use v26.7.0 or newer"),
         (release(Pool("a", "openshift")), "allocation", "not through OLM"),
-        (release(Pool("a", "kubeadm", gpu="L4", driver_version="570.195.03")), "driver.version", "580"),
+        (
+            release(Pool("a", "kubeadm", gpu="L4", driver_version="570.195.03")),
+            "driver.version",
+            "580",
+        ),
         (release(values={"driver": {"version": "570.195.03"}}), "driver.version", "580"),
         (release(Pool("a", "kubeadm", gpu="L4", sharing=4)), "gpuCluster.deployCR", "sharing"),
-        (release(Pool("a", "kubeadm", gpu="H100", sharing="1g.10gb")), "gpuCluster.deployCR", "sharing"),
-        (release(Pool("a", "kubeadm", gpu="T4", workload="vm-passthrough")), "gpuCluster.deployCR", "vm-"),
+        (
+            release(Pool("a", "kubeadm", gpu="H100", sharing="1g.10gb")),
+            "gpuCluster.deployCR",
+            "sharing",
+        ),
+        (
+            release(Pool("a", "kubeadm", gpu="T4", workload="vm-passthrough")),
+            "gpuCluster.deployCR",
+            "vm-",
+        ),
         (release(eks(image="bottlerocket")), "allocation", "would add a second one"),
         (release(gke(gke_driver="latest")), "allocation", "Remove gke_driver"),
         (release(values={"toolkit": {"version": "v1.18.0"}}), "toolkit.version", "ignores"),
@@ -110,7 +122,7 @@ def test_a_training_pod_claims_the_whole_node_and_keeps_its_network(pool, resour
         (release(eks(allocation="dra"), allocation=None), "allocation", "the same allocation"),
         (release(allocation="DRA"), "allocation", "'device-plugin' or 'dra'"),
     ],
-)  # fmt: skip
+)
 def test_what_cannot_work_is_refused(program, key, said):
     assert_refused(program, key, said)
     assert any(it.key == key and it.severity == "error" for it in refusal(program))

@@ -38,6 +38,10 @@ PROGRAMS = {
     "two_releases": 'release("gpu", [eks("a"), kept()]); release("again", [eks("b")]);',
     "left_out": 'release("gpu", [eks("a"), kept()]); eks("b", { taints: ["team=ml:NoSchedule"] });',
     "pool_removed": 'release("gpu", [eks("a")]);',
+    "pool_described": """
+        const bare = { name: "kept", platform: "eks-al2023", gpu: "L4", sharing: 2 };
+        new gpufleet.GpuOperatorRelease("gpu", { pools: [eks("a").description, bare] });
+    """,
     "release_removed": 'eks("a"); kept();',
     "resource_given": """
         new gpufleet.GpuOperatorRelease("gpu", { pools: [eks("a") as any, kept().description] });
@@ -136,6 +140,7 @@ def test_the_checks_work_although_nothing_lists_the_components(compiled):
             "two_releases": "already manages the GPUs",
             "left_out": "Pool 'b' is not in the `pools` of 'gpu'",
             "pool_removed": "Pool 'kept' is protected, and this update deletes the pool",
+            "pool_described": "Pool 'kept' is protected, and this update deletes the pool",
             "resource_given": "Give each pool's `description`",
         }.items():
             assert said in pulumi("preview", program, fails=True)

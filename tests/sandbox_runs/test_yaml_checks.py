@@ -1,5 +1,6 @@
 """A YAML program gets the refusals, warnings and impact lines that a Python program gets."""
 
+import json
 import re
 
 import pytest
@@ -9,6 +10,7 @@ from fleets import alive, impact_lines, refused
 from gpufleet.core.kube.objects import name_of
 from other_languages import component, eks_pool, release, use_yaml, write, yaml_project
 from sandbox.rehearsal import rehearsal
+from sandbox.tools import SandboxError
 from yaml_twins import resources_of
 
 pytestmark = pytest.mark.sandbox
@@ -71,6 +73,33 @@ def test_an_update_says_what_it_disturbs_and_protection_stops_it():
         assert alive(stack.rig.cluster) == before
 
 
+def test_a_release_that_comes_late_is_not_taken_for_gone():
+    with yaml_project() as stack:
+        write(stack, {"a": eks_pool(), "gpu": release("a")}).up()
+        grown = {
+            "a": eks_pool(),
+            "maker": eks_pool(clusterName="far"),
+            "b": eks_pool(clusterName="${maker.nodeRoleArn}"),  # A preview does not know it.
+            "new": release("b"),
+            "gpu": release("a", options={"dependsOn": ["${new}"]}),
+        }
+        assert impact_lines(previewed(stack, grown)) == {}
+
+
+def test_a_program_in_main_yaml_is_read_too():
+    with yaml_project() as stack:
+        pool = {"a": eks_pool(protectWorkloads=True)}
+        write(stack, pool | {"gpu": release("a")}).up()
+        (write(stack, {}).folder / "Main.yaml").write_text(json.dumps({"resources": pool}))
+        refused(stack, "workloads-protected", "preview")
+
+
+def test_a_provider_of_ones_own_is_refused():
+    own = {"own": {"type": "pulumi:providers:gpufleet"}, "a": eks_pool({"provider": "${own}"})}
+    with yaml_project() as stack, pytest.raises(SandboxError, match="needs its default provider"):
+        previewed(stack, own)
+
+
 def test_secrets_stay_secret():
     secret = {"fn::secret": PASSWORD}
     with yaml_project() as stack:
@@ -78,6 +107,13 @@ def test_secrets_stay_secret():
         text = previewed(stack, {"gpu": faulty}, "invalid-setting")
         assert "registry decides what is created" in text
         assert PASSWORD not in text
+
+        with pytest.raises(SandboxError) as failure:
+            write(stack, {"gpu": release(BARE, context=secret)}).up()
+        warning = re.search(r"warning: \[update-unchecked\].*", str(failure.value))[0]
+        assert "[secret]" in warning
+        assert PASSWORD not in warning
+        stack.destroy()
 
         good = release(
             BARE,

@@ -40,7 +40,8 @@ def declare_alerts(installation: Installation, args: Mapping[str, Any], after: R
     labels = args["service_monitor_labels"] if labels is None else labels
     spec = {"groups": [{"name": "gpufleet", "rules": wanted}]}
     rule = manifest(_GROUP, _KIND, "gpufleet-alerts", plan.namespace, spec=spec)
-    installation.declare(merge(rule, {"metadata": {"labels": labels}}), after)
+    # The API server drops an empty mapping, which every preview would then add again.
+    installation.declare(merge(rule, {"metadata": {"labels": labels}}) if labels else rule, after)
     data = {"gpufleet-gpus.json": dashboard()}
     board = manifest("v1", "ConfigMap", "gpufleet-dashboard", plan.namespace, data=data)
     installation.declare(merge(board, {"metadata": {"labels": {"grafana_dashboard": "1"}}}), after)

@@ -14,6 +14,7 @@ from pulumi.runtime._grpc_settings import _GRPC_CHANNEL_OPTIONS
 from pulumi.runtime.proto import engine_pb2, engine_pb2_grpc, provider_pb2_grpc
 
 from gpufleet.core.findings import ServiceError
+from gpufleet.provider.redaction import Secrets
 
 _CALLS = {
     "Check": {"inputs": "news"},
@@ -34,8 +35,8 @@ runpy.run_module("pulumi.dynamic", run_name="__main__", alter_sys=True)
 
 
 class DynamicHost:
-    def __init__(self, engine_address: str) -> None:
-        self._engine_address = engine_address
+    def __init__(self, engine_address: str, secrets: Secrets) -> None:
+        self._engine_address, self._secrets = engine_address, secrets
         self._stub: asyncio.Task[Any] | None = None
 
     async def call(self, name: str, request: Any) -> Any:
@@ -73,7 +74,7 @@ class DynamicHost:
         async with grpc.aio.insecure_channel(self._engine_address) as channel:
             engine: Any = engine_pb2_grpc.EngineStub(channel)
             async for line in printed:
-                text = line.decode(errors="replace")
+                text = self._secrets.hidden_in(line.decode(errors="replace"))
                 await engine.Log(engine_pb2.LogRequest(severity=engine_pb2.INFO, message=text))
 
 

@@ -15,6 +15,7 @@ from gpufleet.base.component import PoolComponent
 from gpufleet.core.findings import Problems, Refused, merged
 from gpufleet.core.values import from_pulumi
 from gpufleet.provider import schema
+from gpufleet.provider.redaction import Secrets
 from gpufleet.provider.schema import Spec
 
 _GIVE_DESCRIPTIONS = "Give each pool's `description`, or a name, a platform and other settings."
@@ -31,7 +32,8 @@ class _Origin(NamedTuple):
 class Inputs:
     """Reads the inputs of all the components of one program."""
 
-    def __init__(self) -> None:
+    def __init__(self, secrets: Secrets | None = None) -> None:
+        self._secrets = secrets or Secrets()
         self.pools: dict[PoolComponent, str] = {}
         """The pool components so far, each with the URN that its description depends on."""
         self._outputs: dict[tuple[Any, ...], pulumi.Output[Any]] = {}
@@ -83,6 +85,8 @@ class Inputs:
         is_hidden = origin.is_secret or value == rpc.UNKNOWN
         if value is None or not (is_hidden or origin.dependencies):
             return value
+        if origin.is_secret:
+            self._secrets.remember(value)
         if spec.get("plain"):
             if is_hidden:
                 name = key.rpartition(".")[2]

@@ -15,20 +15,21 @@ from gpufleet.provider.schema import Spec
 
 def outputs_of(component: pulumi.Resource, properties: Mapping[str, Spec]) -> dict[str, Any]:
     attributes = {name: getattr(component, schema.python_name(name)) for name in properties}
-    outputs = {k: _spelt(it, properties[k]) for k, it in attributes.items() if it is not None}
+    outputs = {k: spelt(it, properties[k]) for k, it in attributes.items() if it is not None}
     if isinstance(component, ReleaseComponent):
         outputs["values"] = component._installation.input_of(component.values)
-    return outputs
+    # YAML loses a secret that is inside an output, so this makes such an output secret as a whole.
+    return {name: pulumi.Output.from_input(value) for name, value in outputs.items()}
 
 
-def _spelt(value: Any, spec: Spec) -> Any:
+def spelt(value: Any, spec: Spec) -> Any:
     """Renames the keys that are settings, and none that are data, such as a label's."""
     if isinstance(value, Pool | PoolComponent):
-        return _spelt(value.description, spec)
+        return spelt(value.description, spec)
     if isinstance(value, list | tuple):
-        return [_spelt(item, schema.item_of(spec)) for item in value]
+        return [spelt(item, schema.item_of(spec)) for item in value]
     if not isinstance(value, Mapping):
         return value
     if properties := schema.properties_of(spec):
-        return {to_camel(k): _spelt(it, properties[to_camel(k)]) for k, it in value.items()}
-    return {key: _spelt(item, schema.value_of(spec)) for key, item in value.items()}
+        return {to_camel(k): spelt(it, properties[to_camel(k)]) for k, it in value.items()}
+    return {key: spelt(item, schema.value_of(spec)) for key, item in value.items()}

@@ -18,6 +18,7 @@ from gpufleet.provider import schema
 from gpufleet.provider.inputs import Inputs
 from gpufleet.provider.options import Options
 from gpufleet.provider.outputs import outputs_of
+from gpufleet.provider.redaction import RedactingEngine, Secrets
 from gpufleet.provider.update import Arrivals, HostedUpdate
 from gpufleet.updates import engine
 from gpufleet.updates.guard import Guard
@@ -31,9 +32,12 @@ class Failed(Exception):
 class Program:
     """Every component is built in one task, because they find each other through its context."""
 
-    def __init__(self, first: Any, engine_address: str, own_urns: Sequence[str]) -> None:
+    def __init__(
+        self, first: Any, engine_address: str, own_urns: Sequence[str], secrets: Secrets
+    ) -> None:
         """:param first: The first request, which says what every other says about the stack."""
-        self._inputs, self._options, self._arrivals = Inputs(), Options(own_urns), Arrivals()
+        self._inputs, self._secrets = Inputs(secrets), secrets
+        self._options, self._arrivals = Options(own_urns), Arrivals()
         self._update: HostedUpdate | None = None
         self._failures: set[str] = set()
         self._requests: asyncio.Queue[tuple[Any, asyncio.Future[Any]]] = asyncio.Queue()
@@ -61,6 +65,7 @@ class Program:
             monitor_address=first.monitorEndpoint,
             preview=first.dryRun,
         )
+        settings.SETTINGS.engine = RedactingEngine(settings.get_engine(), self._secrets)
         pulumi.runtime.set_all_config(dict(first.config), list(first.configSecretKeys))
         await settings._load_monitor_feature_support()  # type: ignore[no-untyped-call]
         HOSTED.set(self._started_update)
@@ -118,7 +123,9 @@ class Program:
             error = await self._update.whole_refusal()
         is_repeated = (text := _text_of(error)) in self._failures
         self._failures.add(text)
-        raise Failed("It is stopped by the same error." if is_repeated else text) from None
+        raise Failed(
+            "It is not updated, because of another error." if is_repeated else text
+        ) from None
 
     async def _close(self) -> None:
         if self._update and not self._failures and await engine.has_seen_the_program_succeed():

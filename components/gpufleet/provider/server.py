@@ -15,6 +15,13 @@ from pulumi.runtime.proto import provider_pb2, provider_pb2_grpc
 from gpufleet.provider import schema
 from gpufleet.provider.dynamic import DynamicHost
 from gpufleet.provider.program import Failed, Program
+from gpufleet.provider.redaction import Secrets
+from gpufleet.updates.state import Identity
+
+_NO_PROVIDER_OF_YOUR_OWN = (
+    "gpufleet needs its default provider, because components under different providers cannot "
+    "check each other. Remove this provider: it has no settings."
+)
 
 
 def _forwarded(name: str) -> Any:
@@ -22,7 +29,7 @@ def _forwarded(name: str) -> Any:
         try:
             return await self.dynamic.call(name, request)
         except grpc.aio.AioRpcError as error:
-            await context.abort(error.code(), error.details())
+            await context.abort(error.code(), self.secrets.hidden_in(error.details() or ""))
 
     return forward
 
@@ -31,7 +38,8 @@ class _Servicer(ProviderServicer):
     def __init__(self, engine_address: str) -> None:
         provider = Provider(schema.package()["version"], schema.FILE.read_text(encoding="utf-8"))
         super().__init__(provider, [], engine_address)
-        self.dynamic = DynamicHost(engine_address)
+        self.secrets = Secrets()
+        self.dynamic = DynamicHost(engine_address, self.secrets)
         self._urn = ""
         self._program: Program | None = None
 
@@ -40,6 +48,8 @@ class _Servicer(ProviderServicer):
 
     async def CheckConfig(self, request: Any, context: Any) -> Any:
         self._urn = request.urn
+        if not Identity.of(request.urn).name.startswith("default"):
+            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, _NO_PROVIDER_OF_YOUR_OWN)
         return provider_pb2.CheckResponse(inputs=request.news)
 
     async def DiffConfig(self, request: Any, context: Any) -> Any:
@@ -52,11 +62,13 @@ class _Servicer(ProviderServicer):
 
     async def Construct(self, request: Any, context: Any) -> Any:
         if not self._program:
-            self._program = Program(request, self.engine_address, self._own_urns(request))
+            self._program = Program(
+                request, self.engine_address, self._own_urns(request), self.secrets
+            )
         try:
             return await self._construct_response(await self._program.construct(request))
         except Failed as failure:
-            await context.abort(grpc.StatusCode.UNKNOWN, str(failure))
+            await context.abort(grpc.StatusCode.UNKNOWN, self.secrets.hidden_in(str(failure)))
 
     async def Cancel(self, request: Any, context: Any) -> Any:
         """The engine sends this as it ends, too."""

@@ -4,22 +4,23 @@ A release arrives only once its pools are deployed, and nothing says when the pr
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from pathlib import Path
 
 import pulumi
 
+from gpufleet.arguments.pools import Pool
 from gpufleet.base.report import warn
 from gpufleet.core.findings import merged
-from gpufleet.core.inputs.project import BadProject, project_file, runtime_of
+from gpufleet.core.inputs.project import BadProject, project_file, read_settings, runtime_of
 from gpufleet.core.values import lookup
 from gpufleet.provider import schema
 from gpufleet.updates import removals
 from gpufleet.updates.guard import Guard
 from gpufleet.updates.program import Update
-from gpufleet.updates.state import State
+from gpufleet.updates.state import Deployed, State
 
 _QUIET_SECONDS = 2
 """A program that could go on, and sends no component for this long, counts as ended."""
@@ -76,9 +77,11 @@ def _declared_in_yaml() -> set[_Name] | None:
     with suppress(BadProject, AttributeError):
         _, project = project_file(Path.cwd())
         if runtime_of(project) == "yaml":
+            main = next(filter(Path.is_file, map(Path, ("Main.json", "Main.yaml"))), None)
+            program = read_settings(main) if main else project
             declared = (
                 (str(lookup(it, "type")).split(":"), str(lookup(it, "name", key)))
-                for key, it in project.get("resources", {}).items()
+                for key, it in program.get("resources", {}).items()
             )
             return {(token[-1], name) for token, name in declared if token[0] == schema.NAME}
     return None
@@ -98,7 +101,7 @@ class HostedUpdate(Update):
         """Each component gets its own verdict, in `conclude`."""
 
     async def end(self) -> None:
-        if not await self._is_whole():
+        if not await self.is_whole():
             await self._arrivals.fall_quiet()
 
     async def has_run_through(self) -> bool:
@@ -113,8 +116,10 @@ class HostedUpdate(Update):
         await self._wait_for_checks(guards)
         for served in (other for guard in guards for other in guard.waits_for):
             await served.run_checks_once_served()
-        if is_whole := await self._is_whole():
+        if is_whole := await self.is_whole():
             await self.once(removals.check, self._check_removals)
+        elif not self.errors and (replaced := [it for g in guards for it in _described_instead(g)]):
+            await removals.check(self, replaced)
         await self._run_preview_checks(guards)
         # A release that is yet to come may disturb a pool more, and each pool gets one line.
         if is_whole or not await self._awaits_a_release():
@@ -147,7 +152,7 @@ class HostedUpdate(Update):
         if not self.errors:
             await removals.check(self)
 
-    async def _is_whole(self) -> bool:
+    async def is_whole(self) -> bool:
         """Whether every component is certain to have arrived. Another package's may hide ours."""
         state = await self.state or State()
         ours = (it for it in state.resources if _is_ours(it.type))
@@ -157,6 +162,17 @@ class HostedUpdate(Update):
     async def _awaits_a_release(self) -> bool:
         deployed = (await self.state or State()).of_type(*removals.RELEASE_TYPES)
         return not {guard.old for guard in self.guards}.issuperset(deployed)
+
+
+def _described_instead(release: Guard) -> Iterator[Deployed]:
+    """The deployed pool components that a release served, and now knows only as bare pools."""
+    served = release.old.record.get("pools", {}) if release.old else {}
+    before = [
+        lookup(served.get(it.name), "description") for it in release.members if isinstance(it, Pool)
+    ]
+    for component in release.state.of_type(*removals.POOL_TYPES) if before else ():
+        if component.outputs.get("description", {}) in before:
+            yield component
 
 
 def _is_ours(token: str) -> bool:

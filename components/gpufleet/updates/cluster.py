@@ -184,6 +184,8 @@ class ClusterWatch:
         if not self._objects_of(old):
             return False
         await self.find_route()
+        if self._is_route_pending and not await self._guard.update.is_whole():
+            return False  # `old` may yet arrive. The update itself knows the cluster, and decides.
         if self._guard.is_live:
             is_same_server = self._server and old.record.get("server") == self._server
             return bool(is_same_server) or await self._holds(old) is not False

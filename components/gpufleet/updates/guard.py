@@ -136,7 +136,9 @@ class Guard:
 
     async def waits_for_other_work(self) -> bool:
         """Whether `depends_on` names something that is not ours. Returns once that is deployed."""
-        given = await pulumi.Output.from_input(self.depends_on or []).future(with_unknowns=True)
+        given: Any = await pulumi.Output.from_input(self.depends_on or []).future(
+            with_unknowns=True
+        )
         if pulumi.output.contains_unknowns(given):
             return True
         urns = await _expand_dependencies(given if isinstance(given, list) else [given], None)

@@ -88,6 +88,10 @@ class Update:
         await self.let_it_run()
         return self.ended.done() and self.ended.result() is None
 
+    async def is_whole(self) -> bool:
+        """Whether a program that has run through is certain to have declared every component."""
+        return True
+
     async def let_it_run(self, seconds: float = _LONG_PATIENCE_SECONDS) -> None:
         """Gives the program time to declare more components, if it can without this one."""
         await asyncio.wait([self.ended], timeout=seconds)

@@ -1,6 +1,6 @@
 """Checks what has left the program, once everything that stays is known."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from shlex import quote
 from typing import TYPE_CHECKING, Any
 
@@ -45,11 +45,13 @@ def pool_name_of(component: Deployed, state: State) -> str:
     return min((component.name.removeprefix(it) for it in [*prefixes, ""]), key=len)
 
 
-async def check(update: "Update") -> None:
+async def check(update: "Update", among: Collection[Deployed] | None = None) -> None:
+    """:param among: The only components that can be taken to have left. Default: any."""
     if not (state := await update.state):
         return
     kept = {guard.old for guard in update.guards}
     removed = [it for it in state.resources if it.type.startswith("gpufleet:") and it not in kept]
+    removed = [it for it in removed if among is None or it in among]
     findings = [*_owned_twice(state, removed, [it for it in kept if it])]
     findings = findings or [f for it in removed for f in foreign_namespaces(it, state.children(it))]
     for impact, description in _impacts(update, state, removed):

@@ -28,6 +28,7 @@ SETTINGS = {
     "implied_labels": st.booleans(),
     "relabels_nodes": st.booleans(),
     "host_toolkit": st.booleans(),
+    "allocation": st.sampled_from(["device-plugin", "dra"]),
     "protect_workloads": st.booleans(),
     "secure_boot": st.booleans(),
     "runtime": st.sampled_from(["containerd 1.7.27", "cri-o"]),

@@ -66,7 +66,7 @@ class Project:
                 f"The stacks are: {listed(self.stack_files)}."
             )
         path = self.stack_files.get(stack)
-        own = _config_in(_read(path), path) if path else {}
+        own = _config_in(read_settings(path), path) if path else {}
         given = {
             key if ":" in key else f"{self.name}:{key}": value
             for key, value in (*self.default_config.items(), *own.items())
@@ -82,14 +82,14 @@ def project_file(start: Path) -> tuple[Path, dict[str, Any]]:
     path = next((candidate for candidate in candidates if candidate.is_file()), None)
     if path is None:
         raise BadProject("There is no Pulumi.yaml here. Run it in a Pulumi project's folder.")
-    return path, _read(path)
+    return path, read_settings(path)
 
 
 def runtime_of(settings: Mapping[str, Any]) -> Any:
     return lookup(settings, "runtime.name", settings.get("runtime"))
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_settings(path: Path) -> dict[str, Any]:
     try:
         text = yaml_text.read_text(path)
         document, *others = yaml_text.load_all(text, _Loader) or [None]
