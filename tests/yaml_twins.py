@@ -40,6 +40,14 @@ def resources_of(stack):
     return declared
 
 
+def every_output_of(resources):
+    return {
+        f"{name}-{output}": f"${{{name}.{output}}}"
+        for name, resource in resources.items()
+        for output in schema.package()["resources"][resource["type"]]["properties"]
+    }
+
+
 def _in_yaml(value, spec, references):
     if isinstance(value, PoolComponent):
         return references[value]

@@ -18,7 +18,7 @@ from fleets import alive, impact_lines, refused
 from other_languages import documented, use_yaml, write, yaml_project
 from sandbox.rehearsal import rehearsal
 from support import ROOT
-from yaml_twins import resources_of
+from yaml_twins import every_output_of, resources_of
 
 pytestmark = pytest.mark.sandbox
 
@@ -116,7 +116,7 @@ def test_a_stack_in_yaml_is_the_same_as_in_python(name):
         stack, file = staged.stack, staged.stack.folder / "Pulumi.yaml"
         resources, config, in_python = resources_of(stack), stack.config, file.read_text()
         stack.configure({})
-        write(use_yaml(stack), resources).up()
+        write(use_yaml(stack), resources, outputs=every_output_of(resources)).up()
         assert stack.pending() == []
         deployed, in_yaml = identities(stack), file.read_text()
         state = stack.pulumi("stack", "export")

@@ -2,8 +2,8 @@
 
 import asyncio
 import traceback
-from collections.abc import Coroutine, Sequence
-from typing import Any, NoReturn, cast
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from typing import Any, NoReturn
 
 import pulumi
 from pulumi.provider import ConstructResult
@@ -33,9 +33,15 @@ class Program:
     """Every component is built in one task, because they find each other through its context."""
 
     def __init__(
-        self, first: Any, engine_address: str, own_urns: Sequence[str], secrets: Secrets
+        self,
+        first: Any,
+        engine_address: str,
+        own_urns: Sequence[str],
+        secrets: Secrets,
+        serialize: Callable[[ConstructResult], Awaitable[Any]],
     ) -> None:
         """:param first: The first request, which says what every other says about the stack."""
+        self._serialize = serialize
         self._inputs, self._secrets = Inputs(secrets), secrets
         self._options, self._arrivals = Options(own_urns), Arrivals()
         self._update: HostedUpdate | None = None
@@ -43,9 +49,9 @@ class Program:
         self._requests: asyncio.Queue[tuple[Any, asyncio.Future[Any]]] = asyncio.Queue()
         self._task = asyncio.create_task(self._run(first, engine_address))
 
-    async def construct(self, request: Any) -> ConstructResult:
-        """Returns once the component is deployed. Raises Failed."""
-        return cast(ConstructResult, await self._in_turn(request))
+    async def construct(self, request: Any) -> Any:
+        """Returns the engine's answer once the component is deployed. Raises Failed."""
+        return await self._in_turn(request)
 
     async def close(self) -> None:
         await self._in_turn(None)
@@ -78,7 +84,7 @@ class Program:
             settings.SETTINGS.rpc_manager = RPCManager()  # type: ignore[no-untyped-call]
             settings.SETTINGS.outputs = set()
             self._arrivals.begin(request.type, request.name)
-            work: Coroutine[Any, Any, ConstructResult]
+            work: Coroutine[Any, Any, Any]
             try:
                 work = self._deployed(*await self._declare(request))
             except Exception as error:
@@ -103,9 +109,7 @@ class Program:
         own = guards[guards.index(component._guard) :]
         return component, outputs_of(component, spec["properties"]), own
 
-    async def _deployed(
-        self, component: Any, outputs: dict[str, Any], guards: list[Guard]
-    ) -> ConstructResult:
+    async def _deployed(self, component: Any, outputs: dict[str, Any], guards: list[Guard]) -> Any:
         try:
             await asyncio.gather(self._started_update().conclude(guards), wait_for_rpcs())
         except Exception as error:
@@ -114,7 +118,8 @@ class Program:
         pools = (it.component for it in guards if isinstance(it.component, PoolComponent))
         self._inputs.pools |= dict.fromkeys(pools, urn)
         self._arrivals.finish()
-        return ConstructResult(urn, outputs)
+        # Outside this context the SDK does not know that the engine takes secrets, and opens them.
+        return await self._serialize(ConstructResult(urn, outputs))
 
     async def _fail(self, error: Exception) -> NoReturn:
         self._arrivals.finish()

@@ -62,11 +62,12 @@ class _Servicer(ProviderServicer):
 
     async def Construct(self, request: Any, context: Any) -> Any:
         if not self._program:
+            own_urns = self._own_urns(request)
             self._program = Program(
-                request, self.engine_address, self._own_urns(request), self.secrets
+                request, self.engine_address, own_urns, self.secrets, self._construct_response
             )
         try:
-            return await self._construct_response(await self._program.construct(request))
+            return await self._program.construct(request)
         except Failed as failure:
             await context.abort(grpc.StatusCode.UNKNOWN, self.secrets.hidden_in(str(failure)))
 
