@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from gpufleet.core.kube.objects import privileged_namespace
+from gpufleet.core.kube.objects import GPU_CLUSTERS, privileged_namespace
 from gpufleet.core.kube.taints import Taint
 from running_operators import DISCOVERED
 from sandbox.processes import output_of
@@ -18,6 +18,7 @@ from support import ROOT, gpufleet
 
 WATCHED = (
     "/apis/nvidia.com/v1/clusterpolicies",
+    GPU_CLUSTERS,
     "/apis/nvidia.com/v1alpha1/nvidiadrivers",
     "/apis/apps/v1/daemonsets",
     "/apis/apps/v1/deployments",

@@ -170,6 +170,25 @@ dra-autoscaling:
                             min_size=1)
       GpuOperatorRelease("gpu", pools=[pool], allocation="dra", waive=["dra-experimental"])
 
+dra-lifts-gpu-limit:
+  bad:
+    python: |
+      pool = KarpenterGpuNodePool("gpus", cluster_name="prod", node_role="nodes", ami_version="v20260801")
+      GpuOperatorRelease("gpu", pools=[pool], allocation="dra", waive=["dra-experimental", "dra-autoscaling"])
+  good:
+    python: |
+      import pulumi
+
+      def cap(args):
+          if args.type_ == "kubernetes:karpenter.sh/v1:NodePool":
+              args.props["spec"]["limits"]["cpu"] = 64
+              return pulumi.ResourceTransformResult(args.props, args.opts)
+
+      pool = KarpenterGpuNodePool("gpus", pulumi.ResourceOptions(transforms=[cap]), cluster_name="prod",
+                                  node_role="nodes", ami_version="v20260801")
+      GpuOperatorRelease("gpu", pools=[pool], allocation="dra",
+                         waive=["dra-experimental", "dra-autoscaling", "dra-lifts-gpu-limit"])
+
 alerts-lack-metrics:
   bad:
     python: |

@@ -274,6 +274,15 @@ def test_a_node_that_withholds_a_gpu(expect, fault):
     expect(fleet, "GpuMissing", f"{FEWER}.", at=[40], quiet=[30, 85], labels={"node": "a"})
 
 
+def test_two_replicas_of_kube_state_metrics_hide_no_missing_gpu(expect):
+    fleet = Fleet({})
+    fleet.offer("a", during(2, 1), during(2, 1))
+    for (name, labels), values in list(fleet.series.items()):
+        if name.startswith("kube_"):
+            fleet.set(name, {**dict(labels), "instance": "second"}, values)
+    expect(fleet, "GpuMissing", f"{FEWER}.", at=[40], quiet=[30, 85], labels={"node": "a"})
+
+
 def test_a_node_without_its_dra_driver(expect):
     fleet = Fleet(DRA)
     fleet.set("kube_pod_status_ready", {**fleet.plugin("a"), "condition": "true"}, during(1, 0))
@@ -311,6 +320,33 @@ def test_an_exporter_that_is_dead(expect, settings, host_label, how):
     expect(fleet, "GpuExporterDown", summary, at=[40], quiet=[30, 85], labels={"node": "a"})
 
 
+@pytest.mark.parametrize("settings", [{}, DRA])
+@pytest.mark.parametrize(
+    "pod", ["nvidia-driver-daemonset-x", "nvidia-gpu-driver-ubuntu24.04-5d9c-x"]
+)
+def test_a_driver_that_fails_takes_the_exporter_and_the_gpus_with_it(expect, settings, pod):
+    fleet = Fleet(settings)
+    fleet.lose(instance="a")
+    fleet.lose(**fleet.plugin("a"))
+    if settings != DRA:
+        fleet.offer("a", during(2, 0), during(2, 0))
+    fleet.set("kube_pod_info", {"namespace": "gpus", "pod": pod, "node": "a"}, 1)
+    summary = SILENT.format("node a")
+    expect(fleet, "GpuExporterDown", summary, at=[40], quiet=[30, 85], labels={"node": "a"})
+
+    fleet.lose(job=fleet.job)
+    fleet.set("kube_daemonset_status_desired_number_scheduled", {"daemonset": fleet.job}, 0)
+    summary, labels = SILENT.format("any node"), {"job": fleet.job}
+    expect(fleet, "GpuExporterDown", summary, at=[40], labels=labels, min_size=0)
+
+
+def test_a_node_for_vms_and_a_pod_without_a_node_need_no_exporter(expect):
+    fleet = Fleet({})
+    fleet.set("kube_pod_info", {"pod": "nvidia-vgpu-manager-daemonset-x", "node": "vms"}, 1)
+    fleet.set("kube_pod_info", {"pod": "nvidia-driver-daemonset-x"}, 1)
+    expect(fleet)
+
+
 @pytest.mark.parametrize("min_size", [None, 0, 1])
 @pytest.mark.parametrize("settings", [{}, DRA])
 def test_exporters_that_nobody_scrapes(expect, settings, min_size):
@@ -341,6 +377,15 @@ def test_an_allocated_gpu_that_stays_idle(expect, settings, host_label, can_be_p
     active = during(0.9, 0.01, 120) if can_be_profiled else "_"
     fleet.set("DCGM_FI_PROF_GR_ENGINE_ACTIVE", fleet.gpu(), active)
     fleet.set("DCGM_FI_DEV_GPU_UTIL", fleet.gpu(), "_" if can_be_profiled else during(95, 0, 120))
+    summary = f"Pod ml/trainer has left {GPU_1} idle for 60 minutes."
+    expect(fleet, "GpuIdle", summary, at=[90], quiet=[70, 125], labels=IDLE)
+
+
+def test_a_gpu_stays_idle_while_a_new_exporter_takes_over_at_the_same_address(expect):
+    fleet = Fleet({})
+    metric, old = "DCGM_FI_PROF_GR_ENGINE_ACTIVE", fleet.gpu()
+    fleet.set(metric, old, [*[0.9] * 20, *[0] * 30, "stale"])
+    fleet.set(metric, old | {"pod": "new"}, [*"_" * 50, *[0] * 70, *[0.9] * 81])
     summary = f"Pod ml/trainer has left {GPU_1} idle for 60 minutes."
     expect(fleet, "GpuIdle", summary, at=[90], quiet=[70, 125], labels=IDLE)
 

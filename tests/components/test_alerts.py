@@ -3,6 +3,7 @@
 import re
 from typing import get_args
 
+import pulumi
 import pytest
 
 from gpufleet import GpuOperatorRelease, Pool, testing
@@ -62,6 +63,23 @@ def test_prometheus_and_grafana_find_them_by_their_labels():
     assert result.one("PrometheusRule").inputs["metadata"]["labels"] == {"a": "b"}
 
 
+@pytest.mark.parametrize("is_secret", [False, True])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        lambda: {"release": "monitoring", "removed": None},
+        lambda: {"release": pulumi.Output.from_input("monitoring")},
+    ],
+)
+def test_the_rule_gets_the_labels_that_values_give_the_monitor(labels, is_secret):
+    def run():
+        values = {"dcgmExporter": {"serviceMonitor": {"additionalLabels": labels()}}}
+        program(values=values, secret_values=is_secret)()
+
+    metadata = testing.run(run).one("PrometheusRule").inputs["metadata"]
+    assert metadata["labels"] == {"release": "[secret]" if is_secret else "monitoring"}
+
+
 def test_an_alert_can_be_turned_off_without_a_restart():
     before = testing.run(program())
     after = testing.run(program(disabled_alerts=["GpuIdle"]), against=before)
@@ -94,6 +112,9 @@ def test_a_config_map_of_the_users_is_not_written_over():
         ({"serviceMonitor": {"enabled": False}}, "serviceMonitor.enabled off"),
         ({"serviceMonitor": {"relabelings": []}}, "__meta_kubernetes_pod_node_name"),
         ({"config": {"data": "DCGM_FI_DEV_GPU_TEMP, gauge, x"}}, "DCGM_FI_DEV_XID_ERRORS, gauge"),
+        ({"env": [{"name": "DCGM_EXPORTER_CONFIGMAP_DATA", "value": "a:b"}]}, "dcgmExporter.env"),
+        ({"args": ["-f", "/etc/mine.csv"]}, "dcgmExporter.args"),
+        ({"args": ["--collectors=/etc/mine.csv"]}, "dcgmExporter.args"),
     ],
 )
 def test_values_that_would_silence_an_alert_draw_a_warning(exporter, said):

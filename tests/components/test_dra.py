@@ -117,6 +117,8 @@ def test_a_training_pod_claims_the_whole_node_and_keeps_its_network(pool, resour
         (release(eks(image="bottlerocket")), "allocation", "would add a second one"),
         (release(gke(gke_driver="latest")), "allocation", "Remove gke_driver"),
         (release(values={"toolkit": {"version": "v1.18.0"}}), "toolkit.version", "ignores"),
+        (release(values={"hostPaths": {"rootFS": "/host"}}), "hostPaths.rootFS", "ignores"),
+        (release(values={"validator": {"args": ["-x"]}}), "validator.args", "ignores"),
         (release(values={"gpuCluster": {"deployCR": False}}), "gpuCluster.deployCR", "turn off"),
         (release(values={"clusterPolicy": {"deployCR": True}}), "gpuCluster.deployCR", "beside"),
         (release(eks(allocation="dra"), allocation=None), "allocation", "the same allocation"),
@@ -126,6 +128,24 @@ def test_a_training_pod_claims_the_whole_node_and_keeps_its_network(pool, resour
 def test_what_cannot_work_is_refused(program, key, said):
     assert_refused(program, key, said)
     assert any(it.key == key and it.severity == "error" for it in refusal(program))
+
+
+def test_the_standalone_plugin_refuses_a_pool_for_dra():
+    pool = Pool("a", "talos", os="talos v1.12.6", allocation="dra")
+    assert_refused(
+        lambda: gpufleet.DevicePluginRelease("gpu", pools=[pool], context="c"),
+        "allocation",
+        "the release has device-plugin",
+    )
+
+
+def test_dra_through_values_alone_is_told_to_set_the_allocation():
+    values = {"gpuCluster": {"deployCR": True}, "clusterPolicy": {"deployCR": False}}
+    before = testing.run(release(allocation=None, values=values))
+    assert [it.fix for it in before.findings] == ["Set allocation to dra."]
+    assert testing.run(release(), against=before).impact == []
+    waived = release(allocation=None, values=values, waive=["dra-experimental"])
+    assert testing.run(waived).findings == []
 
 
 def test_a_migration_is_refused():
@@ -179,6 +199,14 @@ def karpenter():
     return gpufleet.KarpenterGpuNodePool(
         "a", cluster_name="c", node_role="r", ami_version="v20260801"
     )
+
+
+def test_karpenters_lost_limit_is_a_warning_of_its_own():
+    waive = ["dra-experimental", "dra-autoscaling"]
+    found = testing.run(release(karpenter, waive=waive)).findings
+    assert [(it.rule, it.pool) for it in found] == [("dra-lifts-gpu-limit", "a")]
+    assert testing.run(release(karpenter, waive=[*waive, "dra-lifts-gpu-limit:a"])).findings == []
+    assert testing.run(release(karpenter, allocation=None)).findings == []
 
 
 def aks(**settings):

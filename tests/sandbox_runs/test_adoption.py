@@ -5,7 +5,7 @@ import json
 import pytest
 
 from fleets import impact_lines, refused, write
-from gpufleet.core.kube.objects import manifest, privileged_namespace
+from gpufleet.core.kube.objects import GPU_CLUSTERS, manifest, privileged_namespace
 from helm_installs import edit_operator, site
 from sandbox import crds
 from sandbox.crds import Crd
@@ -170,6 +170,22 @@ def test_edits_by_hand_are_kept_or_stop_the_takeover(it):
     before = {name: item for name, item in it.objects().items() if not name.startswith("pods/")}
     stack.up()
     assert before.items() <= it.objects().items()
+
+
+def test_a_gpu_cluster_is_taken_over_with_its_edits(it):
+    per_pool = {"driver": {"nvidiaDriverCRD": {"enabled": True}}}
+    it.install({"gpuCluster": {"deployCR": True}, "clusterPolicy": {"deployCR": False}, **per_pool})
+    it.api.patch(f"{GPU_CLUSTERS}/gpu-cluster", {"spec": {"draDriver": {"version": "v0.5.1"}}})
+    stack, config = it.imported()
+    operator = config["gpufleet:operator"]
+    assert operator["allocation"] == "dra"
+    assert operator["values"]["draDriver"] == {"version": "v0.5.1"}
+    assert not operator["values"].keys() & {"gpuCluster", "clusterPolicy", "dcgmExporter"}
+
+    before = it.objects()
+    stack.up()
+    assert it.objects() == before
+    assert all("gpu_claim_template" in pool for pool in stack.outputs()["pools"].values())
 
 
 def test_a_failed_upgrade_must_be_settled_first(it):

@@ -1,6 +1,7 @@
 """What the DCGM exporter must publish for the alerts, and whether the final values let it."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.findings import Finding
 from gpufleet.core.rules.component_warnings import ALERTS_LACK_METRICS, finding_of
 from gpufleet.core.text import listed
-from gpufleet.core.values import Setting, lookup, mappings_in
+from gpufleet.core.values import Setting, all_leaves, lookup, mappings_in
 
 _CONFIG, _MONITOR = "dcgmExporter.config", "dcgmExporter.serviceMonitor"
 _NODE_LABEL = {
@@ -85,7 +86,9 @@ def shortfalls(values: ChartValues, queries: str) -> Iterator[Finding]:
             message = f"With {key} off, Prometheus gets no GPU metrics from the operator."
             yield finding_of(ALERTS_LACK_METRICS, key, message, "Remove it from values.")
             return
-    data = values.get(f"{_CONFIG}.data") if values.on(f"{_CONFIG}.create") else None
+    other_source = next(_other_sources(values), None)
+    is_readable = values.on(f"{_CONFIG}.create") and not other_source
+    data, key = values.get(f"{_CONFIG}.data") if is_readable else None, other_source or _CONFIG
     lines = data.splitlines() if isinstance(data, str) else []
     published = {line.partition(",")[0].strip() for line in lines}
     if missing := [it for it in METRICS if it.name in queries and it.name not in published]:
@@ -95,9 +98,18 @@ def shortfalls(values: ChartValues, queries: str) -> Iterator[Finding]:
             fix = f"Add these lines: {'; '.join(map(str, missing))}"
         else:
             message = f"gpufleet cannot read your list of metrics. It must have {names}."
-            fix = f"Check that it does, then waive this rule. Or remove {_CONFIG} from values."
-        yield finding_of(ALERTS_LACK_METRICS, _CONFIG, message, fix)
+            fix = f"Check that it does, then waive this rule. Or remove it from {key}."
+        yield finding_of(ALERTS_LACK_METRICS, key, message, fix)
     key = f"{_MONITOR}.relabelings"
     if not any(it.get("targetLabel") == "node" for it in mappings_in(values.get(key))):
         message = "Your relabelings replace the one that lets GpuExporterDown name the node."
         yield finding_of(ALERTS_LACK_METRICS, key, message, f"Add this one: {_NODE_LABEL}")
+
+
+def _other_sources(values: ChartValues) -> Iterator[str]:
+    """The keys that name another list, which the exporter then reads in place of `config`."""
+    if "DCGM_EXPORTER_CONFIGMAP_DATA" in values.env("dcgmExporter"):
+        yield "dcgmExporter.env"
+    arguments = all_leaves(values.get("dcgmExporter.args"))
+    if any(re.match(r"--?(f|collectors|m|configmap-data)(=|$)", str(it)) for it in arguments):
+        yield "dcgmExporter.args"

@@ -37,7 +37,7 @@ def declare_alerts(installation: Installation, args: Mapping[str, Any], after: R
     installation.parent._report(exporter.shortfalls(values, " ".join(it["expr"] for it in wanted)))
 
     labels = args["prometheus_rule_labels"]
-    labels = args["service_monitor_labels"] if labels is None else labels
+    labels = _labels_of_the_monitor(installation, values) if labels is None else labels
     spec = {"groups": [{"name": "gpufleet", "rules": wanted}]}
     rule = manifest(_GROUP, _KIND, "gpufleet-alerts", plan.namespace, spec=spec)
     # The API server drops an empty mapping, which every preview would then add again.
@@ -46,6 +46,12 @@ def declare_alerts(installation: Installation, args: Mapping[str, Any], after: R
     board = manifest("v1", "ConfigMap", "gpufleet-dashboard", plan.namespace, data=data)
     installation.declare(merge(board, {"metadata": {"labels": {"grafana_dashboard": "1"}}}), after)
     guard.checks.append(partial(_check_prometheus, guard))
+
+
+def _labels_of_the_monitor(installation: Installation, values: ChartValues) -> dict[str, Any]:
+    labels = values.get("dcgmExporter.serviceMonitor.additionalLabels")
+    given = labels.items() if isinstance(labels, Mapping) else ()
+    return {key: installation.input_of(value) for key, value in given if value is not None}
 
 
 async def _check_prometheus(guard: Guard) -> None:

@@ -149,12 +149,12 @@ def _absence(fleet: Fleet, limits: AlertThresholds) -> Iterator[_Alert]:
     )
 
     job = f'{{job="{fleet.exporter}"}}'
-    gpu_nodes = f"max by (node) (kube_node_status_allocatable{{{_OFFERED}}}) > 0"
+    # A driver that fails leaves its node with no GPU to offer, and with no exporter.
+    nodes = f"{_offered('allocatable')} > 0 or {_WITH_OPERANDS}"
     nowhere = f"absent(up{job})"
     if fleet.can_be_empty:
         wanted = f'kube_daemonset_status_desired_number_scheduled{{daemonset="{fleet.exporter}"}}'
-        nowhere = f"({nowhere} and on () {wanted} > 0)"
-    nodes = _WITH_DRA_DRIVER if fleet.uses_dra else gpu_nodes
+        nowhere = f"({nowhere} and on () ({wanted} > 0 or {_WITH_OPERANDS}))"
     # While no exporter is scraped, one alert says so for all the nodes.
     unscraped = f"(({nodes}) unless on (node) {_SEEN}) and on () up{job}"
     silent = f"max by (node) (up{job} == 0 or scrape_samples_scraped{job} == 0)"
@@ -164,14 +164,15 @@ def _absence(fleet: Fleet, limits: AlertThresholds) -> Iterator[_Alert]:
         "warning",
         f"{silent} or ({unscraped}) or {nowhere}",
         f"No GPU on {where} reports its health, so no other GPU alert can fire there.",
-        f"Read the log of the {fleet.exporter} pod. If it runs, check that Prometheus selects its "
-        "ServiceMonitor.",
+        f"Run gpufleet doctor. If the driver and the {fleet.exporter} pod run, check that "
+        "Prometheus selects the exporter's ServiceMonitor.",
         limits["exporter_minutes"],
     )
 
 
 def _offered(amount: str) -> str:
-    return f"sum by (node) (kube_node_status_{amount}{{{_OFFERED}}})"
+    """Each replica of kube-state-metrics reports the node again."""
+    return f"sum by (node) (max by (node, resource) (kube_node_status_{amount}{{{_OFFERED}}}))"
 
 
 # The kubelet leaves an unhealthy GPU out of what is allocatable. Sharing only raises both numbers.
@@ -181,7 +182,8 @@ _WITHHELD = (
     f"({_offered('allocatable')} or 0 * max by (node) (kube_node_info))"
 )
 _DRA_DRIVER = 'pod=~"nvidia-dra-driver-kubelet-plugin-.+"'
-_WITH_DRA_DRIVER = f"max by (node) (kube_pod_info{{{_DRA_DRIVER}}})"
+_OPERANDS = "nvidia-(driver-daemonset|v?gpu-driver|dcgm-exporter|dra-driver-kubelet-plugin)-.+"
+_WITH_OPERANDS = f'max by (node) (kube_pod_info{{node!="", pod=~"{_OPERANDS}"}})'
 # Nothing in Prometheus counts the devices of a ResourceSlice, but only this pod publishes them.
 _WITHOUT_DRA_DRIVER = (
     f"max by (node) (kube_pod_info{{{_DRA_DRIVER}}} and on (namespace, pod) "
@@ -197,15 +199,18 @@ def _idle(fleet: Fleet, limits: AlertThresholds) -> _Alert:
     def use(metric: str) -> str:
         # A free GPU has no such label, or the exporter's own. DRA's operands claim every GPU.
         highest = f'max_over_time({metric}{{{pod}!~"|nvidia-(dcgm|dra)-.+"}}[5m])'
-        if not fleet.honors_labels:
-            highest = renamed(renamed(highest, pod, "pod"), namespace, "namespace")
-        return by_gpu(highest, "GPU_I_ID", "namespace", "pod")
+        used = by_gpu(highest, "GPU_I_ID", namespace, pod)
+        if fleet.honors_labels:
+            return used
+        # Only now, as the series of two exporters in turn may differ in nothing but `pod`.
+        used = renamed(renamed(used, pod, "pod"), namespace, "namespace")
+        return f"max without ({namespace}, {pod}) ({used})"
 
     # The first is missing on GPUs that cannot be profiled, and the second under MIG.
     percent = f"100 * {use('DCGM_FI_PROF_GR_ENGINE_ACTIVE')} or {use('DCGM_FI_DEV_GPU_UTIL')}"
     return _Alert(
         "GpuIdle",
-        "info",
+        "warning",  # The Alertmanager of kube-prometheus-stack mutes the severity `info`.
         f"({percent}) < {limits['idle_percent']:g}",
         f"Pod {{{{ $labels.namespace }}}}/{{{{ $labels.pod }}}} has left {_THE_GPU} idle for "
         f"{limits['idle_minutes']} minutes.",

@@ -60,7 +60,7 @@ class AlertSettings(TypedDict, total=False):
     disabled_alerts: Annotated[Sequence[AlertName], default([])]
     """The alerts to leave out."""
     prometheus_rule_labels: Annotated[Labels | None, default(None)]
-    """Labels by which your Prometheus selects the alerts. Default: `service_monitor_labels`."""
+    """Labels by which your Prometheus selects the alerts. Default: the ServiceMonitor's."""
 
 
 def check_alert_settings(

@@ -123,6 +123,9 @@ class PoolComponent(Component):
         clouds = (self.get_provider(f"{cloud}:index:Any") for cloud in ("aws", "azure", "gcp"))
         return (*self.cluster.items(), *clouds)
 
+    def _warnings_under_dra(self) -> Sequence[Finding]:
+        return ()
+
     def _waive(self, rules: Sequence[str]) -> None:
         """Takes the waivers of the release that serves it."""
         self._guard.waivers += rules

@@ -8,10 +8,11 @@ from urllib.parse import quote
 
 from gpufleet.cluster import client
 from gpufleet.core.adoption.managers import MANAGERS, Operator
-from gpufleet.core.adoption.running import RunningRelease
+from gpufleet.core.adoption.running import POLICY_PLURALS, RunningRelease
 from gpufleet.core.kube.helm_revisions import Revision
 from gpufleet.core.kube.objects import (
     CLUSTER_POLICIES,
+    GPU_CLUSTERS,
     Object,
     helm_namespace_of,
     helm_release_of,
@@ -20,8 +21,8 @@ from gpufleet.core.kube.objects import (
 )
 from gpufleet.core.values import lookup, mappings_in
 
-_POLICY_CRD = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/clusterpolicies.nvidia.com"
-_FEED_THE_VALUES = ("ClusterPolicy", "NVIDIADriver", "ConfigMap", "DaemonSet")
+_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+_FEED_THE_VALUES = (*POLICY_PLURALS, "NVIDIADriver", "ConfigMap", "DaemonSet")
 
 
 def revisions(cluster: client.Reader, name: str, namespace: str | None) -> list[Revision]:
@@ -38,6 +39,9 @@ def read_operator(
     """:param name: It and `namespace` say where to look if no live object names a release."""
     policy = policy_in_force(cluster.items(CLUSTER_POLICIES))
     objects: list[Object] = [{**policy, "kind": "ClusterPolicy"}] if policy else []
+    if not policy:
+        with suppress(client.Forbidden):
+            objects += [{**it, "kind": "GPUCluster"} for it in cluster.items(GPU_CLUSTERS)]
     with suppress(client.Forbidden):
         named = "metadata.name=gpu-operator"
         deployments = cluster.items("/apis/apps/v1/deployments", fieldSelector=named)
@@ -56,7 +60,9 @@ def _release(cluster: client.Reader, name: str, namespace: str) -> RunningReleas
     if not found or found[-1].status == "uninstalled":
         return None
     *earlier, latest = found
-    versions = mappings_in(lookup(cluster.get(_POLICY_CRD), "spec.versions"))
+    kind = next((it["kind"] for it in latest.objects if it["kind"] in POLICY_PLURALS), None)
+    crd = kind and cluster.get(f"{_CRDS}/{POLICY_PLURALS[kind]}.nvidia.com")
+    versions = mappings_in(lookup(crd, "spec.versions"))
     schemas = (lookup(it, "schema.openAPIV3Schema.properties.spec") for it in versions)
     deployed = [it for it in earlier if it.status == "deployed" and latest.status == "failed"]
     live = list(_with_live_objects(cluster, latest))

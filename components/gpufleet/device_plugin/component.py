@@ -14,6 +14,8 @@ from gpufleet.base.release import ReleaseComponent
 from gpufleet.cluster.target import ClusterTarget
 from gpufleet.core.findings import Problems, errors
 from gpufleet.core.kube.labels import GPU_RESOURCE
+from gpufleet.core.plan.dra import check_pools_agree
+from gpufleet.core.pools.claims import DEVICE_PLUGIN
 from gpufleet.core.rules.waivers import mistakes_in_waivers
 from gpufleet.cuda_check.checks import declare_cuda_checks
 from gpufleet.cuda_check.settings import check_cuda_settings
@@ -45,6 +47,7 @@ class DevicePluginRelease(ReleaseComponent):
         cluster = ClusterTarget(subject, args["pools"], args, opts)
         problems = Problems(subject)
         check_cuda_settings(args, problems)
+        check_pools_agree(DEVICE_PLUGIN, pools_of(args["pools"]), problems)
         registry, secrets = read_registry(args, args["namespace"], problems)
         problems.findings += errors(mistakes_in_waivers(args["waive"], ()))
         problems.refuse_if_any()

@@ -46,7 +46,7 @@ class GpuOperatorRelease(ReleaseComponent):
     """Installs the operator in its pools' cluster, or refuses if their GPUs would not work."""
 
     resource_name: str = GPU_RESOURCE
-    """What a container requests to get a GPU."""
+    """What a container requests to get a GPU. Under [DRA](dra.md) it uses a claim instead."""
 
     @refusals_name_the("release")
     def __init__(
@@ -70,6 +70,7 @@ class GpuOperatorRelease(ReleaseComponent):
         declare_alerts(self._installation, args, installed)
         if args["allocation"] == DRA:
             components = [it for it in flattened(args["pools"]) if isinstance(it, PoolComponent)]
+            self._report(found for it in components for found in it._warnings_under_dra())
             self._guard.checks.append(partial(check_kubernetes, self._guard, components))
         if registry.host and plan.after and not lookup(plan.values, "driver.usePrecompiled"):
             note(

@@ -12,12 +12,13 @@ from gpufleet.base.component import PoolComponent
 from gpufleet.base.errors import refusals_name_the
 from gpufleet.base.kubernetes_object import KubernetesObject
 from gpufleet.cluster.target import ClusterTarget
-from gpufleet.core.findings import Problems
+from gpufleet.core.findings import Finding, Problems
 from gpufleet.core.kube.labels import GPU_RESOURCE
 from gpufleet.core.kube.objects import manifest
 from gpufleet.core.kube.taints import Taint
 from gpufleet.core.plan.impact import Effect, Watched, watched_lasting_taints
 from gpufleet.core.pools.parsing import several
+from gpufleet.core.rules.component_warnings import DRA_LIFTS_GPU_LIMIT, finding_of
 from gpufleet.core.values import lookup
 from gpufleet.eks import efa, login
 from gpufleet.eks.boot import user_data_input
@@ -101,6 +102,10 @@ class KarpenterGpuNodePool(PoolComponent):
         self._watch([renamed, moved, taints, plugin], self._recover)
         self._guard.checks.append(partial(efa.check_groups_are_kept, self._guard, self._efa))
         self._export()
+
+    def _warnings_under_dra(self) -> Sequence[Finding]:
+        message = f"Under DRA, gpu_limit does not limit the nodes of pool {self.pool.name!r}."
+        return [finding_of(DRA_LIFTS_GPU_LIMIT, "allocation", message, pool=self.pool.name)]
 
     def _recover(self) -> dict[str, Any]:
         deployed = self._deployed("kubernetes:karpenter.sh/v1:NodePool", "pool")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from gpufleet.core.adoption.running import RunningRelease
+from gpufleet.core.adoption.running import POLICY_PLURALS, RunningRelease
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.findings import Finding, Severity, errors
 from gpufleet.core.kube.objects import Object, annotations_of, labels_of, name_of, namespace_of
@@ -27,7 +27,7 @@ class Operator:
     """What a cluster has of an operator."""
 
     objects: Sequence[Object]
-    """Its ClusterPolicy and its Deployment, as far as they exist. Each has its `kind`."""
+    """Its ClusterPolicy or GPUCluster and its Deployment, if they exist. Each has its `kind`."""
     name: str | None = None
     namespace: str | None = None
     """The name and the namespace of the Helm release that those objects belong to."""
@@ -189,7 +189,7 @@ def _unmarking(operator: Operator, manager: Manager) -> str:
         where = f" --namespace={namespace_of(item)}" if item["kind"] == "Deployment" else ""
         for verb, marks in (("label", labels_of(item)), ("annotate", annotations_of(item))):
             if keys := " ".join(f"{key}-" for key in marks if key.startswith(manager.marks)):
-                kind = "deployment" if where else "clusterpolicies.nvidia.com"
+                kind = "deployment" if where else f"{POLICY_PLURALS[item['kind']]}.nvidia.com"
                 commands.append(f"kubectl {verb} {kind} {name_of(item)}{where} {keys}")
     return " && ".join(commands)
 

@@ -21,6 +21,7 @@ from gpufleet.core.rules.update_rules import ADOPTION_DIFFERS, RELEASE_INTERRUPT
 from gpufleet.core.values import Values, lookup, merge, nested
 from gpufleet.core.versions import is_before
 
+POLICY_PLURALS = {"ClusterPolicy": "clusterpolicies", "GPUCluster": "gpuclusters"}
 _WORKERS_TOLERATIONS = "spec.template.spec.tolerations"
 _CONFIG_MAP_FIELDS = {
     "devicePlugin": ("data",),
@@ -44,7 +45,7 @@ class RunningRelease:
     live: Sequence[tuple[Object, Object | None]] = ()
     """Each rendered object, with the one that the cluster has now."""
     policy_schema: Mapping[str, Any] = field(default_factory=dict)
-    """The schema of a ClusterPolicy's spec in this cluster."""
+    """The schema of a ClusterPolicy's spec in this cluster, or under DRA of a GPUCluster's."""
     deployed_before: Revision | None = None
     """The revision that Helm still counts as deployed, if `revision` is an upgrade that failed."""
 
@@ -75,7 +76,7 @@ class RunningRelease:
         values = dict(self.revision.values)
         # The default NVIDIADriver comes last, because it overrules the ClusterPolicy.
         for rendered, live in sorted(self.live, key=lambda pair: pair[0]["kind"] == "NVIDIADriver"):
-            if live and rendered["kind"] == "ClusterPolicy":
+            if live and rendered["kind"] in POLICY_PLURALS:
                 values = self._with_policy_edits(values, rendered, live)
             for path, key in self._keys_behind(rendered).items() if live else ():
                 now, before = at(live, path), at(rendered, path)

@@ -17,6 +17,7 @@ from gpufleet.core.findings import Finding, errors
 from gpufleet.core.kube.objects import Object
 from gpufleet.core.plan.derive import Options, as_values, derive
 from gpufleet.core.plan.release import plan_operator
+from gpufleet.core.pools.claims import DRA
 from gpufleet.core.values import Setting, lookup, merge, nested
 
 _ABSENT = object()
@@ -49,6 +50,7 @@ def stack_for_release(snapshot: Snapshot, running: RunningRelease) -> AdoptingSt
         chart_version=release_tag(running.operator_version),
         existing_nfd=not values.on("nfd.enabled"),
         existing_drivers=has_drivers or any(p.owners[Layer.DRIVER] is Owner.CLOUD for p in pools),
+        uses_dra=values.uses_dra,
     )
     derived = derive(pools, options)
     overrides = overrides_for(running, as_values(derived))
@@ -65,6 +67,7 @@ def stack_for_release(snapshot: Snapshot, running: RunningRelease) -> AdoptingSt
         "namespace": revision.namespace,
         "existing_namespace": True,
         "chart_version": options.chart_version,
+        "allocation": options.uses_dra and DRA,
         "existing_nfd": options.existing_nfd,
         "existing_drivers": options.existing_drivers,
         "values": overrides,

@@ -15,6 +15,10 @@ _ONLY_IN_A_CLUSTER_POLICY = """
     cdi ccManager devicePlugin gfd kataManager kataSandboxDevicePlugin mig migManager
     nodeStatusExporter operator.runtimeClass sandboxDevicePlugin sandboxWorkloads toolkit
     vfioManager vgpuDeviceManager vgpuManager
+    daemonsets.rollingUpdate daemonsets.updateStrategy hostPaths.rootFS operator.metrics psa
+    validator.args validator.cuda validator.driver validator.env validator.hostNetwork
+    validator.imagePullSecrets validator.plugin validator.resources validator.toolkit
+    validator.vfioPCI validator.vgpuDevices validator.vgpuManager
 """
 _ABSENT = object()
 
@@ -64,7 +68,7 @@ class ChartValues:
 
     @staticmethod
     def is_ignored_under_dra(path: str) -> bool:
-        """A GPUCluster has no toolkit, device plugin, GFD, MIG manager or sandbox."""
+        """A GPUCluster lacks the toolkit, the device plugin, GFD, the MIG manager and more."""
         return any(f"{path}.".startswith(f"{it}.") for it in _ONLY_IN_A_CLUSTER_POLICY.split())
 
     @property

@@ -19,14 +19,18 @@ _SWITCH = "gpuCluster.deployCR"
 _KEY = "allocation"
 
 
-def check_allocation(
-    allocation: str, pools: Sequence[Pool], chart_version: str, problems: Problems
-) -> None:
-    """Refuses what no waiver could make work."""
+def check_pools_agree(allocation: str, pools: Sequence[Pool], problems: Problems) -> None:
     for pool in pools:
         if pool.allocation not in (None, allocation):
             message = f"Pool {pool.name!r} has {pool.allocation}, and the release has {allocation}."
             problems.add(_KEY, message, "Give both the same allocation.", pool.name)
+
+
+def check_allocation(
+    allocation: str, pools: Sequence[Pool], chart_version: str, problems: Problems
+) -> None:
+    """Refuses what no waiver could make work."""
+    check_pools_agree(allocation, pools, problems)
     if allocation != DRA:
         return
     if not ChartValues({}, chart_version).can_use_dra:
@@ -64,6 +68,15 @@ def findings(
     return [*kept, *(it for it in own if not is_waived(it.rule, it.pool, waive))]
 
 
+def turned_on_by_values(values: ChartValues, waive: Collection[str]) -> Iterator[Finding]:
+    if values.uses_dra and not is_waived(rules.DRA_EXPERIMENTAL.name, None, waive):
+        message = (
+            "The values turn on DRA, which NVIDIA calls experimental. Without allocation, some of "
+            "its checks do not run, and a stack exports resources that no node offers."
+        )
+        yield finding_of(rules.DRA_EXPERIMENTAL, _SWITCH, message, f"Set allocation to {DRA}.")
+
+
 def _as_certain(finding: Finding, pools: Sequence[Pool]) -> Finding:
     """Someone's own values may have turned the image's plugin off. A program would have said so."""
     if (finding.rule, finding.key) != ("two-owners", _SWITCH):
@@ -87,7 +100,7 @@ def _ignored_values(values: ChartValues, overrides: Mapping[str, Any]) -> Iterat
 def _warnings(pools: Sequence[Pool]) -> Iterator[Finding]:
     message = "NVIDIA calls its operator's DRA mode experimental."
     if undocumented := {it.platform.family for it in pools if not it.platform.dra_is_documented}:
-        message += f" It gives no procedure for {undocumented.pop()}."
+        message += f" It gives no procedure for {undocumented.pop().upper()}."
     yield finding_of(rules.DRA_EXPERIMENTAL, _KEY, message)
     for pool in pools:
         if pool.runs_containers and (found := _autoscaler_trouble(pool)):

@@ -154,6 +154,8 @@ def plan_operator(
     findings = rules.check(rules.Subject(values, pools, judged), waive)
     if options.uses_dra:
         findings = errors_first(dra.findings(findings, pools, values, overrides or {}, waive))
+    else:
+        findings += dra.turned_on_by_values(values, waive)
     findings += mistakes_in_waivers(waive, [pool.name for pool in pools])
     if unpins and pins and not is_left_to_olm:
         message = (

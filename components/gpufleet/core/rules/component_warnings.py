@@ -201,7 +201,7 @@ NODE_TAINT_UNDECLARED = listed_rule(
 IGNORED_UNDER_DRA = listed_rule(
     "ignored-under-dra",
     "The release has `allocation` set to `dra`, and its `values` set up something that a "
-    "GPUCluster does not run: the toolkit, the device plugin, GFD, the MIG manager or a sandbox.",
+    "GPUCluster does not have, such as the toolkit, the device plugin, GFD or the MIG manager.",
     "Remove it from values, or set allocation to device-plugin.",
     severity=Severity.ERROR,
 )
@@ -215,6 +215,13 @@ DRA_AUTOSCALING = listed_rule(
     "An autoscaler may not know that a pool's nodes satisfy a claim, so a pod with one stays "
     "pending. That rests on users' reports. Running nodes still serve claims.",
     "Do as the finding says, or keep a node in the pool.",
+    pools=True,
+)
+DRA_LIFTS_GPU_LIMIT = listed_rule(
+    "dra-lifts-gpu-limit",
+    "Karpenter holds a pool to its `gpu_limit` by adding up the `nvidia.com/gpu` that its nodes "
+    "offer. Under DRA they offer none, so nothing caps the pool or its cost.",
+    "Add `cpu` to the NodePool's `spec.limits` with a transform, then waive this rule.",
     pools=True,
 )
 PROMETHEUS_MISSING = listed_rule(
