@@ -38,7 +38,8 @@ def test_the_errors_are_the_same(check, platform, workload, by_path, rules):
     in_program = {rule for rule, severity, _ in summary(plan.findings) if severity == "error"}
     assert in_program == {finding["rule"] for finding in file.errors} == rules
     if not rules:
-        assert plan.findings == []
+        expected = ["dra-experimental"] if DRA.items() <= by_path.items() else []
+        assert [finding.rule for finding in plan.findings] == expected
 
 
 def test_a_correct_kata_setup_assumes_nothing(check):

@@ -29,6 +29,7 @@ CUSTOM_KINDS = (
 KUBEVIRT = "/apis/kubevirt.io/v1/namespaces/kubevirt/kubevirts/kubevirt"
 # Where a copy of the stack's last pool would not do as one more.
 ADDED_POOL = {
+    "dra": {"taints": ["project=vision:NoSchedule"]},
     "existing": {"node_selector": {"kubernetes.azure.com/agentpool": "added"}},
     "kubevirt-vgpu": {"vgpu_profile": "A10-24Q"},
     "openshift-migration": {"taints": []},
