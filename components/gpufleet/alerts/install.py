@@ -26,7 +26,7 @@ def declare_alerts(installation: Installation, args: Mapping[str, Any], after: R
     if not args["alerts"]:
         return
     plan, guard = installation.plan, installation.guard
-    values = ChartValues(plan.values, plan.version)
+    values = plan.chart_values
     fleet = Fleet(
         uses_dra=values.uses_dra,
         honors_labels=values.on("dcgmExporter.serviceMonitor.honorLabels"),

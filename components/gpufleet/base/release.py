@@ -11,7 +11,7 @@ from gpufleet.arguments.secrets import RegistrySettings
 from gpufleet.arguments.types import Text
 from gpufleet.arguments.validation import default
 from gpufleet.base.chart_source import ChartSettings
-from gpufleet.base.component import Component, PoolComponent, flattened, groups_in
+from gpufleet.base.component import Component, flattened, groups_in
 from gpufleet.base.installation import Installation, Installer, Resources, restore_outputs
 from gpufleet.base.kubernetes_object import KubernetesObject
 from gpufleet.base.report import note, report, warn
@@ -93,7 +93,7 @@ class ReleaseComponent(Component):
         installation, guard = self._installation, self._guard
         plan, members = installation.plan, flattened(installation.cluster.members)
         guard.waivers += waive
-        for component in (it for it in members if isinstance(it, PoolComponent)):
+        for component in installation.cluster.components:
             component._waive(waive)
             guard.waits_for.append(component._guard)
         for group in groups_in(installation.cluster.members):

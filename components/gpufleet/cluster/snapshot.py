@@ -12,6 +12,7 @@ from gpufleet.core.diagnosis.logs import worth_reading
 from gpufleet.core.diagnosis.pods import DRA_ROLE, role_of
 from gpufleet.core.diagnosis.snapshot import Snapshot
 from gpufleet.core.kube import labels
+from gpufleet.core.kube.capacity import nodes_with_devices
 from gpufleet.core.kube.objects import (
     CLUSTER_POLICIES,
     GPU_CLUSTERS,
@@ -20,6 +21,7 @@ from gpufleet.core.kube.objects import (
     name_of,
     namespace_of,
 )
+from gpufleet.core.pools.claims import GPU_CLASS
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup
 
@@ -101,8 +103,8 @@ def _dra_nodes(cluster: _Source) -> set[str] | None:
     if not isinstance(version, str):
         return None
     path = f"/apis/{quote(version, errors='replace')}/resourceslices"
-    slices = cluster.items(path, shapes.RESOURCE_SLICE, fieldSelector="spec.driver=gpu.nvidia.com")
-    return {lookup(item, "spec.nodeName") for item in slices if lookup(item, "spec.devices")}
+    slices = cluster.items(path, shapes.RESOURCE_SLICE, fieldSelector=f"spec.driver={GPU_CLASS}")
+    return nodes_with_devices(slices)
 
 
 def _read_plugin_config(cluster: _Source, snapshot: Snapshot) -> None:

@@ -44,7 +44,7 @@ class ClusterTarget:
         self._subject = subject
         self._args = args
         self.members = members
-        self._components = [
+        self.components = [
             member for member in flattened(members) if isinstance(member, PoolComponent)
         ]
         self._callers_provider = _callers_provider(opts)
@@ -79,7 +79,7 @@ class ClusterTarget:
 
     def provider(self, name: str, parent: Component) -> pulumi.ProviderResource:
         """Also has `parent` checked against what it has deployed in the cluster."""
-        stable_names = (component.cluster.get(STABLE_NAME) for component in self._components)
+        stable_names = (component.cluster.get(STABLE_NAME) for component in self.components)
         identifier = next((str(name) for name in stable_names if name), ANY_CLUSTER)
         provider = self._callers_provider or pulumi_kubernetes.Provider(
             f"{name}-cluster",
@@ -109,8 +109,8 @@ class ClusterTarget:
         if any(part is not None for part in given):
             routes.append(given)
         if not routes:
-            routes = [component.cluster_identity for component in self._components]
-        return frozenset([*routes, *self._components])
+            routes = [component.cluster_identity for component in self.components]
+        return frozenset([*routes, *self.components])
 
     def _check_one_cluster(self, pools: Sequence[Pool], problems: Problems) -> None:
         by_family = {pool.platform.family: pool for pool in pools}
@@ -118,8 +118,8 @@ class ClusterTarget:
             where = listed(f"{pool.name!r} is on {family}" for family, pool in by_family.items())
             problems.add("pools", f"The pools are on different clusters: {where}.", _ONE_CLUSTER)
             return
-        for setting in {name for component in self._components for name in component.cluster}:
-            given = {c.cluster.get(setting): c.pool.name for c in self._components}
+        for setting in {name for component in self.components for name in component.cluster}:
+            given = {c.cluster.get(setting): c.pool.name for c in self.components}
             plain = [f"{n!r} has {setting} {v!r}" for v, n in given.items() if isinstance(v, str)]
             if len(plain) > 1:
                 message = f"The pools are on different clusters: {listed(plain)}."
@@ -134,7 +134,7 @@ class ClusterTarget:
                 problems.add("context", message, f"Set context to one of: {listed(contexts)}.")
 
     def _kubeconfig(self) -> pulumi.Input[str] | None:
-        of_pools = {c.pool.name: c.kubeconfig for c in self._components if c.kubeconfig is not None}
+        of_pools = {c.pool.name: c.kubeconfig for c in self.components if c.kubeconfig is not None}
         agreed = pulumi.Output.all(**of_pools).apply(self._agreed) if of_pools else None
         given = self._args["kubeconfig"]
         if given is None:

@@ -44,6 +44,11 @@ def lookup(values: Any, path: str, default: Any = None) -> Any:
     return values
 
 
+def is_in(key: str, paths: str) -> bool:
+    """Whether the key is one of the paths, or lies below one. Spaces separate the paths."""
+    return any(f"{key}.".startswith(f"{path}.") for path in paths.split())
+
+
 def nested(path: str, value: Any) -> Values:
     head, _, rest = path.partition(".")
     return {head: nested(rest, value) if rest else value}

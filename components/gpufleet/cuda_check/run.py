@@ -15,7 +15,7 @@ from gpufleet.base.waiting import wait
 from gpufleet.cluster.client import Writer
 from gpufleet.core.catalog.systems import normalised_os
 from gpufleet.core.findings import Finding, Refused, ServiceError, Severity, errors
-from gpufleet.core.kube.capacity import allocatable
+from gpufleet.core.kube.capacity import allocatable, nodes_with_devices
 from gpufleet.core.kube.labels import as_selector
 from gpufleet.core.kube.objects import RESOURCE_SLICES, name_of
 from gpufleet.core.pools.claims import GPU_CLASS
@@ -114,7 +114,7 @@ def _is_offered(cluster: Writer, nodes: Sequence[Any], resource: str) -> bool:
     if resource != GPU_CLASS:
         return any(allocatable(node, resource) for node in nodes)
     slices = cluster.items(RESOURCE_SLICES, fieldSelector=f"spec.driver={GPU_CLASS}")
-    offering = {lookup(it, "spec.nodeName") for it in slices if lookup(it, "spec.devices")}
+    offering = nodes_with_devices(slices)
     return any(name_of(node) in offering for node in nodes)
 
 

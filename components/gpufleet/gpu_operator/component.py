@@ -12,7 +12,7 @@ from gpufleet.alerts.install import declare_alerts
 from gpufleet.alerts.settings import check_alert_settings
 from gpufleet.arguments.secrets import read_license, read_registry
 from gpufleet.arguments.validation import validated
-from gpufleet.base.component import PoolComponent, flattened, groups_in, pools_of
+from gpufleet.base.component import groups_in, pools_of
 from gpufleet.base.errors import refusals_name_the
 from gpufleet.base.helm import HelmInstaller
 from gpufleet.base.installation import Installer, hide_outputs
@@ -69,9 +69,8 @@ class GpuOperatorRelease(ReleaseComponent):
         self.cuda_checks = declare_cuda_checks(self._installation, args, registry, installed)
         declare_alerts(self._installation, args, installed)
         if args["allocation"] == DRA:
-            components = [it for it in flattened(args["pools"]) if isinstance(it, PoolComponent)]
-            self._report(found for it in components for found in it._warnings_under_dra())
-            self._guard.checks.append(partial(check_kubernetes, self._guard, components))
+            self._report(found for it in cluster.components for found in it._warnings_under_dra())
+            self._guard.checks.append(partial(check_kubernetes, self._guard, cluster.components))
         if registry.host and plan.after and not lookup(plan.values, "driver.usePrecompiled"):
             note(
                 "Driver pods also download files as they start. Offline, give driver.repoConfig or "

@@ -29,7 +29,7 @@ class OlmInstaller:
     def install(self, installation: Installation, args: Mapping[str, Any]) -> Resources:
         installation.cluster.require_readable("On OpenShift gpufleet waits for OLM's installation")
         plan, keeps_policy = installation.plan, args["existing_policy"]
-        values = ChartValues(plan.values, plan.version)
+        values = plan.chart_values
         gpu_operator, packages = olm.gpu_operator(plan.version), []
         if not (args["existing_operator"] or keeps_policy):
             packages = [olm.NFD_OPERATOR] if values.on("nfd.enabled") else []

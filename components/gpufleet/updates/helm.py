@@ -51,7 +51,7 @@ async def check_live_release(guard: Guard, plan: ReleasePlan) -> None:
             _report_other_release(guard, plan, None if latest else others[0])
     elif latest and not policies and _has_policy(plan) and _has_policy_in(old):
         fix = "Nothing more is needed. Without it, the operator runs none of its operands."
-        kind = "GPUCluster" if ChartValues(plan.values, plan.version).uses_dra else "ClusterPolicy"
+        kind = "GPUCluster" if plan.chart_values.uses_dra else "ClusterPolicy"
         guard.found(EDITED_BY_HAND, "release", f"The {kind} is gone, so Helm restores it.", fix)
         _describe(guard, f"{_REPAIRED}{latest.number}")
 
@@ -104,15 +104,11 @@ def _is_left_by(plan: ReleasePlan, policy: Any) -> bool:
 
 
 def _has_policy(plan: ReleasePlan) -> bool:
-    return plan.chart == CHART_NAME and _makes_policy(ChartValues(plan.values, plan.version))
+    return plan.chart == CHART_NAME and plan.chart_values.runs_operands
 
 
 def _has_policy_in(release: Mapping[str, Any]) -> bool:
-    return _makes_policy(ChartValues(release.get("values") or {}, release["version"]))
-
-
-def _makes_policy(values: ChartValues) -> bool:
-    return values.has_cluster_policy or values.uses_dra
+    return ChartValues(release.get("values") or {}, release["version"]).runs_operands
 
 
 def _report_other_release(guard: Guard, plan: ReleasePlan, policy: Any) -> None:

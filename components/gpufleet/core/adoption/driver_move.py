@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from gpufleet.core.chart.placement import Node
-from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.diagnosis.detection import has_gpu
 from gpufleet.core.findings import Finding
 from gpufleet.core.kube.objects import Object, helm_release_of, labels_of, name_of
@@ -37,6 +36,6 @@ def obstacles_to_move(
         message = f"The NVIDIADrivers {listed(rivals)} would all select node {example}, and stall."
         fix = "Delete any that is not gpufleet's, and give each pool a selector of its own."
         yield finding_of(driver_selectors_overlap, "pools", message, fix)
-    if unserved and not ChartValues(plan.values, plan.version).has_default_driver:
+    if unserved and not plan.chart_values.has_default_driver:
         message = f"No pool has the GPU nodes {listed(unserved[:5])}, so they would get no driver."
         yield finding_of(NODES_LOSE_DRIVER, "pools", message)

@@ -8,7 +8,7 @@ from typing import Any
 from gpufleet.core.chart.key_types import typed
 from gpufleet.core.chart.keys import Key, keys_of
 from gpufleet.core.chart.lines import ChartLine, nearest_line
-from gpufleet.core.values import as_text, lookup, mappings_in
+from gpufleet.core.values import as_text, is_in, lookup, mappings_in
 from gpufleet.core.versions import is_before, tagged_version
 
 _ONLY_IN_A_CLUSTER_POLICY = """
@@ -66,10 +66,15 @@ class ChartValues:
         """Whether a GPUCluster hands out the GPUs. The chart refuses one beside a ClusterPolicy."""
         return self.on("gpuCluster.deployCR") and not self.has_cluster_policy
 
+    @property
+    def runs_operands(self) -> bool:
+        """Without a ClusterPolicy or a GPUCluster, the operator starts nothing."""
+        return self.has_cluster_policy or self.uses_dra
+
     @staticmethod
     def is_ignored_under_dra(path: str) -> bool:
         """A GPUCluster lacks the toolkit, the device plugin, GFD, the MIG manager and more."""
-        return any(f"{path}.".startswith(f"{it}.") for it in _ONLY_IN_A_CLUSTER_POLICY.split())
+        return is_in(path, _ONLY_IN_A_CLUSTER_POLICY)
 
     @property
     def has_default_driver(self) -> bool:

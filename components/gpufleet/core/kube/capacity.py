@@ -1,7 +1,7 @@
 """What live Nodes and Pods say about room for GPU work."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from gpufleet.core.kube.objects import Object
@@ -17,6 +17,11 @@ def allocatable(node: Object, resource: str) -> int:
 
 def capacity(node: Object, resource: str) -> int:
     return whole_number((lookup(node, "status.capacity") or {}).get(resource))
+
+
+def nodes_with_devices(slices: Iterable[Object]) -> set[str]:
+    """The names of the nodes for which these ResourceSlices offer something."""
+    return {lookup(item, "spec.nodeName") for item in slices if lookup(item, "spec.devices")}
 
 
 def whole_number(quantity: object) -> int:

@@ -78,6 +78,10 @@ class ReleasePlan:
         return merge(as_values(self.derived), self.overrides)
 
     @property
+    def chart_values(self) -> ChartValues:
+        return ChartValues(self.values, self.version)
+
+    @property
     def shown_values(self) -> Values:
         return merge(as_values(self.derived), self._shown_overrides)
 
@@ -104,7 +108,7 @@ class ReleasePlan:
         """What is wrong with a further pool under these very values."""
         if not self.derived:
             return []  # The values are the cluster's own, and are not known here.
-        values = ChartValues(self.values, self.version)
+        values = self.chart_values
         objects = unseen_drivers(values) if self.existing_drivers else self.after
         before, after = (
             rules.check(rules.Subject(values, pools, objects), waive)

@@ -14,7 +14,7 @@ from gpufleet.core.kube.objects import Manifest
 from gpufleet.core.kube.taints import GPU_TAINT, Taint, untolerated
 from gpufleet.core.plan.impact import Effect, Impact, holds
 from gpufleet.core.pools.pool import Pool
-from gpufleet.core.values import Opaque, leaves, lookup, mappings_in
+from gpufleet.core.values import Opaque, is_in, leaves, lookup, mappings_in
 from gpufleet.core.versions import line_of
 
 # In these tables a path stands for everything below it too.
@@ -81,7 +81,7 @@ class Installed:
 def release_impacts(old: Installed, new: Installed, pools: Sequence[Pool]) -> Iterator[Impact]:
     """:param pools: Those that both serve."""
     changed = [
-        key for key in changed_keys(old.values, new.values) if not _is_in(key, _REACHES_NO_POD)
+        key for key in changed_keys(old.values, new.values) if not is_in(key, _REACHES_NO_POD)
     ]
     if new.chart == CHART_NAME:
         # Writing out a default changes nothing, unless the default image is OLM's own.
@@ -116,7 +116,7 @@ def release_impacts(old: Installed, new: Installed, pools: Sequence[Pool]) -> It
         sections += ["draDriver"] if placement.values.uses_dra else []
         restarting = " ".join([_REACHES_EVERY_OPERAND, *(s for s in sections if s != "driver")])
         for key in changed:
-            if new.chart != CHART_NAME or _is_in(key, restarting):
+            if new.chart != CHART_NAME or is_in(key, restarting):
                 yield Impact(pool.name, Effect.RESTARTS_OPERANDS, f"the value `{key}` changed")
                 break
 
@@ -164,9 +164,9 @@ def _driver_impacts(
         cause = gain if after else "it loses its own driver"
         yield Impact(pool, Effect.EVICTS_GPU_PODS, cause)
         return
-    fields = [key for key in changed if _is_in(key, _INSTALLS_EVERY_DRIVER)]
+    fields = [key for key in changed if is_in(key, _INSTALLS_EVERY_DRIVER)]
     if after is None:
-        shared = (key for key in changed if _is_in(key, _INSTALLS_THE_SHARED_DRIVER))
+        shared = (key for key in changed if is_in(key, _INSTALLS_THE_SHARED_DRIVER))
         fields += [key.removeprefix("driver.") for key in shared]
     elif isinstance(before, Mapping) and isinstance(after, Mapping):
         fields += changed_keys(before, after)
@@ -178,9 +178,9 @@ def driver_field_impacts(
 ) -> Iterator[Impact]:
     """:param cause: Has `{}` where the field's name goes."""
     for field in fields:
-        if not _is_in(field, _REACHES_NO_POD):
+        if not is_in(field, _REACHES_NO_POD):
             stays = release.chart_values.line.restarts_driver_in_place
-            is_mild = stays and _is_in(field, _LEAVES_THE_DRIVER_LOADED)
+            is_mild = stays and is_in(field, _LEAVES_THE_DRIVER_LOADED)
             effect = Effect.RESTARTS_OPERANDS if is_mild else Effect.EVICTS_GPU_PODS
             yield Impact(pool, effect, cause.format(field))
 
@@ -192,13 +192,9 @@ def changed_keys(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
         key for key, value in (*before.items(), *after.items()) if holds(value, Opaque)
     )
     differing = (k for k in before | after if _stated(before.get(k)) != _stated(after.get(k)))
-    return sorted(key for key in differing if not _is_in(key, hidden))
+    return sorted(key for key in differing if not is_in(key, hidden))
 
 
 def _stated(value: Any) -> Any:
     """Pulumi's state keeps neither a null nor, in some places, an empty list or mapping."""
     return None if value in ([], {}) else value
-
-
-def _is_in(key: str, paths: str) -> bool:
-    return any(f"{key}.".startswith(f"{path}.") for path in paths.split())

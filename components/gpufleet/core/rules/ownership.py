@@ -132,7 +132,7 @@ def _why_missing(
     subject: Subject, site: Site, layer: Layer, provider: _Provider, missing: str
 ) -> Violation:
     values = subject.values
-    if not (values.has_cluster_policy or values.uses_dra):
+    if not values.runs_operands:
         return set_value("clusterPolicy.deployCR", True, missing)
     if subject.placement.opts_out(site.node, provider.role):
         opt_outs = f"{labels.DEPLOY_PREFIX}{provider.role} and {labels.DEPLOY_PREFIX}operands"
