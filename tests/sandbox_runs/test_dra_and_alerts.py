@@ -1,16 +1,23 @@
 """DRA under the real scheduler, and the alerts against the real API server."""
 
+import json
+from contextlib import contextmanager
+
 import pytest
 
 from fleets import project, refused, write
-from gpufleet.core.kube.objects import GPU_CLUSTERS
+from gpufleet.alerts.install import lacks_prometheus_rules
+from gpufleet.cluster.client import Reader
+from gpufleet.core.kube.objects import CRDS, GPU_CLUSTERS
 from sandbox import crds, devices
-from sandbox.processes import wait_for
+from sandbox.cluster import running_cluster
+from sandbox.processes import reconciling, wait_for
 from sandbox.rehearsal import configure, rehearsal, stack_config, start_pod
 
 pytestmark = pytest.mark.sandbox
 
 RULES = "/apis/monitoring.coreos.com/v1/prometheusrules"
+DASHBOARD = "/api/v1/namespaces/gpu-operator/configmaps/gpufleet-dashboard"
 
 
 def with_operator(stack_name, **settings):
@@ -80,6 +87,25 @@ def test_the_cuda_check_uses_a_claim():
         assert stack.pending() == []
 
 
+@contextmanager
+def prometheus_rules_unserved_until(cluster, path):
+    """A control plane with several API servers leaves a new CRD unserved for five seconds.
+
+    A rival for the CRD's name has that effect here, for exactly as long as a test needs.
+    """
+    rival = crds.PROMETHEUS_RULE._replace(kind="Rival", plural="rivals", upstream_folder=None)
+    cluster.install_crds(rival)
+    names = {"shortNames": [crds.PROMETHEUS_RULE.plural]}
+    address = f"{CRDS}/{rival.name}"
+    cluster.api.patch(address, {"spec": {"names": names}})
+    wait_for(
+        "the rival to take the name",
+        lambda: cluster.api.get(address)["status"]["acceptedNames"].get("shortNames"),
+    )
+    with reconciling(lambda: cluster.api.get(path) and cluster.api.request("DELETE", address)):
+        yield
+
+
 def test_alerts_need_the_prometheus_operator_which_the_program_may_install():
     release = 'GpuOperatorRelease("gpu", {}, pools=[gpus], context="sandbox", alerts=True)'
     installs = f"""
@@ -92,13 +118,26 @@ def test_alerts_need_the_prometheus_operator_which_the_program_may_install():
         {release.format("Opts(depends_on=[crd])")}
     """
     with project() as stack:
-        api = stack.rig.cluster.api
+        cluster = stack.rig.cluster
         text = refused(write(stack, release.format(None)), "prometheus-missing", "preview")
         assert "Install the Prometheus Operator first" in text
 
         (stack.folder / "crd.yaml").write_text(crds.PROMETHEUS_RULE.text())
-        assert "warning: [prometheus-missing]" in write(stack, installs).pulumi("up", "--yes")
-        (rule,) = api.items(RULES)
+        with prometheus_rules_unserved_until(cluster, DASHBOARD):
+            assert "warning: [prometheus-missing]" in write(stack, installs).pulumi("up", "--yes")
+        (rule,) = cluster.api.items(RULES)
         assert len(rule["spec"]["groups"][0]["rules"]) == 9
-        assert api.items("/api/v1/configmaps?labelSelector=grafana_dashboard=1")
+        assert cluster.api.get(DASHBOARD)["metadata"]["labels"]["grafana_dashboard"] == "1"
         assert stack.pending() == []
+
+
+def test_an_account_that_may_not_read_crds_still_learns_whether_prometheus_is_there(tmp_path):
+    kubeconfig = tmp_path / "kubeconfig"
+    with running_cluster() as cluster:
+        cluster.kubectl("create", "serviceaccount", "nobody")
+        token = cluster.kubectl("create", "token", "nobody").strip()
+        kubeconfig.write_text(json.dumps(cluster.api.kubeconfig(token)))
+        with Reader(str(kubeconfig)) as reader:
+            assert lacks_prometheus_rules(reader)
+            cluster.install_crds(crds.PROMETHEUS_RULE)
+            assert wait_for("the kind to be listed", lambda: not lacks_prometheus_rules(reader))

@@ -1,6 +1,7 @@
 """Declares a release's alerts and dashboard, once its cluster is known to take them."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -12,14 +13,16 @@ from gpufleet.alerts.rules import Fleet, rules
 from gpufleet.alerts.settings import AlertThresholds
 from gpufleet.arguments.validation import validated
 from gpufleet.base.installation import Installation, Resources
+from gpufleet.cluster.client import Forbidden, Reader
 from gpufleet.core.chart.values import ChartValues
-from gpufleet.core.kube.objects import manifest
+from gpufleet.core.kube.objects import CRDS, manifest
 from gpufleet.core.rules.component_warnings import PROMETHEUS_MISSING
 from gpufleet.core.values import merge
 from gpufleet.updates.guard import Guard
 
 _GROUP = "monitoring.coreos.com/v1"
 _KIND = "PrometheusRule"
+_CRD = f"{CRDS}/prometheusrules.monitoring.coreos.com"
 
 
 def declare_alerts(installation: Installation, args: Mapping[str, Any], after: Resources) -> None:
@@ -59,9 +62,16 @@ async def _check_prometheus(guard: Guard) -> None:
     if not cluster or any(it.outputs.get("kind") == _KIND for it in cluster.deployed_objects):
         return
     may_come = await guard.waits_for_other_work()
-    served = await cluster.read(lambda reader: reader.get(f"/apis/{_GROUP}") or {})
-    if served is None or _KIND in (it.get("kind") for it in served.get("resources") or ()):
+    if not await cluster.read(lacks_prometheus_rules):
         return
     message = f"The cluster has no {_KIND} CRD, so the Prometheus Operator is not installed."
     is_certain = not (may_come and pulumi.runtime.is_dry_run())
     guard.found(PROMETHEUS_MISSING, "alerts", message, is_certain=is_certain)
+
+
+def lacks_prometheus_rules(reader: Reader) -> bool:
+    # A new CRD can take seconds to be served, and the provider waits that long by itself.
+    with suppress(Forbidden):
+        return reader.get(_CRD) is None
+    served = reader.get(f"/apis/{_GROUP}") or {}  # Every account may read this list.
+    return _KIND not in (it.get("kind") for it in served.get("resources") or ())

@@ -12,6 +12,7 @@ from gpufleet.core.adoption.running import POLICY_PLURALS, RunningRelease
 from gpufleet.core.kube.helm_revisions import Revision
 from gpufleet.core.kube.objects import (
     CLUSTER_POLICIES,
+    CRDS,
     GPU_CLUSTERS,
     Object,
     helm_namespace_of,
@@ -21,7 +22,6 @@ from gpufleet.core.kube.objects import (
 )
 from gpufleet.core.values import lookup, mappings_in
 
-_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _FEED_THE_VALUES = (*POLICY_PLURALS, "NVIDIADriver", "ConfigMap", "DaemonSet")
 
 
@@ -61,7 +61,7 @@ def _release(cluster: client.Reader, name: str, namespace: str) -> RunningReleas
         return None
     *earlier, latest = found
     kind = next((it["kind"] for it in latest.objects if it["kind"] in POLICY_PLURALS), None)
-    crd = kind and cluster.get(f"{_CRDS}/{POLICY_PLURALS[kind]}.nvidia.com")
+    crd = kind and cluster.get(f"{CRDS}/{POLICY_PLURALS[kind]}.nvidia.com")
     versions = mappings_in(lookup(crd, "spec.versions"))
     schemas = (lookup(it, "schema.openAPIV3Schema.properties.spec") for it in versions)
     deployed = [it for it in earlier if it.status == "deployed" and latest.status == "failed"]
