@@ -7,7 +7,7 @@ import pulumi
 import pytest
 
 from gpufleet import GpuOperatorRelease, Pool, testing
-from gpufleet.alerts.settings import AlertName
+from gpufleet.alerts.settings import AlertName, AlertThresholds
 from gpufleet.core.chart.lines import LINES
 from support import assert_refused, summary
 
@@ -147,3 +147,11 @@ def test_values_that_would_silence_an_alert_draw_a_warning(exporter, said):
 )
 def test_bad_settings_are_refused(settings, key, said):
     assert_refused(program(**settings), key, said)
+
+
+@pytest.mark.parametrize("value", [True, False])
+@pytest.mark.parametrize("name", AlertThresholds.__annotations__)
+def test_a_threshold_is_not_a_switch(name, value):
+    given, index = ([value], ".0") if name == "fatal_xids" else (value, "")
+    key = f"alert_thresholds.{name}{index}"
+    assert_refused(program(alert_thresholds={name: given}), key, f"read as {str(value).lower()}")

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 from typing_extensions import TypedDict
 
 from gpufleet.arguments.types import Labels
-from gpufleet.arguments.validation import default, strict_keys
+from gpufleet.arguments.validation import BadValue, default, strict_keys
 from gpufleet.core.findings import Problems
 from gpufleet.core.pools.pool import Pool
 
@@ -28,26 +28,37 @@ _FATAL_XIDS = "46 48 54 62 63 64 74 79 95 109 110 119 120 136 140 142 143 151 15
 _WEEK = 7 * 24 * 60
 
 
+def _number(value: Any) -> Any:
+    """Pydantic would read `power_cap_percent: false` as 0, which is the most sensitive value."""
+    if isinstance(value, bool):
+        fix = "Give a number. To turn an alert off, name it in disabled_alerts."
+        raise BadValue(f"It was read as {str(value).lower()}.", fix)
+    return value
+
+
+_NUMBER = BeforeValidator(_number)
+
+
 @strict_keys
 class AlertThresholds(TypedDict, total=False):
     fatal_xids: Annotated[
-        Sequence[Annotated[int, Field(ge=1)]],
+        Sequence[Annotated[int, _NUMBER, Field(ge=1)]],
         default([*map(int, _FATAL_XIDS.split())], min_length=1),
     ]
     """The Xid codes that `GpuXidFatal` reports. `GpuXidError` reports all the others."""
-    xid_minutes: Annotated[int, default(30, ge=1, le=_WEEK)]
+    xid_minutes: Annotated[int, _NUMBER, default(30, ge=1, le=_WEEK)]
     """How long an Xid's alert lasts. The exporter does not say when a GPU has recovered."""
-    throttle_percent: Annotated[float, default(25, ge=0, lt=100)]
+    throttle_percent: Annotated[float, _NUMBER, default(25, ge=0, lt=100)]
     """The share of the last ten minutes for which heat or the power brake may slow a GPU."""
-    power_cap_percent: Annotated[float | None, default(None, ge=0, lt=100)]
+    power_cap_percent: Annotated[float | None, _NUMBER, default(None, ge=0, lt=100)]
     """The same for the GPU's own power limit. Default: no alert, as a busy GPU often runs at it."""
-    missing_minutes: Annotated[int, default(15, ge=1, le=_WEEK)]
+    missing_minutes: Annotated[int, _NUMBER, default(15, ge=1, le=_WEEK)]
     """How long a node may offer too few GPUs, as it does while it starts or changes its driver."""
-    exporter_minutes: Annotated[int, default(15, ge=1, le=_WEEK)]
+    exporter_minutes: Annotated[int, _NUMBER, default(15, ge=1, le=_WEEK)]
     """How long the exporter may be silent."""
-    idle_percent: Annotated[float, default(5, gt=0, le=100)]
+    idle_percent: Annotated[float, _NUMBER, default(5, gt=0, le=100)]
     """Below this use, an allocated GPU counts as idle."""
-    idle_minutes: Annotated[int, default(60, ge=1, le=_WEEK)]
+    idle_minutes: Annotated[int, _NUMBER, default(60, ge=1, le=_WEEK)]
     """How long it may stay idle."""
 
 
