@@ -1,6 +1,7 @@
 """Encrypted config stays out of the state, and a chart mirror gets its login."""
 
 import base64
+import re
 import subprocess
 from contextlib import contextmanager
 from functools import partial
@@ -8,7 +9,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from fleets import needs_real_provider, refused
+from fleets import needs_real_provider, project, refused, write
 from sandbox.processes import LOOPBACK, serving
 from sandbox.rehearsal import rehearsal
 from support import gpufleet
@@ -99,3 +100,18 @@ def test_an_encrypted_image_stays_secret_and_plan_reads_the_export():
         stack.configure(plain)
         plan = gpufleet("plan", "kubevirt-vgpu", "--json", "--against=state.json", cwd=stack.folder)
         assert plan.json["impact"] == []
+
+
+@pytest.mark.parametrize(
+    "route", ["context=secret", 'opts=Opts(provider=k8s.Provider("ours", context=secret))']
+)
+def test_a_finding_does_not_quote_a_secret_context(route):
+    program = f"""
+        secret = pulumi.Output.secret("hidden-context")
+        GpuOperatorRelease("gpu", pools=[gpus], {route})
+    """
+    with project() as stack:
+        printed = write(stack, program).pulumi("preview")
+        warning = re.search(r"warning: \[update-unchecked\].*", printed)[0]
+        assert "hidden" not in warning
+        assert "[secret]" in warning

@@ -14,7 +14,7 @@ from pulumi.runtime._grpc_settings import _GRPC_CHANNEL_OPTIONS
 from pulumi.runtime.proto import engine_pb2, engine_pb2_grpc, provider_pb2_grpc
 
 from gpufleet.core.findings import ServiceError
-from gpufleet.provider.redaction import Secrets
+from gpufleet.core.secret_texts import Secrets
 
 _CALLS = {
     "Check": {"inputs": "news"},

@@ -13,9 +13,9 @@ from gpufleet.arguments.pools import Pool
 from gpufleet.arguments.validation import must_be_plain
 from gpufleet.base.component import PoolComponent
 from gpufleet.core.findings import Problems, Refused, merged
+from gpufleet.core.secret_texts import Secrets
 from gpufleet.core.values import from_pulumi
 from gpufleet.provider import schema
-from gpufleet.provider.redaction import Secrets
 from gpufleet.provider.schema import Spec
 
 _GIVE_DESCRIPTIONS = "Give each pool's `description`, or a name, a platform and other settings."

@@ -14,11 +14,12 @@ from pulumi.runtime.stack import wait_for_rpcs
 import gpufleet
 from gpufleet.base.component import PoolComponent
 from gpufleet.core.findings import Refused, ServiceError
+from gpufleet.core.secret_texts import Secrets
 from gpufleet.provider import schema
 from gpufleet.provider.inputs import Inputs
 from gpufleet.provider.options import Options
 from gpufleet.provider.outputs import outputs_of
-from gpufleet.provider.redaction import RedactingEngine, Secrets
+from gpufleet.provider.redaction import RedactingEngine
 from gpufleet.provider.update import Arrivals, HostedUpdate
 from gpufleet.updates import engine
 from gpufleet.updates.guard import Guard

@@ -106,7 +106,12 @@ class ClusterWatch:
         return await self.read(lambda reader: reader.get(path) is not None)
 
     async def find_route(self) -> None:
-        self.route = _route_in(await self._settings())
+        settings = await self._settings()
+        self.route = _route_in(settings)
+        for name in _ROUTE:
+            given = getattr(self._own or self._provider, name, None)
+            if isinstance(given, pulumi.Output) and await given.is_secret():
+                self._guard.secrets.remember(settings.get(name))
 
     async def _check(self) -> None:
         guard = self._guard

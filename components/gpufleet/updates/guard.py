@@ -19,6 +19,7 @@ from gpufleet.core.rules.base import Rule
 from gpufleet.core.rules.component_warnings import finding_of
 from gpufleet.core.rules.update_rules import ALIAS_MISSING
 from gpufleet.core.rules.waivers import is_waived
+from gpufleet.core.secret_texts import Secrets
 from gpufleet.updates.program import Update
 from gpufleet.updates.removals import protection_of
 from gpufleet.updates.state import KUBERNETES_PROVIDER, Deployed, Identity, State
@@ -90,6 +91,8 @@ class Guard:
         """What happens to `pools` if its Kubernetes objects are replaced."""
         self.consequences: Callable[[Impact], Iterable[Impact]] = lambda impact: [impact]
         """What an impact comes to on this component, where that can be worse than usual."""
+        self.secrets = Secrets()
+        """Secret inputs that a check has opened, and that its findings must not show."""
         self._findings: list[Finding] = []
         self._errors: list[Finding] = []
         self._update = Update.current()
@@ -195,7 +198,9 @@ class Guard:
         self.add(finding if is_certain else replace(finding, severity=Severity.WARNING))
 
     def add(self, finding: Finding) -> None:
-        self._findings.append(replace(finding, **{**self.about, "pool": self._pool_of(finding)}))
+        message, fix = map(self.secrets.hidden_in, (finding.message, finding.fix))
+        about = {**self.about, "pool": self._pool_of(finding)}
+        self._findings.append(replace(finding, message=message, fix=fix, **about))
 
     def _pool_of(self, finding: Finding) -> str | None:
         return finding.pool or self.about.get("pool")
