@@ -1,5 +1,6 @@
 """Programs that the sandbox tests deploy and then edit, and what they watch for survival."""
 
+import json
 import os
 import re
 import shutil
@@ -60,6 +61,14 @@ def alive(cluster):
         for item in cluster.api.items(path)
         if "deletionTimestamp" not in item["metadata"]
     }
+
+
+def write_account(cluster, name, kubeconfig):
+    """Writes the kubeconfig of a new service account that has no role, and returns its token."""
+    cluster.kubectl("create", "serviceaccount", name)
+    token = cluster.kubectl("create", "token", name).strip()
+    kubeconfig.write_text(json.dumps(cluster.api.kubeconfig(token)))
+    return token
 
 
 def refused(stack, rule, *arguments):

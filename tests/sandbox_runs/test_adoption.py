@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from fleets import impact_lines, refused, write
+from fleets import impact_lines, refused, write, write_account
 from gpufleet.core.kube.objects import GPU_CLUSTERS, manifest, privileged_namespace
 from helm_installs import edit_operator, site
 from sandbox import crds
@@ -297,9 +297,7 @@ def test_the_steps_for_argo_cd_lead_to_a_takeover(it):
 def test_import_needs_only_to_read_and_says_what_it_lacks(it):
     it.install(HOST_DRIVER)
     kubectl, kubeconfig = it.cluster.kubectl, it.cluster.folder / "reader"
-    kubectl("create", "serviceaccount", "reader")
-    token = kubectl("create", "token", "reader").strip()
-    kubeconfig.write_text(json.dumps(it.api.kubeconfig(token)))
+    token = write_account(it.cluster, "reader", kubeconfig)
 
     def allow(name, resources, *where):
         kubectl("create", "clusterrole", name, "--verb=get,list", f"--resource={resources}")

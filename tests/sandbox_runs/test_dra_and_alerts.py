@@ -1,11 +1,10 @@
 """DRA under the real scheduler, and the alerts against the real API server."""
 
-import json
 from contextlib import contextmanager
 
 import pytest
 
-from fleets import project, refused, write
+from fleets import project, refused, write, write_account
 from gpufleet.alerts.install import lacks_prometheus_rules
 from gpufleet.cluster.client import Reader
 from gpufleet.core.kube.objects import CRDS, GPU_CLUSTERS
@@ -134,9 +133,7 @@ def test_alerts_need_the_prometheus_operator_which_the_program_may_install():
 def test_an_account_that_may_not_read_crds_still_learns_whether_prometheus_is_there(tmp_path):
     kubeconfig = tmp_path / "kubeconfig"
     with running_cluster() as cluster:
-        cluster.kubectl("create", "serviceaccount", "nobody")
-        token = cluster.kubectl("create", "token", "nobody").strip()
-        kubeconfig.write_text(json.dumps(cluster.api.kubeconfig(token)))
+        write_account(cluster, "nobody", kubeconfig)
         with Reader(str(kubeconfig)) as reader:
             assert lacks_prometheus_rules(reader)
             cluster.install_crds(crds.PROMETHEUS_RULE)

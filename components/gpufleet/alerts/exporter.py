@@ -88,10 +88,11 @@ def shortfalls(values: ChartValues, queries: str) -> Iterator[Finding]:
             return
     other_source = next(_other_sources(values), None)
     is_readable = values.on(f"{_CONFIG}.create") and not other_source
-    data, key = values.get(f"{_CONFIG}.data") if is_readable else None, other_source or _CONFIG
+    data = values.get(f"{_CONFIG}.data") if is_readable else None
     lines = data.splitlines() if isinstance(data, str) else []
     published = {line.partition(",")[0].strip() for line in lines}
     if missing := [it for it in METRICS if it.name in queries and it.name not in published]:
+        key = other_source or _CONFIG
         names = listed(it.name for it in missing)
         if lines:
             message = f"Your list of metrics lacks {names}."

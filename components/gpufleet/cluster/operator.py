@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from gpufleet.cluster import client
 from gpufleet.core.adoption.managers import MANAGERS, Operator
-from gpufleet.core.adoption.running import POLICY_PLURALS, RunningRelease
+from gpufleet.core.adoption.running import POLICY_CRDS, RunningRelease
 from gpufleet.core.kube.helm_revisions import Revision
 from gpufleet.core.kube.objects import (
     CLUSTER_POLICIES,
@@ -22,7 +22,7 @@ from gpufleet.core.kube.objects import (
 )
 from gpufleet.core.values import lookup, mappings_in
 
-_FEED_THE_VALUES = (*POLICY_PLURALS, "NVIDIADriver", "ConfigMap", "DaemonSet")
+_FEED_THE_VALUES = (*POLICY_CRDS, "NVIDIADriver", "ConfigMap", "DaemonSet")
 
 
 def revisions(cluster: client.Reader, name: str, namespace: str | None) -> list[Revision]:
@@ -60,8 +60,8 @@ def _release(cluster: client.Reader, name: str, namespace: str) -> RunningReleas
     if not found or found[-1].status == "uninstalled":
         return None
     *earlier, latest = found
-    kind = next((it["kind"] for it in latest.objects if it["kind"] in POLICY_PLURALS), None)
-    crd = kind and cluster.get(f"{CRDS}/{POLICY_PLURALS[kind]}.nvidia.com")
+    kind = next((it["kind"] for it in latest.objects if it["kind"] in POLICY_CRDS), None)
+    crd = kind and cluster.get(f"{CRDS}/{POLICY_CRDS[kind]}")
     versions = mappings_in(lookup(crd, "spec.versions"))
     schemas = (lookup(it, "schema.openAPIV3Schema.properties.spec") for it in versions)
     deployed = [it for it in earlier if it.status == "deployed" and latest.status == "failed"]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from gpufleet.core.adoption.running import POLICY_PLURALS, RunningRelease
+from gpufleet.core.adoption.running import POLICY_CRDS, RunningRelease
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.findings import Finding, Severity, errors
 from gpufleet.core.kube.objects import Object, annotations_of, labels_of, name_of, namespace_of
@@ -189,7 +189,7 @@ def _unmarking(operator: Operator, manager: Manager) -> str:
         where = f" --namespace={namespace_of(item)}" if item["kind"] == "Deployment" else ""
         for verb, marks in (("label", labels_of(item)), ("annotate", annotations_of(item))):
             if keys := " ".join(f"{key}-" for key in marks if key.startswith(manager.marks)):
-                kind = "deployment" if where else f"{POLICY_PLURALS[item['kind']]}.nvidia.com"
+                kind = "deployment" if where else POLICY_CRDS[item["kind"]]
                 commands.append(f"kubectl {verb} {kind} {name_of(item)}{where} {keys}")
     return " && ".join(commands)
 

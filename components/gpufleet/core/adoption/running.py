@@ -21,7 +21,10 @@ from gpufleet.core.rules.update_rules import ADOPTION_DIFFERS, RELEASE_INTERRUPT
 from gpufleet.core.values import Values, lookup, merge, nested
 from gpufleet.core.versions import is_before
 
-POLICY_PLURALS = {"ClusterPolicy": "clusterpolicies", "GPUCluster": "gpuclusters"}
+POLICY_CRDS = {
+    "ClusterPolicy": "clusterpolicies.nvidia.com",
+    "GPUCluster": "gpuclusters.nvidia.com",
+}
 _WORKERS_TOLERATIONS = "spec.template.spec.tolerations"
 _CONFIG_MAP_FIELDS = {
     "devicePlugin": ("data",),
@@ -76,7 +79,7 @@ class RunningRelease:
         values = dict(self.revision.values)
         # The default NVIDIADriver comes last, because it overrules the ClusterPolicy.
         for rendered, live in sorted(self.live, key=lambda pair: pair[0]["kind"] == "NVIDIADriver"):
-            if live and rendered["kind"] in POLICY_PLURALS:
+            if live and rendered["kind"] in POLICY_CRDS:
                 values = self._with_policy_edits(values, rendered, live)
             for path, key in self._keys_behind(rendered).items() if live else ():
                 now, before = at(live, path), at(rendered, path)

@@ -12,7 +12,7 @@ from gpufleet.core.kube.taints import GPU_TAINT, tolerating
 from gpufleet.core.plan.node_agents import HostPath, mounted, node_agent, pause
 from gpufleet.core.plan.registry import Registry
 from gpufleet.core.pools.pool import Pool
-from gpufleet.core.values import as_text, lookup, merge, nested
+from gpufleet.core.values import as_text, is_in, lookup, merge, nested
 
 _SAME_IN_SPEC = """
     imagePullPolicy imagePullSecrets kernelModuleType usePrecompiled env args resources hostNetwork
@@ -92,7 +92,7 @@ def _nvidia_driver(pool: Pool, values: ChartValues) -> Manifest:
         if values.get(key) in (None, ""):
             continue
         for section, field in _SPEC_FIELD_BY_VALUES_KEY.items():
-            if f"{key}.".startswith(f"{section}."):
+            if is_in(key, section):
                 spec = merge(spec, nested(field + key.removeprefix(section), values.get(key)))
     for sidecar in ("gds", "gdrcopy"):
         if values.on(f"{sidecar}.enabled"):
