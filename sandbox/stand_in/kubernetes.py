@@ -5,12 +5,19 @@ import secrets
 from collections.abc import Mapping
 from pathlib import Path
 
+import yaml
+
 from gpufleet.cluster.kubeconfig import is_contents
+from gpufleet.core.values import lookup
 from sandbox.processes import output_of
 from sandbox.stand_in.server import Properties
 from sandbox.tools import SandboxError
 
 _RELEASE = "kubernetes:helm.sh/v3:Release"
+_CREATOR = "pulumi-kubernetes"
+"""The field manager under which the real provider creates the objects of every stack."""
+_LOCAL_ONLY = "The sandbox installs charts from local paths only."
+_WHOLE = ("--output=json", "--show-managed-fields")
 
 
 class Kubernetes:
@@ -26,9 +33,17 @@ class Kubernetes:
             kubeconfig = str(path)
         self._env = {**ambient, "KUBECONFIG": kubeconfig}
         self._context = settings.get("context", "")
+        self._upserts = settings.get("upsertExistingObjects") == "true"
 
     def invoke(self, token: str, args: Properties) -> Properties:
-        raise SandboxError(f"The stand-in has no function {token}.")
+        if token != "kubernetes:helm:template":
+            raise SandboxError(f"The stand-in has no function {token}.")
+        options = json.loads(args["jsonOpts"])
+        if "path" not in options:
+            raise SandboxError(_LOCAL_ONLY)
+        arguments = (options["release_name"], options["path"], "--values=-", "--dry-run=server")
+        printed = self._helm(options, "template", *arguments, stdin=json.dumps(options["values"]))
+        return {"result": [item for item in yaml.safe_load_all(printed) if item]}
 
     def replaced_by(self, token: str) -> tuple[str, ...]:
         return (
@@ -40,7 +55,7 @@ class Kubernetes:
     ) -> Properties:
         if token == _RELEASE:
             if "repositoryOpts" in inputs or "://" in inputs["chart"]:
-                raise SandboxError("The sandbox installs charts from local paths only.")
+                raise SandboxError(_LOCAL_ONLY)
             verb = "upgrade" if old else "install"
             # The real provider has Helm 3 in it, which applies on the client's side.
             options = ["--values=-", "--server-side=false"]
@@ -49,13 +64,15 @@ class Kubernetes:
             values = json.dumps(inputs.get("values", {}))
             self._helm(inputs, verb, inputs["name"], inputs["chart"], *options, stdin=values)
             return {"id": f"{inputs['namespace']}/{inputs['name']}"}
-        if not old:
-            exists = bool(self._kubectl(inputs, "get", "--ignore-not-found"))
-            if exists != token.endswith("Patch"):
-                state = "already exists" if exists else "does not exist"
-                raise SandboxError(f"{inputs['kind']} {inputs['metadata']['name']} {state}.")
         manager = old["__fieldManager"] if old else f"stand-in-{secrets.token_hex(4)}"
-        metadata = json.loads(self._apply(inputs, manager))["metadata"]
+        is_patch = token.endswith("Patch")
+        if old and not is_patch:
+            self._inherit_fields(inputs, manager)
+        if old or is_patch or self._upserts:
+            written = self._apply(inputs, manager)
+        else:
+            written = self._kubectl(inputs, "create", f"--field-manager={_CREATOR}", *_WHOLE)
+        metadata = json.loads(written)["metadata"]
         try:
             self._wait(inputs)
         except SandboxError:
@@ -82,16 +99,25 @@ class Kubernetes:
     def _apply(self, manifest: Properties, manager: str) -> str:
         annotations = manifest["metadata"].get("annotations") or {}
         force = f"--force-conflicts={annotations.get('pulumi.com/patchForce', 'false')}"
-        options = (f"--field-manager={manager}", force, "--output=json", "--show-managed-fields")
+        options = (f"--field-manager={manager}", force, *_WHOLE)
         return self._kubectl(manifest, "apply", "--server-side", *options)
+
+    def _inherit_fields(self, manifest: Properties, manager: str) -> None:
+        """Hands the fields that were set at creation to the manager that applies from now on."""
+        live = self._kubectl(_identity(manifest), "get", "--ignore-not-found", *_WHOLE)
+        entries = lookup(json.loads(live or "{}"), "metadata.managedFields") or []
+        for entry in (it for it in entries if it["manager"] == _CREATOR):
+            entry |= {"manager": manager, "operation": "Apply"}
+            patch = json.dumps({"metadata": {"managedFields": entries}})
+            self._kubectl(_identity(manifest), "patch", "--type=merge", f"--patch={patch}")
 
     def _kubectl(self, manifest: Properties, *arguments: str) -> str:
         command = ["kubectl", f"--context={self._context}", *arguments, "--filename=-"]
         return output_of(command, self._env, json.dumps(manifest))
 
-    def _helm(self, release: Properties, *arguments: str, stdin: str = "") -> None:
+    def _helm(self, release: Properties, *arguments: str, stdin: str = "") -> str:
         target = [f"--kube-context={self._context}", f"--namespace={release['namespace']}"]
-        output_of(["helm", *arguments, *target, "--timeout=2m"], self._env, stdin)
+        return output_of(["helm", *arguments, *target, "--timeout=2m"], self._env, stdin)
 
 
 def _identity(state: Properties) -> Properties:
