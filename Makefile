@@ -5,8 +5,11 @@ BIN := .venv/bin
 READY := .venv/.ready
 # uv compiles nothing, so without saved bytecode every process would compile the SDKs again.
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest
+# The sandbox tests spend much of their time waiting, so it takes four workers to fill two cores.
+SANDBOX_TESTS := $(BIN)/python -I sandbox/shortcuts/fork_server.py && \
+	$(PYTEST) --numprocesses 4 --dist loadgroup
 
-.PHONY: setup demo stop test quick lint provider engine promtool docs schema chart-keys snapshot bench
+.PHONY: setup demo stop test test-slow quick lint provider engine promtool docs schema chart-keys snapshot states bench
 
 setup: $(READY)
 
@@ -26,11 +29,13 @@ demo: $(READY)
 stop: $(READY)
 	@$(BIN)/python -m sandbox.kept
 
-# The sandbox tests spend much of their time waiting, so it takes four workers to fill two cores.
 test: $(READY)
 	$(BIN)/python -m sandbox.tools
-	$(BIN)/python -I sandbox/shortcuts/fork_server.py
-	$(PYTEST) --numprocesses 4 --dist loadgroup $(ARGS)
+	$(SANDBOX_TESTS) -m 'everyday or not sandbox' $(ARGS)
+
+test-slow: $(READY)
+	$(BIN)/python -m sandbox.tools --validators
+	$(SANDBOX_TESTS) -m 'sandbox and not everyday' $(ARGS)
 
 quick: $(READY)
 	$(PYTEST) --numprocesses 2 -m 'not sandbox' $(ARGS)
@@ -55,6 +60,9 @@ bench: $(READY)
 
 snapshot: $(READY)
 	PYTHONPATH=. $(BIN)/python tests/identities.py
+
+states: $(READY)
+	PYTHONPATH=. $(BIN)/python tests/saved_states.py
 
 docs: $(READY)
 	$(BIN)/python -m docs.generate

@@ -76,5 +76,6 @@ async def _install(packages: Mapping[str, str], prefix: Path) -> None:
 
 
 if __name__ == "__main__":
-    for group in (SANDBOX, VALIDATORS):
-        installed(group)
+    installed(SANDBOX)
+    if "--validators" in sys.argv:
+        installed(VALIDATORS)

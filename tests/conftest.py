@@ -28,5 +28,6 @@ def upstream():
 
 
 @pytest.fixture(scope="session")
-def released_source(tmp_path_factory):
-    return released.source_in(tmp_path_factory.mktemp("released"))
+def releases(tmp_path_factory):
+    """Each released gpufleet, by the number of its format."""
+    return released.releases_in(tmp_path_factory.mktemp("released"))

@@ -23,12 +23,15 @@ VARIANTS = {
 }
 
 
-def _run(stack, more):
-    config = Project.find(ROOT).config(stack)[0] | more
+def run_stack(stack, config, **options):
     if path := config.get("gpufleet:manifest_file"):
         config["gpufleet:manifest_file"] = str(ROOT / path)
     main = partial(runpy.run_path, str(ROOT / "__main__.py"))
-    return testing.run(main, config=config, project="gpufleet", stack=stack)
+    return testing.run(main, config=config, project="gpufleet", stack=stack, **options)
+
+
+def _run(stack, more):
+    return run_stack(stack, Project.find(ROOT).config(stack)[0] | more)
 
 
 def programs():

@@ -7,11 +7,15 @@ import shutil
 import pulumi
 import pytest
 
+import gpufleet
+import saved_states
 from gpufleet import Pool, testing
 from gpufleet.core.chart import values
 from gpufleet.core.plan.release import plan_operator
-from identities import SNAPSHOT, identities_of, lost, programs
-from support import ROOT, gpufleet
+from identities import SNAPSHOT, identities_of, lost, programs, run_stack
+from released_stacks import CASES
+from support import ROOT
+from support import gpufleet as run_command
 
 RECORDED = json.loads(SNAPSHOT.read_text())
 
@@ -67,14 +71,34 @@ def test_the_driver_is_pinned_whatever_the_chart_defaults_to(gpu, version, monke
     assert plan_operator(pools, overrides=one_driver).values["driver"]["version"] == version
 
 
-def test_every_released_stack_file_still_plans(released_source, tmp_path):
+@pytest.mark.parametrize(("number", "count"), [(1, 13), (2, 17)])
+def test_every_released_stack_file_still_plans(number, count, releases, tmp_path):
     for name in ("Pulumi.yaml", "__main__.py"):
         shutil.copy(ROOT / name, tmp_path)
     shutil.copytree(ROOT / "stacks", tmp_path / "stacks", ignore=shutil.ignore_patterns("*.yaml"))
-    files = sorted((released_source / "stacks").glob("Pulumi.*.yaml"))
-    assert len(files) == 13
+    files = sorted((releases[number].source / "stacks").glob("Pulumi.*.yaml"))
+    assert len(files) == count
     for file in files:
         shutil.copy(file, tmp_path / "stacks")
-        done = gpufleet("plan", file.stem.removeprefix("Pulumi."), "--json", cwd=tmp_path)
+        done = run_command("plan", file.stem.removeprefix("Pulumi."), "--json", cwd=tmp_path)
         assert done.returncode == 0, (file.name, done.json["findings"])
         assert done.json["resources"], file.name
+
+
+@pytest.mark.parametrize(("number", "name"), saved_states.SAVED)
+def test_a_saved_state_keeps_every_resource_and_no_pool_is_disturbed(number, name):
+    config, state = saved_states.load(number, name)
+    result = run_stack(name, config, against=state)
+    assert result.impact == []
+    urns = (item["urn"] for item in state["deployment"]["resources"])
+    ours = [urn.split("::", 2)[2] for urn in urns if "::gpufleet:index:" in urn]
+    assert ours
+    assert lost(ours, result) == []
+
+
+def test_the_released_stacks_cover_every_component_and_pickled_provider():
+    public = (getattr(gpufleet, name) for name in gpufleet.__all__)
+    components = {cls.__name__ for cls in public if hasattr(cls, "register_outputs")}
+    assert {name for case in CASES.values() for name in case.components.split()} == components
+    providers = {f"gpufleet.{name}" for case in CASES.values() for name in case.providers.split()}
+    assert providers == {path.rpartition(".")[0] for path in RECORDED["providers"]}

@@ -39,10 +39,10 @@ def test_it_names_the_pool_and_stops_for_a_protected_one(project):
     ]
 
 
-def test_it_reads_a_plan_of_the_released_code(project, released_source):
-    env = {**os.environ, "PYTHONPATH": str(released_source / "components")}
+def test_it_reads_a_plan_of_the_released_code(project, releases):
+    env = {**os.environ, "PYTHONPATH": str(releases[1].source / "components")}
     command = [sys.executable, "-m", "gpufleet", "plan", "eks", "--json"]
-    earlier = subprocess.check_output(command, cwd=released_source, env=env)
+    earlier = subprocess.check_output(command, cwd=releases[1].source, env=env)
     assert "components" not in json.loads(earlier)
     (project / "main.json").write_bytes(earlier)
     add_to_burst(project, "tags: {team: ml}")

@@ -1,4 +1,4 @@
-"""A state that the released gpufleet made, previewed and updated with today's."""
+"""A stack that a released gpufleet deployed, previewed and updated with today's."""
 
 import base64
 import copy
@@ -6,85 +6,54 @@ import json
 import pickletools
 import re
 import shlex
-import shutil
 import sys
 
 import pytest
-import yaml
 
-import gpufleet
-from engines import NEW, USUAL, use_engine
+from engines import NEW, USUAL
 from fleets import alive, impact_lines, needs_real_provider, project, refused, write
-from gpufleet.core.kube.objects import manifest
 from gpufleet.core.rules.update_rules import UPDATE_RULES
-from identities import LOGIN, SNAPSHOT
+from gpufleet.updates.state import RECORD
+from other_languages import LAUNCHER, eks_pool, release, yaml_project
+from other_languages import write as write_yaml
+from released import NEWEST
+from released_stacks import CASES, config_of, deploy, deployed, last_ran_code_in, use_code
 from sandbox.olm import POLICY
-from sandbox.rehearsal import configure, rehearsal
+from sandbox.rehearsal import Rehearsal, configure, rehearsal
 from sandbox.tools import SandboxError
-from support import ROOT, environment_with
+from support import ROOT
 
 pytestmark = pytest.mark.sandbox
 
-NOT_YET_RELEASED = {"AksGpuNodePool"}
-# By stack: the components that its state holds, and the modules of its pickled providers.
-CASES = {
-    "claudie": ({"ClaudieGpuCluster"}, {"claudie.wait"}),
-    "eks-karpenter": ({"KarpenterGpuNodePool"}, set()),
-    "eks-mixed": ({"EksGpuNodePool", "GpuOperatorRelease"}, {"cuda_check.run"}),
-    "gcp-spot": ({"GcpSpotGpuPool"}, set()),
-    "kubevirt-vgpu": ({"KubevirtPassthrough"}, {"kubevirt.gate"}),
-    "openshift": (
-        {"IbmGpuWorkerPool"},
-        {"ibm.resources", "openshift.operator", "openshift.preflight"},
-    ),
-    "openshift-migration": (
-        {"GpuOsMigration"},
-        {"ibm.resources", "migration.gate", "migration.steps", "openshift.preflight"},
-    ),
-    "rancher": ({"GpuPolicyAdapter"}, set()),
-    "talos": ({"DevicePluginRelease", "TalosGpuPatches"}, set()),
-}
+NAMESPACE = "kubernetes:core/v1:Namespace"
 # A change to any of these objects rolls a node or changes a driver.
 GPU_KINDS = (
     "api/v1/nodes",
     "apis/apps/v1/daemonsets",
     "apis/nvidia.com/v1/clusterpolicies",
+    "apis/nvidia.com/v1alpha1/gpuclusters",
     "apis/nvidia.com/v1alpha1/nvidiadrivers",
     "apis/karpenter.sh/v1/nodepools",
     "apis/karpenter.k8s.aws/v1/ec2nodeclasses",
     "apis/claudie.io/v1beta1/inputmanifests",
 )
-NOTE_ORIGIN = "import gpufleet, pathlib\npathlib.Path('origin').write_text(gpufleet.__file__)\n"
+# What the upgrade itself corrects in a stack, in place.
+CORRECTED = {}
 
 
-@pytest.fixture(scope="module")
-def released_python(released_source, tmp_path_factory):
-    python = environment_with(released_source.as_uri(), tmp_path_factory.mktemp("released-python"))
-    # The released providers can deadlock when two threads first import these at the same moment.
-    packages = next(python.glob("lib/python*/site-packages"))
-    (packages / "early.pth").write_text("import requests, urllib3\n")
-    return python
+def runs():
+    """Two for a stack at most, however many releases there are. The saved states cover the rest."""
+    for turn, (name, case) in enumerate(CASES.items()):
+        marks = [pytest.mark.everyday] if name == "eks-mixed" else []
+        yield pytest.param(name, NEWEST, USUAL, marks=marks)
+        if older := range(case.since, NEWEST):
+            yield name, older[turn % len(older)], NEW
 
 
-def use_code(stack, source, python):
-    """Has the stack run the programs of `source`, with the gpufleet that `python` has."""
-    shutil.rmtree(stack.folder / "stacks")
-    shutil.copytree(source / "stacks", stack.folder / "stacks")
-    (stack.folder / "__main__.py").write_text(NOTE_ORIGIN + (source / "__main__.py").read_text())
-    stack.use_python(str(python))
-
-
-def last_ran_code_in(stack, folder):
-    return (stack.folder / "origin").read_text().startswith(f"{folder}/")
-
-
-def released_config(source, name):
-    config = yaml.safe_load((source / f"stacks/Pulumi.{name}.yaml").read_text())["config"]
-    if name == "eks-mixed":
-        config["gpufleet:operator"] = {"cuda_check": True, **LOGIN}
-        # The CUDA check stores the OS, and the released code kept this spelling of it.
-        config["gpufleet:existing_pools"]["volta"]["os"] = "Ubuntu 22.04.5 LTS"
-    return config
+@pytest.fixture
+def released_python(releases):
+    """Format 1 recorded nothing for the next update, so it is the hardest to upgrade."""
+    return releases[1].python
 
 
 def state_of(stack):
@@ -111,61 +80,74 @@ def fleet_of(staged):
     return copy.deepcopy(staged.stack.rig.clouds.resources), objects
 
 
-def deploy_released(staged, source, python):
-    if staged.ibm:
-        staged.ibm.refuses_own_labels = False
-    use_code(staged.stack, source, python)
-    staged.stack.up()
+def ids_in(state):
+    """Pulumi's default providers come and go with the versions that a program uses."""
+    return {urn: item.get("id") for urn, item in state.items() if "::default" not in urn}
 
 
-@pytest.mark.parametrize("engine", [USUAL, NEW])
-@pytest.mark.parametrize("name", CASES)
-def test_an_upgrade_alone_disturbs_nothing(name, engine, released_source, released_python):
-    with rehearsal(name, released_config(released_source, name)) as staged:
-        stack = staged.stack
-        use_engine(stack.rig, engine)
-        deploy_released(staged, released_source, released_python)
-        if name == "openshift-migration":
-            staged.make_existing_node("rhel", stack.outputs()["pools"]["rhel"])
-            configure(stack, {**stack.config, "gpufleet:stage": "prepare"})
-            stack.up()
-        assert last_ran_code_in(stack, released_python)
+@pytest.mark.parametrize(("name", "number", "engine"), [*runs()])
+def test_an_upgrade_alone_disturbs_nothing(name, number, engine, releases):
+    with deployed(releases[number], name, engine) as staged:
+        stack, case = staged.stack, CASES[name]
         before, fleet = state_of(stack), fleet_of(staged)
-        components, providers = CASES[name]
-        assert {item["type"].rpartition(":")[2] for item in before.values()} >= components
-        assert set(pickled_modules(before)) == providers
+        types = {item["type"].rpartition(":")[2] for item in before.values()}
+        assert types >= set(case.components.split())
+        assert set(pickled_modules(before)) == set(case.providers.split())
 
         use_code(stack, ROOT, sys.prefix)
-        # Each provider of ours gains its cluster_identifier.
-        assert {step for step in stack.pending() if not step[1].endswith("-cluster")} == set()
+        # After format 1, each provider of ours gains its cluster_identifier.
+        steps = {step for step in stack.pending() if number > 1 or not step[1].endswith("-cluster")}
+        assert steps == CORRECTED.get(name, set())
         assert last_ran_code_in(stack, ROOT / "components")
         # A refresh and a destroy run the providers as the released code pickled them.
         printed = stack.pulumi("up", "--refresh", "--yes", "--skip-preview")
         assert impact_lines(printed) == {}
         assert not [rule for rule in UPDATE_RULES if f"[{rule}]" in printed]
         after = state_of(stack)
-        del after[next(urn for urn in after if ":pulumi:providers:pulumi:" in urn)]
-        assert {urn: item.get("id") for urn, item in after.items()} == {
-            urn: item.get("id") for urn, item in before.items()
-        }
+        assert ids_in(after) == ids_in(before)
         assert fleet_of(staged) == fleet
         for urn, item in before.items():
             if not item["custom"]:
-                assert after[urn].get("outputs", {}).items() >= item.get("outputs", {}).items()
-        if providers:
+                outputs = {k: v for k, v in item.get("outputs", {}).items() if k != RECORD}
+                assert after[urn].get("outputs", {}).items() >= outputs.items()
+        assert all(it.get("retainOnDelete") for it in after.values() if it["type"] == NAMESPACE)
+        if case.providers:
             stack.destroy()
             assert stack.rig.clouds.resources == {}
 
 
-def test_a_shared_driver_on_openshift_keeps_the_tag_that_it_was_given(
-    released_source, released_python
-):
-    config = released_config(released_source, "openshift")
+def test_an_upgrade_of_the_package_disturbs_nothing_in_a_yaml_program(releases):
+    resources = {"train": eks_pool(minSize=1), "gpu": release("train", cudaCheck=True)}
+    with yaml_project() as stack:
+        staged = Rehearsal(stack, stack.rig.cluster)
+        launcher = stack.rig.cluster.folder / "bin" / LAUNCHER.name
+
+        def use_package(path):
+            launcher.unlink()
+            launcher.symlink_to(path)
+
+        use_package(releases[NEWEST].python / "bin" / LAUNCHER.name)
+        write_yaml(stack, resources).up()
+        before, fleet = state_of(stack), fleet_of(staged)
+        assert not any(it.get("retainOnDelete") for it in before.values())
+
+        use_package(LAUNCHER)
+        assert stack.pending() == []
+        assert impact_lines(stack.pulumi("up", "--refresh", "--yes", "--skip-preview")) == {}
+        after = state_of(stack)
+        assert (ids_in(after), fleet_of(staged)) == (ids_in(before), fleet)
+        assert [it["type"] for it in after.values() if it.get("retainOnDelete")] == [NAMESPACE]
+        stack.destroy()
+        assert stack.rig.clouds.resources == {}
+
+
+def test_a_shared_driver_on_openshift_keeps_the_tag_that_it_was_given(releases):
+    config = config_of(releases[1], "openshift")
     driver = {"nvidiaDriverCRD": {"enabled": False}}
     config["gpufleet:operator"] = {"values": {"driver": driver}}
     with rehearsal("openshift", config) as staged:
         stack, api = staged.stack, staged.cluster.api
-        deploy_released(staged, released_source, released_python)
+        deploy(staged, releases[1])
         pinned = api.get(POLICY)["spec"]
         assert pinned["driver"]["version"] == "595.91.07"
 
@@ -182,12 +164,12 @@ def test_a_shared_driver_on_openshift_keeps_the_tag_that_it_was_given(
 
 
 @needs_real_provider
-def test_an_upgrade_leaves_a_hand_edit_to_a_karpenter_pool(released_source, released_python):
-    config = released_config(released_source, "eks-karpenter")
+def test_an_upgrade_leaves_a_hand_edit_to_a_karpenter_pool(releases):
+    config = config_of(releases[1], "eks-karpenter")
     del config["gpufleet:pools"]["gpus"]["instance_types"]
     with rehearsal("eks-karpenter", config) as staged:
         stack, api, path = staged.stack, staged.cluster.api, "/apis/karpenter.sh/v1/nodepools/gpus"
-        deploy_released(staged, released_source, released_python)
+        deploy(staged, releases[1])
         edited = api.patch(path, {"spec": {"limits": {"nvidia.com/gpu": 64}}})["spec"]
 
         use_code(stack, ROOT, sys.prefix)
@@ -197,15 +179,6 @@ def test_an_upgrade_leaves_a_hand_edit_to_a_karpenter_pool(released_source, rele
         configure(stack, config)
         stack.up()
         assert "g7" in api.get(path)["spec"]["template"]["spec"]["requirements"][-1]["values"]
-
-
-def test_the_cases_cover_every_component_and_pickled_provider():
-    components, providers = (set().union(*part) for part in zip(*CASES.values(), strict=True))
-    public = (getattr(gpufleet, name) for name in gpufleet.__all__)
-    current = {cls.__name__ for cls in public if hasattr(cls, "register_outputs")}
-    assert components == current - NOT_YET_RELEASED
-    recorded = json.loads(SNAPSHOT.read_text())["providers"]
-    assert {f"gpufleet.{name}" for name in providers} == {p.rpartition(".")[0] for p in recorded}
 
 
 @needs_real_provider
@@ -222,7 +195,6 @@ def test_an_upgrade_together_with_edits_is_guarded(released_python):
 
     with project() as stack:
         cluster = stack.rig.cluster
-        cluster.apply(manifest("v1", "Namespace", "monitoring"))
         stack.use_python(str(released_python))
         write(stack, program(200)).up()
         before = alive(cluster)
@@ -245,6 +217,7 @@ def test_an_upgrade_together_with_edits_is_guarded(released_python):
 def test_undoing_a_rename_that_the_released_code_began_deletes_nothing(released_python):
     release = 'GpuOperatorRelease("{}", pools=[gpus], context="sandbox")'
     with project() as stack:
+        stack.rig.env["PULUMI_K8S_UPSERT_EXISTING_OBJECTS"] = "true"
         stack.use_python(str(released_python))
         write(stack, release.format("gpu")).up()
         before = alive(stack.rig.cluster)
@@ -259,19 +232,19 @@ def test_undoing_a_rename_that_the_released_code_began_deletes_nothing(released_
 
 
 @needs_real_provider
-def test_an_upgrade_that_leaves_a_namespace_or_a_provider_is_stopped(released_python):
+@pytest.mark.parametrize(("number", "rule"), [(1, "object-replaced"), (NEWEST, "provider-changed")])
+def test_an_upgrade_that_leaves_a_namespace_or_a_provider_is_stopped(number, rule, releases):
     program = """
         a, b = (k8s.Provider(name, kubeconfig="", context="sandbox") for name in "ab")
         GpuOperatorRelease("gpu", Opts(provider={}), pools=[gpus], namespace="{}")
     """
     with project() as stack:
         cluster = stack.rig.cluster
-        cluster.apply(manifest("v1", "Namespace", "monitoring"))
-        stack.use_python(str(released_python))
+        stack.use_python(str(releases[number].python))
         write(stack, program.format("a", "monitoring")).up()
         before = alive(cluster)
 
         stack.use_python(sys.prefix)
         refused(write(stack, program.format("a", "gpu")), "object-in-use")
-        refused(write(stack, program.format("b", "monitoring")), "object-replaced", "up", "--yes")
+        refused(write(stack, program.format("b", "monitoring")), rule, "up", "--yes")
         assert alive(cluster) == before
