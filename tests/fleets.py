@@ -34,15 +34,11 @@ gpus = Pool("gpus", "kubeadm", gpu="L4")
 needs_real_provider = pytest.mark.skipif(
     not real_provider.find(), reason="it needs the real Kubernetes provider: run `make provider`"
 )
-# With server-side apply off, provider 4.25 refuses an object that exists, as newer ones do.
-under_both_providers = pytest.mark.parametrize("refuses", [False, True], ids=["4.25", "newer"])
 
 
 @contextmanager
-def project(*, refuses=False):
-    with running_rig() as rig:
-        if refuses:
-            rig.env["PULUMI_K8S_ENABLE_SERVER_SIDE_APPLY"] = "false"
+def project(**options):
+    with running_rig(**options) as rig:
         yield rig.project("fleet", "prod")
 
 

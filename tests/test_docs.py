@@ -9,7 +9,7 @@ from gpufleet.core.inputs.config_file import read_config
 from gpufleet.core.inputs.files import Files
 from support import ROOT, gpufleet
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 SNIPPETS = [
     pytest.param(code, id=f"{page.name}-{number}")
     for page in PAGES

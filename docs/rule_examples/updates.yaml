@@ -130,7 +130,7 @@ role-deleted:
 
 namespace-not-ours:
   bad:
-    story: A new release has `namespace="monitoring"`, which exists.
+    story: A new release with a provider of yours has `namespace="monitoring"`, which exists.
   good:
     story: It has `existing_namespace=True` as well.
 
@@ -181,11 +181,11 @@ runtime-class-deleted:
     settings = {"pools": [Pool("gpus", "k3s")], "context": "prod"}
     GpuOperatorRelease("gpu", chart_version="v25.10.1", **settings)
   bad:
-    python: *next_line
-  good:
     python: |
-      # No workload names the RuntimeClass any more.
-      GpuOperatorRelease("gpu", chart_version="v26.3.3", waive=["runtime-class-deleted"], **settings)
+      values = {"cdi": {"nriPluginEnabled": True}}
+      GpuOperatorRelease("gpu", chart_version="v26.3.3", values=values, **settings)
+  good:
+    python: *next_line
 
 drivers-move-at-once:
   deployed: |

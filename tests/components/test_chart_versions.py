@@ -126,10 +126,16 @@ def charts(tmp_path):
         ("{}/damaged.tgz", False),
     ],
 )
-def test_a_chart_of_another_version_draws_a_warning(source, is_known, charts):
+def test_a_chart_of_another_line_is_refused(source, is_known, charts):
     chart = source.format(charts)
-    assert rules_of(testing.run(release(chart=chart))) == ["chart-version-differs"] * is_known
-    assert rules_of(testing.run(release("v25.10.1", chart=chart))) == []
+
+    def found(*version, **settings):
+        result = testing.run(release(*version, chart=chart, **settings), raise_on_refusal=False)
+        return [(finding.rule, finding.severity.value) for finding in result.findings]
+
+    assert found() == [("chart-version-differs", "error")] * is_known
+    assert found("v25.10.0") == [("chart-version-differs", "warning")] * is_known
+    assert found("v25.10.1") == found(waive=["chart-version-differs"]) == []
 
 
 @pytest.mark.parametrize(
@@ -173,7 +179,9 @@ def test_an_upgrade_keeps_the_driver_and_says_if_it_is_reloaded(old, new, values
     ],
 )
 def test_only_a_step_to_the_next_line_draws_no_warning(old, new, rules):
-    assert rules_of(testing.run(release(new), against=testing.run(release(old)))) == rules
+    result = testing.run(release(new), against=testing.run(release(old)), raise_on_refusal=False)
+    assert rules_of(result) == rules
+    assert bool(result.errors) == (rules == ["chart-downgraded"])
 
 
 def test_a_new_release_name_reinstalls_and_its_default_does_not():

@@ -109,17 +109,43 @@ def test_the_settings_are_listed_once_and_only_without_a_near_one():
         ("https://me:p@ss@mirror.test/a.tgz?token=abc", "https://mirror.test/a.tgz"),
     ],
 )
-def test_a_chart_from_the_environment_is_used_with_a_warning(chart, shown, monkeypatch):
+def test_only_the_sandbox_takes_a_chart_from_the_environment(chart, shown, monkeypatch):
     monkeypatch.setenv("GPUFLEET_CHART", chart)
     pools = [Pool("a", "kubeadm")]
-    result = testing.run(lambda: GpuOperatorRelease("gpu", pools=pools, context="prod"))
+
+    def run(**settings):
+        return testing.run(
+            lambda: GpuOperatorRelease("gpu", pools=pools, context="prod", **settings)
+        )
+
+    result = run()
+    assert result.one("Release").inputs["chart"] == "gpu-operator"
     (warning,) = result.findings
     assert (warning.rule, warning.severity) == ("chart-from-environment", Severity.WARNING)
-    assert f"GPUFLEET_CHART is set, so the chart is {shown}," in warning.message
-    assert result.one("Release").inputs["chart"] == (chart if chart == shown else testing.SECRET)
+    assert f"GPUFLEET_CHART names {shown}, but" in warning.message
     assert findings(pools, chart="/mine") == []
-    assert findings(pools, waive=["chart-from-environment"]) == []
     assert findings([Pool("a", "openshift")]) == []
+
+    waived = run(waive=["chart-from-environment"])
+    monkeypatch.setenv("GPUFLEET_SANDBOX", "true")
+    for result in (waived, run()):
+        assert result.findings == []
+        assert result.one("Release").inputs["chart"] == (
+            chart if chart == shown else testing.SECRET
+        )
+
+
+@pytest.mark.parametrize("chart", ["/charts/gpu-operator", "https://mirror.test/charts"])
+def test_a_release_that_came_from_the_variable_does_not_change_its_chart(chart, monkeypatch):
+    def program(**settings):
+        pools = [Pool("a", "kubeadm")]
+        return lambda: GpuOperatorRelease("gpu", pools=pools, context="prod", **settings)
+
+    deployed = testing.run(program(chart=chart))
+    monkeypatch.setenv("GPUFLEET_CHART", chart)
+    result = testing.run(program(), against=deployed, raise_on_refusal=False)
+    assert [finding.rule for finding in result.errors] == ["chart-from-environment"]
+    assert testing.run(program(chart=chart), against=deployed).findings == []
 
 
 def test_the_plugins_chart_from_the_environment_warns_too(monkeypatch):

@@ -1,15 +1,17 @@
 """Helm installs the operator, `gpufleet import` reads it, and one `pulumi up` takes it over."""
 
 import json
+from pathlib import Path
 
 import pytest
 
-from fleets import impact_lines, refused, write, write_account
+from fleets import impact_lines, needs_real_provider, refused, write, write_account
 from gpufleet.core.kube.objects import GPU_CLUSTERS, manifest, privileged_namespace
 from helm_installs import edit_operator, site
 from sandbox import crds
 from sandbox.crds import Crd
 from sandbox.tools import SandboxError
+from support import write_tree
 
 pytestmark = pytest.mark.sandbox
 
@@ -23,6 +25,24 @@ TIME_SLICING = {
     "driver": {"version": "580.126.20"},
     "devicePlugin": {
         "config": {"create": True, "name": "slices", "default": "any", "data": {"any": SLICES}}
+    },
+}
+# The API server refuses this name, after Helm has recorded the revision.
+FAILING_HOOK = """
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: not valid
+  annotations: {helm.sh/hook: "pre-install,pre-upgrade"}
+"""
+POST_RENDERER = {
+    "apiVersion": "v1",
+    "type": "postrenderer/v1",
+    "name": "edit",
+    "version": "1.0.0",
+    "runtime": "subprocess",
+    "runtimeConfig": {
+        "platformCommand": [{"command": "sed", "args": ["s/role: worker/role: ours/"]}]
     },
 }
 INSTALLS = {
@@ -45,7 +65,13 @@ def it():
         yield running
 
 
-@pytest.mark.parametrize("way", INSTALLS)
+@pytest.mark.parametrize(
+    "way",
+    [
+        pytest.param("time-slicing", marks=pytest.mark.everyday),
+        *sorted(INSTALLS.keys() - {"time-slicing"}),
+    ],
+)
 def test_one_up_takes_the_release_over_and_changes_nothing(way, it):
     values, name, version, os_image = INSTALLS[way]
     it.node("gpu-1", GROUP, ["nvidia.com/gpu=present:NoSchedule"], os_image)
@@ -67,6 +93,8 @@ def test_one_up_takes_the_release_over_and_changes_nothing(way, it):
     edit_operator(stack, lambda settings: settings.pop("adopt"))
     assert stack.pending() == []
     assert it.run_import("--json").json["config"] == config
+    stack.up()
+    assert it.history(name) == ["superseded", "deployed"]
     stack.destroy()
     assert it.objects()["namespaces/gpus"] == before["namespaces/gpus"]
     assert it.api.get(POLICY) is None
@@ -92,8 +120,9 @@ def test_a_driver_for_each_pool_is_a_later_step_that_says_it_evicts(it):
         stack, "driver-selectors-overlap"
     )
     it.cluster.kubectl("delete", "nvidiadriver", "mine")
+    assert "No pool has the GPU nodes stray," in refused(stack, "nodes-lose-driver")
+    it.cluster.kubelet.remove("stray")
     preview = stack.pulumi("preview")
-    assert "[nodes-lose-driver] pools: No pool has the GPU nodes stray," in preview
     assert impact_lines(preview) == {
         "train": "evicts its GPU pods, because it gets a driver of its own, 580.126.20"
     }
@@ -172,6 +201,20 @@ def test_edits_by_hand_are_kept_or_stop_the_takeover(it):
     assert before.items() <= it.objects().items()
 
 
+def test_what_a_post_renderer_changed_stops_the_takeover(it):
+    plugin = it.cluster.folder / "renderer"
+    write_tree(plugin, {"plugin.yaml": POST_RENDERER})
+    it.helm("plugin", "install", plugin)
+    it.install(HOST_DRIVER, "gpu-operator", "v26.7.0", "--post-renderer=edit")
+    before = it.objects()
+    stack, _ = it.imported()
+    for arguments in (["preview"], []):
+        text = refused(stack, "adoption-undoes-edit", *arguments)
+        assert "node-feature-discovery-worker differs from the chart's in" in text
+        assert "spec.template.metadata.labels.role" in text
+    assert (it.objects(), it.history()) == (before, ["deployed"])
+
+
 def test_a_gpu_cluster_is_taken_over_with_its_edits(it):
     per_pool = {"driver": {"nvidiaDriverCRD": {"enabled": True}}}
     it.install({"gpuCluster": {"deployCR": True}, "clusterPolicy": {"deployCR": False}, **per_pool})
@@ -237,6 +280,10 @@ def test_a_takeover_that_is_skipped_or_fails_changes_no_object_and_can_be_repeat
 
     chart = it.rig.env["GPUFLEET_CHART"]
     it.rig.env["GPUFLEET_CHART"] = f"{chart}-missing"
+    assert "cannot tell whether a post-renderer" in refused(stack, "adoption-undoes-edit")
+    edit_operator(
+        stack, lambda settings: settings.setdefault("waive", []).append("adoption-undoes-edit")
+    )
     with pytest.raises(SandboxError, match="not found"):
         stack.up()
     assert it.objects() == before
@@ -244,6 +291,49 @@ def test_a_takeover_that_is_skipped_or_fails_changes_no_object_and_can_be_repeat
     it.rig.env["GPUFLEET_CHART"] = chart
     stack.up()
     assert (it.objects(), it.history()) == (before, ["superseded", "deployed"])
+
+
+@needs_real_provider
+def test_nothing_uninstalls_a_release_whose_takeover_failed(it):
+    it.install(HOST_DRIVER)
+    before = it.objects()
+    stack, _ = it.imported()
+    breaking = Path(it.rig.env["GPUFLEET_CHART"], "templates/breaking.yaml")
+    breaking.write_text(FAILING_HOOK)
+
+    def fail():
+        with pytest.raises(SandboxError, match="failed to initialize completely"):
+            stack.up()
+
+    fail()
+    fail()
+    stack.destroy()
+    assert it.objects() == before
+
+    fail()
+    config = stack.config
+    edit_operator(stack, lambda settings: settings.update(adopt=False, existing_namespace=True))
+    edit_operator(stack, lambda settings: settings["values"].update(dcgm={"enabled": True}))
+    refused(stack, "adoption-differs")
+    stack.configure(config)
+    breaking.unlink()
+    stack.up()
+    assert it.objects() == before
+    assert (it.history()[0], it.history()[-1]) == ("superseded", "deployed")
+
+    edit_operator(stack, lambda settings: settings.update(release_name="other"))
+    assert "Change nothing in one update" in refused(stack, "object-replaced")
+
+    # From here on it is an ordinary release, even if its next upgrade fails.
+    stack.configure(config)
+    breaking.write_text(FAILING_HOOK)
+    edit_operator(stack, lambda settings: settings["values"].update(dcgm={"enabled": True}))
+    with pytest.raises(SandboxError, match="not valid"):
+        stack.up()
+    breaking.unlink()
+    stack.up()
+    stack.destroy()
+    assert it.api.get(POLICY) is None
 
 
 def test_flux_must_let_go_first(it):

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from fleets import alive, needs_real_provider, project, refused, under_both_providers, write
+from fleets import alive, needs_real_provider, project, refused, write
 from gpufleet.core.kube.objects import manifest
 from sandbox.cluster import running_cluster
 from sandbox.provisioners import karpenter
@@ -74,15 +74,14 @@ def test_a_claudie_cluster_is_never_replaced():
         assert "InputManifest" in refused(stack, "object-replaced", "up", "--yes", providers)
 
 
-@under_both_providers
-def test_moving_to_ones_own_provider_stops_with_steps_that_work(refuses):
+def test_moving_to_ones_own_provider_stops_with_steps_that_work():
     def through(settings):
         return f"""
             mine = k8s.Provider("mine", {settings})
             GpuOperatorRelease("gpu", Opts(provider=mine), pools=[gpus])
         """
 
-    with project(refuses=refuses) as stack:
+    with project() as stack:
         cluster = stack.rig.cluster
         write(stack, RELEASE).up()
         before = alive(cluster)
@@ -115,21 +114,7 @@ def test_replacing_ones_own_provider_is_stopped():
         assert alive(cluster) == before
 
 
-def test_existing_namespace_can_be_turned_on_and_off():
-    with project() as stack:
-        cluster = stack.rig.cluster
-        write(stack, RELEASE).up()
-        before = alive(cluster)
-        for switch in (True, False, True):
-            write(stack, RELEASE.replace("pools=", f"existing_namespace={switch}, pools="))
-            stack.pulumi("up", "--yes")
-            assert alive(cluster) == before
-        stack.destroy()
-        assert alive(cluster)["Namespace/gpu-operator"] == before["Namespace/gpu-operator"]
-
-
-@under_both_providers
-def test_a_rename_or_a_new_parent_stops_with_the_alias_to_add(refuses):
+def test_a_rename_or_a_new_parent_stops_with_the_alias_to_add():
     def program(name="gpu", release="", pool=""):
         return "\n".join(
             [
@@ -139,7 +124,7 @@ def test_a_rename_or_a_new_parent_stops_with_the_alias_to_add(refuses):
             ]
         )
 
-    with project(refuses=refuses) as stack, karpenter(stack.rig.cluster):
+    with project() as stack, karpenter(stack.rig.cluster):
         cluster = stack.rig.cluster
         write(stack, program()).up()
         before = alive(cluster)
@@ -154,28 +139,8 @@ def test_a_rename_or_a_new_parent_stops_with_the_alias_to_add(refuses):
         assert alive(cluster) == before
 
 
-@under_both_providers
-def test_a_namespace_that_was_there_before_is_never_deleted(refuses):
-    with project(refuses=refuses) as stack:
-        cluster = stack.rig.cluster
-        cluster.apply(
-            manifest("v1", "Namespace", "monitoring"),
-            manifest("v1", "ConfigMap", "dashboards", "monitoring"),
-        )
-        write(stack, RELEASE.replace("pools=", 'namespace="monitoring", pools='))
-        if refuses:
-            assert "existing_namespace" in refused(stack, "namespace-not-ours")
-        else:
-            assert "[namespace-not-ours]" in stack.up()
-            stack.up()
-        stack.destroy()
-        assert "Namespace/monitoring" in alive(cluster)
-        assert cluster.api.get("/api/v1/namespaces/monitoring/configmaps/dashboards")
-
-
-@under_both_providers
-def test_a_second_stack_is_refused_before_it_owns_anything(refuses):
-    with project(refuses=refuses) as first, karpenter(first.rig.cluster):
+def test_a_second_stack_is_refused_before_it_owns_anything():
+    with project() as first, karpenter(first.rig.cluster):
         cluster = first.rig.cluster
         write(first, RELEASE + KARPENTER.format(None)).up()
         before = alive(cluster)
@@ -253,23 +218,9 @@ def test_a_retained_release_can_still_change_its_login():
         }
         return RELEASE.replace("pools=", f"Opts(retain_on_delete=True), **{login}, pools=")
 
-    with project(refuses=True) as stack:
+    with project() as stack:
         path, data = "/api/v1/namespaces/gpu-operator/secrets/gpufleet-registry", []
         for password in ("old", "new"):
             write(stack, program(password)).up()
             data.append(stack.rig.cluster.api.get(path)["data"])
         assert data[0] != data[1]
-
-
-def test_a_release_cannot_move_into_the_namespace_of_one_that_leaves():
-    program = """
-        pool = Pool("gpus", "kubeadm", host_driver=True, host_toolkit=True)
-        gpufleet.{}("{}", pools=[pool], context="sandbox", namespace="gpu", existing_namespace={})
-    """
-    with project() as stack:
-        write(stack, program.format("DevicePluginRelease", "plugin", False)).up()
-        before = alive(stack.rig.cluster)
-        for is_existing in (False, True):
-            write(stack, program.format("GpuOperatorRelease", "gpu", is_existing))
-            assert "Namespace gpu" in refused(stack, "object-in-use")
-        assert alive(stack.rig.cluster) == before

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from engines import NEW, USUAL, use_engine
+from fleets import alive
 from gpufleet.core.diagnosis import detection
 from gpufleet.core.inputs.project import Project
 from gpufleet.core.kube.objects import CLUSTER_POLICIES, GPU_CLUSTERS
@@ -16,7 +17,14 @@ from support import STACKS
 
 pytestmark = pytest.mark.sandbox
 
-KINDS = "namespaces,nodes,runtimeclasses,clusterroles,clusterrolebindings,resourcequotas,daemonsets"
+EVERYDAY = ("eks", "gcp-spot", "talos", "talos-kubevirt")
+RELEASE_NAMESPACES = (
+    "gpu-operator",
+    "nvidia-device-plugin",
+    "nvidia-gpu-operator",
+    "openshift-nfd",
+)
+KINDS = "nodes,runtimeclasses,clusterroles,clusterrolebindings,resourcequotas,daemonsets"
 CUSTOM_KINDS = (
     "nvidia.com/v1/clusterpolicies",
     "nvidia.com/v1alpha1/nvidiadrivers",
@@ -102,13 +110,14 @@ def assert_kubevirt_offers_every_vm_pool(staged):
 @pytest.mark.parametrize(
     ("name", "use_stand_in", "engine"),
     [
-        *((name, False, USUAL) for name in STACKS),
+        *(pytest.param(name, False, USUAL, marks=pytest.mark.everyday) for name in EVERYDAY),
+        *((name, False, USUAL) for name in STACKS if name not in EVERYDAY),
         ("claudie", True, USUAL),
         ("talos-kubevirt", True, USUAL),
         ("eks", False, NEW),
     ],
 )
-def test_up_converges_grows_and_leaves_nothing(name, use_stand_in, engine):
+def test_up_converges_grows_and_leaves_only_its_namespace(name, use_stand_in, engine):
     with rehearsal(name, use_stand_in=use_stand_in) as staged:
         stack, rig = staged.stack, staged.stack.rig
         use_engine(rig, engine)
@@ -134,11 +143,15 @@ def test_up_converges_grows_and_leaves_nothing(name, use_stand_in, engine):
         assert_kubevirt_offers_every_vm_pool(staged)
         assert_no_secret_in_state(staged)
 
+        own = (f"Namespace/{name}" for name in RELEASE_NAMESPACES)
+        namespaces = {(key, uid) for key in own if (uid := alive(staged.cluster).get(key))}
+        assert namespaces
         stack.destroy()
         for node in staged.hand_made_nodes:
             staged.cluster.kubelet.remove(node)
         staged.cluster.api.request("DELETE", f"/api/v1/namespaces/{RDMA_NAMESPACE}")
         wait_for("everything to be gone", lambda: everything_in(staged) == before, seconds=15)
+        assert namespaces <= alive(staged.cluster).items()
         assert rig.clouds.resources == {}
         assert rig.decoy.visits == 0
 

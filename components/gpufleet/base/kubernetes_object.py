@@ -35,6 +35,9 @@ class KubernetesObject(pulumi.CustomResource):
             # As one resource under either type, it outlives a change of `existing_namespace`.
             other = token.removesuffix("Patch") if patch else f"{token}Patch"
             opts = opts.merge(pulumi.ResourceOptions(aliases=[pulumi.Alias(type_=other)]))
+            if not patch:
+                # Whoever made it, other people may have put objects in it since.
+                opts = opts.merge(pulumi.ResourceOptions(retain_on_delete=True))
         elif manifest["kind"] == "NVIDIADriver":
             immutable = ["spec.driverType", "spec.usePrecompiled"]
             opts = opts.merge(

@@ -7,7 +7,7 @@ from typing import Any
 import pulumi
 
 from gpufleet.base.report import note
-from gpufleet.cluster.operator import read_operator
+from gpufleet.cluster.operator import read_operator, revisions
 from gpufleet.core.adoption.differences import mismatches
 from gpufleet.core.adoption.managers import no_release, obstacles
 from gpufleet.core.findings import errors
@@ -17,11 +17,31 @@ from gpufleet.core.rules.update_rules import NOTHING_TO_ADOPT, UPDATE_UNCHECKED
 from gpufleet.updates.engine import resolved
 from gpufleet.updates.guard import Guard
 from gpufleet.updates.handover import Handover
-from gpufleet.updates.state import HELM_RELEASE
+from gpufleet.updates.helm import own_release
+from gpufleet.updates.objects import retain
+from gpufleet.updates.state import HELM_RELEASE, JUST_ADOPTED, is_deployed
+
+
+async def is_due(guard: Guard, plan: ReleasePlan) -> bool:
+    """Whether this update must take the release over: for the first time, or after a failure."""
+    old = own_release(guard)
+    if not old:
+        return plan.adopts
+    # The provider puts a release in the state even if Helm failed at it.
+    if is_deployed(old) or not (old.get("replace") and guard.old and guard.cluster):
+        return False
+    if not guard.old.record:
+        return True
+    # Helm counts a revision as deployed after an upgrade that failed, but not after a takeover.
+    history = await guard.cluster.read(lambda it: revisions(it, old["name"], old["namespace"]))
+    return not any(revision.status == "deployed" for revision in history or ())
 
 
 async def adopt(guard: Guard, plan: ReleasePlan, version: str, values: Any) -> None:
     """:param version: That of the chart that would be installed."""
+    # Pulumi saves this option before it knows the outcome, so the next update has to lift it.
+    guard.adjustments[f"{guard.name}-release"].append(retain)
+    guard.record[JUST_ADOPTED] = guard.is_live
     cluster = guard.cluster
     if not (cluster and cluster.is_settled and guard.is_live):
         return
@@ -51,7 +71,8 @@ async def adopt(guard: Guard, plan: ReleasePlan, version: str, values: Any) -> N
         guard.adjustments[f"{guard.name}-release"].append(handover.begin)
     if not guard.has_errors:
         text = f"The Helm release {plan.name} runs already, and is taken over in place."
-        note(f"{text} Pulumi lists it as created.", guard.component)
+        later = "After one more pulumi up, destroying the stack uninstalls it."
+        note(f"{text} Pulumi lists it as created. {later}", guard.component)
 
 
 def stay_adopted(guard: Guard, plan: ReleasePlan) -> None:
@@ -67,8 +88,7 @@ def _as_adopted(guard: Guard, plan: ReleasePlan) -> None:
 
 
 def _in_place(args: pulumi.ResourceTransformArgs) -> None:
-    # Without the second, the provider drops an empty list, and the chart's default comes back.
-    args.props = {**args.props, "replace": True, "allowNullValues": True}
+    args.props = {**args.props, "replace": True}
 
 
 def _unlabelled(namespace: str, args: pulumi.ResourceTransformArgs) -> None:

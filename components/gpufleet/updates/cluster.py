@@ -66,6 +66,8 @@ class ClusterWatch:
     route: Route | None = None
     is_another: bool = False
     """The deployed objects are in another cluster."""
+    is_replaced: bool = False
+    """Pulumi would replace all the deployed objects."""
     is_settled: bool = True
     """False after an error about the cluster or the provider, which makes its objects moot."""
 
@@ -73,7 +75,7 @@ class ClusterWatch:
         self, guard: Guard, provider: pulumi.ProviderResource, own: OwnProvider | None
     ) -> None:
         self._guard, self._provider, self._own = guard, provider, own
-        self._is_unreadable = self._is_route_pending = self._is_replaced = False
+        self._is_unreadable = self._is_route_pending = False
         guard.cluster = self
         guard.checks.append(self._check)
 
@@ -105,6 +107,13 @@ class ClusterWatch:
         """Whether the live cluster has that object. None if it cannot be read."""
         return await self.read(lambda reader: reader.get(path) is not None)
 
+    async def can_upsert(self) -> bool:
+        """Whether the provider takes over an object that exists, or can be told to."""
+        if self._own:
+            return True
+        setting = getattr(self._provider, "upsert_existing_objects", None)
+        return setting is not None and await provider_setting(setting) in (True, "true")
+
     async def find_route(self) -> None:
         settings = await self._settings()
         self.route = _route_in(settings)
@@ -131,7 +140,7 @@ class ClusterWatch:
             await deletions.check_before(guard, self)
             await objects.check(guard, self)
             guard.late_checks.append(partial(deletions.check_secrets, guard, self))
-        if not (self._is_replaced or self.is_another):
+        if not (self.is_replaced or self.is_another):
             guard.preview_checks.append(partial(deletions.check_replacements, guard, self))
 
     async def _settings(self) -> Mapping[str, Any]:
@@ -302,7 +311,7 @@ class ClusterWatch:
         return len(names) == 2 and ANY_CLUSTER not in names
 
     def _replace_all(self, cause: str, *, is_certain: bool = True) -> None:
-        guard, self._is_replaced = self._guard, True
+        guard, self.is_replaced = self._guard, True
         effect = guard.effect_of_replacement
         guard.disturbs(Impact(pool.name, effect, cause, is_certain) for pool in guard.pools)
 

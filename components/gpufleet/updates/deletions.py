@@ -8,7 +8,7 @@ from gpufleet.core.kube.objects import name_of
 from gpufleet.core.rules.update_rules import OBJECT_IN_USE, OBJECT_REPLACED
 from gpufleet.updates.engine import is_created_anew, resolved
 from gpufleet.updates.guard import Declared, Guard
-from gpufleet.updates.ownership import foreign_namespaces
+from gpufleet.updates.ownership import is_deleted_with, unretained_namespaces
 from gpufleet.updates.state import HELM_RELEASE, Deployed
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def _paths(children: Iterable[Declared]) -> dict[str, Declared]:
 
 
 def _owned(objects: Iterable[Deployed]) -> Iterator[tuple[str, Deployed]]:
-    """The objects that Pulumi deletes when they leave the program, each with its path."""
+    """The resources that stand for a whole Kubernetes object, each with its path."""
     for it in objects:
         if it.type.startswith("kubernetes:") and "kind" in it.outputs and not it.is_patch:
             yield path_of(it.outputs), it
@@ -31,20 +31,26 @@ def _owned(objects: Iterable[Deployed]) -> Iterator[tuple[str, Deployed]]:
 async def check_before(guard: Guard, cluster: "ClusterWatch") -> None:
     declared = _paths(guard.children)
     await _check_other_components(guard, cluster, declared)
-    if not guard.old or cluster.is_another:
+    if not guard.old:
         return
-    leaving = (it for path, it in _owned(cluster.deployed_objects) if path not in declared)
-    for finding in foreign_namespaces(guard.old, leaving):
+    staying = () if cluster.is_replaced else declared
+    leaving = (it for path, it in _owned(cluster.deployed_objects) if path not in staying)
+    for finding in unretained_namespaces(guard.old, leaving):
         guard.add(finding)
-    before = guard.state.child(guard.old, HELM_RELEASE, "release")
+    if guard.state.retains_release_of(guard.old) and not cluster.is_another:
+        await _check_release_stays(guard, guard.old)
+
+
+async def _check_release_stays(guard: Guard, old: Deployed) -> None:
+    before = guard.state.child(old, HELM_RELEASE, "release")
     now = next((it.props for it in guard.children if it.type == HELM_RELEASE), before)
+    first_step = "Turn retain_on_delete off" if old.is_retained else "Change nothing"
     for key, setting in (("namespace", "namespace"), ("name", "release_name")):
-        is_comparable = guard.old.is_retained and isinstance(before.get(key), str)
-        if is_comparable and await resolved(now[key]) != before[key]:
+        if isinstance(before.get(key), str) and await resolved(now[key]) != before[key]:
             message = (
                 "The old Helm release would be retained, and keep the new one from installing."
             )
-            fix = f"Turn retain_on_delete off in one update, and change {setting} in the next."
+            fix = f"{first_step} in one update, and change {setting} in the next."
             guard.found(OBJECT_REPLACED, setting, message, fix)
 
 
@@ -58,9 +64,9 @@ async def _check_other_components(
         return
     types = {it.type for it in state.resources if it.type.startswith("gpufleet:")} - {guard.token}
     for old in await guard.update.unclaimed(*types):
-        kept = old.record.get("not_ours", ())
-        shared = [it for path, it in _owned(state.children(old)) if path in new - {*kept}]
-        if shared and not old.is_retained and await cluster.may_be_in(old):
+        needed = (it for path, it in _owned(state.children(old)) if path in new)
+        shared = [it for it in needed if is_deleted_with(old, it)]
+        if shared and await cluster.may_be_in(old):
             what = f"{shared[0].outputs['kind']} {name_of(shared[0].outputs)}"
             message = f"Removing {old.name!r} would delete the {what}, which {guard.name!r} needs."
             fix = f"Remove {old.name!r} in one update, and add {guard.name!r} in the next."
@@ -100,5 +106,6 @@ async def check_replacements(guard: Guard, cluster: "ClusterWatch") -> None:
         is_deployed = path in deployed and kind in _HOLD_GPU_WORK
         # With --refresh, Pulumi also creates anew an object that someone has deleted.
         if is_deployed and await is_created_anew(child.resource) and await cluster.has(path):
-            message = f"Pulumi would replace the {kind} {name_of(child.props)}, which deletes it."
+            what = f"{kind} {name_of(child.props)}"
+            message = f"Pulumi would replace the {what}, which GPU work depends on."
             guard.found(OBJECT_REPLACED, "opts", message)

@@ -165,6 +165,16 @@ class Guard:
         """For the `depends_on` of a child that must wait for the late checks too."""
         return [self._gate(self.done)] if self.is_live else []
 
+    def passed_last(self, check: Check) -> list[Any]:
+        """For the `depends_on` of a child that must wait for `check`, which needs its siblings."""
+
+        async def run() -> None:
+            await self.checked
+            if self._is_complete.done() and not self._errors:
+                await self._run([check])
+
+        return [self._gate(asyncio.ensure_future(run()))] if self.is_live else []
+
     def complete(self, after: Iterable[pulumi.Resource] | None = None) -> Any:
         """Starts the checks, and returns the record.
 
@@ -277,8 +287,9 @@ class Guard:
         if errors(self._findings):
             await self.update.let_it_run()  # A later release may waive them for its pools.
         found = [f for f in self._findings if not is_waived(f.rule, f.pool, self.waivers)]
-        self._findings, self._errors = [], errors(found)
-        self.update.errors += self._errors
+        self._findings = []
+        self._errors += errors(found)
+        self.update.errors += errors(found)
         for finding in found:
             if finding.severity is Severity.WARNING:
                 warn(finding, None if self._errors else self.component)

@@ -21,9 +21,8 @@ from gpufleet.core.kube.objects import (
 )
 from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.rules.update_rules import ALREADY_EXISTS, EDITED_BY_HAND
-from gpufleet.core.values import lookup
 from gpufleet.updates.guard import Guard
-from gpufleet.updates.state import HELM_RELEASE
+from gpufleet.updates.state import HELM_RELEASE, is_deployed
 
 _REPAIRED = "gpufleet restored the ClusterPolicy of revision "
 
@@ -76,15 +75,19 @@ def keep_repair_mark(guard: Guard) -> None:
         _describe(guard, str(mark))
 
 
-def keep_waiting(guard: Guard) -> None:
-    """For a release that is otherwise unchanged, `skipAwait` alone would be a Helm upgrade."""
+def spare_unchanged_release(guard: Guard, plan: ReleasePlan) -> None:
+    """Ignores inputs that an older gpufleet set differently, as they would cause a Helm upgrade.
+
+    They take today's values with the next real change to the release.
+    """
     old = own_release(guard)
-    is_whole = lookup(old, "status.status") in (None, "deployed")
+    today = {"skipAwait": not plan.awaits_pods, "allowNullValues": False}
+    stale = [key for key, value in today.items() if bool(old.get(key)) != value]
 
     def adjust(args: pulumi.ResourceTransformArgs) -> None:
-        args.props = {key: value for key, value in args.props.items() if key != "skipAwait"}
+        args.opts.ignore_changes = [*(args.opts.ignore_changes or ()), *stale]
 
-    if old and is_whole and not old.get("skipAwait"):
+    if old and stale and is_deployed(old):
         guard.adjustments[f"{guard.name}-release"].append(adjust)
 
 

@@ -9,54 +9,53 @@ import pulumi
 from gpufleet.base.config_secrets import concealed
 from gpufleet.base.kubernetes_object import FORCE, WAIT_FOR, WAIT_SECONDS
 from gpufleet.cluster.client import path_of
-from gpufleet.core.kube.objects import Object, annotated, annotations_of, labels_of, name_of
+from gpufleet.core.kube.objects import Object, annotated, annotations_of, name_of
 from gpufleet.core.plan.release_impact import changed_keys
-from gpufleet.core.rules.update_rules import ALREADY_EXISTS, NAMESPACE_NOT_OURS
 from gpufleet.core.values import Opaque, merge
+from gpufleet.updates import new_objects
 from gpufleet.updates.engine import resolved
-from gpufleet.updates.guard import Declared, Guard
-from gpufleet.updates.ownership import was_created_by_pulumi
-from gpufleet.updates.state import HELM_RELEASE, applied_spec
+from gpufleet.updates.guard import Adjustment, Declared, Guard
+from gpufleet.updates.ownership import was_taken_over
+from gpufleet.updates.state import RETAINED_PATHS, applied_spec
 
 if TYPE_CHECKING:
     from gpufleet.updates.cluster import ClusterWatch
 
-_SHARED_KINDS = ("Namespace", "RuntimeClass")
-"""These may exist already. They are then used, and never deleted."""
 _FORCED_KINDS = ("NVIDIADriver", "ClusterPolicy", "NodePool", "EC2NodeClass")
 """People patch these by hand, after which an apply that is not forced fails."""
-_LEFT_TO_THE_PREFLIGHT = ("OperatorGroup", "NodeFeatureDiscovery")
 
 
 async def check(guard: Guard, cluster: "ClusterWatch") -> None:
     deployed = [] if cluster.is_another else cluster.deployed_objects
     by_path = {path_of(it.outputs): it.outputs for it in deployed if "metadata" in it.outputs}
-    # Once a release is installed, an object of its that the state lacks is from a killed update.
-    is_installed = any(
-        it.type == HELM_RELEASE or it.type.endswith(":ClusterPolicy") for it in deployed
-    )
     is_state_known = await guard.update.state is not None
+    new = []
     for child in guard.children:
         if "kind" not in child.props or child.type.endswith("Patch"):
             continue
         kind, path = child.props["kind"], path_of(child.props)
         old, former_spec = by_path.get(path), guard.former_specs.get(child.name)
         spec = None if child.name in guard.built_on_siblings else child.props.get("spec")
-        if kind == "RuntimeClass" and old is None and is_state_known:
-            if await _leaves_theirs(cluster, child, by_path):
-                guard.adjustments[child.name].append(partial(_rename, _spare_name(child)))
-        elif kind in _SHARED_KINDS:
-            if not (is_state_known and await _is_ours(guard, cluster, child, old)):
-                guard.adjustments[child.name].append(_retain)
+        adjustment: Adjustment | None = None
+        if kind == "Namespace":
+            guard.record.setdefault(RETAINED_PATHS, []).append(path)
+        elif kind == "RuntimeClass" and (not is_state_known or (old and was_taken_over(old))):
+            guard.record.setdefault(RETAINED_PATHS, []).append(path)
+            adjustment = retain
+        elif kind == "RuntimeClass" and not old and await _leaves_theirs(cluster, child, by_path):
+            adjustment = partial(_rename, _spare_name(child))
+            child = child._replace(props=_with_spare_name(child))
         elif old is not None and await _is_unchanged(spec, old):
-            guard.adjustments[child.name].append(partial(_withhold_new_instructions, old))
+            adjustment = partial(_withhold_new_instructions, old)
         elif old is not None and await _is_unchanged(former_spec, old):
-            guard.adjustments[child.name].append(partial(_with_spec, former_spec))
-        else:
-            if old is None and is_state_known and not is_installed:
-                await _check_it_is_new(guard, cluster, child)
-            if kind in _FORCED_KINDS:
-                guard.adjustments[child.name].append(_force)
+            adjustment = partial(_with_spec, former_spec)
+        elif kind in _FORCED_KINDS:
+            adjustment = _force
+        if adjustment:
+            guard.adjustments[child.name].append(adjustment)
+        if is_state_known and path_of(child.props) not in by_path:
+            new.append(child)
+    await new_objects.check(guard, cluster, new)
 
 
 async def _leaves_theirs(
@@ -64,46 +63,15 @@ async def _leaves_theirs(
 ) -> bool:
     """A declared object cannot be withdrawn, so ours takes a spare name while theirs exists."""
     is_there = await cluster.has(path_of(child.props))
-    spare = merge(child.props, {"metadata": {"name": _spare_name(child)}})
-    return path_of(spare) in deployed if is_there is None else is_there
+    return path_of(_with_spare_name(child)) in deployed if is_there is None else is_there
 
 
 def _spare_name(child: Declared) -> str:
     return f"gpufleet-{name_of(child.props)}"
 
 
-async def _is_ours(
-    guard: Guard, cluster: "ClusterWatch", child: Declared, old: Object | None
-) -> bool:
-    path = path_of(child.props)
-    if old is not None:
-        kept = guard.old.record.get("not_ours", ()) if guard.old else ()
-        was_there: bool | None = path in kept or not was_created_by_pulumi(old)
-    else:
-        was_there = await cluster.has(path)
-        if was_there and child.props["kind"] == "Namespace":
-            name = child.props["metadata"]["name"]
-            message = f"The namespace {name} exists already, so pulumi destroy will leave it."
-            guard.found(NAMESPACE_NOT_OURS, "namespace", message)
-    if was_there:
-        guard.record.setdefault("not_ours", []).append(path)
-    return was_there is False
-
-
-async def _check_it_is_new(guard: Guard, cluster: "ClusterWatch", child: Declared) -> None:
-    kind, name = child.props["kind"], child.props["metadata"]["name"]
-    if kind in _LEFT_TO_THE_PREFLIGHT:
-        return
-    live = await cluster.read(lambda reader: reader.get(path_of(child.props)))
-    # OpenShift's preflight has better advice about an object that lacks our mark.
-    marks = {key for key in labels_of(child.props) if key.startswith("gpufleet.io/")}
-    if live and marks <= labels_of(live).keys():
-        message = f"The cluster has the {kind} {name} already, and this stack did not deploy it."
-        fix = (
-            "If another stack manages it, make your change there. If a killed update of this stack "
-            "left it, or you import it, waive this rule for one update."
-        )
-        guard.found(ALREADY_EXISTS, "name", message, fix)
+def _with_spare_name(child: Declared) -> Object:
+    return merge(child.props, {"metadata": {"name": _spare_name(child)}})
 
 
 async def _is_unchanged(spec: Any, old: Object) -> bool:
@@ -131,7 +99,7 @@ def drifted_fields(applied: Any, live: Any, path: str = "") -> Iterator[str]:
         yield path
 
 
-def _retain(args: pulumi.ResourceTransformArgs) -> None:
+def retain(args: pulumi.ResourceTransformArgs) -> None:
     args.opts.retain_on_delete = True
 
 

@@ -23,7 +23,7 @@ from gpufleet.core.rules.update_rules import EDITED_BY_HAND, UPDATE_UNCHECKED
 from gpufleet.core.text import listed
 from gpufleet.core.values import Opaque, lookup, merge
 from gpufleet.updates import helm
-from gpufleet.updates.adoption import adopt, stay_adopted
+from gpufleet.updates.adoption import adopt, is_due, stay_adopted
 from gpufleet.updates.engine import resolved
 from gpufleet.updates.former_pin import keeps_pin, with_pin
 from gpufleet.updates.guard import Guard
@@ -70,14 +70,14 @@ class ReleaseWatch:
         drivers = {renames.get(pool, pool): child for pool, child in drivers.items()}
         self._keep_drivers(drivers)
         is_changed = old is None or await self._compare(old, renames, drivers)
-        if self._plan.adopts and not helm.own_release(guard):
+        if await is_due(guard, self._plan):
             await adopt(guard, self._plan, self._wanted["version"], self._wanted["values"])
         # Reading the cluster slows a preview down, so one that leaves the release alone skips it.
         elif is_changed or drivers or not pulumi.runtime.is_dry_run():
             await helm.check_live_release(guard, self._plan)
         helm.keep_repair_mark(guard)
-        if not (is_changed or self._plan.awaits_pods):
-            helm.keep_waiting(guard)
+        if not is_changed:
+            helm.spare_unchanged_release(guard, self._plan)
         stay_adopted(guard, self._plan)
 
     async def _compare(

@@ -10,7 +10,7 @@ from gpufleet.core.rules.component_warnings import finding_of
 from gpufleet.core.rules.update_rules import OWNED_TWICE, WORKLOADS_PROTECTED
 from gpufleet.core.rules.waivers import is_waived
 from gpufleet.core.values import lookup
-from gpufleet.updates.ownership import foreign_namespaces
+from gpufleet.updates.ownership import is_deleted_with, unretained_namespaces
 from gpufleet.updates.state import Deployed, State
 
 if TYPE_CHECKING:
@@ -53,7 +53,8 @@ async def check(update: "Update", among: Collection[Deployed] | None = None) -> 
     removed = [it for it in state.resources if it.type.startswith("gpufleet:") and it not in kept]
     removed = [it for it in removed if among is None or it in among]
     findings = [*_owned_twice(state, removed, [it for it in kept if it])]
-    findings = findings or [f for it in removed for f in foreign_namespaces(it, state.children(it))]
+    if not findings:
+        findings = [f for it in removed for f in unretained_namespaces(it, state.children(it))]
     for impact, description in _impacts(update, state, removed):
         update.impacts.append(impact)
         if lookup(description, "protect_workloads"):
@@ -83,7 +84,7 @@ def _impacts(
             cause = "another resource takes its place" if name in arriving else GONE
             description = arriving.get(name) or component.outputs.get("description")
             yield Impact(name, effect, cause), description
-        elif component.type in RELEASE_TYPES:
+        elif component.type in RELEASE_TYPES and not state.retains_release_of(component):
             cause = f"its release {component.name!r} is no longer in the program"
             for name, pool in component.record.get("pools", {}).items():
                 impact = Impact(name, Effect.EVICTS_GPU_PODS, cause)
@@ -100,9 +101,8 @@ def _owned_twice(state: State, removed: list[Deployed], kept: list[Deployed]) ->
     leaving = [
         child
         for component in removed
-        if not component.is_retained
         for child in state.children(component)
-        if lookup(child.outputs, "metadata.uid") and not child.is_patch
+        if lookup(child.outputs, "metadata.uid") and is_deleted_with(component, child)
     ]
     staying = (child for component in kept if leaving for child in state.children(component))
     needed = {lookup(child.outputs, "metadata.uid") for child in staying}

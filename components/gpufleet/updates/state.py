@@ -1,7 +1,7 @@
 """What a stack has deployed, from the engine, `pulumi stack export` or an earlier plan."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,6 +10,10 @@ from gpufleet.core.values import SECRET, Opaque, from_pulumi, lookup, mappings_i
 
 RECORD = "record"
 """The output in which a component keeps what the next update is compared with."""
+RETAINED_PATHS = "not_ours"
+"""In a record, the API paths of the objects that Pulumi leaves when their resource is deleted."""
+JUST_ADOPTED = "just_adopted"
+"""In a record, true if its update took the Helm release over, and so had Pulumi retain it."""
 KUBERNETES_PROVIDER = "pulumi:providers:kubernetes"
 HELM_RELEASE = "kubernetes:helm.sh/v3:Release"
 
@@ -60,6 +64,10 @@ class Deployed:
         return bool(self.record.get("is_retained"))
 
     @property
+    def retained_paths(self) -> Collection[str]:
+        return self.record.get(RETAINED_PATHS) or ()
+
+    @property
     def is_patch(self) -> bool:
         return self.type.endswith("Patch")
 
@@ -107,6 +115,12 @@ class State:
             and (below is None or resource.identity.parents in (below, None))
         ]
 
+    def retains_release_of(self, component: Deployed) -> bool:
+        """Whether Pulumi would leave this component's Helm release running if it deleted it."""
+        # An update that fails keeps the old record, although it has lifted the option.
+        is_whole = is_deployed(self.child(component, HELM_RELEASE, "release"))
+        return component.is_retained or (is_whole and bool(component.record.get(JUST_ADOPTED)))
+
     def of_type(self, *types: str) -> list[Deployed]:
         return [resource for resource in self.resources if resource.type in types]
 
@@ -114,6 +128,11 @@ class State:
 def _below(parent: Deployed) -> tuple[str, ...] | None:
     parents = parent.identity.parents
     return None if parents is None else (*parents, parent.type)
+
+
+def is_deployed(release: Mapping[str, Any]) -> bool:
+    """False if Helm failed at this Helm release, given as its outputs. A plan has no status."""
+    return lookup(release, "status.status") in (None, "deployed")
 
 
 def applied_spec(outputs: Mapping[str, Any]) -> Any:

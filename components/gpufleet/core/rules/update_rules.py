@@ -112,10 +112,10 @@ POOL_LEFT_OUT = _listed(
 )
 NAMESPACE_NOT_OURS = _listed(
     "namespace-not-ours",
-    "The release's namespace was there before it. gpufleet never deletes such a namespace, but "
-    "newer Kubernetes providers refuse to create it a second time.",
+    "The release's namespace exists already, perhaps because an earlier `pulumi destroy` left it. "
+    "A Kubernetes provider of your own refuses to create it. gpufleet's provider uses it, so then "
+    "this is only a warning, and only if the namespace is not privileged yet.",
     "Set `existing_namespace` to true.",
-    severity=Severity.WARNING,
 )
 EDITED_BY_HAND = _listed(
     "edited-by-hand",
@@ -144,7 +144,6 @@ CHART_DOWNGRADED = _listed(
     "The chart goes back to an older line. Its hook puts the older CRDs back, and the objects lose "
     "the fields that those lack.",
     "Set `chart_version` to the version that runs.",
-    severity=Severity.WARNING,
 )
 CRDS_NOT_UPGRADED = _listed(
     "crds-not-upgraded",
@@ -156,16 +155,14 @@ CRDS_NOT_UPGRADED = _listed(
 RUNTIME_CLASS_DELETED = _listed(
     "runtime-class-deleted",
     "With NRI on, the operator deletes its RuntimeClass, and Kubernetes refuses new pods that name "
-    "it. On k3s, gpufleet turns NRI on from chart 26.3.",
-    "First remove runtimeClassName from your GPU workloads.",
-    severity=Severity.WARNING,
+    "it.",
+    "First remove runtimeClassName from your GPU workloads, and then waive this rule.",
 )
 DRIVERS_MOVE_AT_ONCE = _listed(
     "drivers-move-at-once",
     "The update moves from one shared driver to a driver for each pool. Before chart 26.7 the "
     "operator then deletes every driver pod together, and not one node at a time.",
     "Reach chart 26.7 with the shared driver, and move in a later update.",
-    severity=Severity.WARNING,
 )
 ADOPTION_DIFFERS = _listed(
     "adoption-differs",
@@ -177,14 +174,13 @@ ADOPTION_DIFFERS = _listed(
 ADOPTION_UNDOES_EDIT = _listed(
     "adoption-undoes-edit",
     "The running release has a change that no program can express, such as an edit by hand to its "
-    "Deployment. Taking the release over would undo that change.",
+    "Deployment, or one that a post-renderer made. Taking the release over would undo that change.",
     "Change the release's values with helm upgrade first, or waive this rule to lose the change.",
 )
 NODES_LOSE_DRIVER = _listed(
     "nodes-lose-driver",
     "The update gives each pool its own driver, and some GPU nodes are in no pool.",
     "Add a pool for those nodes, unless they bring their own driver.",
-    severity=Severity.WARNING,
 )
 NOTHING_TO_ADOPT = _listed(
     "nothing-to-adopt",
@@ -193,10 +189,10 @@ NOTHING_TO_ADOPT = _listed(
 )
 MANAGED_ELSEWHERE = _listed(
     "managed-elsewhere",
-    "Flux, Argo CD, Fleet or the Helm controller of k3s and RKE2 still manages the release. It "
-    "would undo gpufleet's changes, and uninstall the operator when it is told to let go. It is "
-    "only a warning for a suspended HelmRelease, for marks whose owner seems to be gone, and for "
-    "a release that Pulumi or Terraform made.",
+    "Flux, Argo CD, Fleet, the Helm controller of k3s and RKE2, Terraform or another Pulumi stack "
+    "may still manage the release. It would undo gpufleet's changes, and uninstall the operator "
+    "when it is told to let go. It is only a warning for a suspended HelmRelease, and for marks "
+    "whose owner seems to be gone.",
     "Take the steps that the finding gives. They leave the operator running.",
 )
 RELEASE_NOT_FOR_CLUSTER = _listed(
