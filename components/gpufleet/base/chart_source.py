@@ -15,9 +15,9 @@ from gpufleet.arguments.types import Identifier
 from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.base.errors import refusal
 from gpufleet.core import yaml_text
+from gpufleet.core.secret_texts import without_login
 from gpufleet.core.values import lookup
 
-_LOGIN_OR_TOKEN = re.compile(r"(?<=://).*@|\?.*")
 _VERSION = r"v?\d+\.\d+\.\d+[\w.+-]*"
 _VERSION_IN_ADDRESS = re.compile(rf"-(?P<file>{_VERSION})\.tgz$|:(?P<tag>{_VERSION})$")
 
@@ -28,10 +28,6 @@ class ChartSettings(TypedDict, total=False):
     """A mirror's URL, an `oci://` reference or a local path. Default: NVIDIA's repository."""
     chart_login: Annotated[RegistryLogin | None, default(None)]
     """`username` and `password` for a `chart` that is served over HTTP(S). Kept secret."""
-
-
-def without_login(source: str) -> str:
-    return _LOGIN_OR_TOKEN.sub("", source)
 
 
 def fixed_version(source: object) -> str | None:

@@ -7,7 +7,8 @@ from enum import StrEnum
 from typing import Any
 
 from gpufleet.core import yaml_text
-from gpufleet.core.text import not_among, printable
+from gpufleet.core.secret_texts import Secrets
+from gpufleet.core.text import not_among, one_line, printable
 from gpufleet.core.values import shown
 
 INVALID_SETTING = "invalid-setting"
@@ -46,6 +47,11 @@ class Finding:
     def fix_yaml(self) -> str | None:
         return yaml_text.dump(shown(self.patch)) if self.patch else None
 
+    def without(self, secrets: Secrets) -> "Finding":
+        """A copy for a log: its message and its fix are one line each, and quote no secret."""
+        message, fix = (one_line(secrets.hidden_in(text)) for text in (self.message, self.fix))
+        return replace(self, message=message, fix=fix)
+
     def as_json(self) -> dict[str, Any]:
         place: dict[str, Any] = {"file": self.file, "line": self.line, "fix_yaml": self.fix_yaml}
         place |= {"variants": list(self.variants)} if self.variants else {}
@@ -61,7 +67,7 @@ class Finding:
         }
 
     def __str__(self) -> str:
-        return printable(f"[{self.rule}] {self.key}: {self.message}\n  fix: {self.fix}")
+        return printable(f"[{self.rule}] {one_line(self.key)}: {self.message}\n  fix: {self.fix}")
 
 
 def errors(findings: Iterable[Finding]) -> list[Finding]:

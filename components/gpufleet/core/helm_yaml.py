@@ -151,7 +151,9 @@ class _Builder:
 
     def _alias(self, event: Any) -> _Built:
         if event.anchor not in self._anchors:
-            raise BadYaml(self._line(event), f"the alias *{event.anchor} has no anchor before it")
+            # The alias is not named, because it may be a password that starts with an asterisk.
+            reason = "the alias has no anchor before it; put a text that starts with * in quotes"
+            raise BadYaml(self._line(event), reason)
         self._budget.aliased += self._anchors[event.anchor].size
         if self._budget.aliased > MAX_ALIASED_SIZE:
             reason = f"its aliases expand to over {MAX_ALIASED_SIZE:,} values"

@@ -1,8 +1,14 @@
 """Small helpers for the wording of messages."""
 
 import difflib
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+
+# CI runners act on `##[error]` or `##vso[` anywhere in a line, and on `::` at its start.
+_RUNNER_COMMAND = re.compile(r"(?<=#)#(?=\w*\[)")
+_WORKFLOW_COMMAND = re.compile(r"^( *:):")
+_SHORT_VALUE = re.compile(r"(?i)[-+]?\d{1,4}(\.\d{1,3})? ?[a-z%]{0,3}|true|false|yes|no|on|off|")
 
 
 def squashed(name: str) -> str:
@@ -57,7 +63,29 @@ def not_among(value: object, what: str, known: Iterable[object]) -> tuple[str, s
     return f"{value!r} is not {what}.", fix
 
 
+def described(value: object) -> str:
+    """Words for a value that is in the wrong place or form. Any but a short one may be a secret."""
+    if isinstance(value, Mapping | list):
+        return "a list" if isinstance(value, list) else "a mapping"
+    if value is None or isinstance(value, bool):
+        return json.dumps(value)
+    if _SHORT_VALUE.fullmatch(str(value)):
+        return repr(value)
+    return "a number" if isinstance(value, int | float) else "plain text"
+
+
+def one_line(text: str) -> str:
+    """`text` with no line break, and nothing that a terminal, a CI runner or Pulumi acts on."""
+    visible = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    inert = _WORKFLOW_COMMAND.sub(r"\1 :", _RUNNER_COMMAND.sub(" #", visible))
+    return inert.replace("<{%", "<{ %")
+
+
 def printable(text: str) -> str:
-    """`text` with nothing left in it that a terminal, or Pulumi's colour markup, would act on."""
-    visible = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
-    return visible.replace("<{%", "<{ %")
+    """Like `one_line`, for a text whose line breaks are our own."""
+    return "\n".join(map(one_line, text.split("\n")))
+
+
+def printable_json(document: object) -> str:
+    """JSON that a CI runner does not act on, and that still holds each text exactly."""
+    return _RUNNER_COMMAND.sub(r"\\u0023", json.dumps(document, indent=2))

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from gpufleet.cluster.client import IMPORTING
 from gpufleet.core.findings import ServiceError
+from gpufleet.core.secret_texts import Secrets
 from gpufleet.core.values import lookup
 
 with IMPORTING:
@@ -160,4 +161,4 @@ class WorkerPools:
             described = error.http_response.json()["description"]
         except (AttributeError, KeyError, TypeError, ValueError):
             described = error.message
-        return f"{described} (status {error.status_code})".replace(self._key, "[secret]")
+        return Secrets([self._key]).hidden_in(f"{described} (status {error.status_code})")

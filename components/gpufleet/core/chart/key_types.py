@@ -7,7 +7,7 @@ from gpufleet.core.chart.keys import Key, Kind
 from gpufleet.core.helm_yaml import read_scalar
 from gpufleet.core.kube.durations import milliseconds
 from gpufleet.core.kube.taints import CLOUD_EFFECTS
-from gpufleet.core.text import did_you_mean, listed, nearest
+from gpufleet.core.text import described, did_you_mean, listed, nearest
 from gpufleet.core.values import Opaque, Placeholder, as_text, has_placeholder
 
 _TOLERATION_FIELDS = ("key", "operator", "value", "effect", "tolerationSeconds")
@@ -86,8 +86,7 @@ def _wrong_kind(value: Any, key: Key) -> Mistake:
         return Mistake(
             "decides what is installed, so it cannot be an Output.", "Give a plain value."
         )
-    shown = as_text(value) if isinstance(value, bool) else f"{value!r:.80}"
-    message = f"must be {key.kind}, not {shown}."
+    message = f"must be {key.kind}, not {described(value)}."
     if (unquoted := typed(value, key)) is not value:
         return Mistake(message, "Remove the quotes.", unquoted, fatal=False)
     if isinstance(value, bool) and (word := "on" if value else "off") in key.allowed:
@@ -117,7 +116,7 @@ def _text_map_mistakes(mapping: Mapping[str, Any]) -> Iterator[Mistake]:
         if _is_mapping(value) or isinstance(value, list):
             yield Mistake(f"must hold a string under {name!r}.", f"Write `{name}: |` above it.")
         elif value is not None and not _is_text(value):
-            message = f"must hold a string under {name!r}, not {as_text(value)}."
+            message = f"must hold a string under {name!r}, not {described(value)}."
             yield Mistake(message, "Put it in quotes.", {name: as_text(value)})
 
 
@@ -131,13 +130,17 @@ def _env_mistakes(entries: list[Mapping[str, Any]]) -> Iterator[Mistake]:
             yield Mistake(message, "Use name and value alone.")
         elif value is not None and not _is_text(value):
             corrected = [{field: as_text(item) for field, item in e.items()} for e in entries]
-            message = f"gives {name} the value {as_text(value)}, which is not a string."
+            message = f"gives {name} {described(value)} as its value, which is not a string."
             yield Mistake(message, "Put it in quotes.", corrected)
+
+
+def _choice(value: Any, written: Callable[[Any], str] = repr) -> str:
+    return written(value) if _is_text(value) else described(value)
 
 
 def _toleration_mistakes(toleration: Mapping[str, Any]) -> Iterator[Mistake]:
     key, operator, value, effect = (toleration.get(field) for field in _TOLERATION_FIELDS[:4])
-    which = f"has a toleration for {key or 'every key'}"
+    which = f"has a toleration for {_choice(key, str) if key else 'every key'}"
     for field, given in toleration.items():
         if field not in _TOLERATION_FIELDS:
             fix = f"{did_you_mean(str(field), _TOLERATION_FIELDS)}Correct or remove it."
@@ -147,10 +150,12 @@ def _toleration_mistakes(toleration: Mapping[str, Any]) -> Iterator[Mistake]:
     if has_placeholder([operator, effect]):
         return
     if operator not in (None, "", "Equal", "Exists"):
-        yield Mistake(f"{which} with the operator {operator!r}.", "Use Equal or Exists.")
+        yield Mistake(f"{which} with the operator {_choice(operator)}.", "Use Equal or Exists.")
     elif operator == "Exists" and value not in (None, ""):
         yield Mistake(f"{which} with both Exists and a value.", "Remove the value.")
     elif operator != "Exists" and not key:
         yield Mistake("has a toleration with no key.", "Give it a key, or the operator Exists.")
     if effect not in (None, "", *CLOUD_EFFECTS):
-        yield Mistake(f"{which} with the effect {effect!r}.", f"Use {listed(CLOUD_EFFECTS)}.")
+        yield Mistake(
+            f"{which} with the effect {_choice(effect)}.", f"Use {listed(CLOUD_EFFECTS)}."
+        )

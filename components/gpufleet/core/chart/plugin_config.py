@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from gpufleet.core.chart.harmless_text import is_words
 from gpufleet.core.helm_yaml import BadYaml, read_documents
-from gpufleet.core.text import nearest
+from gpufleet.core.text import described, nearest
 from gpufleet.core.values import lookup, mappings_in
 
 METHODS = ("timeSlicing", "mps")
@@ -69,7 +70,7 @@ class PluginConfig:
             yield self._unreadable or "is not a mapping", "Give a YAML document with `version: v1`."
             return
         if settings.get("version") not in (None, "", "v1"):
-            yield f"has the version {settings['version']!r}", "Use `version: v1`."
+            yield f"has the version {_quoted(settings['version'])}", "Use `version: v1`."
         for method in METHODS:
             section = lookup(settings, f"sharing.{method}")
             if section is not None and not self.resources(method):
@@ -94,15 +95,19 @@ class PluginConfig:
             yield path, near or (same_name[0] if same_name else None)
 
 
+def _quoted(value: Any) -> str:
+    return repr(value) if isinstance(value, str) and is_words(value) else described(value)
+
+
 def _resource_mistakes(resource: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     name, replicas = resource.get("name"), resource.get("replicas")
     if not isinstance(name, str) or not name.removeprefix("nvidia.com/").startswith(
         ("gpu", "mig-")
     ):
         fix = "Name nvidia.com/gpu or a MIG resource."
-        yield f"shares {name!r}, which the plugin does not offer", fix
+        yield f"shares {_quoted(name)}, which the plugin does not offer", fix
     if type(replicas) is not int or replicas < 2:
-        yield f"has replicas of {replicas!r}", "Give a whole number from 2 up, unquoted."
+        yield f"has replicas of {described(replicas)}", "Give a whole number from 2 up, unquoted."
 
 
 def _unknown(value: Any, keys: Mapping[str, Any], prefix: str) -> Iterator[str]:

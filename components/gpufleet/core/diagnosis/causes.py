@@ -8,15 +8,10 @@ from gpufleet.core.diagnosis import known_messages
 from gpufleet.core.diagnosis.known_messages import Known, recognised
 from gpufleet.core.diagnosis.pods import Container, Pod
 from gpufleet.core.diagnosis.snapshot import Snapshot
+from gpufleet.core.secret_texts import quotable
 
 _LONGEST_QUOTE = 300
 _LONGEST_READ = 20_000
-_LOGIN_OR_TOKEN = re.compile(r"(?<=://)[^/\s]*@|\?[^\s\"]+")
-# A termination message can be the end of a log.
-_NAMED_SECRET = re.compile(
-    r"""(?ix)((?:token|passw(?:or)?d|secret|credentials?|[_-]key|apikey)[\\"']{0,2}[=:]\ ?
-    |\b(?:bearer|basic)\ (?=[\w+/=.-]{16}))(?:"[^"]*"|'[^']*'|\S+)"""
-)
 _PULL_FAILURES = re.compile("ErrImage|ImagePull|ImageInspect|InvalidImageName|RegistryUnavailable")
 # Once a container has been tried, these are history.
 _BEFORE_ANY_CONTAINER = ("FailedCreatePodSandBox", "FailedMount", "NetworkNotReady")
@@ -35,8 +30,7 @@ class Cause(NamedTuple):
 
 def quoted(text: str) -> str:
     """A cluster's words on one line, without logins and tokens. The end says most."""
-    text = _LOGIN_OR_TOKEN.sub("", " ".join(text[-_LONGEST_READ:].split()))
-    text = _NAMED_SECRET.sub(r"\1[hidden]", text)
+    text = quotable(" ".join(text[-_LONGEST_READ:].split()))
     return f'"{text}"' if len(text) <= _LONGEST_QUOTE else f'"...{text[-_LONGEST_QUOTE:]}"'
 
 

@@ -1,6 +1,5 @@
 """Everything that one Helm release will install, worked out and checked."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -28,8 +27,11 @@ from gpufleet.core.plan.driver_objects import (
 )
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.rules.waivers import mistakes_in_waivers
+from gpufleet.core.secret_texts import Secrets
 from gpufleet.core.values import (
+    SECRET,
     Opaque,
+    Placeholder,
     Setting,
     Values,
     all_leaves,
@@ -116,7 +118,7 @@ class ReleasePlan:
         )
         known = {(finding.rule, finding.key) for finding in before}
         found = [f for f in after if f.pool == pool.name or (f.rule, f.key) not in known]
-        return [_redacted(f, self.overrides) for f in found] if self.is_secret else found
+        return _without_values(found, self.overrides) if self.is_secret else found
 
     @property
     def explained(self) -> list[Setting]:
@@ -155,7 +157,8 @@ def plan_operator(
         objects, judged = [], unseen_drivers(values)
     else:
         objects = judged = driver_objects(pools, values, namespace, options.registry)
-    findings = rules.check(rules.Subject(values, pools, judged), waive)
+    known = replace(values, given=map_leaves(values.given, _unknown_if_secret))
+    findings = rules.check(rules.Subject(known, pools, judged), waive)
     if options.uses_dra:
         findings = errors_first(dra.findings(findings, pools, values, overrides or {}, waive))
     else:
@@ -176,7 +179,7 @@ def plan_operator(
         pools,
         derived,
         overrides or {},
-        [_redacted(finding, overrides) for finding in findings] if is_secret else findings,
+        _without_values(findings, overrides) if is_secret else findings,
         before=[priority_quota(namespace)] if needs_quota else [],
         after=objects,
         takes_over={Layer.TOOLKIT: Owner.NOT_NEEDED} if options.uses_dra else {},
@@ -186,11 +189,11 @@ def plan_operator(
     )
 
 
-def _redacted(finding: Finding, secrets: Any) -> Finding:
-    texts = all_leaves(secrets)
-    message, fix = finding.message, finding.fix
-    # A message may cut a value short, so its start is enough. Shorter ones would hit plain words.
-    for start in {text[:12] for text in texts if isinstance(text, str) and len(text) > 3}:
-        quoting = re.compile(rf"{re.escape(start)}[^'\"]*")
-        message, fix = (quoting.sub(repr(Opaque()), text) for text in (message, fix))
-    return replace(finding, message=message, fix=fix, patch=None)
+def _without_values(findings: Sequence[Finding], values: Any) -> list[Finding]:
+    secrets = Secrets(all_leaves(values))
+    return [replace(finding.without(secrets), patch=None) for finding in findings]
+
+
+def _unknown_if_secret(leaf: Any) -> Any:
+    """An encrypted value in a plan, or one that `import` left out, cannot be judged."""
+    return Placeholder(SECRET) if leaf == SECRET else leaf

@@ -1,10 +1,12 @@
 """The rules that judge values and pools. No rule knows how the values were made."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from importlib import import_module
 from pkgutil import iter_modules
 
 from gpufleet.core.chart import cluster_policy
+from gpufleet.core.chart.harmless import is_harmless
 from gpufleet.core.findings import Finding, errors_first, merged
 from gpufleet.core.kube.objects import Object
 from gpufleet.core.pools.pool import Pool
@@ -25,14 +27,24 @@ NOT_FOR_LIVE_VALUES = ("unknown-key", "ignored-key", "invalid-value", "image-inc
 
 
 def check(subject: Subject, waive: Collection[str] = ()) -> list[Finding]:
-    """Every finding that is not waived, errors first."""
+    """Every finding that is not waived, errors first. None of them shows a secret."""
 
     def find(case: Subject) -> Iterator[Finding]:
         for rule in RULES.values():
             if rule.name not in waive:
                 yield from (f for f in rule.findings(case) if not is_waived(f.rule, f.pool, waive))
 
-    return errors_first(merged(downgraded_if_unsure(subject, find)))
+    found = (_printable(finding, subject) for finding in downgraded_if_unsure(subject, find))
+    return errors_first(merged(found))
+
+
+def _printable(finding: Finding, subject: Subject) -> Finding:
+    """A fix repeats the entries beside its own. With one of them hidden, it would do harm."""
+    patch = finding.patch or {}
+    if finding.key.startswith("NVIDIADriver."):
+        patch = {"extraObjects": [{"kind": "NVIDIADriver", **patch}]}
+    kept = finding.patch if is_harmless(patch) else None
+    return replace(finding.without(subject.secrets), patch=kept)
 
 
 def check_live_policy(

@@ -12,7 +12,7 @@ from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.rules.base import Violation, error, set_value, warning
 from gpufleet.core.rules.runtime import corrected_env
 from gpufleet.core.rules.subject import Subject
-from gpufleet.core.text import nearest, squashed
+from gpufleet.core.text import described, nearest, squashed
 from gpufleet.core.values import NFD, Placeholder, leaves, nested
 
 # Any more, and these are not this chart's values at all.
@@ -152,7 +152,7 @@ def invalid_value(subject: Subject) -> Iterator[Violation]:
             continue
         if key in values.sections:
             if value is not None:
-                message = f"{key} must be a mapping, not {value!r:.80}."
+                message = f"{key} must be a mapping, not {described(value)}."
                 yield Violation(key, message, "Nest its keys under it.")
             elif key in _NEEDED_SUBSECTIONS or ("." not in key and key not in _OPTIONAL_SECTIONS):
                 message = (

@@ -7,6 +7,7 @@ from gpufleet.core.kube.quantities import GI, MI, amount
 from gpufleet.core.rules.base import Violation, error, set_value, warning
 from gpufleet.core.rules.pool_driver import PoolDriver
 from gpufleet.core.rules.subject import Site, Subject
+from gpufleet.core.text import described
 from gpufleet.core.values import NFD, Opaque, lookup, merge
 
 _TOPOLOGY = f"{NFD}.topologyUpdater"
@@ -83,7 +84,8 @@ def resources_invalid(subject: Subject) -> Iterator[Violation]:
                 if quantity is None or isinstance(quantity, Opaque):
                     continue
                 if amount(quantity) is None:
-                    message = f"{quantity!r} is not a quantity of {name}."
+                    given = repr(quantity) if isinstance(quantity, str) else described(quantity)
+                    message = f"The {name} in {key} is {given}, which is not a quantity."
                     yield Violation(key, message, "Write it as 512Mi for memory, or 500m for cpu.")
                 elif str(name).startswith("nvidia.com/") and amount(quantity):
                     message = f"{section} asks for {name}, which the operands need not reserve."

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 from gpufleet.core.catalog.machines import ARM64, MachineType, machine_named
 from gpufleet.core.catalog.platforms import Layer
+from gpufleet.core.chart.harmless import secrets_of
 from gpufleet.core.chart.placement import DaemonSet, Node, Placement
 from gpufleet.core.chart.plugin_config import PluginConfig
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.kube.labels import MIG_CAPABLE
 from gpufleet.core.pools.needs import Conflict, conflicts_by_pool
 from gpufleet.core.pools.pool import Pool
+from gpufleet.core.secret_texts import Secrets
 from gpufleet.core.values import lookup
 
 
@@ -111,6 +113,10 @@ class Subject:
     def plugin_configs(self) -> dict[str, PluginConfig]:
         texts = self.config_map("devicePlugin.config")[1].items()
         return {name: PluginConfig(text) for name, text in texts if isinstance(text, str)}
+
+    @cached_property
+    def secrets(self) -> Secrets:
+        return secrets_of(self.values.given, self.objects)
 
     @cached_property
     def placement(self) -> Placement:
