@@ -16,7 +16,8 @@ from gpufleet.core.inputs.gathering import Gathered, gather
 from gpufleet.core.inputs.helm_options import add_settings
 from gpufleet.core.inputs.release import Release
 from gpufleet.core.rules.component_warnings import NOT_OPERATOR_VALUES, PASSED_OVER
-from gpufleet.core.text import listed
+from gpufleet.core.secret_texts import redacted
+from gpufleet.core.text import listed, one_line
 
 _Checked = dict[str, Any]
 """An entry of `releases` in the JSON."""
@@ -27,15 +28,16 @@ def run(args: argparse.Namespace) -> Outcome:
     waived = [*request.waive, *(request.config.waive if request.config else ())]
     takes_any = NOT_OPERATOR_VALUES.name in waived
     gathered = gather(request.paths, request.files, request.is_ignored, takes_any_values=takes_any)
+    gathered.remarks += request.remarks
     found = [_refusal(fault) for fault in gathered.faults]
     checked: list[_Checked] = []
     for release in gathered.releases:
         found += _check(release, request, checked)
     if not (found or checked):
-        raise CannotRun(_nothing_found(gathered))
+        raise CannotRun(*_nothing_found(gathered))
     if PASSED_OVER.name not in waived:
         found += map(finding_of_remark, gathered.remarks)
-    found = errors_first(_without_repeats(found))
+    found = errors_first(_without_repeats(map(_for_a_log, found)))
 
     def show() -> None:
         if args.format in ci_formats.WRITERS:
@@ -72,8 +74,8 @@ def _check(release: Release, request: Request, checked: list[_Checked]) -> Itera
         yield from findings
         checked.append(
             {
-                "release": release.name,
-                "variant": release.variant,
+                "release": release.name and redacted(release.name),
+                "variant": release.variant and redacted(release.variant),
                 "file": release.place.file,
                 "line": release.place.line,
                 "pool": pool.node.pool,
@@ -94,13 +96,30 @@ def _refusal(fault: Unreadable) -> Finding:
     return replace(cannot_run(str(fault)), file=fault.place.file, line=fault.place.line)
 
 
-def _nothing_found(gathered: Gathered) -> str:
+def _nothing_found(gathered: Gathered) -> list[str]:
     held = f"Found {listed(sorted(gathered.other_forms))}, but" if gathered.other_forms else "Found"
     reason = (
         f"{held} no values for the {CHART_NAME} chart. Give plain values, a ClusterPolicy, or the "
         "file that installs the chart, such as its HelmRelease or Application."
     )
-    return "\n".join([reason, *(remark.message for remark in gathered.remarks)])
+    return [reason, *(remark.message for remark in gathered.remarks)]
+
+
+def _for_a_log(finding: Finding) -> Finding:
+    """Every text but the file's name, which tools need as it is, becomes one harmless line."""
+
+    def line(text: str) -> str:
+        return one_line(redacted(text))
+
+    return replace(
+        finding,
+        key=line(finding.key),
+        message=line(finding.message),
+        fix=line(finding.fix),
+        pool=finding.pool and line(finding.pool),
+        release=finding.release and line(finding.release),
+        variants=tuple(map(line, finding.variants)),
+    )
 
 
 def _without_repeats(findings: Iterable[Finding]) -> list[Finding]:

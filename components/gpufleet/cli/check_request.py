@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING
 from gpufleet.cli.outcome import CannotRun, checked_waivers
 from gpufleet.core import rules
 from gpufleet.core.findings import Problems
+from gpufleet.core.helm_yaml import Place
 from gpufleet.core.inputs.files import (
     MAX_BYTES,
     STDIN,
     Files,
+    Outside,
     folders_above,
     is_file,
     is_folder,
@@ -23,7 +25,7 @@ from gpufleet.core.inputs.files import (
 from gpufleet.core.inputs.helm_options import SET_OPTIONS
 from gpufleet.core.inputs.pool_facts import Assignment, CheckedPool, StatedPool, read_pool
 from gpufleet.core.inputs.recognition import is_our_chart
-from gpufleet.core.inputs.release import Release
+from gpufleet.core.inputs.release import Release, Remark
 from gpufleet.core.versions import minor_of
 
 if TYPE_CHECKING:
@@ -46,6 +48,7 @@ class Request:
     pool: CheckedPool | None
     waive: Sequence[str]
     config: "Config | None"
+    remarks: Sequence[Remark]
 
     def is_ignored(self, path: str) -> bool:
         return bool(self.config and self.config.is_ignored(path))
@@ -63,13 +66,13 @@ def read_request(args: argparse.Namespace) -> Request:
     if not (paths or umbrella or release_name is not None or any(settings.values())):
         paths = ["-"]
     paths = [*umbrella, *(STDIN if path == "-" else path for path in paths)]
-    config = _config(args, paths)
-    pool = _pool(args, config)
+    config, remarks = _config(args, paths[0] if paths else STDIN)
+    pool = _pool(args, config, remarks)
     waive = checked_waivers(args.waive, rules.RULES)
     stdin = sys.stdin.buffer.read(MAX_BYTES + 1) if STDIN in paths and sys.stdin else b""
     return Request(
         paths,
-        Files(stdin, [path for path in paths if is_folder(path)]),
+        Files(stdin),
         settings,
         args.reuse_values,
         bool(args.post_renderer),
@@ -78,6 +81,7 @@ def read_request(args: argparse.Namespace) -> Request:
         pool,
         waive,
         config,
+        remarks,
     )
 
 
@@ -100,22 +104,32 @@ def _without_helm_command(words: list[str]) -> tuple[str | None, list[str], list
     return own[0] if len(own) == 2 else "", words[:start], umbrella
 
 
-def _config(args: argparse.Namespace, paths: Sequence[str]) -> "Config | None":
-    file = args.config or _nearest_config(paths[0] if paths else STDIN)
+def _config(args: argparse.Namespace, first: str) -> tuple["Config | None", list[Remark]]:
+    """The config file's contents, or a remark on why it was not read."""
+    file = args.config or _nearest_config(first)
     if not file:
-        return None
+        return None, []
+    files = Files()
+    files.allow_beside(_file_in(first))
+    if not (args.config or files.is_inside(file)):
+        message = f"{Outside(file)} To use it, name it with --config."
+        return None, [Remark(Place(file), message, is_warning=True)]
     # Most runs have no config file, and need not load the library for its patterns.
     module = import_module("gpufleet.core.inputs.config_file")
     try:
-        config: Config = module.read_config(file, Files())
+        config: Config = module.read_config(file, files)
     except module.BadConfig as mistakes:
-        raise CannotRun(str(mistakes)) from None
-    return config
+        raise CannotRun(*mistakes.args) from None
+    return config, []
+
+
+def _file_in(path: str) -> str:
+    return f"{path}/file" if is_folder(path) else path
 
 
 def _nearest_config(path: str) -> str | None:
     """Looks in a folder that is given, and then above it as far as the top of its repository."""
-    start = f"{path}/file" if is_folder(path) else path
+    start = _file_in(path)
     top = repository_of(start)
     for folder in folders_above(start):
         for file in (f"{folder}/{name}" for name in _CONFIG_NAMES):
@@ -131,7 +145,9 @@ def _is_config(file: str, given: str) -> bool:
     return os.path.realpath(file) != os.path.realpath(given)
 
 
-def _pool(args: argparse.Namespace, config: "Config | None") -> CheckedPool | None:
+def _pool(
+    args: argparse.Namespace, config: "Config | None", remarks: Sequence[Remark]
+) -> CheckedPool | None:
     problems, pool = Problems("check"), None
     stated = {field.name: getattr(args, field.name) for field in fields(StatedPool)}
     if args.platform is not None:
@@ -150,7 +166,8 @@ def _pool(args: argparse.Namespace, config: "Config | None") -> CheckedPool | No
         problems.add("waive", message, "For the pool of --platform, give the rule alone.")
     if problems.findings:
         options = ((_option_of(f.key), f) for f in problems.findings)
-        raise CannotRun("\n".join(f"{name}: {f.message} {f.fix}" for name, f in options))
+        lines = (f"{name}: {f.message} {f.fix}" for name, f in options)
+        raise CannotRun(*lines, *(remark.message for remark in remarks))
     return pool
 
 

@@ -1,6 +1,5 @@
 """Findings in the forms that CI systems read: GitHub's workflow commands, and SARIF 2.1.0."""
 
-import json
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,9 +8,9 @@ from typing import Any
 from urllib.parse import quote
 
 from gpufleet.core.findings import CANNOT_RUN, Finding, Severity, errors_first
-from gpufleet.core.inputs.files import repository_of
+from gpufleet.core.inputs.files import located, repository_of
 from gpufleet.core.rules import RULES
-from gpufleet.core.text import listed, printable
+from gpufleet.core.text import listed, one_line, printable, printable_json
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -59,20 +58,20 @@ def sarif(findings: Iterable[Finding], root: Path | None = None) -> dict[str, An
 
 WRITERS: Mapping[str, Callable[[Sequence[Finding]], str]] = {
     "github": lambda findings: github_annotations(findings, _repository(findings)),
-    "sarif": lambda findings: json.dumps(sarif(findings, _repository(findings)), indent=2) + "\n",
+    "sarif": lambda findings: printable_json(sarif(findings, _repository(findings))) + "\n",
 }
 
 
 def _repository(findings: Sequence[Finding]) -> Path | None:
     """GitHub wants paths from the top of the repository, wherever the command runs."""
-    top = repository_of(os.path.realpath(next((f.file for f in findings if f.file), "file")))
+    top = repository_of(located(next((f.file for f in findings if f.file), "file")))
     return Path(top) if top else None
 
 
 def _workflow_command(finding: Finding, root: Path | None) -> str:
     properties = {"title": printable(f"[{finding.rule}] {finding.key}".strip())}
     if finding.file and not _is_placeholder(finding.file):
-        properties["file"] = printable(_path_from(root, finding.file).as_posix())
+        properties["file"] = one_line(_path_from(root, finding.file).as_posix())
         if finding.line:
             properties["line"] = str(finding.line)
     level = "notice" if finding.is_assumption else finding.severity.value
@@ -88,7 +87,7 @@ def _text(finding: Finding) -> str:
     if patch := finding.fix_yaml:
         lines += [f"    {row}" for row in patch.splitlines()]
     place = f"{finding.file}:{finding.line}" if finding.file and finding.line else finding.file
-    about = {"Release": finding.release, "Pool": finding.pool, "Source": place}
+    about = {"Release": finding.release, "Pool": finding.pool, "Source": place and one_line(place)}
     about["In"] = listed(finding.variants)
     return "\n".join(lines + [f"{label}: {value}" for label, value in about.items() if value])
 
@@ -101,6 +100,8 @@ def _is_placeholder(file: str) -> bool:
 def _path_from(root: Path | None, file: str) -> Path:
     """The path relative to `root`, or the absolute path of a file outside it."""
     path, top = Path(os.path.realpath(file)), Path(os.path.realpath(root or "."))
+    if not path.is_relative_to(top):
+        path = Path(located(file))  # A link that leads out of the repository is still in it.
     return path.relative_to(top) if path.is_relative_to(top) else path
 
 

@@ -9,7 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from gpufleet.core.findings import Finding, Severity, errors
-from gpufleet.core.text import listed, printable
+from gpufleet.core.helm_yaml import Place
+from gpufleet.core.text import listed, one_line, printable
 
 _COLOURS = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow"}
 
@@ -45,11 +46,11 @@ def findings(everything: Sequence[Finding], unchecked: int = 0) -> None:
     console = _console()
     for finding in found:
         heading = text(finding.severity, _COLOURS[finding.severity])
-        heading += text(f" [{finding.rule}] ", "dim") + text(finding.key, "bold")
+        heading += text(f" [{finding.rule}] ", "dim") + text(one_line(finding.key), "bold")
         if finding.pool:
             heading += text(f"  pool {finding.pool}", "cyan")
         if finding.file:
-            heading += text(f"  {finding.file}{f':{finding.line}' if finding.line else ''}", "cyan")
+            heading += text(f"  {one_line(str(Place(finding.file, finding.line)))}", "cyan")
         console.print(heading, soft_wrap=True)
         if finding.variants:
             line(f"  in {listed(finding.variants)}", "cyan")

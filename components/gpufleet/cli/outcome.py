@@ -4,11 +4,15 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gpufleet.core.findings import CANNOT_RUN, Finding, Severity
-from gpufleet.core.text import did_you_mean
+from gpufleet.core.secret_texts import redacted
+from gpufleet.core.text import did_you_mean, one_line
 
 
 class CannotRun(Exception):
     """The command could not do its job at all. Exit status 2."""
+
+    def __init__(self, *lines: str) -> None:
+        super().__init__("\n".join(one_line(redacted(line)) for line in lines))
 
 
 def cannot_run(reason: str) -> Finding:

@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> Outcome:
         with _no_garbage_collection(), _ending_at_ctrl_c():
             result = _run_program(Project.find(Path.cwd()), args.stack.rpartition("/")[2], against)
     except BadProject as reason:
-        raise CannotRun(str(reason)) from None
+        raise CannotRun(*str(reason).split("\n")) from None
     pools = _pools(result)
     written = plan_files.write(result, args.out) if args.out else []
     resources = [{"type": r.type, "name": r.name, "inputs": r.inputs} for r in result.resources]
@@ -118,14 +118,15 @@ def _run_program(project: Project, stack: str, against: Any) -> testing.Result:
                 against=against,
             )
     except pulumi.RunError as error:
-        raise CannotRun(str(error)) from None
+        raise CannotRun(*str(error).split("\n")) from None
     except (Exception, SystemExit) as error:
         ours = (str(Path(__file__).parents[1]), sys.prefix)
         frames = traceback.extract_tb(error.__traceback__)
         in_project = (frame for frame in frames if folder in Path(frame.filename).parents)
         own = [frame for frame in in_project if not frame.filename.startswith(ours)]
         where = f" at {own[-1].filename}:{own[-1].lineno}" if own else ""
-        raise CannotRun(f"The program failed{where}: {type(error).__name__}: {error}") from None
+        reason = f"The program failed{where}: {type(error).__name__}: {error}"
+        raise CannotRun(*reason.split("\n")) from None
 
 
 def _pools(result: testing.Result) -> list[dict[str, Any]]:

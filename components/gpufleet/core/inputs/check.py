@@ -20,13 +20,9 @@ from gpufleet.core.inputs.pool_facts import CheckedPool
 from gpufleet.core.inputs.release import Release, Remark
 from gpufleet.core.rules.component_warnings import PASSED_OVER, finding_of
 from gpufleet.core.rules.keys import repeated_key, values_not_read
+from gpufleet.core.text import one_line
 from gpufleet.core.values import Placeholder, lookup, mappings_in, nested
 
-_CREDENTIAL = re.compile(
-    r"://[^/\s@:]{0,200}:[^/\s@]{1,200}@"
-    r"|(?:token|password|secret|api_?key|access_?key)'(?:: '|, 'value')",
-    re.IGNORECASE,
-)
 _CONFIG_MAP_SECTIONS = ("devicePlugin.config", "migManager.config", "dcgmExporter.config")
 
 
@@ -51,7 +47,7 @@ def check_release(release: Release, pool: CheckedPool, waive: Collection[str] = 
         repeated_keys=list(release.repeats),
         unread_values=list(dict.fromkeys(gap.what for gap in release.gaps)),
     )
-    found = [_placed(finding, release, objects) for finding in rules.check(subject, waive)]
+    found = [_placed(finding, release, subject) for finding in rules.check(subject, waive)]
     if PASSED_OVER.name not in waive:
         found += map(finding_of_remark, release.all_remarks)
     variants = (release.variant,) if release.variant else ()
@@ -111,22 +107,22 @@ def _place_of(
     return (layers[number], place) if depth >= 0 else (None, release.place)
 
 
-def _placed(finding: Finding, release: Release, objects: Sequence[Mapping[str, Any]]) -> Finding:
+def _placed(finding: Finding, release: Release, subject: rules.Subject) -> Finding:
     """Adds the file and line, and rewrites the patch in the form that the file has."""
-    layer, place = _place_of(finding.key, release, objects)
+    layer, place = _place_of(finding.key, release, subject.objects)
     if finding.rule == repeated_key.name:
         place = release.repeats[finding.key]
     elif finding.rule == values_not_read.name:
-        place = next(gap.place for gap in release.gaps if f" {gap.what}," in finding.message)
+        named = ((gap, one_line(subject.secrets.hidden_in(gap.what))) for gap in release.gaps)
+        place = next((gap.place for gap, what in named if f" {what}," in finding.message), place)
     patch = finding.patch
     if patch and release.is_policy and finding.key in cluster_policy.POLICY_KEY_OF:
         patch = nested(cluster_policy.POLICY_KEY_OF[finding.key], lookup(patch, finding.key))
     if patch and layer:
         patch = layer.form(patch)
-    if patch and _CREDENTIAL.search(str(patch)):
-        patch = None  # A fix repeats the entries beside its own, and it may end up in a CI log.
     severity = Severity.WARNING if _may_be_undone(finding, release, layer) else finding.severity
-    return replace(finding, severity=severity, patch=patch, file=place.file, line=place.line)
+    key, (file, line, _) = subject.secrets.hidden_in(finding.key), place
+    return replace(finding, key=key, severity=severity, patch=patch, file=file, line=line)
 
 
 def _may_be_undone(finding: Finding, release: Release, layer: ValuesLayer | None) -> bool:

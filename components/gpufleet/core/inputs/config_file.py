@@ -25,7 +25,7 @@ _MOST_WILDCARDS = 8
 
 
 class BadConfig(Exception):
-    """Lists every mistake in the file, one on each line."""
+    """Its arguments are all the mistakes in the file."""
 
 
 class PathEntry(NamedTuple):
@@ -77,6 +77,7 @@ class Config:
 
 def read_config(file: str, files: Files) -> Config:
     """Raises BadConfig."""
+    files.allow(file)
     try:
         parsed = files.parsed(file)
     except Unreadable as fault:
@@ -92,7 +93,7 @@ def read_config(file: str, files: Files) -> Config:
     paths = [reader.path(entry, top, pools) for entry in reader.items(top, "paths")]
     config = Config(file, pools, paths, reader.waivers(top, pools), reader.patterns(top, "ignore"))
     if reader.mistakes:
-        raise BadConfig("\n".join(reader.mistakes))
+        raise BadConfig(*reader.mistakes)
     return config
 
 

@@ -10,7 +10,14 @@ from typing import Any
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.helm_yaml import Located, Place
 from gpufleet.core.inputs import recognition
-from gpufleet.core.inputs.files import TEMPLATE_SUFFIXES, Files, Unreadable, identity, is_file
+from gpufleet.core.inputs.files import (
+    TEMPLATE_SUFFIXES,
+    Files,
+    Outside,
+    Unreadable,
+    identity,
+    is_file,
+)
 from gpufleet.core.inputs.neighbours import kind_of
 from gpufleet.core.inputs.readers.local_chart import chart_in
 from gpufleet.core.inputs.release import Remark
@@ -87,7 +94,7 @@ class Scanner:
         """A folder's kustomization. Without one, Flux takes every file below that has none."""
         if folder not in self._deployed:
             found = self._deployed.setdefault(folder, [])
-            for here, folders, names in os.walk(folder):
+            for here, folders, names in os.walk(folder) if self.files.may_read(folder) else ():
                 own = [name for name in KUSTOMIZATION_NAMES if name in names][:1]
                 is_closed = own or "Chart.yaml" in names
                 folders[:] = [] if is_closed else sorted(set(folders) - _CACHES)
@@ -103,6 +110,8 @@ class Scanner:
         """Empty if the file cannot be read."""
         try:
             text = self.files.text(file, keep=False)
+        except Outside:
+            return ""
         except Unreadable as fault:
             with suppress(Unreadable):
                 self._note(file, fault, self.files.data(file).decode("ascii", "ignore"))

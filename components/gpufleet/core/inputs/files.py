@@ -1,4 +1,8 @@
-"""Reads the input's files, each once, and finds the files that they name."""
+"""Reads the input's files, each once, and finds the files that they name.
+
+A file under review can name any path, and `check` quotes from what it reads. So it reads only the
+files that the user names, and those in the folders that are checked or in their git repositories.
+"""
 
 import os
 import re
@@ -15,6 +19,8 @@ STDIN = "<stdin>"
 MAX_BYTES = 5_000_000
 TEMPLATE_SUFFIXES = (".gotmpl", ".tpl", ".tmpl", ".tftpl", ".j2", ".jinja", ".template")
 
+OUTSIDE = "outside the folder that is checked and its git repository"
+
 _HELM_HEADING = re.compile(r"\A(\s*)(USER-SUPPLIED|COMPUTED) VALUES:[ \t]*")
 
 
@@ -24,6 +30,11 @@ class Unreadable(Exception):
     def __init__(self, place: Place, reason: str, *, joint: str = ": ") -> None:
         super().__init__(f"{place}{joint}{reason}")
         self.place = place
+
+
+class Outside(Unreadable):
+    def __init__(self, name: str) -> None:
+        super().__init__(Place(name), f"was not read, because it is {OUTSIDE}.", joint=" ")
 
 
 def unreadable_template(place: Place) -> Unreadable:
@@ -91,17 +102,55 @@ def identity(name: str) -> str:
     return os.path.abspath(name)  # noqa: PTH100
 
 
+def located(name: str) -> str:
+    """The absolute path, with the links among its folders followed, but not the file's own."""
+    return f"{os.path.realpath(folder_of(name)).rstrip('/')}/{Path(name).name}"
+
+
 class Files:
-    def __init__(self, stdin: bytes = b"", folders: Sequence[str] = ()) -> None:
+    def __init__(self, stdin: bytes = b"") -> None:
         self._stdin = stdin
-        self._folders = folders
+        self._folders: list[str] = []
+        self._named: set[str] = set()
+        self._roots: set[Path] = set()
+        self.outside: dict[str, Outside] = {}
+        """What was wanted but not read, by its absolute path."""
         self._texts: dict[str, str] = {}
         self._parsed: dict[str, Parsed | Unreadable] = {}
 
+    def allow(self, name: str) -> None:
+        """Lets a file or a folder that the user has named be read."""
+        if is_folder(name):
+            self._folders.append(name)
+            self.allow_beside(f"{name}/file")
+        else:
+            self._named.add(os.path.realpath(name))
+
+    def allow_beside(self, file: str) -> None:
+        """Lets the file's git repository be read, or its folder if it is in none."""
+        self._roots.add(Path(repository_of(located(file)) or folder_of(located(file))))
+
+    def is_inside(self, name: str) -> bool:
+        """Whether the file or folder may be read, wherever its links lead."""
+        if name == STDIN or "\0" in name or (real := os.path.realpath(name)) in self._named:
+            return True
+        path = Path(real)
+        below = (path.relative_to(root) for root in self._roots if path.is_relative_to(root))
+        # Git's own folder is no part of the repository, and in CI it holds the job's token.
+        return any(".git" not in relative.parts for relative in below)
+
+    def may_read(self, name: str) -> bool:
+        """Like `is_inside`, and notes what is not, so that the user is told."""
+        if not (is_inside := self.is_inside(name)):
+            self.outside.setdefault(identity(name), Outside(name))
+        return is_inside
+
     def data(self, name: str) -> bytes:
-        """At most one byte more than the limit."""
+        """Reads up to one byte over the limit, so that the caller can tell that it is too large."""
         if name == STDIN:
             return self._stdin
+        if not self.may_read(name):
+            raise Outside(name)
         try:
             with open(name, "rb") as file:  # noqa: PTH123
                 # Asking for the limit at once would allocate that much for each small file.

@@ -43,6 +43,8 @@ def gather(
     *,
     takes_any_values: bool = False,
 ) -> Gathered:
+    for path in paths:
+        files.allow(path)
     return _Gatherer(paths, files, is_ignored, takes_any_values).gather()
 
 
@@ -101,6 +103,8 @@ class _Gatherer:
                     self._read_file(position, file, is_named=False)
 
     def _read_file(self, position: int, file: str, *, is_named: bool) -> None:
+        if is_named and self._may_name_files(file):
+            self._files.allow_beside(file)
         if is_terraform(file):
             text = self._files.text(file) if is_named else self._scanner.text(file)
             self._read_terraform(position, file, text, is_named=is_named)
@@ -111,6 +115,12 @@ class _Gatherer:
             self._found.append(Found(position, is_named, form := kinds.form_of(body), body))
             if is_named:
                 self._result.other_forms.add(form)
+
+    def _may_name_files(self, file: str) -> bool:
+        """Plain values name none, so `-f ~/values.yaml` does not open the home folder."""
+        if is_terraform(file):
+            return True
+        return not all(map(_is_values, objects_in(self._files.parsed(file).documents)))
 
     def _read_terraform(self, position: int, file: str, text: str, *, is_named: bool) -> None:
         if is_named:
@@ -199,6 +209,8 @@ class _Gatherer:
         return Release(self._files, place, context=context)
 
     def _passed_over(self) -> Iterator[Remark]:
+        for fault in self._files.outside.values():
+            yield Remark(fault.place, str(fault), is_warning=True)
         via = {identity(file) for _, release in self._releases for file in release.via}
         read = {*self._used(), *via, *self._scanner.faults}
         for file in dict.fromkeys(self._scanner.naming_the_chart):

@@ -1,10 +1,11 @@
 """Applies the `--set` options of a pasted Helm command, in the order in which Helm does."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from gpufleet.core.helm_yaml import Place
 from gpufleet.core.inputs import set_syntax
-from gpufleet.core.inputs.files import Unreadable
+from gpufleet.core.inputs.files import Files, Unreadable
 from gpufleet.core.inputs.release import Release
 
 SET_OPTIONS = ("--set-json", "--set", "--set-string", "--set-file", "--set-literal")
@@ -24,11 +25,16 @@ def add_settings(release: Release, settings: Mapping[str, Sequence[str]]) -> Non
                 raise Unreadable(Place(f"{option} number {number}"), f"{reason}.") from None
 
 
+def _named_text(files: Files, name: str) -> str:
+    files.allow(name)
+    return files.text(name)
+
+
 def _assignments(option: str, text: str, release: Release) -> Iterator[set_syntax.Assignment]:
     if option == "--set-json":
         return set_syntax.read_json_settings(text)
     if option == "--set-literal":
         return set_syntax.read_literal_setting(text)
     if option == "--set-file":
-        return set_syntax.read_settings(text, release.files.text)
+        return set_syntax.read_settings(text, partial(_named_text, release.files))
     return set_syntax.read_settings(text, str if option == "--set-string" else set_syntax.typed)

@@ -4,8 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gpufleet.core import yaml_text
+from gpufleet.core.chart.harmless import is_harmless
 from gpufleet.core.helm_yaml import Located, Place
-from gpufleet.core.inputs.set_syntax import Assignment, as_parameters, assigned
+from gpufleet.core.inputs.recognition import is_our_key
+from gpufleet.core.inputs.set_syntax import (
+    Assignment,
+    BadSetting,
+    as_parameters,
+    assigned,
+    steps_of,
+)
 from gpufleet.core.values import Values, mappings_in, nested, shown
 
 Form = Callable[[Mapping[str, Any]], Values]
@@ -57,11 +65,28 @@ def as_string_at(path: str) -> Form:
 
 
 def among_parameters(key: str, parameters: Any, outer: Form = dict) -> Form:
-    """For a list of names and values. A fix replaces the list, so it repeats the other items."""
+    """For a list of names and values. A fix replaces the list, so it repeats the other items.
+
+    There is no fix to show if one of those items may be a secret.
+    """
 
     def form(patch: Mapping[str, Any]) -> Values:
         changed = dict(as_parameters(patch))
         kept = [item for item in mappings_in(parameters) if str(item.get("name")) not in changed]
-        return outer({key: kept + [{"name": n, "value": v} for n, v in changed.items()]})
+        items = kept + [{"name": n, "value": v} for n, v in changed.items()]
+        return outer({key: items}) if _are_harmless(items) else {}
 
     return form
+
+
+def _are_harmless(parameters: Sequence[Mapping[str, Any]]) -> bool:
+    values: Any = {}
+    try:
+        named = [(steps_of(str(item.get("name"))), item) for item in parameters]
+    except BadSetting:
+        return False
+    for steps, item in named:
+        own = steps[1:] if is_our_key(steps[0]) else steps
+        values = assigned(values, own, item.get("values") or item.get("value"))
+    # A parameter that a later one overrides is printed too, but is not among the values.
+    return len({steps for steps, _ in named}) == len(named) and is_harmless(values)

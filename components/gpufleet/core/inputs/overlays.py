@@ -14,6 +14,7 @@ from gpufleet.core.helm_yaml import Located, Place
 from gpufleet.core.inputs import patches
 from gpufleet.core.inputs.discovery import KUSTOMIZATION_NAMES, Scanner
 from gpufleet.core.inputs.files import (
+    Outside,
     Unreadable,
     beside,
     folder_of,
@@ -26,6 +27,7 @@ from gpufleet.core.inputs.layers import place_in
 from gpufleet.core.inputs.neighbours import FLUX_KUSTOMIZATION, kind_of, name_in
 from gpufleet.core.inputs.readers import argo, kustomize_charts
 from gpufleet.core.inputs.readers.kinds import HELM_CHARTS, KEPT_KINDS
+from gpufleet.core.secret_texts import short_address
 from gpufleet.core.values import Values, lookup, mappings_in
 
 _INCLUDES = ("resources", "bases")
@@ -209,7 +211,10 @@ class Overlays:
         if not isinstance(options, Located):
             return items
         for path in _texts(options, "components"):
-            for found in self._files_for(os.path.normpath(f"{folder}/{path}")):
+            if not self._files.may_read(component_path := os.path.normpath(f"{folder}/{path}")):
+                doubt = Doubt(options.places["components"], f"the component {path}")
+                items = [_doubted(item, doubt) for item in items]
+            for found in self._files_for(component_path):
                 self._spend(200, file)
                 self.used.add(identity(found))
                 for component in self._scanner.documents(found)[:1]:
@@ -239,6 +244,12 @@ class Overlays:
                 return items
         try:
             file, documents = self._read_patch(entry, place, has_target=target is not None)
+        except Outside as fault:
+            doubt = Doubt(place, f"the patch {fault.place}")
+            scope = target if isinstance(target, Mapping) else None
+            return [
+                _doubted(i, doubt) if not scope or _may_be_selected(i, scope) else i for i in items
+            ]
         except Unreadable as fault:
             if not isinstance(target, Mapping):
                 return items
@@ -257,9 +268,12 @@ class Overlays:
         is_inline = isinstance(entry, str) and "\n" in entry
         if isinstance(text := entry if is_inline else lookup(entry, "patch"), str):
             return None, parse(text, place_in(entry, "patch", place)).documents
-        file = beside(place.file, str(lookup(entry, "path", entry)))
+        file = beside(place.file, written := str(lookup(entry, "path", entry)))
+        if not self._files.may_read(file):
+            raise Outside(file)
         if not is_file(file):
-            raise Unreadable(place, f"the patch {file} is missing.")
+            shown = short_address(written) if "://" in written else file
+            raise Unreadable(place, f"the patch {shown} is missing.")
         if has_target:
             return file, self._files.parsed(file).documents
         return file, self._scanner.documents(file)

@@ -10,6 +10,7 @@ from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.helm_yaml import MAX_ALIASED_SIZE, MAX_EVENTS, Budget, Located, Place, repeats_in
 from gpufleet.core.inputs import recognition, set_syntax, templates
 from gpufleet.core.inputs.files import (
+    OUTSIDE,
     TEMPLATE_SUFFIXES,
     Files,
     Parsed,
@@ -20,6 +21,7 @@ from gpufleet.core.inputs.files import (
 )
 from gpufleet.core.inputs.layers import Form, Gap, ValuesLayer, place_in, under
 from gpufleet.core.inputs.neighbours import Context
+from gpufleet.core.secret_texts import short_address
 from gpufleet.core.values import Placeholder, Values, as_text, lookup, merge
 from gpufleet.core.versions import minor_of
 
@@ -230,14 +232,18 @@ class Release:
 
     def add_text(self, text: str, place: Place, form: Form = dict) -> None:
         """`form` is used only if the text is empty. Otherwise a fix is given as plain values."""
-        if re.fullmatch(r"\s*\$\{[^{}]*\}\s*", text):
-            self.add_gap(f"the variable {text.strip()}", place)
+        # What follows a variable's name is its default, which may be a secret.
+        if variable := re.fullmatch(r"\s*\$\{\s*([\w.]*+)[^{}]*\}\s*", text):
+            self.add_gap(f"the variable ${{{variable[1]}}}", place)
             return
         self.sources.append(place.file)
         with self.keeping_faults():
             self._add_parsed(parse(text, place), place, form)
 
     def add_file(self, file: str) -> None:
+        if not self.files.is_inside(file):
+            self.add_gap(f"the file {file} ({OUTSIDE})", self.place, file)
+            return
         usual = self.unknown
         if file.endswith(TEMPLATE_SUFFIXES):
             self.unknown = re.compile(f"{usual.pattern}|{templates.ACTION_OR_VARIABLE.pattern}")
@@ -251,11 +257,12 @@ class Release:
 
     def follow(self, file: str | None, written: Any, place: Place) -> None:
         """Adds a values file that the release names as `written`, or a gap if it is not here."""
-        if file and not self.is_unknown(written) and is_file(file):
+        shown = short_address(str(written))
+        if file and not self.files.is_inside(file):
+            self.add_gap(f"the file {shown} ({OUTSIDE})", place, shown)
+        elif file and not self.is_unknown(written) and is_file(file):
             self.add_file(file)
         else:
-            # An address may hold a password or a token.
-            shown = re.sub(r"(?<=://)[^/]*@|(?<=\w)\?.*", "", str(written))
             self.add_gap(f"the file {shown}", place, shown)
 
     def _add_parsed(self, parsed: Parsed, place: Place, form: Form = dict) -> None:
@@ -318,8 +325,8 @@ class Release:
                 assignments = list(set_syntax.read_settings(f"{name}={text}", convert))
             self.add_assignments(assignments, place, form)
         except set_syntax.BadSetting as reason:
-            fault = Unreadable(place, f"Helm cannot read the parameter {name}: {reason}.")
-            self._fail(fault)
+            shown = str(name).partition("=")[0]
+            self._fail(Unreadable(place, f"Helm cannot read the parameter {shown}: {reason}."))
 
     @contextmanager
     def inserting(self, index: int) -> Iterator[None]:

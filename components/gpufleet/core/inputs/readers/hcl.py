@@ -258,7 +258,7 @@ class Module:
 
     def _file(self, path: str, variables: Any) -> Any:
         file = os.path.normpath(Path(self._folder, path))
-        if not is_file(file):
+        if not (self._files.may_read(file) and is_file(file)):
             return Placeholder(f'${{file("{path}")}}')
         self.read_files.append(file)
         text = self._files.text(file)

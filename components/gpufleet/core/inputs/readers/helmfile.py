@@ -70,8 +70,8 @@ def _environments(entry: Located, files: Files) -> list[str]:
     for path in paths:
         parts = _expression(_ENVIRONMENT).split(beside(file, path))
         if len(parts) == 2 and "\0" not in path:
-            matches = glob.glob("*".join(map(glob.escape, parts)))  # noqa: PTH207
-            others = set(matches) - {beside(file, other) for other in paths}
+            found = glob.glob("*".join(map(glob.escape, parts)))  # noqa: PTH207
+            others = set(filter(files.is_inside, found)) - {beside(file, other) for other in paths}
             names |= {it.removeprefix(parts[0]).removesuffix(parts[1]) for it in others}
     sections = (lookup(it, "environments") for it in files.parsed(file).documents)
     declared = {name for section in sections if isinstance(section, Mapping) for name in section}

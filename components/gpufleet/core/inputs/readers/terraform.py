@@ -43,7 +43,7 @@ def _overrides_of(block: Block, files: Files) -> Iterator[str]:
     heading = re.compile(rf'"helm_release"\s+"{re.escape(block.labels[-1])}"')
     for path in sorted(Path(folder_of(block.place.file)).glob("*override.tf")):
         is_other = path.name != Path(block.place.file).name and is_file(str(path))
-        if is_other and heading.search(files.text(str(path))):
+        if is_other and (not files.is_inside(str(path)) or heading.search(files.text(str(path)))):
             yield str(path)
 
 
