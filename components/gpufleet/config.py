@@ -20,8 +20,10 @@ from gpufleet.base.config_secrets import concealed, remember_secrets
 from gpufleet.base.errors import without_traceback
 from gpufleet.cluster.target import ClusterArgs
 from gpufleet.core import yaml_text
+from gpufleet.core.config_text import from_config_text
 from gpufleet.core.findings import Problems, Refused, merged
 from gpufleet.core.text import nearest, not_among
+from gpufleet.core.values import map_leaves
 
 __all__ = [
     "ClusterArgs",
@@ -97,6 +99,7 @@ def read_config(schema: type[T]) -> T:
     problems.refuse_if_any()
     decoded = {key: _decoded(key, text) for key, text in own.items()}
     check_bounds(_subject(), decoded)
+    decoded = map_leaves(decoded, from_config_text)
     remember_secrets({prefix + key: value for key, value in decoded.items()})
     return validated(_subject(), schema, decoded)
 

@@ -2,13 +2,14 @@
 
 import argparse
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
 from gpufleet.cli import display
 from gpufleet.cli.outcome import CannotRun, Outcome
+from gpufleet.cli.set_secrets import set_secrets
 from gpufleet.cluster import client
 from gpufleet.cluster.kubeconfig import current_context, is_contents
 from gpufleet.cluster.operator import read_operator
@@ -17,7 +18,7 @@ from gpufleet.core.adoption.differences import unkept
 from gpufleet.core.adoption.managers import Operator, no_release, obstacles
 from gpufleet.core.adoption.pools import usual_platform
 from gpufleet.core.adoption.running import RunningRelease
-from gpufleet.core.adoption.secrets import SECRET_SOURCE, secret_command
+from gpufleet.core.adoption.secrets import options_of, secrets_command
 from gpufleet.core.adoption.stack import AdoptingStack, stack_for_olm, stack_for_release
 from gpufleet.core.adoption.stack_file import config_of, stack_file
 from gpufleet.core.chart.lines import CHART_NAME
@@ -27,7 +28,8 @@ from gpufleet.core.findings import Finding, ServiceError, Severity, errors, erro
 from gpufleet.core.pools.pool import MAX_POOLS
 from gpufleet.core.rules.component_warnings import finding_of
 from gpufleet.core.rules.update_rules import ADOPTION_DIFFERS
-from gpufleet.core.values import SECRET
+from gpufleet.core.secret_texts import Secrets
+from gpufleet.core.values import all_leaves
 
 
 def run(args: argparse.Namespace) -> Outcome:
@@ -51,7 +53,10 @@ def run(args: argparse.Namespace) -> Outcome:
         raise CannotRun(str(reason)) from None
     if len(stack.pools) > MAX_POOLS:
         raise CannotRun(f"It has {len(stack.pools)} GPU pools, and one release takes {MAX_POOLS}.")
-    return _outcome([*found, *_findings(stack, snapshot)], stack, _route(args))
+    route = _route(args)
+    if args.set_secrets is not None:
+        return set_secrets(stack, route.get("context"), args.set_secrets)
+    return _outcome([*found, *_findings(stack, snapshot, route)], stack, route)
 
 
 def _stack_for(snapshot: Snapshot, running: RunningRelease) -> AdoptingStack:
@@ -72,28 +77,23 @@ def _route(args: argparse.Namespace) -> dict[str, str]:
     return {key: value for key, value in route.items() if value}
 
 
-def _findings(stack: AdoptingStack, snapshot: Snapshot) -> Iterator[Finding]:
+def _findings(stack: AdoptingStack, snapshot: Snapshot, route: dict[str, str]) -> Iterator[Finding]:
     """They are all warnings, because none of them stops the takeover."""
-    for place in stack.secrets:
-        message = "This looks like a secret, so the file leaves it out."
-        found = finding_of(
-            ADOPTION_DIFFERS, "values", message, f"{SECRET_SOURCE} {secret_command(place)}"
-        )
+    if stack.secrets:
+        count = display.counted(len(stack.secrets), "value")
+        message = f"The file leaves out {count} that may be secret."
+        fix = f"Create the stack from the file, and run: {secrets_command(options_of(route))}"
+        found = finding_of(ADOPTION_DIFFERS, "values", message, fix)
         yield replace(found, severity=Severity.WARNING)
     for finding in stack.findings:
         waived = " The file waives this." if finding.severity is Severity.ERROR else ""
         yield replace(finding, severity=Severity.WARNING, message=finding.message + waived)
     known = {finding.rule for finding in stack.findings}
+    # A pod's last message may repeat any of its variables.
+    secrets = Secrets(all_leaves(list(stack.secrets.values())))
     for finding in diagnose(snapshot).findings:
         if finding.rule not in known:
-            yield _without(map(str, stack.secrets.values()), finding)
-
-
-def _without(secrets: Iterable[str], finding: Finding) -> Finding:
-    message, fix = finding.message, finding.fix
-    for text in secrets:
-        message, fix = message.replace(text, SECRET), fix.replace(text, SECRET)
-    return replace(finding, severity=Severity.WARNING, message=message, fix=fix, patch=None)
+            yield replace(finding.without(secrets), severity=Severity.WARNING, patch=None)
 
 
 def _outcome(

@@ -1,7 +1,6 @@
 """Parses the command line, runs one command and turns its outcome into an exit status."""
 
 import argparse
-import json
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -12,7 +11,7 @@ from gpufleet.cli.outcome import CannotRun, Outcome, cannot_run
 from gpufleet.cli.streams import forgiving_streams
 from gpufleet.core.catalog.platforms import PLATFORMS
 from gpufleet.core.findings import CANNOT_RUN, Finding, errors
-from gpufleet.core.text import listed, printable
+from gpufleet.core.text import listed, one_line, printable, printable_json
 
 _INTERRUPTED = 130
 _HELM_SWITCHES = (
@@ -80,6 +79,8 @@ def _parser() -> argparse.ArgumentParser:
     for live in (doctor, adopt):
         live.add_argument("--kubeconfig", metavar="PATH", help="default: your usual one")
         live.add_argument("--context", metavar="NAME", help="default: the current one")
+    copying = "copy the values that the file leaves out into a stack; default: the selected one"
+    adopt.add_argument("--set-secrets", metavar="STACK", nargs="?", const="", help=copying)
     _repeatable(check, "--waive", "RULE", "a rule to skip")
     _repeatable(doctor, "--waive", "RULE[:POOL]", "a rule to skip, everywhere or on one pool")
     return parser
@@ -121,7 +122,9 @@ def _run(argv: Sequence[str] | None) -> int:
     if args.command == "check" and not has_option:
         args.files += rest
     elif rest:
-        parser.error(printable(f"unrecognized arguments: {' '.join(rest)}"))
+        # A pasted Helm command may have a token as the value of an option that is not known here.
+        options = [item.partition("=")[0] for item in rest if item.startswith("-")]
+        parser.error(one_line(f"unrecognized arguments: {' '.join(options or rest)}"))
     output = "json" if args.json else getattr(args, "format", "text")
     try:
         # Each command imports only what it needs.
@@ -134,7 +137,7 @@ def _run(argv: Sequence[str] | None) -> int:
         print(f"gpufleet {args.command}: {printable(failure.message)}", file=sys.stderr)
     if output == "json":
         findings = [finding.as_json() for finding in outcome.findings]
-        print(json.dumps({"findings": findings, **outcome.fields}, indent=2))
+        print(printable_json({"findings": findings, **outcome.fields}))
     else:
         outcome.show()
     return 2 if failures else 1 if errors(outcome.findings) else 0

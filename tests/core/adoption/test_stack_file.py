@@ -1,5 +1,6 @@
 """The file that `gpufleet import` prints, run as the `existing` stack on mocks."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -11,8 +12,11 @@ from gpufleet import testing
 from gpufleet.core.adoption.differences import mismatches, unkept
 from gpufleet.core.adoption.stack import stack_for_release
 from gpufleet.core.adoption.stack_file import stack_file
+from gpufleet.core.chart.harmless import hidden_values, is_harmless
 from gpufleet.core.chart.lines import LINES
 from gpufleet.core.diagnosis.snapshot import Snapshot
+from gpufleet.core.kube.objects import manifest
+from gpufleet.core.values import NFD, merge
 from running_operators import node, running
 from stacks import existing
 from support import as_values
@@ -156,7 +160,23 @@ def test_text_from_the_cluster_stays_in_its_comment_or_its_string():
     _, text, config = imported(nodes, {"daemonsets.annotations": {odd: odd}})
     assert text.replace("\n", "").isprintable()
     assert "gpufleet:evil" not in config
-    assert config["gpufleet:operator"]["values"]["daemonsets"]["annotations"] == {odd: odd}
+    assert config["gpufleet:operator"]["values"]["daemonsets"]["annotations"] == "[secret]"
+
+
+SLICES = """\
+version: v1
+sharing:
+  timeSlicing:  # Four pods share each T4.
+    resources: [{name: nvidia.com/gpu, replicas: 4}]
+"""
+LAYOUTS = """\
+version: v1
+mig-configs:
+  # For the A100-80GB (PCIe).
+  custom1:
+    - {devices: [0, 1], device-filter: ["0x20B510DE"], mig-enabled: true, mig-devices: {1g.10gb: 7}}
+"""
+METRICS = "# Clocks\nDCGM_FI_DEV_SM_CLOCK, gauge, SM clock frequency (in MHz).\n"
 
 
 def env(name, value):
@@ -183,17 +203,47 @@ def env(name, value):
         {"daemonsets.annotations": {"example.com/api-token": "s3cr3t"}},
         {"extraObjects": [{"kind": "Secret", "stringData": {"name": "s3cr3t", "a": "s3cr3t"}}]},
         {"extraObjects": ["apiVersion: v1\nkind: Secret\nstringData: {a: s3cr3t}"]},
+        env("REGISTRY_CREDS", "swordfish"),
+        env("RHSM_ACTIVATIONKEY", "swordfish"),
+        env("UBUNTU_PRO_TOKEN", "swordfish"),
+        env("ALERTS", "https://hooks.test/services/swordfish"),
+        env("HTTP_PROXY", "http://proxy:3128/swordfish"),
+        env("NO_PROXY", "localhost,me:swordfish@proxy"),
+        env("DNF_RELEASEVER", "s3cr3t"),
+        env("A=s3cr3t", ""),
+        {"pass": "swordfish", "pin": 90210555},
+        {"global": {"a": "swordfish"}},
+        {"mirrors": {"https://me:s3cr3t@mirror.test": {"on": True}}},
+        {"driver.args": ["-pswordfish", "--login", "swordfish", "--as=swordfish"]},
+        {"driver.repository": "me:swordfish@mirror.test/nvidia"},
+        {"driver.imagePullSecrets": ["nvapi-s3cr3t"]},
+        {"daemonsets.annotations": {"note": "swordfish"}},
+        {"daemonsets.labels": {"a": "s3cr3t", "api-token": "swordfish"}},
+        {"daemonsets.tolerations": [{"key": "a", "note": "swordfish"}]},
+        {"node-feature-discovery.worker.extraEnvs": [{"name": "A", "value": "swordfish"}]},
+        {"node-feature-discovery.worker.config": {"a": "swordfish"}},
+        {"node-feature-discovery.gc.initContainers": [{"command": ["login", "swordfish"]}]},
+        {"dcgmExporter.serviceMonitor.relabelings": [{"replacement": "s3cr3t"}]},
+        {"dcgmExporter.config.data": f"# password swordfish\n{METRICS}"},
+        {"dcgmExporter.config.data": "machine a login b swordfish"},
+        {"devicePlugin.config.data": {"a": f"{SLICES}# s3cr3t"}},
+        {"devicePlugin.config.data": {"a": f"{SLICES}more: swordfish"}},
+        {"devicePlugin.config.data": {"a": f"version: swordfish\n{SLICES}"}},
+        {"migManager.config.data": {"netrc": "machine a login b password swordfish"}},
+        {"extraObjects": [{"kind": "ConfigMap", "data": {"a": "swordfish"}}]},
+        {"extraObjects": [{"kind": "Hook", "spec": {"name": "swordfish", "pin": 90210555}}]},
     ],
 )
 def test_a_secret_is_left_out_of_the_file_and_of_the_difference(values):
     operator, text, config = imported([node("a")], values)
     (plan,) = testing.run(existing.main, config=config, project="gpufleet").report.releases
     unset = next(mismatches(operator, plan, plan.version, plan.values))
-    assert unset.fix.partition("run: ")[2] in text
+    assert "gpufleet import --set-secrets" in unset.fix
+    assert text.count("gpufleet import --context=prod --set-secrets") == 1
     plain = replace(plan, overrides={})
     differences = "".join(map(str, mismatches(operator, plain, plan.version, plain.values)))
     assert "[secret]" in differences
-    assert "s3cr3t" not in text + differences
+    assert not re.search("s3cr3t|swordfish|90210555", text + differences)
 
 
 @pytest.mark.parametrize(
@@ -211,13 +261,54 @@ def test_a_secret_is_left_out_of_the_file_and_of_the_difference(values):
         {"toolkit.version": "0a" * 20, "daemonsets.annotations": {"checksum/config": "0a" * 32}},
         {"dcgmExporter.config.data": "# Basic utilization\nDCGM_FI_DEV_GPU_UTIL, gauge, Use"},
         {"operator.env": [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "a", "key": "b"}}}]},
-        env("TOKEN_FILE", "/run/token"),
+        env("NO_PROXY", "localhost,.svc,10.0.0.0/8,*.corp1.example.com"),
+        env("ANYTHING", "1"),
+        env("CONTAINERD_CONFIG", "/var/snap/microk8s/current/args/containerd-template.toml"),
+        env("RUNTIME_CONFIG_SOURCE", "file=/etc/containerd/config.toml"),
+        env("NVIDIA_DRIVER_CAPABILITIES", "compute,utility"),
+        env("DCGM_REMOTE_HOSTENGINE_INFO", "nvidia-dcgm:5555"),
+        {"dcgmExporter.args": ["-f", "/etc/dcgm-exporter/a.csv", "--kubernetes-gpu-id-type=uid"]},
+        {"dcgmExporter.config.data": METRICS},
+        {"devicePlugin.config.data": {"tesla-t4": SLICES}},
+        {"migManager.config.data": {"config.yaml": LAYOUTS}},
+        {"driver.repository": "123456789012.dkr.ecr.us-east-1.amazonaws.com/nvidia"},
+        {"toolkit.version": "v1.17.8-ubuntu20.04", "driver.resources.limits": {"memory": "8Gi"}},
+        {"daemonsets.annotations": {"prometheus.io/port": "9400"}, "operator.labels": {"a": "ml"}},
+        {"operator.nodeSelector": {"node.kubernetes.io/instance-type": "Standard_NC24ads_A100_v4"}},
+        {
+            "dcgmExporter.serviceMonitor.relabelings": [
+                {"sourceLabels": ["__meta_x"], "regex": "(.*)"}
+            ]
+        },
+        {"node-feature-discovery.worker.config.sources.pci.deviceClassWhitelist": ["02", "0302"]},
+        {"extraObjects": [manifest("v1", "ConfigMap", "slices", data={"any": SLICES})]},
         env("PASS_DEVICE_SPECS", "true"),
         env("DCGM_EXPORTER_COLLECTORS", "/etc/dcgm-exporter/dcp-metrics-included.csv"),
     ],
 )
-def test_the_name_of_a_secret_is_not_one(values):
+def test_an_ordinary_value_is_printed(values):
     assert "[secret]" not in imported([node("a")], values)[1]
+
+
+def test_nvidias_own_values_and_metrics_are_printed(upstream):
+    for folder in (upstream / "gpu-operator").iterdir():
+        values = yaml.safe_load((folder / "values.yaml").read_text())
+        subchart = yaml.safe_load((folder / "nfd-values.yaml").read_text())
+        values[NFD] = merge(subchart, values[NFD])
+        assert dict(hidden_values(values)) == {}
+    for file in (upstream / "dcgm").glob("*.csv"):
+        assert is_harmless({"dcgmExporter": {"config": {"data": file.read_text()}}})
+
+
+def test_a_file_that_is_left_out_draws_no_finding_before_or_after_it_is_set():
+    data = {"any": f"# s3cr3t\n{SLICES}"}
+    settings = {"create": True, "name": "c", "default": "any", "data": data}
+    operator, _, config = imported([node("a")], {"devicePlugin.config": settings})
+    assert "waive" not in config["gpufleet:operator"]
+    testing.run(existing.main, config=config, project="gpufleet")
+    config["gpufleet:operator"]["values"]["devicePlugin"]["config"]["data"] = data
+    (plan,) = testing.run(existing.main, config=config, project="gpufleet").report.releases
+    assert list(mismatches(operator, plan, plan.version, plan.values)) == []
 
 
 def test_a_null_that_pulumi_may_drop_stops_the_takeover():

@@ -1,23 +1,20 @@
 """Where a program differs from the release that runs."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from gpufleet.core.adoption.paths import Path, is_empty, path_of, placed, spelt, stated
+from gpufleet.core.adoption.paths import Path, at, is_empty, path_of, placed, spelt, stated
 from gpufleet.core.adoption.running import RunningRelease
-from gpufleet.core.adoption.secrets import (
-    SECRET_SOURCE,
-    secret_command,
-    secrets_in,
-    without_secrets,
-)
+from gpufleet.core.adoption.secrets import secrets_command, unset_secrets, without_secrets
+from gpufleet.core.chart.harmless import hidden_values
 from gpufleet.core.findings import Finding
 from gpufleet.core.kube.objects import name_of
 from gpufleet.core.plan.impact import Unknown, holds
 from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.rules.component_warnings import finding_of
 from gpufleet.core.rules.update_rules import ADOPTION_DIFFERS, ADOPTION_UNDOES_EDIT
+from gpufleet.core.text import listed
 from gpufleet.core.values import SECRET, Opaque, Values, map_leaves, merge, shown
 from gpufleet.core.versions import is_same_release
 
@@ -89,10 +86,15 @@ def _removed_by_null(running: RunningRelease) -> list[Difference]:
 
 
 def mismatches(
-    running: RunningRelease, plan: ReleasePlan, version: str, values: Mapping[str, Any]
+    running: RunningRelease,
+    plan: ReleasePlan,
+    version: str,
+    values: Mapping[str, Any],
+    cluster_options: Sequence[str] = (),
 ) -> Iterator[Finding]:
     """:param version: That of the chart that would be installed.
     :param values: The plan's, with the contents of each Output that is known.
+    :param cluster_options: Those that name the cluster in a printed command.
     """
     revision = running.revision
     for setting, now, wanted in (
@@ -109,9 +111,9 @@ def mismatches(
         message = f"Chart {running.chart_version} runs, and the program would install {version}."
         fix = f"Give the version that runs in {key}. Upgrade in a later update."
         yield finding_of(ADOPTION_DIFFERS, key, message, fix)
-    unset = [place for place, text in secrets_in(plan.overrides) if text == SECRET]
-    for place in unset:
-        message, fix = f"{spelt(place)} is not set yet.", f"{SECRET_SOURCE} {secret_command(place)}"
+    if unset := [spelt(("values", *place)) for place, _ in unset_secrets(plan.overrides)]:
+        message = f"These values were left out, and are not set yet: {listed(unset)}."
+        fix = f"With this stack selected, run: {secrets_command(cluster_options)}"
         yield finding_of(ADOPTION_DIFFERS, "values", message, fix)
     told = _removed_by_null(running)
     if not unset and (found := [it for it in differences(running, values) if it not in told]):
@@ -130,12 +132,17 @@ def _described(difference: Difference, plan: ReleasePlan) -> str:
     # What the program keeps secret is a secret in the cluster too.
     is_hidden = holds(given, Opaque) or (plan.is_secret and given is not None)
 
-    def written(value: Any) -> str:
-        if is_empty(value):
-            return "nothing"
+    def hidden(value: Any) -> Any:
         if is_hidden:
             value = map_leaves(value, lambda leaf: leaf if isinstance(leaf, bool) else SECRET)
         whole = placed(path, shown(value))
-        return json.dumps(dict(stated(without_secrets(whole, dict(secrets_in(whole)))))[path])
+        return without_secrets(whole, dict(hidden_values(whole)))
 
-    return f"{spelt(path)}: {written(now)} runs, and the program has {written(wanted)}"
+    # A key that may be a secret hides its mapping, and so ends the path.
+    shown_path = next(iter(dict(stated({"": hidden(True)}))))[1:]
+
+    def written(value: Any) -> str:
+        return "nothing" if is_empty(value) else json.dumps(at(hidden(value), shown_path))
+
+    key = spelt(shown_path) or "values"
+    return f"{key}: {written(now)} runs, and the program has {written(wanted)}"

@@ -8,9 +8,10 @@ from gpufleet.core import rules
 from gpufleet.core.adoption.differences import overrides_for
 from gpufleet.core.adoption.pools import FoundPool, find_pools
 from gpufleet.core.adoption.running import RunningRelease
-from gpufleet.core.adoption.secrets import Place, secrets_in, without_secrets
+from gpufleet.core.adoption.secrets import without_secrets
 from gpufleet.core.catalog.platforms import Layer, Owner
 from gpufleet.core.chart import cluster_policy
+from gpufleet.core.chart.harmless import Place, hidden_values
 from gpufleet.core.chart.lines import release_tag
 from gpufleet.core.diagnosis.snapshot import Snapshot
 from gpufleet.core.findings import Finding, errors
@@ -18,7 +19,7 @@ from gpufleet.core.kube.objects import Object
 from gpufleet.core.plan.derive import Options, as_values, derive
 from gpufleet.core.plan.release import plan_operator
 from gpufleet.core.pools.claims import DRA
-from gpufleet.core.values import Setting, lookup, merge, nested
+from gpufleet.core.values import Setting, Values, lookup, merge, nested
 
 _ABSENT = object()
 
@@ -27,13 +28,15 @@ _ABSENT = object()
 class AdoptingStack:
     pools: Sequence[FoundPool]
     operator: dict[str, Any]
-    """The stack's `operator` settings. A secret in the values is replaced by a placeholder."""
+    """The stack's `operator` settings. A value that may be a secret is `[secret]` there."""
     findings: Sequence[Finding] = ()
     """Each error among them is waived."""
     overridden: Sequence[Setting] = ()
     """What gpufleet would have derived in place of some of the values."""
+    values: Values = field(default_factory=dict)
+    """The values with nothing left out."""
     secrets: dict[Place, Any] = field(default_factory=dict)
-    """The secrets, by their places in the values."""
+    """What is left out, by its place in the values."""
 
     @property
     def waivers(self) -> dict[str, Finding]:
@@ -58,8 +61,7 @@ def stack_for_release(snapshot: Snapshot, running: RunningRelease) -> AdoptingSt
     if is_shared or values.has_default_driver:
         # Even if it is the chart's default, or the next chart would change it.
         overrides = merge(overrides, nested("driver.version", values.get("driver.version")))
-    secrets = dict(secrets_in(overrides))
-    overrides = without_secrets(overrides, secrets)
+    secrets = dict(hidden_values(overrides))
     plan = plan_operator(pools, namespace=revision.namespace, options=options, overrides=overrides)
     settings = {
         "adopt": True,
@@ -70,11 +72,11 @@ def stack_for_release(snapshot: Snapshot, running: RunningRelease) -> AdoptingSt
         "allocation": options.uses_dra and DRA,
         "existing_nfd": options.existing_nfd,
         "existing_drivers": options.existing_drivers,
-        "values": overrides,
+        "values": without_secrets(overrides, secrets),
     }
     overridden = [it for it in derived if lookup(overrides, it.key, _ABSENT) is not _ABSENT]
     stated = {key: value for key, value in settings.items() if value}
-    return AdoptingStack(found, stated, plan.findings, overridden, secrets)
+    return AdoptingStack(found, stated, plan.findings, overridden, overrides, secrets)
 
 
 def stack_for_olm(snapshot: Snapshot, policy: Object) -> AdoptingStack:

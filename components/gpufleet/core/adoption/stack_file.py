@@ -7,15 +7,19 @@ from typing import Any
 
 from gpufleet.core import yaml_text
 from gpufleet.core.adoption.paths import Path, path_of
-from gpufleet.core.adoption.secrets import secret_command
+from gpufleet.core.adoption.secrets import options_of, secrets_command
 from gpufleet.core.adoption.stack import AdoptingStack
-from gpufleet.core.text import printable
+from gpufleet.core.text import one_line
 
 _WIDTH = 100
 _POOLS, _OPERATOR = ("config", "gpufleet:pools"), ("config", "gpufleet:operator")
 _HEADER = (
     "The GPU Operator as it runs now, from `gpufleet import`. Save this as "
     "stacks/Pulumi.<stack>.yaml, and run `pulumi up`. See docs/adoption.md."
+)
+_ABOUT_SECRETS = (
+    "Values that may be secrets are left out. Once the stack exists and is selected, this copies "
+    "them all from the cluster into it, encrypted:"
 )
 _ABOUT_SETTINGS = {
     "adopt": "Takes the release over in place. From then on, `pulumi destroy` uninstalls it.",
@@ -45,11 +49,8 @@ def config_of(stack: AdoptingStack, cluster: Mapping[str, str]) -> dict[str, Any
 def stack_file(stack: AdoptingStack, cluster: Mapping[str, str]) -> str:
     comments: dict[Path, list[str]] = {("config",): _wrapped(_HEADER)}
     if stack.secrets:
-        comments["config",] += [
-            "",
-            "Secrets are left out. Find each with `helm get values`, and set it:",
-        ]
-        comments["config",] += [f"  {secret_command(place)}" for place in stack.secrets]
+        command = secrets_command(options_of(cluster))
+        comments["config",] += ["", *_wrapped(_ABOUT_SECRETS), f"  {command}"]
     for pool in stack.pools:
         comments[*_POOLS, pool.name] = _wrapped(" ".join(pool.remarks))
     for key, value, reason in stack.overridden:
@@ -80,7 +81,7 @@ def _lines(
         path = (*above, key)
         for comment in comments.get(path, ()):
             # Text from the cluster must not end the comment.
-            yield f"{indent}# {printable(comment).replace(chr(10), ' ')}".rstrip()
+            yield f"{indent}# {one_line(comment)}".rstrip()
         if path in sections and isinstance(value, Mapping) and value:
             yield indent + yaml_text.dump({key: None}).removesuffix(" null\n")
             yield from _lines(value, comments, path)

@@ -1,0 +1,71 @@
+"""`gpufleet import --set-secrets`: copies the values that a stack file leaves out into a stack."""
+
+import json
+import subprocess
+from collections.abc import Mapping
+from typing import Any
+
+from gpufleet.cli import display
+from gpufleet.cli.outcome import CannotRun, Outcome
+from gpufleet.core.adoption.paths import spelt
+from gpufleet.core.adoption.secrets import unset_secrets
+from gpufleet.core.adoption.stack import AdoptingStack
+from gpufleet.core.config_text import as_config_text
+from gpufleet.core.secret_texts import Secrets
+from gpufleet.core.values import all_leaves, lookup
+
+_IMPORT_AGAIN = "Select the right stack, or print its file again with gpufleet import."
+
+
+def set_secrets(stack: AdoptingStack, context: str | None, name: str) -> Outcome:
+    """:param name: The Pulumi stack's. Empty means the one that is selected."""
+    secrets = Secrets(all_leaves(list(stack.secrets.values())))
+
+    def pulumi_config(*arguments: str, text: str = "") -> bytes:
+        return _pulumi(
+            ["config", *arguments, *([f"--stack={name}"] if name else [])], text, secrets
+        )
+
+    config = _settings(pulumi_config("--json", "--show-secrets"))
+    _require_same_release(config, stack, context)
+    given = lookup(config, "operator.values")
+    unset = dict(unset_secrets(given, stack.values, ("operator", "values")))
+    if unknown := [spelt(place) for place, value in unset.items() if value is None]:
+        raise CannotRun(f"The running release has no value for {unknown[0]}. {_IMPORT_AGAIN}")
+    for place, value in unset.items():
+        # Other users can see a process's arguments, but not its input. Pulumi drops the newline.
+        pulumi_config("set", "--secret", "--path", spelt(place), text=f"{as_config_text(value)}\n")
+    summary = f"Set {display.counted(len(unset), 'secret')}. No value is left out any more."
+    return Outcome([], {"set": [*map(spelt, unset)]}, lambda: display.line(summary))
+
+
+def _pulumi(arguments: list[str], text: str, secrets: Secrets) -> bytes:
+    try:
+        command = ["pulumi", *arguments, "--non-interactive"]
+        done = subprocess.run(command, input=text.encode(), capture_output=True, check=False)
+    except OSError as error:
+        raise CannotRun(f"pulumi cannot be run: {error.strerror}.") from None
+    if done.returncode:
+        said = secrets.hidden_in(done.stderr.decode(errors="replace"))
+        raise CannotRun("pulumi config failed:", *said.splitlines())
+    return done.stdout
+
+
+def _settings(printed: bytes) -> dict[str, Any]:
+    """The config of the project that has the `operator` key, without the project's name."""
+    entries = json.loads(printed)
+    project = next((k.removesuffix("operator") for k in entries if k.endswith(":operator")), "")
+    own = {key.removeprefix(project): entry for key, entry in entries.items()}
+    return {key: entry.get("objectValue", entry.get("value")) for key, entry in own.items()}
+
+
+def _require_same_release(
+    config: Mapping[str, Any], stack: AdoptingStack, context: str | None
+) -> None:
+    """One cluster's credentials must not end up in another cluster's stack."""
+    if "operator" not in config:
+        raise CannotRun(f"The stack's config has no operator. {_IMPORT_AGAIN}")
+    wanted = {f"operator.{key}": stack.operator.get(key) for key in ("release_name", "namespace")}
+    for key, value in {"context": context, **wanted}.items():
+        if lookup(config, key, value) != value:
+            raise CannotRun(f"The stack's {key} is not {value}. {_IMPORT_AGAIN}")
