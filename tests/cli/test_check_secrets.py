@@ -56,6 +56,8 @@ def plugin_config(text):
         {"driver": {"env": [{"name": f"HTTPS_PROXY={PROXY}", "valu": "x"}]}},
         {"driver": {"env": [{"name": "A", "value hunter2": None}]}},
         "driver: {env: [{name: A, value:swordfish}]}",
+        {"toolkit": {"env": [{"name": "RUNTIME_CONFIG_SOURCE", "value": "file,a=hunter2"}]}},
+        {"toolkit": {"repository": "https://mirror.test/hunter2/nvidia"}},
         {"driver": {"envs": [{"name": "CREDS", "value": "swordfish"}]}},
         {"driver": {"repository": "me:hunter2@registry.test/nvidia"}},
         {"driver": {"repository": "https://hooks.test/T01/hunter2Hunter2hunter2"}},
@@ -124,7 +126,8 @@ def test_no_rule_quotes_a_secret_under_any_key(key, value):
 def test_a_misspelt_choice_and_an_ordinary_fix_are_still_shown(printed):
     proxy = {"name": "HTTPS_PROXY", "value": "http://proxy:3128"}
     values = {"mig": {"strategy": "mixd"}, "toolkit": {"env": [WRONG_SOCKET, proxy]}}
-    text = printed({"a.yaml": values})
+    text = printed({"a.yaml": values | {"driver": {"version": "580.95.05-ubuntu22.04"}, "a=b": 1}})
+    assert "580.95.05-ubuntu22.04" in text
     assert all(part in text for part in ("'mixd'", "/run/wrong.sock", "value: http://proxy:3128"))
 
 

@@ -27,6 +27,7 @@ _VARIABLES = {
     *(name for names in READS.values() for name in names if not forms.names_a_secret(name)),
     *("NVIDIA_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES", "NVIDIA_MIG_MONITOR_DEVICES"),
     *("NVIDIA_MIG_CONFIG_DEVICES", "LD_LIBRARY_PATH", "PATH", "TZ", "LOG_LEVEL", "GOMEMLIMIT"),
+    "CC_CAPABLE_DEVICE_IDS",
 }
 _ANNOTATIONS = re.compile(
     r"(prometheus\.io|argocd\.argoproj\.io|helm\.sh|linkerd\.io|sidecar\.istio\.io)/[\w-]+"
@@ -44,6 +45,7 @@ _NAMES_IN_THE_CHART = {
     *("serviceAccount", "updateStrategy", "podDisruptionBudget", "networkPolicy", "sources"),
     *("core", "extraLabelNs", "denyLabelNs", "resyncPeriod", "priorityClassName"),
     *("dnsPolicy", "kubeletStateDir", "updateInterval", "watchNamespace"),
+    *("artifactsDir", "runtimeClasses"),
 }
 _KINDS_OF_NAMES = {
     *("Namespace", "ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"),
@@ -85,26 +87,29 @@ def secrets_of(values: Mapping[str, Any], objects: Iterable[Mapping[str, Any]] =
     """
     # No rule quotes an object's status, or the metadata that the API server adds.
     stated = [{key: it.get(key) for key in ("kind", "spec", "data")} for it in objects]
-    hidden = [*hidden_values(values), *hidden_values({"extraObjects": stated})]
-    return Secrets(text for _, value in hidden for text in _unquotable(value))
+    return Secrets([*_unquotable(values), *_unquotable({"extraObjects": stated})])
 
 
-def _unquotable(value: Any) -> Iterator[str]:
-    if isinstance(value, Mapping):
-        for key, item in value.items():
-            # A slip such as `{NAME=value}` makes a value part of a key.
-            slip = re.match(r"[\w./-]+([=: ]([^:].*))", str(key))
-            if slip and not (forms.is_key(slip[0]) or forms.is_trivial(slip[2])):
-                yield slip[1]
-            if forms.has_random_word(str(key)):
-                yield str(key)
-            yield from _unquotable(item)
-    elif isinstance(value, list):
-        yield from (text for item in value for text in _unquotable(item))
-    elif isinstance(value, str | Placeholder):
-        text = str(value)
-        if not (forms.is_words(text) or forms.is_path(text)):
-            yield text
+def _unquotable(values: Mapping[str, Any], above: Place = ()) -> Iterator[str]:
+    for place, value in hidden_values(values, above):
+        if isinstance(value, Mapping):
+            plain = {key: item for key, item in value.items() if forms.is_key(str(key))}
+            yield from _unquotable(plain, place)
+            for key in value.keys() - plain.keys():
+                yield from _unquotable_in_key(str(key))
+                yield from _unquotable({"unknown": value[key]})
+        elif isinstance(value, str | Placeholder) and not _is_setting(text := str(value)):
+            # A rule may quote one item of a list, or the host of a repository.
+            parts = (part for part in re.split("[,/=]", text) if not part.strip().isalpha())
+            yield from (text, *(part for part in parts if not forms.is_words(part)))
+
+
+def _unquotable_in_key(key: str) -> Iterator[str]:
+    """A slip such as `{NAME=value}` makes a value part of a key."""
+    if (slip := re.match(r"[\w./-]+([=: ]([^:].*))", key)) and not forms.is_trivial(slip[2]):
+        yield slip[1]
+    if forms.has_random_word(key):
+        yield key
 
 
 def _is_harmless(value: Any, place: Place, holder: Any, owner: str | None) -> bool:

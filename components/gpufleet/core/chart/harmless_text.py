@@ -18,7 +18,7 @@ _WORD = re.compile(
     """,
     re.VERBOSE,
 )
-_NAME = re.compile(r"[\w./:,+*=%!-]{1,400}", re.ASCII)
+_NAME = re.compile(r"[\w./:,+*%!-]{1,400}", re.ASCII)
 _RANDOM = re.compile(r"(?=.*\d)(?:(?=.*[A-Za-z]).{24,}|(?=.*[a-z])(?=.*[A-Z]).{12,})")
 _DIGEST = re.compile(r"@?sha256:[0-9a-f]{64}$|\b[0-9a-f]{40}$")
 
@@ -55,7 +55,7 @@ def is_name(text: str) -> bool:
 def is_key(text: str) -> bool:
     """Whether it could be a key in a mapping. A slip such as `{name:value}` makes it hold more."""
     is_phrase = bool(re.fullmatch(r"[\w -]+", text)) and is_words(text)
-    return not re.search("[=:]", text) and (is_name(text) or is_phrase)
+    return ":" not in text and (is_name(text) or is_phrase)
 
 
 def is_path(text: str) -> bool:
@@ -64,8 +64,10 @@ def is_path(text: str) -> bool:
 
 def is_image(text: str) -> bool:
     """Whether it could be an image or a part of one, which may end in a digest or a commit."""
-    rest = _DIGEST.sub("", re.sub(r"^(https?|oci|docker)://", "", text))
-    return not rest or is_name(rest)
+    _, has_scheme, address = text.partition("://")
+    if has_scheme:
+        return is_words(address)  # People write one by mistake, but a path can hold a token.
+    return not (rest := _DIGEST.sub("", text)) or is_name(rest)
 
 
 def is_proxy(text: str) -> bool:

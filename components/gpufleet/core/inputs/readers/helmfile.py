@@ -14,6 +14,7 @@ from gpufleet.core.inputs.readers.local_chart import chart_in
 from gpufleet.core.inputs.recognition import is_our_chart
 from gpufleet.core.inputs.release import Release
 from gpufleet.core.inputs.templates import with_text_changed
+from gpufleet.core.secret_texts import short_address
 from gpufleet.core.values import Placeholder, lookup, mappings_in
 
 _PATCHES = ("strategicMergePatches", "jsonPatches", "transformers", "postRenderer")
@@ -129,7 +130,8 @@ def _add_values(release: Release, entry: Located) -> None:
     if not release.layers:
         release.add_values(None, release.place, _as_last_item)
     for item in release.listed_at(entry, "secrets"):
-        what = f"the encrypted file {item}" if isinstance(item, str) else "the secrets"
+        is_file = isinstance(item, str)
+        what = f"the encrypted file {short_address(item)}" if is_file else "the secrets"
         release.add_gap(what, entry.places["secrets"])
     for key, convert in _SETTERS.items():
         settings = mappings_in(release.listed_at(entry, key))
