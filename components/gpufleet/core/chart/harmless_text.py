@@ -14,6 +14,7 @@ _WORD = re.compile(
     [A-Z]?[a-z]{1,19}(?:[A-Z][a-z]{2,19})*     # gauge, timeSlicing
     | [a-z]{0,2}[A-Z]{1,19}[a-z]{0,8}          # GPU, NVLink, mJ
     | [A-Za-z]{0,4}\d{1,6}[A-Za-z]{0,3}        # A100, 10gb, 9400
+    | [A-Z][a-z][A-Z]                          # MiB
     | 0x[0-9A-Fa-f]{4,8}                       # A PCI ID
     """,
     re.VERBOSE,
