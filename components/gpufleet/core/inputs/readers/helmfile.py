@@ -14,6 +14,7 @@ from gpufleet.core.inputs.readers.local_chart import chart_in
 from gpufleet.core.inputs.recognition import is_our_chart
 from gpufleet.core.inputs.release import Release
 from gpufleet.core.inputs.templates import with_text_changed
+from gpufleet.core.secret_texts import short_address
 from gpufleet.core.values import Placeholder, lookup, mappings_in
 
 _PATCHES = ("strategicMergePatches", "jsonPatches", "transformers", "postRenderer")
@@ -70,8 +71,8 @@ def _environments(entry: Located, files: Files) -> list[str]:
     for path in paths:
         parts = _expression(_ENVIRONMENT).split(beside(file, path))
         if len(parts) == 2 and "\0" not in path:
-            matches = glob.glob("*".join(map(glob.escape, parts)))  # noqa: PTH207
-            others = set(matches) - {beside(file, other) for other in paths}
+            found = glob.glob("*".join(map(glob.escape, parts)))  # noqa: PTH207
+            others = set(filter(files.is_inside, found)) - {beside(file, other) for other in paths}
             names |= {it.removeprefix(parts[0]).removesuffix(parts[1]) for it in others}
     sections = (lookup(it, "environments") for it in files.parsed(file).documents)
     declared = {name for section in sections if isinstance(section, Mapping) for name in section}
@@ -129,7 +130,8 @@ def _add_values(release: Release, entry: Located) -> None:
     if not release.layers:
         release.add_values(None, release.place, _as_last_item)
     for item in release.listed_at(entry, "secrets"):
-        what = f"the encrypted file {item}" if isinstance(item, str) else "the secrets"
+        is_file = isinstance(item, str)
+        what = f"the encrypted file {short_address(item)}" if is_file else "the secrets"
         release.add_gap(what, entry.places["secrets"])
     for key, convert in _SETTERS.items():
         settings = mappings_in(release.listed_at(entry, key))
