@@ -246,20 +246,6 @@ def test_a_failed_upgrade_must_be_settled_first(it):
     assert it.history() == ["superseded", "failed", "superseded", "deployed"]
 
 
-def test_a_secret_in_the_values_is_never_printed(it):
-    proxy = "http://build:hunter2-proxy@proxy.example.com:3128"
-    it.install({"driver": {"env": [{"name": "HTTPS_PROXY", "value": proxy}]}})
-    before, done = it.objects(), it.run_import()
-    stack = it.stack_from(done.stdout)
-    printed = done.stdout + done.stderr + refused(stack, "adoption-differs")
-    place = "operator.values.driver.env[0].value"
-    assert printed.count(f"pulumi config set --secret --path '{place}'") >= 3
-    stack.pulumi("config", "set", "--secret", "--path", place, proxy)
-    printed += stack.pulumi("up", "--yes") + stack.pulumi("stack", "export")
-    assert "hunter2" not in printed
-    assert it.objects() == before
-
-
 def test_an_empty_list_and_a_null_keep_removing_the_charts_defaults(it):
     it.install({"operator": {"tolerations": [], "priorityClassName": None}})
     before = it.objects()

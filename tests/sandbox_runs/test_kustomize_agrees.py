@@ -78,5 +78,6 @@ def test_an_overlay_gives_the_values_that_kustomize_gives(tmp_path, name):
     write_tree(tmp_path, files)
     command = [tools.installed() / "bin/kubectl", "kustomize", tmp_path / "overlay"]
     built = subprocess.run(command, capture_output=True, text=True, env={}, check=True).stdout
+    (tmp_path / ".git").mkdir()  # The base lies beside the folder that is checked.
     (release,) = gather([str(tmp_path / "overlay")], Files()).releases
     assert release.values == yaml.safe_load(built)["spec"]["values"]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from pulumi_kubernetes.helm.v3 import Release as HelmRelease
 
-from gpufleet.base.chart_source import chart_inputs, fixed_version, without_login
+from gpufleet.base.chart_source import chart_inputs, fixed_version
 from gpufleet.base.installation import Installation, Resources
 from gpufleet.core.findings import Finding, Severity
 from gpufleet.core.rules.component_warnings import (
@@ -16,6 +16,7 @@ from gpufleet.core.rules.component_warnings import (
     CHART_VERSION_DIFFERS,
     finding_of,
 )
+from gpufleet.core.secret_texts import without_login
 from gpufleet.core.values import lookup
 from gpufleet.core.versions import is_same_release, line_of
 from gpufleet.updates.guard import Guard

@@ -63,7 +63,7 @@ async def adopt(guard: Guard, plan: ReleasePlan, version: str, values: Any) -> N
     if holds(known, Unknown):
         message = "Some values are not known yet, so they are compared only during the update."
         guard.found(UPDATE_UNCHECKED, "values", message, "Nothing is changed if they differ.")
-    for finding in mismatches(running, plan, version, known):
+    for finding in mismatches(running, plan, version, known, cluster.kubectl_options):
         guard.add(finding)
     _as_adopted(guard, plan)
     if not pulumi.runtime.is_dry_run():
