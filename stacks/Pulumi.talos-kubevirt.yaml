@@ -17,6 +17,8 @@ config:
       # Each node's machine configuration as it was before any GPU patch. Stored as a secret.
       # nodes:
       #   - {address: 192.0.2.11, base_configuration_file: ./worker.yaml}
+      # In each pool, the new image has only the extensions named here. List those that you use now.
+      # extra_extensions: [siderolabs/iscsi-tools]
 
     vms:
       mode: passthrough

@@ -20,5 +20,6 @@ config:
       # Each node's machine configuration as it was before any GPU patch. Stored as a secret.
       # nodes:
       #   - {address: 192.0.2.11, base_configuration_file: ./worker.yaml}
-      # The new image has only the extensions named here, so list those that you use now.
+      # The new image has only the extensions named here, so list those that you use now, or
+      # give [] for none.
       # extra_extensions: [siderolabs/iscsi-tools]

@@ -33,7 +33,7 @@ autoscaler-is-paid:
           "gpu-cluster", context="management", claudie_version="v0.16.0", kubernetes_version="v1.34.0",
           providers={"aws-1": {"type": "aws", "secret": {"name": "aws", "namespace": "secrets"}}},
           control_pools={"control": {**place, "server_type": "t3.medium", "count": 1}},
-          pools={"gpus": {**place, "server_type": "g4dn.xlarge", "count": 2, "gpu_count": 1}},
+          pools={"gpus": {**place, "server_type": "g4dn.xlarge", "count": 2}},
       )
 
 chart-from-environment:
@@ -77,6 +77,12 @@ partial-gpu-driver:
     python: |
       GcpSpotGpuPool("gpus", cluster_name="prod", machine_type="g4-standard-48", image="cos")
 
+nodes-are-public:
+  bad:
+    story: A pool with `rdma` was deployed while its cluster was public, and the cluster is now private.
+  good:
+    story: The pool is made private with `gcloud`, and `pulumi refresh` brings that into the state.
+
 karpenter-counts-whole-gpus:
   bad:
     python: |
@@ -99,6 +105,34 @@ kubelet-downgraded:
       still the file from the cluster's first day.
   good:
     story: The file's `machine.kubelet.image` is first changed to the version that runs.
+
+extensions-unstated:
+  note: That schematic has the extensions gvisor and intel-ucode, and one kernel argument.
+  bad:
+    python: |
+      schematic = "b8e8fbbe1b520989e6c52c8dc8303070cb42095997e76e812fa8892393e1d176"
+      base = f"machine:\n  install:\n    image: factory.talos.dev/metal-installer/{schematic}:v1.13.7"
+      TalosGpuPatches(
+          "gpus", talos_version="v1.13.7", gpu="L4", nodes=[{"address": "192.0.2.1", "base_configuration": base}],
+          client_configuration={"ca_certificate": "...", "client_certificate": "...", "client_key": "..."},
+      )
+  good:
+    python: |
+      schematic = "b8e8fbbe1b520989e6c52c8dc8303070cb42095997e76e812fa8892393e1d176"
+      base = f"machine:\n  install:\n    image: factory.talos.dev/metal-installer/{schematic}:v1.13.7"
+      TalosGpuPatches(
+          "gpus", talos_version="v1.13.7", gpu="L4", nodes=[{"address": "192.0.2.1", "base_configuration": base}],
+          client_configuration={"ca_certificate": "...", "client_certificate": "...", "client_key": "..."},
+          extra_extensions=["siderolabs/gvisor", "siderolabs/intel-ucode"], extra_kernel_args=["net.ifnames=0"],
+      )
+
+fabric-manager-unstated:
+  bad:
+    python: |
+      TalosGpuPatches("gpus", talos_version="v1.13.7", gpu="H100")
+  good:
+    python: |
+      TalosGpuPatches("gpus", talos_version="v1.13.7", gpu="H100", fabric_manager=True)
 
 old-workers-lose-driver:
   bad:

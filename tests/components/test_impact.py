@@ -215,7 +215,7 @@ def test_a_taint_is_removed_safely_in_two_steps(kind, taint, in_format_1):
     assert run(tolerated, fleet(kind)) == {"a": RESTARTS}
 
 
-@pytest.mark.parametrize(("mode", "effect"), [("reboot", ROLLS), ("auto", None)])
+@pytest.mark.parametrize(("mode", "effect"), [("reboot", ROLLS), ("auto", ROLLS), (None, None)])
 def test_talos_patches_roll_only_nodes_that_reboot_for_them(mode, effect):
     def program(**settings):
         def run():

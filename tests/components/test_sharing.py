@@ -87,7 +87,7 @@ def karpenter(**args):
 
 
 def talos(version="v1.13.7", **args):
-    return TalosGpuPatches("a", talos_version=version, gpu="H100", **args)
+    return TalosGpuPatches("a", talos_version=version, gpu="H100", fabric_manager=True, **args)
 
 
 def bare(**args):

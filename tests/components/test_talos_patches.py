@@ -85,7 +85,6 @@ def test_with_nodes_the_schematic_is_registered_first_and_secrets_stay_secret():
     ]
     for apply in result.of_type("ConfigurationApply"):
         assert apply.depends_on == ("gpu-schematic",)
-        assert apply.inputs["applyMode"] == "staged_if_needing_reboot"
     assert "hunter2" not in repr(result)
     assert (
         "talosctl upgrade --nodes 192.0.2.1 --image factory.talos.dev/" in result.outputs["upgrade"]
@@ -238,7 +237,7 @@ def test_a_card_that_may_have_a_usb_function_gets_a_reminder():
     assert not [note for note in made(**VMS).notes if "USB" in note]
 
 
-@pytest.mark.parametrize(("mode", "patches"), [("reboot", 2), ("auto", 3)])
+@pytest.mark.parametrize(("mode", "patches"), [("reboot", 2), ("auto", 2), (None, 3)])
 def test_a_usb_function_that_was_not_rebound_reboots_no_node(mode, patches):
     nodes = {"nodes": [NODE], "client_configuration": CLIENT, "apply_mode": mode, **TURING}
     result = testing.run(talos(**nodes, pci_devices=GPU_ROW))

@@ -3,11 +3,13 @@
 import re
 
 import pytest
+import yaml
 
 from fleets import refused
 from gpufleet.core.kube.objects import manifest, name_of
 from sandbox.processes import wait_for
 from sandbox.rehearsal import configure, rehearsal, stack_config
+from sandbox.tools import SandboxError
 
 pytestmark = pytest.mark.sandbox
 
@@ -73,6 +75,46 @@ def test_a_stale_base_configuration_does_not_take_the_kubelet_back():
         base.write_text(base.read_text().replace(f"kubelet:{stale}", f"kubelet:{upgraded}"))
         assert "kubelet-downgraded" not in stack.up()
         assert api.get(path)["metadata"]["labels"]["team"] == "ml"
+
+
+def test_a_pool_that_has_the_former_default_mode_reboots_no_node_at_its_next_edit():
+    config = stack_config("talos")
+    config["gpufleet:pools"]["workers"]["apply_mode"] = "staged_if_needing_reboot"
+    with rehearsal("talos", config) as staged:
+        stack, machines = staged.stack, staged.stack.rig.clouds.talos
+        stack.up()
+        configure(stack, stack_config("talos"))
+        assert stack.pending() == []
+
+        base = stack.folder / "worker.yaml"
+        documents = [*yaml.safe_load_all(base.read_text())]
+        documents[0]["machine"]["env"] = {"https_proxy": "http://proxy.invalid"}
+        base.write_text(yaml.safe_dump_all(documents))
+        machines.dry_runs_fail = True
+        with pytest.raises(SandboxError, match="needs a reboot"):
+            stack.up()
+        assert machines.reboots == []
+
+
+def test_an_extension_that_only_the_running_node_shows_is_not_dropped():
+    with rehearsal("talos") as staged:
+        stack, api = staged.stack, staged.cluster.api
+        stack.up()
+        (node,) = api.items("/api/v1/nodes?labelSelector=gpufleet.io/pool")
+        # Talos reports each extension as a label, or as an annotation if no label can hold it.
+        metadata = {
+            "labels": {
+                "extensions.talos.dev/iscsi-tools": "v0.2.0",
+                "extensions.talos.dev/modules.dep": "6.18.0-talos",
+                "extensions.talos.dev/nonfree-kmod-nvidia-lts": "580.105.08-v1.12.6",
+            },
+            "annotations": {
+                "extensions.talos.dev/schematic": "a" * 64,
+                "extensions.talos.dev/zfs": "2.4.0+talos",
+            },
+        }
+        api.patch(f"/api/v1/nodes/{name_of(node)}", {"metadata": metadata})
+        assert "has the extensions iscsi-tools, zfs," in refused(stack, "extensions-unstated")
 
 
 def test_on_1_13_the_stack_moves_from_the_plugin_to_the_operator():

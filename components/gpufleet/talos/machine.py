@@ -26,6 +26,8 @@ _MODULE_EXTENSIONS = {
     "proprietary": "nonfree-kmod-nvidia",
 }
 _INSTALLER = re.compile(r"/(?:([a-z0-9-]+)-)?installer(-secureboot)?/[0-9a-f]{64}")
+NVIDIA_EXTENSION = re.compile(r"nvidia-(open|container|fabric)|kmod-nvidia")
+"""Finds the extensions that a pool's own settings choose."""
 _CONTAINER_MODULES = ("nvidia", "nvidia_uvm", "nvidia_drm", "nvidia_modeset")
 _PASSTHROUGH_MODULES = ("vfio_pci", "vfio_iommu_type1")
 
@@ -67,6 +69,15 @@ def driver_extensions(
             )
     names = (_MODULE_EXTENSIONS[flavour], "nvidia-container-toolkit")
     return [f"siderolabs/{name}-{suffix}" for name in names]
+
+
+def machine_in(configuration: object) -> Any:
+    """The `machine` section of a node's configuration. None if the text has no such section."""
+    try:
+        documents = yaml_text.load_all(configuration) if isinstance(configuration, str) else []
+    except yaml.YAMLError:
+        return None
+    return next(filter(None, (lookup(document, "machine") for document in documents)), None)
 
 
 @dataclass(frozen=True)
@@ -123,13 +134,8 @@ class Machine:
     def flaw_in_base(self, base: object) -> tuple[str, str] | None:
         """Why the patches cannot go on it, and the fix. Never quotes it: it holds keys."""
         unpatched = "Give the node's configuration as it was before any GPU patch."
-        try:
-            documents = yaml_text.load_all(base) if isinstance(base, str) else []
-        except yaml.YAMLError:
-            return "is not valid YAML", unpatched
-        machine = next(filter(None, (lookup(document, "machine") for document in documents)), None)
-        if machine is None:
-            return "is not a Talos machine configuration", unpatched
+        if (machine := machine_in(base)) is None:
+            return "is not a Talos machine configuration in YAML", unpatched
         loaded = {module.get("name") for module in mappings_in(lookup(machine, "kernel.modules"))}
         if repeated := [name for name in self.kernel_modules if name in loaded]:
             flaw = f"already loads {repeated[0]}, and a second patch would duplicate its lists"

@@ -1,7 +1,6 @@
 """The image and machine patches that make Talos nodes a GPU pool."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any, Unpack
 
 import pulumi
@@ -13,24 +12,23 @@ from gpufleet.base.errors import refusal, refusals_name_the, require_extra
 from gpufleet.base.report import note, report
 from gpufleet.core import yaml_text
 from gpufleet.core.catalog.cards import CARDS
-from gpufleet.core.findings import Problems
-from gpufleet.core.plan.impact import (
-    Effect,
-    Watched,
-    node_settings,
-    watched_labels,
-    watched_lasting_taints,
-)
-from gpufleet.core.text import listed, squashed
-from gpufleet.core.values import lookup
-from gpufleet.talos.kubelet import APPLY, check_kubelets
+from gpufleet.core.findings import Problems, invalid
+from gpufleet.core.plan.impact import Watched, node_settings, watched_labels, watched_lasting_taints
+from gpufleet.core.text import listed
+from gpufleet.core.values import Opaque, lookup
+from gpufleet.talos import extensions, kubelet
+from gpufleet.talos.applies import APPLY, DEFAULT_MODE, MODES_THAT_CAN_REBOOT, Apply, client_fields
+from gpufleet.talos.running import live_nodes, node_at
 from gpufleet.talos.settings import (
     CLIENT_FIELDS,
     TalosGpuPatchesArgs,
     TalosNode,
     describe,
     take_waivable,
+    unstated_fabric_manager,
 )
+from gpufleet.updates.engine import resolved
+from gpufleet.updates.pools import comparable
 
 _TOKEN = "gpufleet:index:TalosGpuPatches"
 
@@ -72,7 +70,7 @@ class TalosGpuPatches(PoolComponent):
         if args["nodes"]:
             require_extra("pulumiverse_talos", "talos", "TalosGpuPatches with nodes")
         super().__init__(_TOKEN, pool, opts, waive=args["waive"])
-        self._report(waivable)
+        self._report([*waivable, *unstated_fabric_manager(args, pool)])
 
         self.schematic = machine.schematic.yaml
         self.schematic_id = machine.schematic.id
@@ -93,16 +91,6 @@ class TalosGpuPatches(PoolComponent):
         """Taints reach only the nodes that register later, and an image only with an upgrade."""
         yield from watched_labels(self.pool.node_labels)
         yield watched_lasting_taints(self.pool.taints, self.pool.upcoming_taints)
-        if self._args["apply_mode"] == "reboot":
-            cause = "its patches changed, and `apply_mode` is reboot"
-            kept = self._former_patches
-            yield Watched(
-                "patches",
-                self.patches,
-                Effect.ROLLS_NODES,
-                cause,
-                lambda old, new: old not in (new, kept),
-            )
 
     @property
     def _former_patches(self) -> list[str] | None:
@@ -114,24 +102,70 @@ class TalosGpuPatches(PoolComponent):
     async def _patches_to_apply(self) -> list[str]:
         """A USB function that an earlier gpufleet did not rebind is no reason for a reboot."""
         guard, former = self._guard, self._former_patches
-        if guard.is_active and former and self._args["apply_mode"] == "reboot":
+        if guard.is_active and former and self._args["apply_mode"] in MODES_THAT_CAN_REBOOT:
             old = await guard.deployed
             applies = [it for it in guard.state.children(old) if it.type == APPLY] if old else []
             if any(it.outputs.get("configPatches") == former for it in applies):
                 return former
         return self.patches
 
-    async def _check_nodes(self) -> None:
-        patches = await self._patches_to_apply()
-        if patches != self.patches:
+    async def _deployed_apply(self, node: TalosNode) -> Apply | None:
+        guard = self._guard
+        old = await guard.deployed if guard.is_active else None
+        return Apply.shown_by(guard.state.child(old, APPLY, _name_of(node)))
+
+    async def _wanted_apply(self, node: TalosNode) -> Apply:
+        args, client = self._args, self._args["client_configuration"]
+        inputs = [
+            node["address"],
+            node["address"] if args["endpoint"] is None else args["endpoint"],
+            client if isinstance(client, pulumi.Output) else client_fields(client),
+            node["base_configuration"],
+            await self._patches_to_apply(),
+            args["apply_mode"],
+        ]
+        wanted = Apply(*await comparable(self._guard, inputs))
+        wanted = wanted._replace(client_configuration=client_fields(wanted.client_configuration))
+        if wanted.apply_mode:
+            return wanted
+        return wanted.with_default_mode(await self._deployed_apply(node))
+
+    async def _default_mode(self, node: TalosNode) -> str:
+        is_deployed = await self._deployed_apply(node) is not None
+        return (await self._wanted_apply(node)).apply_mode if is_deployed else DEFAULT_MODE
+
+    async def _check_reboots(self) -> None:
+        guard = self._guard
+        if guard.old is None:
+            return
+        if await self._patches_to_apply() != self.patches:
             text = (
                 f"Pool {self.pool.name!r}: its cards' USB functions are not rebound yet, because "
-                "that would reboot the nodes. Set apply_mode to no_reboot for one update."
+                "that could reboot the nodes. To rebind them without a reboot, remove apply_mode."
             )
             note(text, self)
-        check = partial(check_kubelets, self._guard, self._args["nodes"], patches)
-        self._guard.checks_once_served.append(check)
-        await check()
+        has_same_patches = guard.old.outputs.get("patches") == self.patches
+        for node in self._args["nodes"]:
+            wanted, deployed = await self._wanted_apply(node), await self._deployed_apply(node)
+            sent = deployed and deployed.patches
+            if has_same_patches and isinstance(sent, list) and {*wanted.patches} <= {*sent}:
+                wanted = wanted._replace(patches=sent)  # A transform has added the others.
+            guard.disturbs(wanted.reboots(self.pool.name, deployed))
+
+    async def _check_nodes(self) -> None:
+        guard, schematic = self._guard, self._machine.schematic
+        running = await live_nodes(guard)
+        for node in self._args["nodes"]:
+            address, base = await resolved([node["address"], node["base_configuration"]])
+            name, live = _name_of(node), node_at(address, running)
+            if not isinstance(base, Opaque) and (flaw := self._machine.flaw_in_base(base)):
+                message = f"The base_configuration of {name} {flaw[0]}."
+                self._report([invalid("nodes", message, flaw[1])])
+            if self._args["extra_extensions"] is None:
+                self._report(extensions.losses(name, base, live, schematic))
+            if live:
+                is_applied = await self._wanted_apply(node) != await self._deployed_apply(node)
+                self._report(kubelet.downgrades(name, base, live, is_applied=is_applied))
 
     def _recover(self) -> dict[str, Any]:
         patches = self._guard.old and self._guard.old.outputs.get("patches")
@@ -139,7 +173,7 @@ class TalosGpuPatches(PoolComponent):
             return {}
         documents = (document for patch in patches for document in yaml_text.load_all(patch))
         labels = (lookup(document, "machine.nodeLabels") for document in documents)
-        return {"patches": patches, **node_settings(next(filter(None, labels), {}), ())}
+        return node_settings(next(filter(None, labels), {}), ())
 
     def _claim_nodes(self, problems: Problems) -> None:
         """Each apply replaces a node's whole configuration, so the last of two would win."""
@@ -162,16 +196,17 @@ class TalosGpuPatches(PoolComponent):
         )
         # The patches name the image by the ID computed here, so they wait for the factory's word.
         patches: Any = registered.id.apply(self._patches_if_id_agrees)
-        self._guard.checks.append(self._check_nodes)
+        self._guard.checks += [self._check_reboots, self._check_nodes]
+        self._guard.checks_once_served.append(self._check_nodes)
         return [
             talos.machine.ConfigurationApply(
-                f"{self.pool.name}-{node['name'] or node['address']}",
+                f"{self.pool.name}-{_name_of(node)}",
                 node=node["address"],
                 endpoint=args["endpoint"],
                 client_configuration=credentials,
-                machine_configuration_input=self._checked_base(node),
+                machine_configuration_input=pulumi.Output.secret(node["base_configuration"]),
                 config_patches=patches,
-                apply_mode=args["apply_mode"],
+                apply_mode=args["apply_mode"] or self._default_mode(node),
                 opts=self._child(additional_secret_outputs=["clientConfiguration"]),
             )
             for node in args["nodes"]
@@ -183,15 +218,6 @@ class TalosGpuPatches(PoolComponent):
             fix = "Use the public factory: an Enterprise one adds its owner to the ID."
             raise refusal(self._subject, "schematic", message, fix)
         return await self._patches_to_apply()
-
-    def _checked_base(self, node: TalosNode) -> pulumi.Output[str]:
-        def checked(base: str) -> str:
-            if flaw := self._machine.flaw_in_base(base):
-                message = f"The base_configuration of {node['name'] or node['address']} {flaw[0]}."
-                raise refusal(self._subject, "nodes", message, flaw[1])
-            return base
-
-        return pulumi.Output.secret(node["base_configuration"]).apply(checked)
 
     def _notes(self) -> list[str]:
         notes = ["a running node gets the new image only when you run upgrade_command."]
@@ -213,13 +239,6 @@ class TalosGpuPatches(PoolComponent):
                     "many Turing cards have a USB function, at the GPU's address with .2 in place "
                     "of .0. If yours has, add it to pci_addresses, or no VM can start with it."
                 )
-        elif self._args["fabric_manager"] is None and (
-            switched := [gpu.name for gpu in self.pool.gpus if gpu.nvswitch]
-        ):
-            notes.append(
-                f"on a board with NVSwitch, CUDA fails on the {listed(switched)} without the "
-                "fabric manager. Set fabric_manager to true for such a board, or else to false."
-            )
         return notes
 
     def _may_miss_usb_function(self) -> bool:
@@ -229,14 +248,13 @@ class TalosGpuPatches(PoolComponent):
         return not is_described and any(card.architecture == "turing" for card in cards)
 
     def _as_client_fields(self, configuration: Any) -> dict[str, Any]:
-        """Reads the SDK's own type, or a mapping with keys in snake_case or camelCase."""
-        given = configuration if isinstance(configuration, dict) else {}
-        by_name = {squashed(key): value for key, value in given.items()}
-        fields = {
-            f: by_name.get(squashed(f)) or getattr(configuration, f, None) for f in CLIENT_FIELDS
-        }
+        fields: dict[str, Any] = client_fields(configuration)
         if not all(value is not None for value in fields.values()):
             message = "It is not a Talos client configuration."
             fix = f"Give {listed(CLIENT_FIELDS)}."
             raise refusal(self._subject, "client_configuration", message, fix)
         return fields
+
+
+def _name_of(node: TalosNode) -> str:
+    return node["name"] or str(node["address"])

@@ -1,7 +1,7 @@
 """The arguments of TalosGpuPatches, and the machine that they describe."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Required, cast
 
@@ -13,10 +13,13 @@ from gpufleet.arguments.pools import Pool, PoolComponentSettings, described_pool
 from gpufleet.arguments.types import GpuModel, Identifier
 from gpufleet.arguments.validation import BadValue, Shape, default, strict_keys
 from gpufleet.core.catalog.cards import CARDS
+from gpufleet.core.catalog.gpus import GPUS_PER_NVSWITCH_BOARD
 from gpufleet.core.findings import Finding, Problems
 from gpufleet.core.pools.pool import Workload
+from gpufleet.core.rules.component_warnings import FABRIC_MANAGER_UNSTATED, finding_of
+from gpufleet.core.text import listed
 from gpufleet.talos import pci
-from gpufleet.talos.machine import Machine, driver_extensions, read_version
+from gpufleet.talos.machine import NVIDIA_EXTENSION, Machine, driver_extensions, read_version
 from gpufleet.talos.schematic import Schematic, is_plain
 
 
@@ -81,9 +84,11 @@ class TalosPoolSettings(PoolComponentSettings, total=False):
     driver_branch: Annotated[Literal["lts", "production"] | None, default(None)]
     """The extensions' branch, `lts` or `production`. Default: `lts`."""
     fabric_manager: Annotated[bool | None, default(None)]
-    """Add the fabric manager, which boards with NVSwitch need. Default: no, with a reminder."""
-    extra_extensions: Annotated[Sequence[str], default([])]
-    """Other extensions, such as `siderolabs/iscsi-tools`. The new image has only those listed."""
+    """Add the fabric manager, which boards with NVSwitch need. Required if the GPU may be on such
+    a board, as an H100 may."""
+    extra_extensions: Annotated[Sequence[str] | None, default(None)]
+    """Other extensions, such as `siderolabs/iscsi-tools`. The new image has only those listed.
+    Required if one of `nodes` may [have some now](talos.md#extensions); `[]` keeps none."""
     extra_kernel_args: Annotated[Sequence[str], default([])]
     """Other kernel arguments. The new image has only those listed."""
     image_platform: Annotated[str, default("metal", pattern=r"^[a-z0-9-]+$")]
@@ -93,10 +98,11 @@ class TalosPoolSettings(PoolComponentSettings, total=False):
     factory_host: Annotated[str, default("factory.talos.dev", pattern=r"^[\w.-]+(:\d+)?$")]
     """Your own Image Factory, for an air-gapped site. Point the Talos provider at it too."""
     apply_mode: Annotated[
-        Literal["staged_if_needing_reboot", "auto", "no_reboot", "reboot", "staged"],
-        default("staged_if_needing_reboot"),
+        Literal["staged_if_needing_reboot", "auto", "no_reboot", "reboot", "staged"] | None,
+        default(None),
     ]
-    """How `nodes` get the configuration. The default stages a change that would need a reboot."""
+    """[How](talos.md#reboots) `nodes` get the configuration. Default: `no_reboot`, which fails if
+    a change needs a reboot."""
     endpoint: Annotated[Identifier | None, default(None)]
     """The Talos API endpoint through which `nodes` are reached. Default: each node itself."""
 
@@ -156,11 +162,21 @@ def take_waivable(args: TalosPoolSettings, pool: Pool, problems: Problems) -> li
     return [replace(it, rule=_RULE_BY_SETTING[it.key]) for it in taken]
 
 
+def unstated_fabric_manager(args: TalosPoolSettings, pool: Pool) -> Iterator[Finding]:
+    """Only the user knows the board, unless the cards' IDs or their number rule NVSwitch out."""
+    has_too_few = pool.gpu_count is not None and pool.gpu_count < GPUS_PER_NVSWITCH_BOARD
+    if not pool.runs_containers or args["fabric_manager"] is not None or has_too_few:
+        return
+    if switched := [gpu.name for gpu in pool.gpus if gpu.may_have_nvswitch(pool.pci_ids)]:
+        message = f"The {listed(switched)} may be on a board with NVSwitch, where CUDA needs it."
+        yield finding_of(FABRIC_MANAGER_UNSTATED, "fabric_manager", message)
+
+
 def _rebound(args: TalosPoolSettings, gpus: Sequence[pci.PciGpu]) -> list[str]:
     """The listed addresses keep their order, since another order would change the patches."""
-    listed = map(pci.read_address, args["pci_addresses"])
+    stated = map(pci.read_address, args["pci_addresses"])
     found = [*(gpu.address for gpu in gpus), *(it for gpu in gpus for it in gpu.companions)]
-    return [*dict.fromkeys([*listed, *found])]
+    return [*dict.fromkeys([*stated, *found])]
 
 
 def _chosen_gpus(args: TalosPoolSettings, problems: Problems) -> list[pci.PciGpu]:
@@ -233,11 +249,12 @@ def _schematic(args: TalosPoolSettings, pool: Pool, version: str, problems: Prob
         extensions = driver_extensions(pool, version, args["kernel_modules"], branch, problems)
         if args["fabric_manager"]:
             extensions.append(f"siderolabs/nvidia-fabricmanager-{branch}")
-    for extension in args["extra_extensions"]:
+    extra_extensions = args["extra_extensions"] or ()
+    for extension in extra_extensions:
         if not re.fullmatch(r"siderolabs/[a-z0-9][a-z0-9._-]*", extension):
             message = f"{extension!r} is not an official extension's name."
             problems.add("extra_extensions", message, "Write it as siderolabs/iscsi-tools.")
-        elif re.search(r"nvidia-(open|container|fabric)|kmod-nvidia", extension):
+        elif NVIDIA_EXTENSION.search(extension):
             message = f"{extension} would clash with the NVIDIA setup that mode chooses."
             problems.add("extra_extensions", message, "Use kernel_modules or fabric_manager.")
     for argument in args["extra_kernel_args"]:
@@ -247,5 +264,5 @@ def _schematic(args: TalosPoolSettings, pool: Pool, version: str, problems: Prob
     iommu = [] if pool.runs_containers else ["iommu=pt"]
     return Schematic(
         tuple(dict.fromkeys([*iommu, *args["extra_kernel_args"]])),
-        tuple(sorted({*extensions, *args["extra_extensions"]})),
+        tuple(sorted({*extensions, *extra_extensions})),
     )

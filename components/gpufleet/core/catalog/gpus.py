@@ -1,7 +1,7 @@
 """NVIDIA GPU models: one row each."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
@@ -24,6 +24,7 @@ _BEFORE_TURING = (Architecture.PASCAL, Architecture.VOLTA)
 _OPEN_MODULES_ONLY = (Architecture.BLACKWELL, Architecture.RUBIN)
 _LAST_BRANCH_BEFORE_TURING = 580
 _WITH_GRACE = ("GH200", "GB10", "GB200", "GB300")
+GPUS_PER_NVSWITCH_BOARD = 8
 VGA_CLASS, COMPUTE_CLASS = "0300", "0302"
 _WITHOUT_DISPLAY = re.compile(r"(P4|P40|P100|V100|T4G?|L4|A30|A100|G?H[12]00|G?B[23]00)(-.*)?")
 
@@ -41,6 +42,12 @@ class Gpu:
     mig_profiles: tuple[str, ...] = ()
     nvswitch: bool = False
     """Whether it is usually sold on a board with NVSwitch, which needs the fabric manager."""
+
+    def may_have_nvswitch(self, device_ids: Collection[str]) -> bool:
+        """False if the PCI IDs show that only its PCIe cards are meant, which have no NVSwitch."""
+        names = [name for device, name in self.devices.items() if device in device_ids]
+        are_cards = bool(names) and all("PCIe" in name or "NVL" in name for name in names)
+        return self.nvswitch and not are_cards
 
     @property
     def newest_branch(self) -> int | None:

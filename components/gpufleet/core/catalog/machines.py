@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpufleet.core.catalog import aws_instances, azure_sizes, gcp_machines
-from gpufleet.core.catalog.gpus import Gpu
+from gpufleet.core.catalog.gpus import GPUS_PER_NVSWITCH_BOARD, Gpu
 
 AMD64, ARM64 = "amd64", "arm64"
 
@@ -28,7 +28,7 @@ class MachineType(NamedTuple):
 
     @property
     def has_nvswitch(self) -> bool:
-        return self.gpu.nvswitch and self.gpu_count >= 8
+        return self.gpu.nvswitch and self.gpu_count >= GPUS_PER_NVSWITCH_BOARD
 
     @property
     def is_virtual(self) -> bool:

@@ -50,8 +50,7 @@ DOCKER_UNSUPPORTED = listed_rule(
 AUTOSCALER_IS_PAID = listed_rule(
     "autoscaler-is-paid",
     "From Claudie 0.15 the autoscaler is a paid option. Without it a pool stays at its minimum.",
-    "Waive this rule if you have the autoscaler. If not, give the pool a count, and a gpu_count "
-    "too if it already exists, as Claudie refuses to drop that.",
+    "Waive this rule if you have the autoscaler. If not, give the pool a count.",
     pools=True,
 )
 CHART_FROM_ENVIRONMENT = listed_rule(
@@ -88,7 +87,8 @@ RESERVATION_ZONES_UNSTATED = listed_rule(
     "reservation-zones-unstated",
     "A GKE pool that names no zones uses all of the cluster's, and gets no node in a zone that "
     "lacks a reservation of that name.",
-    "Set `zones` to the reservation's zone.",
+    "Set `zones` to the reservation's zone. If every zone has such a reservation, list them all.",
+    severity=Severity.ERROR,
     pools=True,
 )
 PLACEMENT_POLICY_MISSING = listed_rule(
@@ -96,7 +96,8 @@ PLACEMENT_POLICY_MISSING = listed_rule(
     "Google's blueprints start A4X nodes under a resource policy, which keeps them in one NVLink "
     "domain. GKE would probably refuse a pool without one.",
     "Create a workload policy of type HIGH_THROUGHPUT and topology 1x72, and give its name as "
-    "`placement_policy`.",
+    "`placement_policy`. That replaces a deployed pool, so waive this rule if it has its nodes.",
+    severity=Severity.ERROR,
     pools=True,
 )
 LOCAL_SSDS_UNUSUAL = listed_rule(
@@ -110,7 +111,18 @@ PARTIAL_GPU_DRIVER = listed_rule(
     "partial-gpu-driver",
     "Part of a G4's GPU is a vGPU, for which Google publishes an installer of its own. gpufleet "
     "runs the usual one, which may not bring up such a GPU.",
-    "Apply Google's daemonset-vgpu-latest.yaml to the pool, then waive this rule.",
+    "Set `gke_driver` to `latest`, so that GKE installs the driver; that replaces a deployed pool. "
+    "Or apply Google's daemonset-vgpu-latest.yaml to the pool, and waive this rule.",
+    severity=Severity.ERROR,
+    pools=True,
+)
+NODES_ARE_PUBLIC = listed_rule(
+    "nodes-are-public",
+    "A deployed GKE pool with `rdma` gives its nodes public addresses, although its cluster is "
+    "private. gpufleet does not change that itself, because GKE may recreate the nodes.",
+    "Run the `gcloud` command that the finding gives, and then `pulumi refresh`. To keep the "
+    "public addresses, waive this rule.",
+    severity=Severity.ERROR,
     pools=True,
 )
 IMAGE_NOT_FOR_CLUSTER = listed_rule(
@@ -143,6 +155,26 @@ KUBELET_DOWNGRADED = listed_rule(
     "`talosctl upgrade-k8s`. Applying the patches would put the old kubelet back. It is only a "
     "warning in an update that applies nothing to that node.",
     "Bring the base configuration up to date, `machine.kubelet.image` included.",
+    severity=Severity.ERROR,
+    pools=True,
+)
+EXTENSIONS_UNSTATED = listed_rule(
+    "extensions-unstated",
+    "A Talos node has other extensions than NVIDIA's, or its `base_configuration` installs an "
+    "image of its own. The pool's image has only what the pool lists, so the next upgrade would "
+    "remove the rest, and volumes that need iSCSI or ZFS would no longer mount.",
+    "List the node's other extensions in `extra_extensions`, or set that to [] to keep none. List "
+    "its image's kernel arguments in `extra_kernel_args`. `talosctl get extensions` shows the "
+    "extensions and the schematic's ID.",
+    severity=Severity.ERROR,
+    pools=True,
+)
+FABRIC_MANAGER_UNSTATED = listed_rule(
+    "fabric-manager-unstated",
+    "A Talos pool's GPU is sold both with and without NVSwitch. With it, CUDA starts only once the "
+    "fabric manager runs, and the pool does not say whether its image should have that.",
+    "Set `fabric_manager` to true for a board with NVSwitch, such as an HGX with 8 GPUs. Otherwise "
+    "set it to false, which leaves the image as it is.",
     severity=Severity.ERROR,
     pools=True,
 )
