@@ -38,6 +38,15 @@ def assert_refused(program, key, *phrases):
         assert phrase in on_key
 
 
+class GkeClusters(testing.Mocks):
+    """The GKE cluster named `private` gives its nodes no public address."""
+
+    def call(self, args):
+        answer, failures = super().call(args)
+        network = {"enablePrivateNodes": args.args.get("name") == "private"}
+        return answer | {"privateClusterConfigs": [network]}, failures
+
+
 def as_values(by_path):
     values = {}
     for path, value in by_path.items():

@@ -24,16 +24,28 @@ class FakeGke:
     """A call or a pool that it does not know raises LookupError."""
 
     def __init__(self) -> None:
+        self.private_clusters: set[str] = set()
+        """The names of the clusters whose nodes get no public address by default."""
+        self.requests: list[dict[str, Any]] = []
+        """Each pool as the provider asked for it."""
         self._pools: dict[str, dict[str, Any]] = {}
+
+    def has_private_nodes(self, pool: str) -> bool:
+        (found,) = (it for it in self._pools.values() if it["name"] == pool)
+        return bool(found["networkConfig"]["enablePrivateNodes"])
 
     def answer(self, method: str, path: str, body: str) -> str:
         if method == "POST" and path.endswith("/nodePools"):
             pool = json.loads(body)["nodePool"]
+            self.requests.append(pool)
+            # What a pool states wins over its cluster's default, even if it is false.
+            network = {"enablePrivateNodes": path.split("/")[-2] in self.private_clusters}
             self._pools[f"{path}/{pool['name']}"] = {
                 "version": "1.34.1-gke.100",
                 "locations": _DEFAULT_ZONES,
                 **pool,
                 "config": _filled_in(pool["config"]),
+                "networkConfig": network | pool.get("networkConfig", {}),
                 "status": "RUNNING",
             }
             return json.dumps({"name": "operation", "status": "DONE"})

@@ -14,9 +14,9 @@ from sandbox.terraform.fake_gke import FakeGke
 class _Server(ThreadingHTTPServer):
     request_queue_size = 128  # Tofu creates many resources at a time.
 
-    def __init__(self) -> None:
+    def __init__(self, gke: FakeGke) -> None:
         super().__init__((LOOPBACK, 0), _Handler)
-        self._aws, self._gke = FakeAws(), FakeGke()
+        self._aws, self._gke = FakeAws(), gke
         self._turn = threading.Lock()
 
     def answer(self, method: str, url: str, body: str) -> str:
@@ -54,6 +54,6 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def fake_clouds() -> AbstractContextManager[str]:
+def fake_clouds(gke: FakeGke) -> AbstractContextManager[str]:
     """Yields the server's URL."""
-    return serving(_Server())
+    return serving(_Server(gke))

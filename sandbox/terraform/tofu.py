@@ -13,6 +13,7 @@ from gpufleet.testing import Resource
 from sandbox import tools
 from sandbox.processes import GO_SETTINGS, output_of
 from sandbox.terraform import providers, translation
+from sandbox.terraform.fake_gke import FakeGke
 from sandbox.terraform.server import fake_clouds
 
 
@@ -60,9 +61,10 @@ class Tofu:
 
 
 @contextmanager
-def started() -> Iterator[Tofu]:
+def started(gke: FakeGke | None = None) -> Iterator[Tofu]:
     """Tofu with an empty state, and with fake clouds behind its providers."""
-    with tempfile.TemporaryDirectory(prefix="gpufleet-tofu-") as name, fake_clouds() as url:
+    clouds = fake_clouds(gke or FakeGke())
+    with tempfile.TemporaryDirectory(prefix="gpufleet-tofu-") as name, clouds as url:
         folder = Path(name)
         (folder / "providers.tf.json").write_text(json.dumps(providers.configuration(url)))
         with providers.running(folder, url) as env:

@@ -119,8 +119,7 @@ def test_bundled_ssds_are_declared_and_never_replace_the_pool(machine, count):
             for machine in ("a3-highgpu-1g", "a3-highgpu-4g", "a3-ultragpu-8g", "a4-highgpu-8g")
         ),
         ({"machine_type": "a4x-highgpu-4g", "image": "cos"}, "machine-not-sold"),
-        ({"machine_type": "g4-standard-6"}, "machine-unfit"),
-        ({"machine_type": "g4-standard-24", "image": "cos", "sharing": 2}, "machine-unfit"),
+        ({"machine_type": "g4-standard-6", "gke_driver": "default"}, "machine-unfit"),
     ],
 )
 def test_a_pool_that_gets_no_node_is_refused_unless_it_or_its_release_waives_that(settings, rule):
@@ -131,6 +130,15 @@ def test_a_pool_that_gets_no_node_is_refused_unless_it_or_its_release_waives_tha
     assert [(it.rule, it.pool) for it in refusal(program())] == [(rule, "infer")]
     for waived in (program(on_pool=[rule]), program(on_release=[f"{rule}:infer"])):
         assert testing.run(waived).one("NodePool")
+
+
+def test_every_reason_against_part_of_a_gpu_is_given_at_once():
+    found = refusal(pool(machine_type="g4-standard-24", sharing=2))
+    assert [(it.rule, it.key) for it in found] == [
+        ("machine-unfit", "image"),
+        ("partial-gpu-driver", "machine_type"),
+        ("machine-unfit", "sharing"),
+    ]
 
 
 @pytest.mark.parametrize("machine", ["a3-highgpu-8g", "a3-megagpu-8g", "g4-standard-48"])

@@ -5,7 +5,7 @@ import pytest
 from gpufleet import GcpSpotGpuPool, GpuOperatorRelease, testing
 from gpufleet.core.kube.labels import GKE_PLUGIN_OFF
 from gpufleet.core.kube.taints import Taint, untolerated
-from support import assert_refused, refusal
+from support import GkeClusters, assert_refused, refusal
 
 ZONE = {"zones": ["us-central1-b"]}
 RESERVED = ZONE | {"reservation": "mine"}
@@ -106,6 +106,57 @@ def test_rdma_is_one_word(machine):
     assert made["networkConfig"] == {"acceleratorNetworkProfile": "auto"}
     assert (config["imageType"], config["gvnic"]) == ("COS_CONTAINERD", {"enabled": True})
     assert config["labels"]["cloud.google.com/gke-networking-dra-driver"] == "true"
+
+
+def on_private_cluster(against=None, mocks=None, **settings):
+    def program():
+        pool(**RDMA | {"cluster_name": "private"} | settings)
+
+    mocks = mocks or GkeClusters()
+    return testing.run(program, mocks=mocks, against=against, raise_on_refusal=False)
+
+
+def is_private(result):
+    return result.one("NodePool").inputs["networkConfig"].get("enablePrivateNodes", False)
+
+
+def test_a_pool_that_gains_rdma_stays_private():
+    result = on_private_cluster(on_private_cluster(rdma=False))
+    assert (is_private(result), result.errors) == (True, [])
+
+
+def test_public_nodes_on_a_private_cluster_are_refused_and_never_rolled():
+    public = on_private_cluster(mocks=testing.Mocks())
+    (finding,) = on_private_cluster(public).errors
+    assert finding.rule == "nodes-are-public"
+    assert "--cluster private --location us-central1 " in finding.fix
+    kept = on_private_cluster(public, waive=[finding.rule])
+    assert (kept.one("NodePool"), kept.impact) == (public.one("NodePool"), [])
+    replaced = on_private_cluster(public, reservation="mine")
+    assert (is_private(replaced), replaced.errors) == (True, [])
+
+
+def test_private_nodes_stay_private_when_the_clusters_default_changes():
+    result = on_private_cluster(on_private_cluster(), testing.Mocks())
+    assert (is_private(result), result.findings) == (True, [])
+
+
+@pytest.mark.parametrize(
+    ("settings", "rule", "remedy"),
+    [
+        ({"machine_type": "g4-standard-12"}, "partial-gpu-driver", {"gke_driver": "latest"}),
+        ({"reservation": "mine"}, "reservation-zones-unstated", ZONE),
+        (
+            RESERVED | {"machine_type": "a4x-highgpu-4g", "max_size": 1},
+            "placement-policy-missing",
+            {"placement_policy": "rack"},
+        ),
+    ],
+)
+def test_a_pool_that_may_get_no_node_or_no_gpu_is_refused(settings, rule, remedy):
+    assert [it.rule for it in refusal(lambda: pool(image="cos", **settings))] == [rule]
+    for answer in (remedy, {"waive": [rule]}):
+        assert released(image="cos", **settings, **answer).errors == []
 
 
 def test_a_pod_claims_every_interface_and_mounts_what_the_installer_copied():

@@ -121,7 +121,7 @@ def findings_about(args: "Args", pool: Pool) -> Iterator[Finding]:
     if machine.only_image not in (None, args["image"]):
         message = f"GKE does not run {str(args['image']).capitalize()} on {name}."
         yield finding_of(MACHINE_UNFIT, "image", message, f"Set image to {machine.only_image}.")
-    elif machine.has_partial_gpu and not pool.cloud_plugin:
+    if machine.has_partial_gpu and not pool.cloud_plugin:
         message = f"{name} holds part of a GPU, for which Google has another driver installer."
         yield finding_of(PARTIAL_GPU_DRIVER, "machine_type", message)
     if machine.has_partial_gpu and pool.sharing:

@@ -39,8 +39,6 @@ def pool_inputs(args: GcpPoolSettings, pool: Pool, accelerator: Accelerator) -> 
         "upgrade_settings": _upgrade_settings(args),
         "placement_policy": placement if args["compact_placement"] else None,
         "queued_provisioning": {"enabled": True} if args["queued_provisioning"] else None,
-        # With this profile, GKE makes the RDMA networks itself.
-        "network_config": {"accelerator_network_profile": "auto"} if args["rdma"] else None,
     }
 
 

@@ -17,6 +17,7 @@ from gpufleet.core.findings import Problems, Severity, invalid
 from gpufleet.gcp import impact, login
 from gpufleet.gcp.combinations import dranet_findings, findings_about
 from gpufleet.gcp.inputs import pool_inputs, ssds_that_gke_fills_in
+from gpufleet.gcp.network import RdmaNetwork
 from gpufleet.gcp.settings import GcpSpotGpuPoolArgs, completed, describe
 from gpufleet.updates.engine import resolved
 
@@ -55,18 +56,18 @@ class GcpSpotGpuPool(PoolComponent):
         self.kubernetes_version = gke.master_version
         gke = gke.apply(self._standard_cluster)
         self._report(findings_about(args, pool))
-        self._watch(
-            impact.watched(args, pool, accelerator),
-            lambda: impact.recovered(self._deployed("gcp:container/nodePool:NodePool", "pool")),
-        )
+        deployed = partial(self._deployed, "gcp:container/nodePool:NodePool", "pool")
+        self._watch(impact.watched(args, pool, accelerator), lambda: impact.recovered(deployed()))
+        network = RdmaNetwork(self._guard, gke, deployed)
         if args["rdma"]:
-            self._guard.late_checks.append(partial(self._check_dranet, gke))
+            self._guard.late_checks += [partial(self._check_dranet, gke), network.check]
         self.node_pool = gcp.container.NodePool(
             f"{name}-pool",
             cluster=args["cluster_name"],
             location=args["location"],
             project=args["project"],
             initial_node_count=gke.apply(self._initial_nodes_per_zone),
+            network_config=network.config() if args["rdma"] else None,
             **pool_inputs(args, pool, accelerator),
             opts=self._child(
                 depends_on=self._guard.passed() if args["rdma"] else None,
