@@ -136,6 +136,7 @@ class Claudie(_Provisioner):
         self._api = management.api
         self._secret = f"{self._SECRETS.format(namespace)}/built-kubeconfig"
         self.is_stuck = False
+        management.apply(*_claudie_webhook())
 
     def reconcile(self) -> None:
         found = self._api.items("/apis/claudie.io/v1beta1/inputmanifests")
@@ -177,6 +178,33 @@ class Claudie(_Provisioner):
             self._api.request(
                 "POST", folder, merge(manifest("v1", "Secret", secret_name, data=data), labelled)
             )
+
+
+def _claudie_webhook() -> list[dict[str, Any]]:
+    """Claudie refuses to change a pool's machines, even by adding or dropping `machineSpec`."""
+    version, name = "admissionregistration.k8s.io/v1", "claudie-pools"
+    provider = ("providerSpec.?name", "providerSpec.?region")
+    fixed = (*provider, "serverType", "image", "storageDiskSize", "machineSpec")
+    pairs = "object.spec.nodePools.dynamic.all(new, oldObject.spec.nodePools.dynamic.all(old, {}))"
+    validations = [
+        {
+            "expression": pairs.format(f"new.name != old.name || new.?{field} == old.?{field}"),
+            "message": f"Claudie cannot change the {field.partition('.')[0]} of a pool.",
+        }
+        for field in fixed
+    ]
+    updates = {
+        "apiGroups": ["claudie.io"],
+        "apiVersions": ["*"],
+        "resources": ["inputmanifests"],
+        "operations": ["UPDATE"],
+    }
+    policy = {"matchConstraints": {"resourceRules": [updates]}, "validations": validations}
+    binding = {"policyName": name, "validationActions": ["Deny"]}
+    return [
+        manifest(version, "ValidatingAdmissionPolicy", name, spec=policy),
+        manifest(version, "ValidatingAdmissionPolicyBinding", name, spec=binding),
+    ]
 
 
 def _claudie_node(pool: Mapping[str, Any]) -> _Node:

@@ -28,8 +28,3 @@ config:
       node_selector: {eks.amazonaws.com/nodegroup: hopper}
       taints: ["nvidia.com/gpu=present:NoSchedule"]
       # driver_version: 580.173.02
-
-  gpufleet:operator:
-    values:
-      # The chart's CUDA validation has no code for the V100, and would never pass.
-      validator: {cuda: {env: [{name: WITH_WORKLOAD, value: "false"}]}}

@@ -58,11 +58,6 @@ def summary(findings):
     return [(finding.rule, finding.severity, finding.key) for finding in findings]
 
 
-def apart_from_validation(findings):
-    """A Pascal or Volta pool draws this warning whatever else a test is about."""
-    return [finding for finding in findings if finding.rule != "validation-cannot-pass"]
-
-
 def gpufleet(*arguments, cwd=ROOT, stdin=b"", env=None):
     """Runs the command as a user would."""
     done = subprocess.run(

@@ -5,7 +5,7 @@ import pytest
 
 from claudie_clusters import EXAMPLES, GCP_IMAGE, T4_ON_N1, TEMPLATES, cluster_on
 from gpufleet import ClaudieGpuCluster, GpuOperatorRelease, testing
-from support import apart_from_validation, assert_refused, refusal, summary
+from support import assert_refused, refusal, summary
 
 GCP = EXAMPLES["gcp"]
 ONE_T4 = {"nvidiaGpuCount": 1, "nvidiaGpuType": "nvidia-tesla-t4"}
@@ -68,14 +68,14 @@ def test_a_shared_pool_is_labelled_with_its_entry_and_counts_its_replicas():
 
 @pytest.mark.parametrize(
     ("example", "machine_spec", "gpu"),
-    [("aws", None, "T4"), ("gcp", ONE_T4, "T4"), ("exoscale", None, "V100")],
+    [("aws", {"nvidiaGpuCount": 1}, "T4"), ("gcp", ONE_T4, "T4"), ("exoscale", None, "V100")],
 )
-def test_only_gcp_is_told_to_attach_a_gpu(example, machine_spec, gpu):
+def test_claudie_is_told_what_is_known_of_the_gpus(example, machine_spec, gpu):
     result = testing.run(program(EXAMPLES[example]))
     entry = result.one("InputManifest").inputs["spec"]["nodePools"]["dynamic"][1]
     assert entry.get("machineSpec") == machine_spec
     assert [model.name for model in result.pools[0].gpus] == [gpu]
-    assert apart_from_validation(result.findings) == []
+    assert result.findings == []
 
 
 def test_the_autoscaler_is_told_the_gpus_of_a_pool_that_starts_empty():
@@ -83,10 +83,27 @@ def test_the_autoscaler_is_told_the_gpus_of_a_pool_that_starts_empty():
     assert spec_of(settings)["nodePools"]["dynamic"][1]["machineSpec"] == {"nvidiaGpuCount": 4}
 
 
-def test_a_stated_gpu_count_keeps_the_machine_spec_when_autoscaling_is_turned_on():
-    for size in ({"count": 1}, {"max_size": 2}):
-        settings = cluster_on("aws", {"server_type": "g4dn.xlarge", "gpu_count": 1, **size})
-        assert spec_of(settings)["nodePools"]["dynamic"][1]["machineSpec"] == {"nvidiaGpuCount": 1}
+def machine_specs(result):
+    pools = result.one("InputManifest").inputs["spec"]["nodePools"]["dynamic"]
+    return [pool.get("machineSpec") for pool in pools[1:]]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_machine_spec_stays_when_autoscaling_is_turned_on_or_off(order):
+    result = None
+    for size in [{"count": 1}, {"max_size": 2}][::order]:
+        settings = cluster_on("aws", {"server_type": "g4dn.xlarge", **size})
+        result = testing.run(program(settings), against=result)
+        assert machine_specs(result) == [{"nvidiaGpuCount": 1}]
+
+
+def test_a_pool_that_was_deployed_without_a_machine_spec_gains_none():
+    deployed = testing.run(program(EXAMPLES["aws"]))
+    deployed.one("InputManifest").inputs["spec"]["nodePools"]["dynamic"][1].pop("machineSpec", None)
+    settings = copy.deepcopy(EXAMPLES["aws"])
+    settings["pools"]["more"] = settings["pools"]["gpus"]
+    result = testing.run(program(settings), against=deployed)
+    assert machine_specs(result) == [None, {"nvidiaGpuCount": 1}]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
 from gpufleet import GpuOperatorRelease, Pool, testing
-from support import apart_from_validation, assert_refused, summary
+from support import assert_refused, summary
 
 
 def program(platform="openshift", pool=None, **args):
@@ -95,12 +95,10 @@ def test_a_shared_driver_is_olms_default_wherever_that_will_do(gpu, driver, vers
     values = {"driver": {"nvidiaDriverCRD": {"enabled": False}, **driver}}
     result = testing.run(program(pool={"gpu": gpu}, values=values))
     assert result.one("ClusterPolicy").inputs["spec"]["driver"].get("version") == version
-    assert apart_from_validation(result.findings) == []
+    assert result.findings == []
 
 
 def test_a_tag_that_cannot_be_dropped_is_explained():
     values = {"driver": {"nvidiaDriverCRD": {"enabled": False}, "version": ""}}
-    (finding,) = apart_from_validation(
-        testing.run(program(pool={"gpu": "V100"}, values=values)).findings
-    )
+    (finding,) = testing.run(program(pool={"gpu": "V100"}, values=values)).findings
     assert "keeps the tag 580.173.02" in finding.message

@@ -1,6 +1,7 @@
 """What we ask of Claudie and Karpenter, judged by the API server; and the wait for Claudie."""
 
 import base64
+from copy import deepcopy
 
 import pytest
 
@@ -10,7 +11,7 @@ from gpufleet import ClaudieGpuCluster, KarpenterGpuNodePool, testing
 from gpufleet.core.kube.objects import manifest
 from sandbox import crds
 from sandbox.cluster import running_cluster
-from sandbox.rehearsal import rehearsal, stack_config
+from sandbox.rehearsal import configure, rehearsal, stack_config
 from sandbox.tools import SandboxError
 
 pytestmark = pytest.mark.sandbox
@@ -109,6 +110,20 @@ def test_the_manifest_can_be_changed_after_claudie_has_rewritten_it(use_stand_in
         assert after["spec"]["kubernetes"]["clusters"][0]["version"] == "v1.35.0"
         for kept in ("uid", "finalizers"):
             assert after["metadata"][kept] == before["metadata"][kept]
+
+
+def test_a_claudie_pool_on_aws_can_turn_autoscaling_on():
+    config = stack_config("claudie")
+    config["gpufleet:claudie"] = settings = deepcopy(EXAMPLES["aws"])
+    config["gpufleet:pools"] = pools = settings.pop("pools")
+    with rehearsal("claudie", config) as staged:
+        stack, api = staged.stack, staged.stack.rig.cluster.api
+        stack.up()
+        pools["gpus"]["max_size"] = pools["gpus"].pop("count")
+        configure(stack, config)
+        stack.up()
+        (item,) = api.items(MANIFESTS)
+        assert item["spec"]["nodePools"]["dynamic"][1]["autoscaler"]["max"] == 2
 
 
 def test_a_wrong_role_or_image_fails_the_update_and_is_named():

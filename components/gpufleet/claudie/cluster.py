@@ -13,7 +13,7 @@ from gpufleet.base.errors import without_traceback
 from gpufleet.base.kubernetes_object import FORCE, KubernetesObject
 from gpufleet.base.report import warn_unless_waived
 from gpufleet.claudie import checks, node_pools
-from gpufleet.claudie.impact import watch_cluster
+from gpufleet.claudie.impact import keeping_machine_specs, watch_cluster
 from gpufleet.claudie.settings import ClaudieGpuClusterArgs, ClaudieProvider, Templates
 from gpufleet.claudie.wait import KubeconfigWait
 from gpufleet.cluster.target import STABLE_NAME, ClusterTarget
@@ -134,9 +134,10 @@ class ClaudieGpuCluster(Component, PoolGroup):
                 "compute": [*args["cpu_pools"], *args["pools"]],
             },
         }
+        pools: Any = keeping_machine_specs(self._guard, entries)
         spec = {
             "providers": [self._declare_provider(*item) for item in args["providers"].items()],
-            "nodePools": {"dynamic": entries},
+            "nodePools": {"dynamic": pulumi.Output.from_input(pools)},
             "kubernetes": {"clusters": [cluster]},
         }
         item = manifest(_API_VERSION, "InputManifest", self.name, args["namespace"], spec=spec)

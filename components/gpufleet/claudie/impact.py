@@ -33,11 +33,35 @@ def _watched(pool: Pool, version: str) -> Iterator[Watched]:
     yield from watched_nodes(pool)
 
 
+def _deployed_spec(guard: Guard, cluster: Deployed | None) -> Any:
+    return guard.state.child(cluster, _MANIFEST, "manifest").get("spec")
+
+
+def _entries_in(spec: Any) -> dict[str, Mapping[str, Any]]:
+    return {it["name"]: it for it in mappings_in(lookup(spec, "nodePools.dynamic"))}
+
+
+async def keeping_machine_specs(
+    guard: Guard, entries: Sequence[Mapping[str, Any]]
+) -> list[Mapping[str, Any]]:
+    """Claudie would refuse the whole manifest if a deployed pool gained a `machineSpec`.
+
+    A pool that turns autoscaling on cannot do without one, so Claudie is left to refuse that edit.
+    """
+    old = await guard.deployed if guard.is_active else None
+    deployed = _entries_in(_deployed_spec(guard, old))
+    bare = {name for name, entry in deployed.items() if not entry.get("machineSpec")}
+    return [
+        {key: value for key, value in entry.items() if key != "machineSpec"}
+        if entry["name"] in bare and "autoscaler" not in entry
+        else entry
+        for entry in entries
+    ]
+
+
 def _recovered(guard: Guard, pool: str) -> Mapping[str, Any]:
-    spec = guard.state.child(guard.old, _MANIFEST, "manifest").get("spec")
-    entries = mappings_in(lookup(spec, "nodePools.dynamic"))
-    entry = next((it for it in entries if it.get("name") == pool), None)
-    if entry is None:
+    spec = _deployed_spec(guard, guard.old)
+    if (entry := _entries_in(spec).get(pool)) is None:
         return {}
     return {
         "kubernetes_version": lookup(spec, "kubernetes.clusters")[0]["version"],

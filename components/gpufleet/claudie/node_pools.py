@@ -99,8 +99,9 @@ def gpu_entry(
         raise problems.refusal()
     cloud = providers[settings["provider"]]["type"]
     hardware = _hardware(cloud, settings, problems)
-    # Only GCP needs this to attach the GPUs. The autoscaler needs it to scale from zero.
-    if cloud == "gcp" or "autoscaler" in fields or settings["gpu_count"]:
+    # GCP needs this to attach the GPUs, and the autoscaler to scale from zero. Every pool gets it,
+    # because Claudie does not let a pool gain it later.
+    if hardware.gpu_count:
         fields["machineSpec"] = _present(
             {"nvidiaGpuCount": hardware.gpu_count, "nvidiaGpuType": hardware.gpu_type}
         )

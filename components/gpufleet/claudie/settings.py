@@ -68,7 +68,7 @@ class ClaudieGpuPool(ClaudiePool, CommonPoolSettings, total=False):
     """The accelerator on GCP, such as `nvidia-tesla-t4`. Required on N1."""
     gpu_count: Annotated[int | None, default(None, ge=1)]
     """GPUs on each node. Default: the server type's own; an autoscaled Exoscale pool needs it. On
-    AWS and Exoscale, give it if the pool may ever switch between `count` and `max_size`."""
+    Exoscale, give it to any new pool that may later switch from `count` to `max_size`."""
     gpu: Annotated[GpuModel | None, default(None)]
     """The GPU of a server type that gpufleet does not know."""
     driver_version: Annotated[str | None, default(None)]

@@ -11,7 +11,6 @@ from gpufleet.core.findings import errors
 from gpufleet.core.plan.derive import Options
 from gpufleet.core.plan.release import plan_operator
 from gpufleet.core.values import leaves
-from support import apart_from_validation
 
 NFD_GC = "node-feature-discovery.gc.tolerations"
 PER_POOL = {"driver.nvidiaDriverCRD.enabled": True, "driver.nvidiaDriverCRD.deployDefaultCR": False}
@@ -191,7 +190,7 @@ TOO_OLD = {"claudie": "runtime-config-overwritten", "talos": "chart-too-old-for-
 @pytest.mark.parametrize("version", RELEASES)
 @given(pools=fleets())
 def test_derived_values_draw_no_finding_for_pools_that_we_accept(version, pools):
-    findings = apart_from_validation(plan_operator(pools, options=on(version)).findings)
+    findings = plan_operator(pools, options=on(version)).findings
     assume(not {"pools-disagree", "driver-without-toolkit"} & {f.rule for f in errors(findings)})
     expected = TOO_OLD.get(pools[0].platform.family) if version == RELEASES[0] else None
     assert [finding for finding in findings if finding.rule != expected] == []

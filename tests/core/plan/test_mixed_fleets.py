@@ -9,7 +9,7 @@ from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.kube import labels
 from gpufleet.core.plan.release import plan_operator
 from operator_model import driver_images
-from support import apart_from_validation, as_values, summary
+from support import as_values, summary
 
 FLEET = [
     Pool("al2023", "eks-al2023", gpu="L4"),
@@ -35,7 +35,7 @@ def essentials(placement, pool):
 def test_each_pool_gets_from_the_operator_just_what_its_image_lacks():
     plan = plan_operator(FLEET)
     placement = placed(plan)
-    assert apart_from_validation(plan.findings) == []
+    assert plan.findings == []
     assert {pool.name: essentials(placement, pool) for pool in FLEET} == {
         "al2023": ["device-plugin"],
         "bottlerocket": [],
@@ -53,7 +53,7 @@ def test_each_pool_gets_from_the_operator_just_what_its_image_lacks():
 @given(st.lists(st.sampled_from(FLEET), min_size=1, unique=True))
 def test_a_pools_driver_and_operands_do_not_depend_on_the_other_pools(pools):
     whole, part = plan_operator(FLEET), plan_operator(pools)
-    assert apart_from_validation(part.findings) == []
+    assert part.findings == []
     assert all(driver in whole.after for driver in part.after)
     for pool in pools:
         assert essentials(placed(part), pool) == essentials(placed(whole), pool)
@@ -98,9 +98,7 @@ def test_the_labels_that_the_refusal_names_let_a_host_toolkit_join():
 
 def test_cdi_beside_a_pool_without_the_operators_toolkit_draws_a_warning():
     findings = plan_operator(FLEET, overrides={"cdi": {"enabled": True}}).findings
-    assert summary(apart_from_validation(findings)) == [
-        ("cdi-hook-missing", "warning", "cdi.enabled")
-    ]
+    assert summary(findings) == [("cdi-hook-missing", "warning", "cdi.enabled")]
     assert "'al2023'" in findings[0].message
 
 

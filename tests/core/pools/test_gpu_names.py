@@ -9,7 +9,6 @@ from gpufleet.core.catalog.cards import CARDS
 from gpufleet.core.catalog.gpu_names import gpu_choices
 from gpufleet.core.catalog.gpus import GPUS, find_gpu, gpu_in_product, gpu_with_device
 from gpufleet.core.plan.release import plan_operator
-from support import apart_from_validation
 
 CHIPS = {"GM": "maxwell", "GP": "pascal", "GV": "volta", "TU": "turing", "GA": "ampere"}
 CHIPS |= {"AD": "ada", "GB": "blackwell"}
@@ -34,7 +33,7 @@ CHIPS |= {"AD": "ada", "GB": "blackwell"}
 def test_a_card_gets_a_driver_that_supports_it(name, architecture, driver):
     pool = Pool("a", "kubeadm", gpu=name)
     plan = plan_operator([pool])
-    assert (pool.gpu.architecture, apart_from_validation(plan.findings)) == (architecture, [])
+    assert (pool.gpu.architecture, plan.findings) == (architecture, [])
     assert plan.own_driver(pool)["version"].startswith(driver)
     assert gpu_in_product(name.replace(" ", "-")) == pool.gpu
 
@@ -50,7 +49,7 @@ def test_a_card_gets_a_driver_that_supports_it(name, architecture, driver):
 def test_a_card_that_may_only_drive_a_screen_chooses_no_driver(ids, gpus):
     pool = Pool("a", "kubeadm", pci_ids=ids)
     assert [gpu.name for gpu in pool.gpus] == gpus
-    assert apart_from_validation(plan_operator([pool]).findings) == []
+    assert plan_operator([pool]).findings == []
 
 
 def test_a_quadro_takes_the_vgpu_profiles_of_its_board():

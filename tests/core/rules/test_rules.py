@@ -5,7 +5,7 @@ import pytest
 from gpufleet import Pool
 from gpufleet.core.plan.release import plan_operator
 from gpufleet.core.values import merge
-from support import apart_from_validation, as_values, summary
+from support import as_values, summary
 
 NFD = "node-feature-discovery"
 KUBEADM = [Pool("a", "kubeadm", gpu="L4")]
@@ -166,7 +166,7 @@ WARNINGS = [
 )
 def test_an_override_that_breaks_a_rule(severity, rule, key, pools, overrides):
     values = as_values(overrides)
-    assert apart_from_validation(plan_operator(pools).findings) == []
+    assert plan_operator(pools).findings == []
     findings = plan_operator(pools, overrides=values).findings
     assert (rule, severity, key) in summary(findings)
     assert rule not in [

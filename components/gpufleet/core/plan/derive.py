@@ -19,6 +19,12 @@ from gpufleet.core.pools.vgpu import License
 from gpufleet.core.values import NFD, Setting, Values, env_list, merge, nested
 from gpufleet.core.versions import is_before
 
+CUDA_VALIDATION_OFF = Setting(
+    "validator.cuda.env",
+    env_list({"WITH_WORKLOAD": "false"}),
+    "This chart's CUDA validation has no code for Pascal or Volta, and would never pass.",
+)
+
 
 @dataclass(frozen=True)
 class Options:
@@ -40,6 +46,7 @@ def derive(pools: Sequence[Pool], options: Options) -> list[Setting]:
         *_driver(pools),
         *(need for _, need in needs(pools, has_nri=chart.line.has_nri)),
         *_container_operands(pools),
+        *_validation(pools, chart),
         *_sharing(pools),
         *_sandbox(pools),
         *_efa(pools, chart),
@@ -114,6 +121,13 @@ def _container_operands(pools: Sequence[Pool]) -> Iterator[Setting]:
     configured = [pool for pool in container_pools if not pool.cloud_plugin]
     if all(pool.gpus and not any(g.mig_profiles for g in pool.gpus) for pool in configured):
         yield Setting("migManager.enabled", False, "No pool can use MIG.")
+
+
+def _validation(pools: Sequence[Pool], chart: ChartValues) -> Iterator[Setting]:
+    """The chart has one switch for all pools, so newer GPUs go without that validation too."""
+    gpus = (gpu for pool in pools if pool.runs_containers for gpu in pool.gpus)
+    if chart.line.validates_with_cuda_13 and any(gpu.newest_branch for gpu in gpus):
+        yield CUDA_VALIDATION_OFF
 
 
 def _sharing(pools: Sequence[Pool]) -> Iterator[Setting]:

@@ -16,7 +16,8 @@ def validation_cannot_pass(subject: Subject, site: Site) -> Iterator[Violation]:
     Volta. The plugin's validation, if it is given a workload, fails whenever every GPU of its node
     is in use. GPUs still work, but the ClusterPolicy is not ready.
 
-    Fix: Set `WITH_WORKLOAD` to `false` for that validation.
+    Fix: Set `WITH_WORKLOAD` to `false` for that validation. GpuOperatorRelease does so itself for
+    the CUDA validation, unless `values` has its own `validator.cuda.env`.
     """
     values = subject.values
     if not site.operand("operator-validator"):
