@@ -3,7 +3,7 @@ import json
 import pytest
 
 from gpufleet import GpuOperatorRelease, KubevirtPassthrough, Pool, testing
-from support import assert_refused, summary
+from support import assert_refused, refusal, summary
 
 VGPU = {
     "workload": "vm-vgpu",
@@ -12,6 +12,7 @@ VGPU = {
     "vgpu_profile": "A10-12Q",
     "vgpu_manager_image": "host.test:5000/nvidia/vgpu-manager:580.95.02",
 }
+UNSUPPORTED = "vgpu-host-unsupported"
 GUEST_DRIVER = {"driver": {"repository": "host.test/nvidia", "version": "580.95.05"}}
 
 
@@ -153,3 +154,22 @@ def test_a_bad_licence_is_refused_without_being_shown(given):
     result = testing.run(guests(given), raise_on_refusal=False)
     assert [finding.key.partition(".")[0] for finding in result.errors] == ["vgpu_license"]
     assert "very-private" not in str(result.errors)
+
+
+@pytest.mark.parametrize("os", [None, "ubuntu 24.04"])
+def test_a_host_that_may_offer_nothing_is_refused(os):
+    assert summary(refusal(hosts(os=os))) == [(UNSUPPORTED, "error", "os")]
+    assert testing.run(hosts(os=os, waive=[f"{UNSUPPORTED}:vgpu"])).findings == []
+
+
+def test_such_a_host_only_draws_a_warning_once_it_is_deployed():
+    deployed = testing.run(hosts(os=None, waive=[UNSUPPORTED]))
+    result = testing.run(hosts(os=None), against=deployed)
+    assert summary(result.findings) == [(UNSUPPORTED, "warning", "os")]
+
+
+def test_a_deployed_pool_that_becomes_such_a_host_is_refused():
+    whole = hosts(os=None, workload="vm-passthrough", vgpu_profile=None, vgpu_manager_image=None)
+    for before in (whole, hosts()):
+        result = testing.run(hosts(os=None), against=testing.run(before), raise_on_refusal=False)
+        assert [it.rule for it in result.errors] == [UNSUPPORTED]

@@ -25,20 +25,22 @@ def vgpu_on_talos(subject: Subject, site: Site) -> Iterator[Violation]:
         yield Violation("pools", message, fix, certain=subject.source is not Source.CLUSTER)
 
 
-@warning("vgpu-host-unsupported")
-def vgpu_host_unsupported(_subject: Subject, site: Site) -> Iterator[Violation]:
+@error("vgpu-host-unsupported")
+def vgpu_host_unsupported(subject: Subject, site: Site) -> Iterator[Violation]:
     """NVIDIA supports vGPU hosts only on kernels before 6.0, and on OpenShift. For Ubuntu that
     means 22.04. On a newer kernel the host driver may make no mediated devices, which are all that
-    the operator knows, and then the host offers nothing.
+    the operator knows, and then the host offers nothing. It is only a warning under `check` and
+    `doctor`, and for a pool that a release serves on that OS already.
 
-    Fix: Install Ubuntu 22.04 with its standard kernel on the hosts, and say so in `os`.
+    Fix: Install Ubuntu 22.04 with its standard kernel on the hosts, and say so in `os`. To try a
+    newer one, waive this rule.
     """
     pool, newest = site.pool, site.pool.system.newest_vgpu_host
     if pool.workload is Workload.VGPU and newest and is_before(newest, line_of(pool.os)):
         runs = "runs unless its os says otherwise" if pool.os == pool.platform.os else "runs"
         message = f"NVIDIA does not support vGPU hosts on {pool.os}, which {site} {runs}."
         fix = f"Run {pool.system.id} {newest} with a kernel before 6.0 there, and set os to it."
-        yield Violation("os", message, fix)
+        yield Violation("os", message, fix, certain=subject.source is Source.PROGRAM)
 
 
 @error("vgpu-pool-incomplete")
