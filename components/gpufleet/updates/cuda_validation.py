@@ -44,6 +44,8 @@ async def values_to_deploy(
 
 def _leave_on(holder: str, args: pulumi.ResourceTransformArgs) -> None:
     args.props = {**args.props, holder: _without(cast(Any, args.props)[holder], _KEY)}
+    # A ClusterPolicy that seems to change gains an annotation, which alone would be an update.
+    args.opts.ignore_changes = [*(args.opts.ignore_changes or ()), "metadata.annotations"]
 
 
 def _without(values: Any, path: str) -> Any:
