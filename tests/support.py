@@ -38,6 +38,15 @@ def assert_refused(program, key, *phrases):
         assert phrase in on_key
 
 
+class GkeClusters(testing.Mocks):
+    """The GKE cluster named `private` gives its nodes no public address."""
+
+    def call(self, args):
+        answer, failures = super().call(args)
+        network = {"enablePrivateNodes": args.args.get("name") == "private"}
+        return answer | {"privateClusterConfigs": [network]}, failures
+
+
 def as_values(by_path):
     values = {}
     for path, value in by_path.items():
@@ -47,11 +56,6 @@ def as_values(by_path):
 
 def summary(findings):
     return [(finding.rule, finding.severity, finding.key) for finding in findings]
-
-
-def apart_from_validation(findings):
-    """A Pascal or Volta pool draws this warning whatever else a test is about."""
-    return [finding for finding in findings if finding.rule != "validation-cannot-pass"]
 
 
 def gpufleet(*arguments, cwd=ROOT, stdin=b"", env=None):
