@@ -80,7 +80,13 @@ def test_every_released_stack_file_still_plans(number, count, releases, tmp_path
     assert len(files) == count
     for file in files:
         shutil.copy(file, tmp_path / "stacks")
-        done = run_command("plan", file.stem.removeprefix("Pulumi."), "--json", cwd=tmp_path)
+        name = file.stem.removeprefix("Pulumi.")
+        # This one names no OS, which only a pool that is deployed already may do.
+        is_refused_when_new = (number, name) == (1, "kubevirt-vgpu")
+        state = tmp_path / "state.json"
+        state.write_text(json.dumps(saved_states.load(1, "kubevirt-vgpu")[1]))
+        against = ["--against", state] if is_refused_when_new else []
+        done = run_command("plan", name, "--json", *against, cwd=tmp_path)
         assert done.returncode == 0, (file.name, done.json["findings"])
         assert done.json["resources"], file.name
 

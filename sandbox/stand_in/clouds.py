@@ -19,6 +19,7 @@ from sandbox.kubelet import Kubelet
 from sandbox.nodes import efa_devices_of, reported_by
 from sandbox.stand_in import dranet, eks_updates
 from sandbox.stand_in.server import Properties
+from sandbox.stand_in.talos_machines import TalosMachines
 from sandbox.tools import SandboxError
 
 PACKAGES = ("aws", "azure", "gcp", "talos")
@@ -63,6 +64,7 @@ class Clouds:
         self.lookups: Counter[str] = Counter()
         self.clusters_to_be_made: set[str] = set()
         """A look-up finds these only once a program has created them."""
+        self.talos = TalosMachines()
         self.talos_nodes_are_running = False
         """They then keep their old image, without NVIDIA's runtime, until a test upgrades them."""
 
@@ -157,6 +159,8 @@ class Clouds:
             machine = yaml_text.load_all(talosctl.patched(Path(folder), base, patches))[0][
                 "machine"
             ]
+        if not self.talos.take(apply, machine):
+            return
         taints = _taints(lookup(machine, "kubelet.extraConfig.registerWithTaints"))
         has_driver = {"name": "nvidia"} in lookup(machine, "kernel.modules", [])
         if self.talos_nodes_are_running:

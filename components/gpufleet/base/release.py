@@ -23,6 +23,7 @@ from gpufleet.core.plan.registry import Registry
 from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.pools.pool import Pool
 from gpufleet.updates.releases import ReleaseWatch
+from gpufleet.updates.vgpu_hosts import unsupported_hosts
 
 
 class ReleaseSettings(ChartSettings, RegistrySettings, total=False):
@@ -58,7 +59,8 @@ class ReleaseComponent(Component):
     ) -> None:
         report().releases.append(plan)
         report().pools.extend(plan.pools)
-        if errors(plan.findings):
+        hosts = unsupported_hosts(plan)  # The checks judge these against what is deployed.
+        if errors(it for it in plan.findings if it not in hosts):
             raise Refused(f"{type(self).__name__} {name!r}", plan.findings)
         cluster.claim(
             "the GPUs and the RuntimeClass 'nvidia'",
@@ -70,7 +72,7 @@ class ReleaseComponent(Component):
         self._guard.about = {"release": name}
         for finding in plan.findings:
             # A waiver may be for a pool that is left out, which shows only when the program ends.
-            if finding.key != "waive" or not self._guard.is_active:
+            if (finding.key != "waive" and finding not in hosts) or not self._guard.is_active:
                 warn(replace(finding, release=name), self)
         self.namespace, self.objects = plan.namespace, self._installation.objects
         self.values = restore_outputs(plan.values)

@@ -24,6 +24,7 @@ from gpufleet.core.text import listed
 from gpufleet.core.values import Opaque, lookup, merge
 from gpufleet.updates import helm
 from gpufleet.updates.adoption import adopt, is_due, stay_adopted
+from gpufleet.updates.cuda_validation import values_to_deploy
 from gpufleet.updates.engine import resolved
 from gpufleet.updates.former_pin import keeps_pin, with_pin
 from gpufleet.updates.guard import Guard
@@ -40,6 +41,7 @@ from gpufleet.updates.records import (
 )
 from gpufleet.updates.removals import GONE, POOL_TYPES, pool_name_of
 from gpufleet.updates.state import Deployed, applied_spec
+from gpufleet.updates.vgpu_hosts import check_hosts
 
 
 class ReleaseWatch:
@@ -65,6 +67,9 @@ class ReleaseWatch:
         if await keeps_pin(guard, self._plan):
             pinned = with_pin(self._wanted["values"], self._plan)
             self._wanted["values"] = guard.record["values"] = pinned
+        values = await values_to_deploy(guard, self._plan, old, self._wanted)
+        self._wanted["values"] = guard.record["values"] = values
+        check_hosts(guard, self._plan, old)
         renames = self._renames(old, drivers)
         guard.former_pool_names += renames
         drivers = {renames.get(pool, pool): child for pool, child in drivers.items()}

@@ -330,4 +330,4 @@ def test_nodes_with_other_workloads_become_pools_of_their_own():
     pool = config["gpufleet:pools"]["g-vm-vgpu"]
     assert pool["vgpu_profile"] == "A10-4Q"
     assert pool["vgpu_manager_image"] == "my.test/nv/vgpu-manager:580.65.05"
-    assert "waive" not in config["gpufleet:operator"]
+    assert config["gpufleet:operator"]["waive"] == ["vgpu-host-unsupported:g-vm-vgpu"]

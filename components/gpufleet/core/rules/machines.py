@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpufleet.core.catalog import drivers
-from gpufleet.core.catalog.gpus import Architecture
+from gpufleet.core.catalog.gpus import GPUS_PER_NVSWITCH_BOARD, Architecture
 from gpufleet.core.catalog.platforms import Layer, Owner
 from gpufleet.core.chart.variables import TRUE, may_be, relies_on_cdi
 from gpufleet.core.rules.base import (
@@ -21,7 +21,6 @@ from gpufleet.core.rules.variable_conflicts import with_variable
 from gpufleet.core.versions import is_before
 
 _SMALL_MACHINE_GIB = 8
-_GPUS_PER_NVSWITCH_BOARD = 8
 
 
 @warning("driver-unfit-for-machine")
@@ -81,7 +80,7 @@ def fabric_manager_needed(subject: Subject, site: Site) -> Iterator[Violation]:
     """
     pool = site.pool
     gpus = [machine.gpu for machine in site.machines if machine.has_nvswitch]
-    if (pool.gpu_count or 0) >= _GPUS_PER_NVSWITCH_BOARD:
+    if (pool.gpu_count or 0) >= GPUS_PER_NVSWITCH_BOARD:
         gpus += [gpu for gpu in pool.gpus if gpu.nvswitch]
     if not pool.runs_containers or subject.source is Source.CLUSTER:
         return
