@@ -50,6 +50,8 @@ def _login_like_the_providers() -> AksLogin:
 def _kubeconfig_for(
     subject: str, login: AksLogin, cluster: azure.containerservice.GetKubernetesClusterResult
 ) -> str:
+    if cluster.id is None:  # A user's mocks have not answered the look-up.
+        return exec_kubeconfig("https://cluster.invalid", None, ["kubelogin", "get-token"])
     given = cluster.kube_config_raw or ""
     users = entries_in(given, "users").values() if given else ()
     uses_entra = any(lookup(it, "user.exec") or lookup(it, "user.auth-provider") for it in users)

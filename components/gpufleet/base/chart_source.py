@@ -27,7 +27,7 @@ class ChartSettings(TypedDict, total=False):
     chart: Annotated[Identifier | None, default(None)]
     """A mirror's URL, an `oci://` reference or a local path. Default: NVIDIA's repository."""
     chart_login: Annotated[RegistryLogin | None, default(None)]
-    """`username` and `password` for a `chart` that is served over HTTP(S). Kept secret."""
+    """`username` and `password` for a `chart` at an HTTP(S) or `oci://` address. Kept secret."""
 
 
 def fixed_version(source: object) -> str | None:
@@ -59,10 +59,9 @@ def chart_inputs(
 
     def inputs(text: str) -> dict[str, Any]:
         is_web = text.startswith(("https://", "http://"))
-        if login and not is_web:
-            message = "The provider sends a login only to a chart that is served over HTTP(S)."
-            fix = "Remove it. For an oci:// chart, run `helm registry login` where Pulumi runs."
-            raise refusal(subject, "chart_login", message, fix)
+        if login and not (is_web or text.startswith("oci://")):
+            message = "A login is sent only to an HTTP(S) or an oci:// address."
+            raise refusal(subject, "chart_login", message, "Remove it, or give such an address.")
         has_login = "://" in text and without_login(text) != text
         address = pulumi.Output.secret(text) if has_login else text
         options: dict[str, Any] = {k: pulumi.Output.secret(v) for k, v in (login or {}).items()}

@@ -1,6 +1,7 @@
 """What the dynamic providers share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import pulumi
@@ -8,7 +9,9 @@ from pulumi import dynamic
 
 from gpufleet.base.errors import report_errors_briefly
 from gpufleet.cluster.client import Writer
+from gpufleet.cluster.kubeconfig import address_of
 from gpufleet.cluster.target import ClusterTarget
+from gpufleet.core.findings import Refused
 
 Props = dict[str, Any]
 
@@ -27,9 +30,16 @@ def failures(news: Props, key: str, reasons: Iterable[str]) -> dynamic.CheckResu
     return dynamic.CheckResult(news, [dynamic.CheckFailure(key, reason) for reason in reasons])
 
 
-def connected(props: Props) -> Writer:
-    """The cluster that `kubeconfig` and `context` name."""
-    return Writer(props.get("kubeconfig"), props.get("context"))
+@contextmanager
+def connected(props: Props) -> Iterator[Writer]:
+    """The cluster that `kubeconfig` and `context` name. A refusal's commands then name it too."""
+    login = props.get("kubeconfig"), props.get("context")
+    try:
+        with Writer(*login) as cluster:
+            yield cluster
+    except Refused as refused:
+        findings = map(address_of(*login).put_in_finding, refused.findings)
+        raise Refused(refused.subject, findings) from None
 
 
 class Provider(dynamic.ResourceProvider):

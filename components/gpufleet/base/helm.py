@@ -102,4 +102,4 @@ def _other_version(installation: Installation, args: Mapping[str, Any]) -> Findi
     # A chart from NVIDIA's git repository has a placeholder, and the sandbox has one for any line.
     is_known = not actual.endswith("-devel") and args["chart"] is not None
     is_error = is_known and line_of(actual) != line_of(wanted)
-    return replace(finding, severity=Severity.ERROR if is_error else Severity.WARNING)
+    return finding if is_error else replace(finding, severity=Severity.WARNING)

@@ -7,27 +7,13 @@ import pulumi
 from pulumi_kubernetes.helm.v3 import Release as HelmRelease
 
 from gpufleet.base.component import Component, groups_in
+from gpufleet.base.hidden_outputs import input_of, restore_outputs
 from gpufleet.base.kubernetes_object import KubernetesObject
 from gpufleet.cluster.target import ClusterTarget
 from gpufleet.core.kube.objects import Manifest, privileged_namespace
 from gpufleet.core.plan.release import ReleasePlan
-from gpufleet.core.values import Opaque, map_leaves
 
 Resources = Sequence[pulumi.Resource]
-
-
-class _Hidden(Opaque):
-    def __init__(self, output: pulumi.Output[Any]) -> None:
-        self.output = output
-
-
-def hide_outputs(values: Mapping[str, Any]) -> Any:
-    """Wraps each Output, so that the core can take the values without knowing Pulumi."""
-    return map_leaves(values, lambda v: _Hidden(v) if isinstance(v, pulumi.Output) else v)
-
-
-def restore_outputs(values: Mapping[str, Any]) -> Any:
-    return map_leaves(values, lambda v: v.output if isinstance(v, _Hidden) else v)
 
 
 class Installation:
@@ -50,8 +36,7 @@ class Installation:
 
     def input_of(self, values: Mapping[str, Any]) -> Any:
         """Something made from the release's values, which is a secret if they are."""
-        restored = restore_outputs(values)
-        return pulumi.Output.secret(restored) if self.plan.is_secret else restored
+        return input_of(values, is_secret=self.plan.is_secret)
 
     def prepare(self, after: Resources, *, existing_namespace: bool) -> Resources:
         """Declares the namespace, and the objects that the pods in it need."""

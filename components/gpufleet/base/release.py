@@ -12,7 +12,8 @@ from gpufleet.arguments.types import Text
 from gpufleet.arguments.validation import default
 from gpufleet.base.chart_source import ChartSettings
 from gpufleet.base.component import Component, flattened, groups_in
-from gpufleet.base.installation import Installation, Installer, Resources, restore_outputs
+from gpufleet.base.hidden_outputs import restore_outputs
+from gpufleet.base.installation import Installation, Installer, Resources
 from gpufleet.base.kubernetes_object import KubernetesObject
 from gpufleet.base.report import note, report, warn
 from gpufleet.cluster.target import ClusterTarget

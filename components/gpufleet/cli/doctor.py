@@ -5,6 +5,7 @@ import argparse
 from gpufleet.cli import display
 from gpufleet.cli.outcome import CannotRun, Outcome, checked_waivers
 from gpufleet.cluster import client
+from gpufleet.cluster.kubeconfig import address_of
 from gpufleet.cluster.snapshot import read_snapshot
 from gpufleet.core.diagnosis.diagnose import ALL_RULES, Diagnosis, diagnose
 from gpufleet.core.findings import errors
@@ -17,7 +18,8 @@ def run(args: argparse.Namespace) -> Outcome:
             snapshot = read_snapshot(cluster)
     except client.Unreadable as reason:
         raise CannotRun(str(reason)) from None
-    diagnosis = diagnose(snapshot, waived)
+    address, diagnosis = address_of(args.kubeconfig, args.context), diagnose(snapshot, waived)
+    diagnosis = diagnosis._replace(findings=[*map(address.put_in_finding, diagnosis.findings)])
     status = "broken" if errors(diagnosis.findings) else "healthy" if diagnosis.pools else "idle"
     fields = {"status": status, "pools": [pool._asdict() for pool in diagnosis.pools]}
     return Outcome(diagnosis.findings, fields, lambda: _show(diagnosis))

@@ -5,26 +5,26 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
-from pathlib import Path
 
 from gpufleet.cli import display
 from gpufleet.cli.outcome import CannotRun, Outcome
 from gpufleet.cli.set_secrets import set_secrets
 from gpufleet.cluster import client
-from gpufleet.cluster.kubeconfig import current_context, is_contents
+from gpufleet.cluster.kubeconfig import address_of
 from gpufleet.cluster.operator import read_operator
 from gpufleet.cluster.snapshot import read_snapshot
 from gpufleet.core.adoption.differences import unkept
-from gpufleet.core.adoption.managers import Operator, no_release, obstacles
+from gpufleet.core.adoption.managers import Operator, no_release, obstacles, other_tools
 from gpufleet.core.adoption.pools import usual_platform
 from gpufleet.core.adoption.running import RunningRelease
-from gpufleet.core.adoption.secrets import options_of, secrets_command
+from gpufleet.core.adoption.secrets import SECRETS_COMMAND
 from gpufleet.core.adoption.stack import AdoptingStack, stack_for_olm, stack_for_release
 from gpufleet.core.adoption.stack_file import config_of, stack_file
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.diagnosis.diagnose import diagnose
 from gpufleet.core.diagnosis.snapshot import Snapshot
 from gpufleet.core.findings import Finding, ServiceError, Severity, errors, errors_first
+from gpufleet.core.kube.commands import ClusterAddress
 from gpufleet.core.pools.pool import MAX_POOLS
 from gpufleet.core.rules.component_warnings import finding_of
 from gpufleet.core.rules.update_rules import ADOPTION_DIFFERS
@@ -33,6 +33,7 @@ from gpufleet.core.values import all_leaves
 
 
 def run(args: argparse.Namespace) -> Outcome:
+    address = address_of(args.kubeconfig, args.context)
     try:
         with client.Reader(args.kubeconfig, args.context) as cluster:
             snapshot = read_snapshot(cluster)
@@ -42,21 +43,22 @@ def run(args: argparse.Namespace) -> Outcome:
         if is_olm and snapshot.policy:
             stack = stack_for_olm(snapshot, snapshot.policy)
         elif errors(found):
-            return _outcome(found, None, {})
+            return _outcome(found, None, address)
         elif operator.release:
             stack = _stack_for(snapshot, operator.release)
             found += unkept(operator.release)
+            # The file does not waive these, so the takeover waits until the user has seen to them.
+            found += (replace(it, severity=Severity.WARNING) for it in other_tools(operator))
         else:
-            missing = no_release(operator)
+            missing = address.put_in_finding(no_release(operator))
             raise CannotRun(f"{missing.message} {missing.fix if operator.objects else ''}".strip())
     except ServiceError as reason:
         raise CannotRun(str(reason)) from None
     if len(stack.pools) > MAX_POOLS:
         raise CannotRun(f"It has {len(stack.pools)} GPU pools, and one release takes {MAX_POOLS}.")
-    route = _route(args)
     if args.set_secrets is not None:
-        return set_secrets(stack, route.get("context"), args.set_secrets)
-    return _outcome([*found, *_findings(stack, snapshot, route)], stack, route)
+        return set_secrets(stack, address.context, args.set_secrets)
+    return _outcome([*found, *_findings(stack, snapshot)], stack, address)
 
 
 def _stack_for(snapshot: Snapshot, running: RunningRelease) -> AdoptingStack:
@@ -70,19 +72,12 @@ def _stack_for(snapshot: Snapshot, running: RunningRelease) -> AdoptingStack:
         raise CannotRun(f"The release {name} cannot be taken over. {reason} {advice}") from None
 
 
-def _route(args: argparse.Namespace) -> dict[str, str]:
-    is_path = args.kubeconfig and not is_contents(args.kubeconfig)
-    path = str(Path(args.kubeconfig).expanduser().absolute()) if is_path else None
-    route = {"kubeconfig": path, "context": args.context or current_context(args.kubeconfig)}
-    return {key: value for key, value in route.items() if value}
-
-
-def _findings(stack: AdoptingStack, snapshot: Snapshot, route: dict[str, str]) -> Iterator[Finding]:
+def _findings(stack: AdoptingStack, snapshot: Snapshot) -> Iterator[Finding]:
     """They are all warnings, because none of them stops the takeover."""
     if stack.secrets:
         count = display.counted(len(stack.secrets), "value")
         message = f"The file leaves out {count} that may be secret."
-        fix = f"Create the stack from the file, and run: {secrets_command(options_of(route))}"
+        fix = f"Create the stack from the file, and run: {SECRETS_COMMAND}"
         found = finding_of(ADOPTION_DIFFERS, "values", message, fix)
         yield replace(found, severity=Severity.WARNING)
     for finding in stack.findings:
@@ -97,10 +92,11 @@ def _findings(stack: AdoptingStack, snapshot: Snapshot, route: dict[str, str]) -
 
 
 def _outcome(
-    findings: Sequence[Finding], stack: AdoptingStack | None, route: dict[str, str]
+    findings: Sequence[Finding], stack: AdoptingStack | None, address: ClusterAddress
 ) -> Outcome:
+    route = {key: value for key in ("kubeconfig", "context") if (value := getattr(address, key))}
     text = stack_file(stack, route) if stack else None
-    findings = errors_first(findings)
+    findings = errors_first(map(address.put_in_finding, findings))
 
     def show() -> None:
         sys.stdout.write(text or "")

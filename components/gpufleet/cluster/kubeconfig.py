@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from gpufleet.core import yaml_text
+from gpufleet.core.kube.commands import ClusterAddress
 from gpufleet.core.values import env_list, lookup, mappings_in
 
 
@@ -42,14 +43,27 @@ def active_cluster(kubeconfig: str | None, context: str | None) -> Mapping[str, 
     The Kubernetes library can tell too, but a preview would spend a tenth of its time importing it.
     """
     documents = _documents(kubeconfig)
-    chosen = _entries(documents, "contexts").get(context or _current(documents))
+    return _cluster_of(documents, context or _current(documents))
+
+
+def address_of(kubeconfig: str | None, context: str | None) -> ClusterAddress:
+    """What a printed command needs in order to reach the cluster that this login leads to."""
+    if not (kubeconfig and is_contents(kubeconfig)):
+        path = str(Path(kubeconfig).expanduser().absolute()) if kubeconfig else None
+        return ClusterAddress(context or _current(_documents(kubeconfig)), path)
+    # A command cannot hold a whole kubeconfig, but the usual one may lead to the same server.
+    server, usual = active_cluster(kubeconfig, context).get("server"), _documents(None)
+    same = (
+        it for it in _entries(usual, "contexts") if _cluster_of(usual, it).get("server") == server
+    )
+    return ClusterAddress(next(same, None) if server else None)
+
+
+def _cluster_of(documents: Sequence[Any], context: str | None) -> Mapping[str, Any]:
+    chosen = _entries(documents, "contexts").get(context)
     cluster = _entries(documents, "clusters").get(str(lookup(chosen, "context.cluster")))
     found = lookup(cluster, "cluster")
     return found if isinstance(found, Mapping) else {}
-
-
-def current_context(kubeconfig: str | None) -> str | None:
-    return _current(_documents(kubeconfig))
 
 
 def _current(documents: Sequence[Any]) -> str | None:

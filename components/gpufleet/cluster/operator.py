@@ -9,7 +9,7 @@ from urllib.parse import quote
 from gpufleet.cluster import client
 from gpufleet.core.adoption.managers import MANAGERS, Operator
 from gpufleet.core.adoption.running import POLICY_CRDS, RunningRelease
-from gpufleet.core.kube.helm_revisions import Revision
+from gpufleet.core.kube.helm_revisions import TAKEOVER_MARK, Revision
 from gpufleet.core.kube.objects import (
     CLUSTER_POLICIES,
     CRDS,
@@ -66,7 +66,9 @@ def _release(cluster: client.Reader, name: str, namespace: str) -> RunningReleas
     schemas = (lookup(it, "schema.openAPIV3Schema.properties.spec") for it in versions)
     deployed = [it for it in earlier if it.status == "deployed" and latest.status == "failed"]
     live = list(_with_live_objects(cluster, latest))
-    return RunningRelease(latest, live, next(filter(None, schemas), {}), next(iter(deployed), None))
+    marked = next((it for it in found if it.description.startswith(TAKEOVER_MARK)), None)
+    schema = next(filter(None, schemas), {})
+    return RunningRelease(latest, live, schema, next(iter(deployed), None), marked)
 
 
 def _with_live_objects(

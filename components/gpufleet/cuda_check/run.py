@@ -16,6 +16,7 @@ from gpufleet.cluster.client import Writer
 from gpufleet.core.catalog.systems import normalised_os
 from gpufleet.core.findings import Finding, Refused, ServiceError, Severity, errors
 from gpufleet.core.kube.capacity import allocatable, nodes_with_devices
+from gpufleet.core.kube.commands import ON_CLUSTER
 from gpufleet.core.kube.labels import as_selector
 from gpufleet.core.kube.objects import RESOURCE_SLICES, name_of
 from gpufleet.core.pools.claims import GPU_CLASS
@@ -130,7 +131,7 @@ def _with_diagnosis(cluster: Writer, nodes: list[Any], symptom: str) -> tuple[st
     # On a node that has only just joined, a broken link is a warning.
     found = errors(found) or [finding for finding in found if finding.key.startswith("pools.")]
     if not found:
-        return symptom, "Run gpufleet doctor, and check that the nodes have a GPU."
+        return symptom, f"Run gpufleet doctor {ON_CLUSTER}, and check that the nodes have a GPU."
     first = min(found, key=lambda finding: not finding.key.startswith("pools."))
     return f"{symptom} Likely cause [{first.rule}]: {first.message}", first.fix
 

@@ -56,9 +56,11 @@ async def _login_like(provider: pulumi.ProviderResource | None) -> GkeLogin:
 
 
 def _kubeconfig_for(cluster: gcp.container.GetClusterResult, login: GkeLogin) -> str:
+    # Under a user's mocks, any field may be missing.
+    endpoint, auths = cluster.endpoint or "cluster.invalid", cluster.master_auths
     # The DNS endpoint has a publicly signed certificate, which the cluster's own authority rejects.
-    is_dns = cluster.endpoint.endswith(".gke.goog")
-    authority = None if is_dns else cluster.master_auths[0].cluster_ca_certificate
+    is_dns = endpoint.endswith(".gke.goog")
+    authority = auths[0].cluster_ca_certificate if auths and not is_dns else None
     flags = ["--use_application_default_credentials"] if login == "application-default" else []
     command = ["gke-gcloud-auth-plugin", *flags]
-    return exec_kubeconfig(f"https://{cluster.endpoint}", authority, command)
+    return exec_kubeconfig(f"https://{endpoint}", authority, command)

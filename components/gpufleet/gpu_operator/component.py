@@ -15,7 +15,8 @@ from gpufleet.arguments.validation import validated
 from gpufleet.base.component import groups_in, pools_of
 from gpufleet.base.errors import refusals_name_the
 from gpufleet.base.helm import HelmInstaller
-from gpufleet.base.installation import Installer, hide_outputs
+from gpufleet.base.hidden_outputs import hide_outputs
+from gpufleet.base.installation import Installer
 from gpufleet.base.release import ReleaseComponent
 from gpufleet.base.report import note
 from gpufleet.cluster.target import ClusterTarget

@@ -6,6 +6,7 @@ names: keep them.
 """
 
 import secrets
+import shlex
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -152,10 +153,11 @@ def _await_workers(props: Props) -> Props:
         states = Counter(lookup(worker, "lifecycle.actualState") or "new" for worker in workers)
         for worker in workers:
             if str(state := lookup(worker, "lifecycle.actualState")).endswith("_failed"):
+                which = ["--cluster", props["cluster"], "--worker", worker["id"]]
                 raise ServiceError(
                     f"Worker {worker['id']} is in state {state}: "
                     f"{lookup(worker, 'lifecycle.message')} The pool is kept. Remove the cause, "
-                    "run `ibmcloud oc worker replace` on the worker, then pulumi up."
+                    f"run `ibmcloud oc worker replace {shlex.join(which)}`, then pulumi up."
                 )
         wanted = pool["workerCount"] * len(props["zones"])
         if pool.get("autoscaleEnabled"):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from gpufleet.core.catalog.gpus import gpu_with_device
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube import labels
+from gpufleet.core.kube.commands import ON_CLUSTER
 from gpufleet.core.pools.pool import Pool, Workload
 from gpufleet.core.text import listed
 from gpufleet.core.values import Values, lookup, merge, nested
@@ -86,7 +87,7 @@ def devices_of(pool: Pool, overrides: Mapping[str, str], problems: Problems) -> 
                 f"gpufleet does not know what NVIDIA's plugin calls 10de:{device_id}, "
                 f"on pool {pool.name!r}.",
                 f"Add '10de:{device_id}' to resource_names, with the nvidia.com/ resource that "
-                "`kubectl describe node` shows once the operator runs.",
+                f"`kubectl describe node {ON_CLUSTER}` shows once the operator runs.",
             )
     return devices
 

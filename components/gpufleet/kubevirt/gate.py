@@ -39,11 +39,11 @@ def _decide(props: Props) -> Props:
                     f"Set kubevirt_name to {name_of(other)} and namespace to {namespace_of(other)}."
                 )
             raise Refused("KubevirtPassthrough", [invalid("kubevirt_name", message, fix)])
-    if hyperconverged.is_managed(resource) and KUBEVIRT_MANAGED.name not in props["waive"]:
-        hyperconverged.require_provided(wanted, resource)
-        writable = {}
-    else:
-        writable = safe_to_write(wanted, resource, props["mark"])
+        if hyperconverged.is_managed(resource) and KUBEVIRT_MANAGED.name not in props["waive"]:
+            hyperconverged.require_provided(wanted, resource)
+            writable = {}
+        else:
+            writable = safe_to_write(wanted, resource, props["mark"])
     return {**props, "wanted": wanted, "configuration": writable}
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gpufleet.core.findings import Problems
+from gpufleet.core.kube.commands import ON_CLUSTER
 from gpufleet.core.text import listed
 from gpufleet.core.values import Values, leaves, lookup, mappings_in, merge, nested
 from gpufleet.kubevirt.devices import FEATURE_GATES, MDEV_ENABLED, MDEV_GATE
@@ -106,7 +107,7 @@ def _command_for(metadata: Mapping[str, Any], path: str, missing: list[Any]) -> 
 def _command(metadata: Mapping[str, Any], pointer: str, values: list[Any]) -> str:
     patch = json.dumps([{"op": "add", "path": pointer, "value": item} for item in values])
     target = ["-n", metadata["namespace"], "patch", "kubevirt", metadata["name"]]
-    return shlex.join(["kubectl", *target, "--type=json", "-p", patch])
+    return shlex.join(["kubectl", *target, "--type=json", "-p", patch, ON_CLUSTER])
 
 
 def disables_mediated_devices(configuration: Mapping[str, Any]) -> bool:

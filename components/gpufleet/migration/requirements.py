@@ -8,6 +8,7 @@ from gpufleet.core.catalog.platforms import platform_in
 from gpufleet.core.diagnosis import detection
 from gpufleet.core.findings import Finding, Severity
 from gpufleet.core.kube.capacity import allocatable, gpus_used
+from gpufleet.core.kube.commands import ON_CLUSTER
 from gpufleet.core.kube.labels import as_selector
 from gpufleet.core.kube.objects import Object, is_leaving, is_ready, labels_of, name_of
 from gpufleet.core.kube.taints import GPU_TAINT, untolerated
@@ -180,7 +181,7 @@ def _takes_work(node: Object) -> bool:
 def _offers_gpus(migration: Migration, new: Side, seen: Observed) -> Iterator[Finding]:
     offered = sum(allocatable(n, new.resource) for n in seen.nodes_of(new) if _takes_work(n))
     if not offered:
-        fix = "Wait for its driver to start. If that takes long, gpufleet doctor says why."
+        fix = f"Wait for its driver to start. If that takes long, run gpufleet doctor {ON_CLUSTER}"
         yield _gate("new", f"No schedulable node of {new} advertises {new.resource}.", fix)
     elif offered < (migration.min_gpus or 0):
         message = f"There are {offered} {new.resource} on {new}, of {migration.min_gpus:g} wanted."
@@ -220,4 +221,5 @@ def _old_pool_empty(migration: Migration, new: Side, seen: Observed) -> Iterator
 
 
 def _drain_command(side: Side) -> str:
-    return f"`kubectl drain --ignore-daemonsets --selector {as_selector(side.selector)}`"
+    selector = as_selector(side.selector)
+    return f"`kubectl drain --ignore-daemonsets --selector {selector} {ON_CLUSTER}`"

@@ -7,7 +7,8 @@ from typing import Any
 import pulumi
 
 from gpufleet.base.config_secrets import concealed
-from gpufleet.base.installation import Installation, Resources, restore_outputs
+from gpufleet.base.hidden_outputs import restore_outputs
+from gpufleet.base.installation import Installation, Resources
 from gpufleet.base.report import note
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.kube.objects import CLUSTER_VERSION, Manifest, privileged_namespace

@@ -13,6 +13,7 @@ from gpufleet.base.report import note, report
 from gpufleet.core import yaml_text
 from gpufleet.core.catalog.cards import CARDS
 from gpufleet.core.findings import Problems, invalid
+from gpufleet.core.kube.commands import ON_CLUSTER
 from gpufleet.core.plan.impact import Watched, node_settings, watched_labels, watched_lasting_taints
 from gpufleet.core.text import listed
 from gpufleet.core.values import Opaque, lookup
@@ -230,7 +231,7 @@ class TalosGpuPatches(PoolComponent):
             taints = " ".join(str(taint) for taint in self.pool.taints)
             notes.append(
                 "taints do not reach nodes that are already registered. "
-                f"For those, run: kubectl taint nodes NODE {taints}"
+                f"For those, run: kubectl taint nodes NODE {taints} {ON_CLUSTER}"
             )
         if not self.pool.runs_containers:
             notes.append("VMs need the IOMMU and virtualisation turned on in the firmware.")

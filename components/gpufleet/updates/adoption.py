@@ -9,7 +9,7 @@ import pulumi
 from gpufleet.base.report import note
 from gpufleet.cluster.operator import read_operator, revisions
 from gpufleet.core.adoption.differences import mismatches
-from gpufleet.core.adoption.managers import no_release, obstacles
+from gpufleet.core.adoption.managers import no_release, obstacles, other_tools
 from gpufleet.core.findings import errors
 from gpufleet.core.plan.impact import Unknown, holds
 from gpufleet.core.plan.release import ReleasePlan
@@ -52,7 +52,7 @@ async def adopt(guard: Guard, plan: ReleasePlan, version: str, values: Any) -> N
         is_certain = not pulumi.runtime.is_dry_run()
         guard.found(NOTHING_TO_ADOPT, "adopt", message, fix, is_certain=is_certain)
         return
-    running, found = operator.release, obstacles(operator, cluster.kubectl_options)
+    running, found = operator.release, [*obstacles(operator), *other_tools(operator)]
     if running is None and not errors(found):
         found.append(replace(no_release(operator), key="adopt"))
     for finding in found:
@@ -63,7 +63,7 @@ async def adopt(guard: Guard, plan: ReleasePlan, version: str, values: Any) -> N
     if holds(known, Unknown):
         message = "Some values are not known yet, so they are compared only during the update."
         guard.found(UPDATE_UNCHECKED, "values", message, "Nothing is changed if they differ.")
-    for finding in mismatches(running, plan, version, known, cluster.kubectl_options):
+    for finding in mismatches(running, plan, version, known):
         guard.add(finding)
     _as_adopted(guard, plan)
     if not pulumi.runtime.is_dry_run():

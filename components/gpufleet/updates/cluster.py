@@ -12,8 +12,9 @@ from pydantic.alias_generators import to_camel
 
 from gpufleet.base.report import note
 from gpufleet.cluster import client
-from gpufleet.cluster.kubeconfig import active_cluster
+from gpufleet.cluster.kubeconfig import active_cluster, address_of, is_contents
 from gpufleet.core.findings import ServiceError
+from gpufleet.core.kube.commands import ClusterAddress
 from gpufleet.core.plan.impact import Impact, Unknown, holds
 from gpufleet.core.rules.update_rules import OTHER_CLUSTER, PROVIDER_CHANGED, UPDATE_UNCHECKED
 from gpufleet.core.values import Opaque, lookup
@@ -84,8 +85,12 @@ class ClusterWatch:
         return self._objects_of(self._guard.old) if self._guard.old else []
 
     @property
-    def kubectl_options(self) -> list[str]:
-        return [f"--context={self.route.context}"] if self.route and self.route.context else []
+    def address(self) -> ClusterAddress:
+        return self._address if self.route else ClusterAddress()
+
+    @cached_property
+    def _address(self) -> ClusterAddress:
+        return address_of(*self.route or (None, None))
 
     async def read(self, look: Callable[[client.Reader], T]) -> T | None:
         """Looks at the live cluster. None if there is none, or if it cannot be read."""
@@ -121,6 +126,8 @@ class ClusterWatch:
             given = getattr(self._own or self._provider, name, None)
             if isinstance(given, pulumi.Output) and await given.is_secret():
                 self._guard.secrets.remember(settings.get(name))
+                if name == "kubeconfig" and not is_contents(str(settings.get(name))):
+                    self._guard.secrets.remember(self.address.kubeconfig)
 
     async def _check(self) -> None:
         guard = self._guard

@@ -22,7 +22,7 @@ from gpufleet.core.rules.waivers import is_waived
 from gpufleet.core.secret_texts import Secrets
 from gpufleet.updates.program import Update
 from gpufleet.updates.removals import protection_of
-from gpufleet.updates.state import KUBERNETES_PROVIDER, Deployed, Identity, State
+from gpufleet.updates.state import HELM_RELEASE, KUBERNETES_PROVIDER, Deployed, Identity, State
 
 if TYPE_CHECKING:
     from gpufleet.updates.cluster import ClusterWatch
@@ -208,6 +208,8 @@ class Guard:
         self.add(finding if is_certain else replace(finding, severity=Severity.WARNING))
 
     def add(self, finding: Finding) -> None:
+        if self.cluster:
+            finding = self.cluster.address.put_in_finding(finding)
         message, fix = map(self.secrets.hidden_in, (finding.message, finding.fix))
         about = {**self.about, "pool": self._pool_of(finding)}
         self._findings.append(replace(finding, message=message, fix=fix, **about))
@@ -316,7 +318,9 @@ class Guard:
         more = pulumi.ResourceOptions(retain_on_delete=retain)
         if args.opts.parent is self.component:
             self.children.append(Declared(args.resource, args.type_, args.name, args.props))
-            if self.is_live and args.type_.startswith(("kubernetes:", KUBERNETES_PROVIDER)):
+            is_kubernetes = args.type_.startswith(("kubernetes:", KUBERNETES_PROVIDER))
+            # A plan shows the values that the checks have settled on, too.
+            if (self.is_live and is_kubernetes) or (self.is_active and args.type_ == HELM_RELEASE):
                 more.transforms = [self._adjust]
         if retain is None and not more.transforms:
             return None

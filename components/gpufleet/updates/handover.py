@@ -14,14 +14,12 @@ import pulumi
 from gpufleet.cluster.client import Writer
 from gpufleet.cluster.operator import revisions
 from gpufleet.core.findings import ServiceError
-from gpufleet.core.kube.helm_revisions import Revision
+from gpufleet.core.kube.helm_revisions import TAKEOVER_MARK, Revision
 from gpufleet.core.kube.objects import namespace_of
 from gpufleet.updates.cluster import Route
 from gpufleet.updates.engine import in_thread
 from gpufleet.updates.guard import Guard
 from gpufleet.updates.state import HELM_RELEASE
-
-_MARK = "Nothing failed: gpufleet is taking this release over. Before: "
 
 
 class Handover:
@@ -58,7 +56,8 @@ class Handover:
                 raise ServiceError("Something else has just changed it. Run pulumi up again.")
             if revision.status != "failed":
                 cluster.patch(
-                    revision.path, revision.patch_for("failed", _MARK + revision.description)
+                    revision.path,
+                    revision.patch_for("failed", TAKEOVER_MARK + revision.description),
                 )
 
     def _unmark(self) -> None:
@@ -67,7 +66,7 @@ class Handover:
             found = revisions(cluster, self._revision.name, self._revision.namespace)
             is_taken = any(revision.status == "deployed" for revision in found[-1:])
             for revision in found:
-                if revision.description.startswith(_MARK):
+                if revision.description.startswith(TAKEOVER_MARK):
                     status = "superseded" if is_taken else "deployed"
-                    description = revision.description.removeprefix(_MARK)
+                    description = revision.description.removeprefix(TAKEOVER_MARK)
                     cluster.patch(revision.path, revision.patch_for(status, description))

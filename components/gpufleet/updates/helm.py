@@ -12,6 +12,7 @@ from gpufleet.core.adoption.managers import MANAGERS, Operator
 from gpufleet.core.adoption.running import interruption_of
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.chart.values import ChartValues
+from gpufleet.core.kube.commands import HELM_ON_CLUSTER, ON_CLUSTER
 from gpufleet.core.kube.objects import (
     CLUSTER_POLICIES,
     GPU_CLUSTERS,
@@ -40,7 +41,7 @@ async def check_live_release(guard: Guard, plan: ReleasePlan) -> None:
     if history is None or policies is None:
         return
     old, latest = own_release(guard), history[-1] if history else None
-    if stuck := latest and interruption_of(latest, cluster.kubectl_options):
+    if stuck := latest and interruption_of(latest):
         guard.add(stuck)
     elif await guard.update.state is None:
         return
@@ -71,8 +72,12 @@ def own_release(guard: Guard) -> Mapping[str, Any]:
 def keep_repair_mark(guard: Guard) -> None:
     """Without this, the update after a repair would upgrade the release again."""
     mark = guard.state.child(guard.old, HELM_RELEASE, "release").get("description")
-    if str(mark).startswith(_REPAIRED) and f"{guard.name}-release" not in guard.adjustments:
-        _describe(guard, str(mark))
+
+    def adjust(args: pulumi.ResourceTransformArgs) -> None:
+        args.props = {"description": mark, **args.props}
+
+    if str(mark).startswith(_REPAIRED):
+        guard.adjustments[f"{guard.name}-release"].append(adjust)
 
 
 def spare_unchanged_release(guard: Guard, plan: ReleasePlan) -> None:
@@ -123,19 +128,14 @@ def _report_other_release(guard: Guard, plan: ReleasePlan, policy: Any) -> None:
         )
     else:
         what = f"the Helm release {plan.name} in namespace {plan.namespace}"
-    route = guard.cluster.route if guard.cluster else None
-    context = route.context if route else None
     if plan.chart == CHART_NAME:
-        command = shlex.join(["gpufleet", "import", *([f"--context={context}"] if context else [])])
+        command = f"gpufleet import {ON_CLUSTER}"
         fix += f" To take it over as it runs, use the stack file that `{command}` prints, or adopt."
     if not policy:
-        where = [
-            f"--namespace={plan.namespace}",
-            *([f"--kube-context={context}"] if context else []),
-        ]
+        words = ["helm", "uninstall", plan.name, f"--namespace={plan.namespace}", HELM_ON_CLUSTER]
         fix += (
             " Only if a killed update of this very stack left it, remove it, which stops its "
-            f"operands: {shlex.join(['helm', 'uninstall', plan.name, *where])}"
+            f"operands: {shlex.join(words)}"
         )
     message = f"The cluster has {what} already, and this stack did not deploy it."
     guard.found(ALREADY_EXISTS, "release", message, fix)

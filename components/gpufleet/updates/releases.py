@@ -29,6 +29,7 @@ from gpufleet.updates.engine import resolved
 from gpufleet.updates.former_pin import keeps_pin, with_pin
 from gpufleet.updates.guard import Guard
 from gpufleet.updates.left_out import check_left_out_pools
+from gpufleet.updates.nri import keep_nri_off
 from gpufleet.updates.objects import drifted_fields
 from gpufleet.updates.operator_change import check_operator_change
 from gpufleet.updates.records import (
@@ -64,6 +65,8 @@ class ReleaseWatch:
         guard = self._guard
         old = deployed_release(guard.state, guard.old) if guard.old else None
         drivers = deployed_drivers(guard.state, guard.old) if guard.old else {}
+        if without_nri := keep_nri_off(guard, self._plan, old):
+            self._wanted["values"] = guard.record["values"] = without_nri
         if await keeps_pin(guard, self._plan):
             pinned = with_pin(self._wanted["values"], self._plan)
             self._wanted["values"] = guard.record["values"] = pinned

@@ -1,12 +1,12 @@
 """Where a program differs from the release that runs."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from gpufleet.core.adoption.paths import Path, at, is_empty, path_of, placed, spelt, stated
 from gpufleet.core.adoption.running import RunningRelease
-from gpufleet.core.adoption.secrets import secrets_command, unset_secrets, without_secrets
+from gpufleet.core.adoption.secrets import SECRETS_COMMAND, unset_secrets, without_secrets
 from gpufleet.core.chart.harmless import hidden_values
 from gpufleet.core.findings import Finding
 from gpufleet.core.kube.objects import name_of
@@ -32,11 +32,7 @@ class Difference(NamedTuple):
 def differences(running: RunningRelease, values: Mapping[str, Any]) -> Iterator[Difference]:
     """Compares what the chart would see, so writing out a default makes no difference."""
     now = dict(stated(running.chart_values.given))
-    # Only newer versions of the Kubernetes provider pass a null on, so both readings must agree.
-    wanted, without_nulls = (
-        dict(stated(merge(running.defaults, it))) for it in (values, _without_nulls(values))
-    )
-    wanted = {path: value for path, value in without_nulls.items() if path not in now} | wanted
+    wanted = dict(stated(merge(running.defaults, values)))
     is_per_pool = running.chart_values.on("driver.nvidiaDriverCRD.enabled")
     unknown = [path for path, value in wanted.items() if holds(value, Unknown)]
     for path in {**now, **wanted}:
@@ -46,28 +42,25 @@ def differences(running: RunningRelease, values: Mapping[str, Any]) -> Iterator[
             yield Difference(path, now.get(path), wanted.get(path))
 
 
-def _without_nulls(values: Mapping[str, Any]) -> Values:
-    kept = ((key, value) for key, value in values.items() if value is not None)
-    return {k: _without_nulls(v) if isinstance(v, Mapping) else v for k, v in kept}
-
-
 def overrides_for(running: RunningRelease, derived: Mapping[str, Any]) -> Values:
     """The fewest values that turn the derived ones into those that run."""
     overrides: Values = {}
     for difference in differences(running, derived):
-        if (value := _override(difference, running)) is not None:
-            overrides = merge(overrides, placed(difference.path, value))
+        overrides = merge(overrides, _override(difference, running))
     return overrides
 
 
-def _override(difference: Difference, running: RunningRelease) -> Any:
-    """None if only a null could remove what the program has."""
+def _override(difference: Difference, running: RunningRelease) -> Values:
     path, now, wanted = difference
     if now is not None:
-        return now
+        return placed(path, now)
     # A template tests a key of its own for emptiness, but copies a mapping such as `resources`.
     is_tested = isinstance(wanted, str) and ".".join(path) in running.chart_values.keys
-    return [] if isinstance(wanted, list) else "" if is_tested else None
+    if is_tested or isinstance(wanted, list):
+        return placed(path, type(wanted)())
+    starts = (path[:end] for end in range(1, len(path)))
+    removed = (it for it in starts if at(running.chart_values.given, it) is None)
+    return placed(next(removed, path), None)
 
 
 def unkept(running: RunningRelease) -> Iterator[Finding]:
@@ -76,13 +69,6 @@ def unkept(running: RunningRelease) -> Iterator[Finding]:
         change = f"was edited by hand in {field}" if field else "was deleted by hand"
         message = f"The release's {kind} {name} {change}, which taking it over would undo."
         yield finding_of(ADOPTION_UNDOES_EDIT, f"{kind}.{name}", message)
-    for difference in _removed_by_null(running):
-        message = "A null removes this default. Pulumi's provider may drop the null."
-        yield finding_of(ADOPTION_UNDOES_EDIT, spelt(difference.path), message)
-
-
-def _removed_by_null(running: RunningRelease) -> list[Difference]:
-    return [it for it in differences(running, {}) if _override(it, running) is None]
 
 
 def mismatches(
@@ -90,11 +76,9 @@ def mismatches(
     plan: ReleasePlan,
     version: str,
     values: Mapping[str, Any],
-    cluster_options: Sequence[str] = (),
 ) -> Iterator[Finding]:
     """:param version: That of the chart that would be installed.
     :param values: The plan's, with the contents of each Output that is known.
-    :param cluster_options: Those that name the cluster in a printed command.
     """
     revision = running.revision
     for setting, now, wanted in (
@@ -113,10 +97,9 @@ def mismatches(
         yield finding_of(ADOPTION_DIFFERS, key, message, fix)
     if unset := [spelt(("values", *place)) for place, _ in unset_secrets(plan.overrides)]:
         message = f"These values were left out, and are not set yet: {listed(unset)}."
-        fix = f"With this stack selected, run: {secrets_command(cluster_options)}"
+        fix = f"With this stack selected, run: {SECRETS_COMMAND}"
         yield finding_of(ADOPTION_DIFFERS, "values", message, fix)
-    told = _removed_by_null(running)
-    if not unset and (found := [it for it in differences(running, values) if it not in told]):
+    elif found := list(differences(running, values)):
         lines = "".join(f"\n    {_described(it, plan)}" for it in found)
         yield finding_of(ADOPTION_DIFFERS, "values", f"These values differ:{lines}")
     for item in plan.after:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gpufleet.core.adoption.running import POLICY_CRDS, RunningRelease
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.findings import Finding, Severity, errors
+from gpufleet.core.kube.commands import HELM_ON_CLUSTER, ON_CLUSTER
 from gpufleet.core.kube.objects import Object, annotations_of, labels_of, name_of, namespace_of
 from gpufleet.core.rules.component_warnings import finding_of
 from gpufleet.core.rules.update_rules import MANAGED_ELSEWHERE, NOTHING_TO_ADOPT
@@ -15,7 +16,8 @@ from gpufleet.core.values import lookup, mappings_in
 _RECORD_IT = (
     "have Helm record the objects, with the chart's version and the values that they were made "
     "from: helm install NAME nvidia/gpu-operator --namespace NAMESPACE --version VERSION "
-    "--values values.yaml --take-ownership (with Helm 4, add --server-side=false)"
+    f"--values values.yaml --take-ownership {HELM_ON_CLUSTER} "
+    "(with Helm 4, add --server-side=false)"
 )
 _FLUX = "helm.toolkit.fluxcd.io"
 _ARGO_MARKS = ("argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance")
@@ -91,8 +93,9 @@ def _identity(item: Object) -> tuple[str, str]:
 _FLEET = Manager(
     "Fleet",
     ("objectset.rio.cattle.io/", "fleet.cattle.io/"),
-    "Save the output of helm get values. Set keepResources: true in the bundle's fleet.yaml, and "
-    "wait until Fleet has deployed that. Then remove the bundle: Fleet deletes Helm's records and "
+    f"Save the output of helm get values NAME --namespace NAMESPACE {HELM_ON_CLUSTER}, and set "
+    "keepResources: true in the bundle's fleet.yaml. Wait until Fleet has deployed that. Then "
+    "remove the bundle: Fleet deletes Helm's records and "
     f"leaves the objects. Then {_RECORD_IT}",
 )
 MANAGERS = (
@@ -111,8 +114,8 @@ MANAGERS = (
         "Argo CD",
         _ARGO_MARKS,
         "Make sure that no parent Application or ApplicationSet deletes or recreates it, and run "
-        "argocd app delete NAME --cascade=false, which leaves the objects. Argo CD makes no Helm "
-        f"release, so then {_RECORD_IT}",
+        "argocd app delete NAME --cascade=false --server ARGOCD_SERVER, which leaves the objects. "
+        f"Argo CD makes no Helm release, so then {_RECORD_IT}",
         "argoproj.io",
         "applications",
         "Application",
@@ -132,9 +135,9 @@ MANAGERS = (
 )
 
 
-def obstacles(operator: Operator, kubectl_options: Sequence[str] = ()) -> list[Finding]:
+def obstacles(operator: Operator) -> list[Finding]:
     """What must be settled before a program can be compared with the release."""
-    unsettled = operator.release and operator.release.unsettled(kubectl_options)
+    unsettled = operator.release and operator.release.unsettled()
     managers = [*other_managers(operator)]
     return [*errors(managers), unsettled] if unsettled else managers
 
@@ -158,7 +161,6 @@ def other_managers(operator: Operator) -> Iterator[Finding]:
         elif manager is _FLEET and (bundle := _fleet_bundle(operator)):
             message = f"Fleet manages the release, as the bundle {bundle}."
             yield finding_of(MANAGED_ELSEWHERE, "release", message, manager.steps)
-    yield from _other_tools(operator)
 
 
 def no_release(operator: Operator) -> Finding:
@@ -190,21 +192,27 @@ def _unmarking(operator: Operator, manager: Manager) -> str:
         for verb, marks in (("label", labels_of(item)), ("annotate", annotations_of(item))):
             if keys := " ".join(f"{key}-" for key in marks if key.startswith(manager.marks)):
                 kind = "deployment" if where else POLICY_CRDS[item["kind"]]
-                commands.append(f"kubectl {verb} {kind} {name_of(item)}{where} {keys}")
+                commands.append(f"kubectl {verb} {kind} {name_of(item)}{where} {keys} {ON_CLUSTER}")
     return " && ".join(commands)
 
 
-def _other_tools(operator: Operator) -> Iterator[Finding]:
-    """Their state is out of sight, so all that shows is who wrote the last revision."""
-    secret = operator.release.revision.secret if operator.release else {}
+def other_tools(operator: Operator) -> Iterator[Finding]:
+    """Terraform or another Pulumi stack, if one wrote the last revision.
+
+    Their state is out of sight, so nothing in the cluster shows that they have let go.
+    """
+    secret = operator.release.secret_of_last_owner if operator.release else {}
     writers = " ".join(
         str(it.get("manager")) for it in mappings_in(lookup(secret, "metadata.managedFields"))
     )
     for mark, tool in _OTHER_TOOLS.items():
         if mark in writers:
             message = f"The release was last deployed by {tool}, which may still hold it."
-            fix = "Remove it from that state without deleting it, or a destroy there uninstalls it."
-            yield _warning(message, fix)
+            fix = (
+                "Remove it from that state without deleting it, or a destroy there uninstalls it. "
+                "Then waive this rule."
+            )
+            yield finding_of(MANAGED_ELSEWHERE, "release", message, fix)
 
 
 def _warning(message: str, fix: str) -> Finding:

@@ -14,6 +14,7 @@ from gpufleet.core.chart.lines import nearest_line
 from gpufleet.core.chart.placement import DRIVER_IDENTITY, NFD_TOLERATIONS
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.findings import Finding
+from gpufleet.core.kube.commands import HELM_ON_CLUSTER, ON_CLUSTER
 from gpufleet.core.kube.helm_revisions import Revision
 from gpufleet.core.kube.objects import Object, name_of, namespace_of
 from gpufleet.core.rules.component_warnings import finding_of
@@ -51,6 +52,13 @@ class RunningRelease:
     """The schema of a ClusterPolicy's spec in this cluster, or under DRA of a GPUCluster's."""
     deployed_before: Revision | None = None
     """The revision that Helm still counts as deployed, if `revision` is an upgrade that failed."""
+    being_taken_over: Revision | None = None
+    """The revision that gpufleet began to take over, if that has not succeeded yet."""
+
+    @property
+    def secret_of_last_owner(self) -> Object:
+        """Helm's record of the last revision that was not gpufleet's own attempt."""
+        return (self.being_taken_over or self.revision).secret
 
     @property
     def chart_version(self) -> str:
@@ -103,14 +111,14 @@ class RunningRelease:
             undone = [""] if live is None else undone_fields(rendered, live)
             yield from (Edit(kind, name, it) for it in undone if not it.startswith(kept))
 
-    def unsettled(self, kubectl_options: Sequence[str] = ()) -> Finding | None:
+    def unsettled(self) -> Finding | None:
         """Why its last revision may not be what runs."""
-        if (stuck := interruption_of(self.revision, kubectl_options)) or not self.deployed_before:
+        if (stuck := interruption_of(self.revision)) or not self.deployed_before:
             return stuck
         latest, number = self.revision, str(self.deployed_before.number)
         command = ["helm", "rollback", latest.name, number, f"--namespace={latest.namespace}"]
         message = f"The last upgrade of {latest.name} failed, so it is not known what runs."
-        fix = f"Finish that upgrade with Helm, or go back: {shlex.join(command)}"
+        fix = f"Finish that upgrade with Helm, or go back: {shlex.join(command)} {HELM_ON_CLUSTER}"
         return finding_of(ADOPTION_DIFFERS, "release", message, fix)
 
     def _keys_behind(self, rendered: Object) -> dict[Path, str]:
@@ -137,11 +145,11 @@ class RunningRelease:
         return values
 
 
-def interruption_of(latest: Revision, kubectl_options: Sequence[str] = ()) -> Finding | None:
+def interruption_of(latest: Revision) -> Finding | None:
     if not latest.status.startswith("pending-"):
         return None
     # Removing the revision's record, unlike a rollback or an uninstall, touches no pod.
-    where = [f"--namespace={namespace_of(latest.secret)}", *kubectl_options]
+    where = [f"--namespace={namespace_of(latest.secret)}", ON_CLUSTER]
     command = shlex.join(["kubectl", "delete", "secret", name_of(latest.secret), *where])
     message = f"The Helm release {latest.name} is stuck in {latest.status}."
     fix = f"If no other update is running, run this, and then try again: {command}"

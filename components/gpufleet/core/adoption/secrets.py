@@ -1,11 +1,13 @@
 """The values that `import` leaves out of a stack file, and the command that puts them back."""
 
-import shlex
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from gpufleet.core.chart.harmless import Place
+from gpufleet.core.kube.commands import ON_CLUSTER
 from gpufleet.core.values import SECRET, lookup
+
+SECRETS_COMMAND = f"gpufleet import {ON_CLUSTER} --set-secrets"
 
 
 def without_secrets(value: Any, places: Collection[Place], place: Place = ()) -> Any:
@@ -36,12 +38,3 @@ def unset_secrets(
             yield from unset_secrets(item, next(iter(items[index:]), None), (*place, index))
     elif given == SECRET:
         yield place, running
-
-
-def secrets_command(cluster_options: Sequence[str]) -> str:
-    """:param cluster_options: The `--context` and `--kubeconfig` that lead to the cluster."""
-    return shlex.join(["gpufleet", "import", *cluster_options, "--set-secrets"])
-
-
-def options_of(cluster: Mapping[str, str]) -> list[str]:
-    return [f"--{name}={value}" for name, value in cluster.items()]

@@ -7,8 +7,9 @@ from typing import Any
 
 from gpufleet.core import yaml_text
 from gpufleet.core.adoption.paths import Path, path_of
-from gpufleet.core.adoption.secrets import options_of, secrets_command
+from gpufleet.core.adoption.secrets import SECRETS_COMMAND
 from gpufleet.core.adoption.stack import AdoptingStack
+from gpufleet.core.kube.commands import ClusterAddress
 from gpufleet.core.text import one_line
 
 _WIDTH = 100
@@ -22,7 +23,8 @@ _ABOUT_SECRETS = (
     "them all from the cluster into it, encrypted:"
 )
 _ABOUT_SETTINGS = {
-    "adopt": "Takes the release over in place. From then on, `pulumi destroy` uninstalls it.",
+    "adopt": "Takes the release over in place. After one more `pulumi up`, destroying the stack "
+    "uninstalls it.",
     "existing_namespace": "The namespace stays yours.",
     "existing_nfd": "The release installs no Node Feature Discovery.",
     "existing_drivers": "The NVIDIADrivers or the installer that run now stay in charge.",
@@ -49,7 +51,7 @@ def config_of(stack: AdoptingStack, cluster: Mapping[str, str]) -> dict[str, Any
 def stack_file(stack: AdoptingStack, cluster: Mapping[str, str]) -> str:
     comments: dict[Path, list[str]] = {("config",): _wrapped(_HEADER)}
     if stack.secrets:
-        command = secrets_command(options_of(cluster))
+        command = ClusterAddress(**cluster).put_in(SECRETS_COMMAND)
         comments["config",] += ["", *_wrapped(_ABOUT_SECRETS), f"  {command}"]
     for pool in stack.pools:
         comments[*_POOLS, pool.name] = _wrapped(" ".join(pool.remarks))

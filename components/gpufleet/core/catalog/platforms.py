@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from gpufleet.core.kube import labels
+from gpufleet.core.kube.commands import ON_CLUSTER
 from gpufleet.core.text import not_among
 from gpufleet.core.values import Setting
 
@@ -233,7 +234,8 @@ _ROWS = (
         shared_driver_system="rhel",
         unsupported_driver_os="rhel9",
         has_cluster_version=True,
-        upgrade_command="oc adm upgrade channel stable-{version} && oc adm upgrade --to-latest",
+        upgrade_command=f"oc adm upgrade channel stable-{{version}} {ON_CLUSTER} && "
+        f"oc adm upgrade --to-latest {ON_CLUSTER}",
     ),
     Platform(
         "claudie",

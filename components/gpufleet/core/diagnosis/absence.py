@@ -6,6 +6,7 @@ from gpufleet.core.catalog.platforms import Layer, Owner
 from gpufleet.core.diagnosis.evidence import ESSENTIAL_ROLES, MIG_STATE_LABEL, Evidence, broken
 from gpufleet.core.diagnosis.pods import DRA_ROLE
 from gpufleet.core.kube import labels
+from gpufleet.core.kube.commands import ON_CLUSTER
 from gpufleet.core.rules.base import Violation
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup
@@ -41,7 +42,8 @@ def _without_pods(case: Evidence) -> Iterator[Violation]:
             fix = "If the taint stays, check the agent that should remove it."
             yield broken(message, fix, certain=not case.is_recent())
         elif not case.fails_before(daemonset.role):
-            fix = f"Run: kubectl describe daemonset -n {daemonset.namespace} {daemonset.name}"
+            where = f"-n {daemonset.namespace} {daemonset.name}"
+            fix = f"Run: kubectl describe daemonset {where} {ON_CLUSTER}"
             yield broken(f"{daemonset} selects the node, but has not scheduled a pod there.", fix)
 
 

@@ -8,6 +8,7 @@ from gpufleet.core.diagnosis import known_messages
 from gpufleet.core.diagnosis.known_messages import Known, recognised
 from gpufleet.core.diagnosis.pods import Container, Pod
 from gpufleet.core.diagnosis.snapshot import Snapshot
+from gpufleet.core.kube.commands import ON_CLUSTER
 from gpufleet.core.secret_texts import quotable
 
 _LONGEST_QUOTE = 300
@@ -35,7 +36,7 @@ def quoted(text: str) -> str:
 
 
 def cause_of(pod: Pod, snapshot: Snapshot) -> Cause:
-    look = f"Run: kubectl describe pod -n {pod.namespace} {pod.name}"
+    look = f"Run: kubectl describe pod -n {pod.namespace} {pod.name} {ON_CLUSTER}"
     if pod.unschedulable is not None:
         match = recognised(pod.unschedulable, known_messages.OF_THE_SCHEDULER)
         said = f"The scheduler says: {quoted(pod.unschedulable)}"
@@ -125,5 +126,6 @@ def _unexplained(pod: Pod, container: Container, snapshot: Snapshot, probed: lis
     if probe := re.match(r"(Startup|Liveness|Readiness) probe", "".join(probed)):
         sentences.append(f"Its {probe[0].lower()} has failed.")
     previous = " --previous" if container.has_restarted else ""
-    fix = f"Run: kubectl logs -n {pod.namespace} {pod.name} -c {container.name}{previous}"
+    where = f"-n {pod.namespace} {pod.name} -c {container.name}"
+    fix = f"Run: kubectl logs {where}{previous} {ON_CLUSTER}"
     return Cause(" ".join(sentences), fix, is_known=False)

@@ -8,6 +8,7 @@ from gpufleet.core.diagnosis.links import PRIVILEGED_FIX, QUOTA_FIX
 from gpufleet.core.diagnosis.pods import OPERATOR
 from gpufleet.core.diagnosis.snapshot import Snapshot
 from gpufleet.core.findings import Severity
+from gpufleet.core.kube.commands import ON_CLUSTER
 from gpufleet.core.kube.objects import condition, name_of, namespace_of
 from gpufleet.core.rules.base import Rule, Violation, register
 from gpufleet.core.values import lookup
@@ -35,7 +36,7 @@ def operator_not_running(snapshot: Snapshot) -> Iterator[Violation]:
         elif not reason and (pod := snapshot.helper(OPERATOR)):
             reason, fix, _ = cause_of(pod, snapshot)
         else:
-            fix = f"Run: kubectl describe pods -n {namespace} -l app=gpu-operator"
+            fix = f"Run: kubectl describe pods -n {namespace} -l app=gpu-operator {ON_CLUSTER}"
         yield Violation("operator", f"The operator has no running pod. {reason}".strip(), fix)
 
 

@@ -25,6 +25,7 @@ from gpufleet.core.diagnosis.pods import (
 )
 from gpufleet.core.findings import Severity
 from gpufleet.core.kube import labels
+from gpufleet.core.kube.commands import ON_CLUSTER
 from gpufleet.core.kube.objects import condition
 from gpufleet.core.rules.base import Rule, Violation, register
 from gpufleet.core.text import listed
@@ -34,7 +35,8 @@ LINKS: dict[str, Rule[Evidence]] = {}
 link = partial(register, LINKS, Severity.ERROR)
 
 PRIVILEGED_FIX = (
-    "kubectl label --overwrite namespace {} pod-security.kubernetes.io/enforce=privileged"
+    "kubectl label --overwrite namespace {} pod-security.kubernetes.io/enforce=privileged "
+    + ON_CLUSTER
 )
 QUOTA_FIX = (
     "Give namespace {} a ResourceQuota with room for every pod, scoped to the priority classes "
@@ -53,7 +55,7 @@ def node_not_ready(case: Evidence) -> Iterator[Violation]:
     ready = condition(case.node, "Ready")
     if ready.get("status") in ("False", "Unknown"):
         message = f"The node is not ready. {ready.get('message') or ''}".strip()
-        yield broken(message, f"Run: kubectl describe node {case.name}", certain=False)
+        yield broken(message, f"Run: kubectl describe node {case.name} {ON_CLUSTER}", certain=False)
 
 
 @link("operator-missing")
@@ -88,7 +90,8 @@ def not_discovered(case: Evidence) -> Iterator[Violation]:
         return  # A later link names the cause.
     if pods and (case.is_joining or not any(pod.is_ready for pod in pods)):
         cause = f"The NFD worker {'is still starting' if case.is_joining else 'is not ready'}."
-        fix = f"If it stays so, run: kubectl describe pod -n {pods[0].namespace} {pods[0].name}"
+        where = f"-n {pods[0].namespace} {pods[0].name}"
+        fix = f"If it stays so, run: kubectl describe pod {where} {ON_CLUSTER}"
         if not pods[0].is_ready and (why := cause_of(pods[0], case.snapshot)).text:
             cause, fix = f"{cause} {why.text}", why.fix
     elif pods and (master := case.snapshot.helper(NFD_MASTER)):
@@ -288,7 +291,7 @@ def gpus_not_advertised(case: Evidence) -> Iterator[Violation]:
     role, noun = (DRA_ROLE, "DRA driver") if case.uses_dra else ("device-plugin", "device plugin")
     if plugin := case.pod_for(role):
         message = f"Its GPUs are not advertised, though the {noun} runs."
-        fix = f"Run: kubectl logs -n {plugin.namespace} {plugin.name} --all-containers"
+        fix = f"Run: kubectl logs -n {plugin.namespace} {plugin.name} --all-containers {ON_CLUSTER}"
         if why := in_log(plugin, case.snapshot):
             message, fix = f"{message} {why.text}", why.fix
         yield broken(message, fix)
@@ -310,7 +313,9 @@ def gpus_missing(case: Evidence) -> Iterator[Violation]:
         found += counts.unseen(case.node, case.advertised)
     for message, is_certain in found[:1]:
         plugin = case.pod_for("device-plugin")
-        log = f"kubectl logs -n {plugin.namespace} {plugin.name}" if plugin else "the plugin's log"
+        log = "the plugin's log"
+        if plugin:
+            log = f"kubectl logs -n {plugin.namespace} {plugin.name} {ON_CLUSTER}"
         fix = f"Look for Xid errors in {log}, and in dmesg on the node. " + (
             "Then drain and reboot the node, or replace it."
             if is_certain

@@ -16,6 +16,9 @@ from gpufleet.core.findings import ServiceError
 from gpufleet.core.kube.objects import Object, labels_of, name_of, namespace_of
 from gpufleet.core.values import lookup, mappings_in, merge
 
+TAKEOVER_MARK = "Nothing failed: gpufleet is taking this release over. Before: "
+"""Starts the description of a revision that gpufleet has marked as failed."""
+
 
 @dataclass(frozen=True)
 class Revision:

@@ -36,6 +36,7 @@ class Options:
     registry: Registry = field(default_factory=Registry)
     license: License | None = None
     uses_dra: bool = False
+    allows_nri: bool = True
     for_alerts: Sequence[Setting] = ()
 
 
@@ -44,7 +45,7 @@ def derive(pools: Sequence[Pool], options: Options) -> list[Setting]:
     chart = ChartValues({}, options.chart_version)
     candidates = (
         *_driver(pools),
-        *(need for _, need in needs(pools, has_nri=chart.line.has_nri)),
+        *(need for _, need in needs(pools, has_nri=chart.line.has_nri and options.allows_nri)),
         *_container_operands(pools),
         *_validation(pools, chart),
         *_sharing(pools),

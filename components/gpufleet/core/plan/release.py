@@ -42,6 +42,8 @@ from gpufleet.core.values import (
     shown,
 )
 
+NRI = "cdi.nriPluginEnabled"
+
 
 @dataclass(frozen=True)
 class ReleasePlan:
@@ -70,6 +72,8 @@ class ReleasePlan:
     """False if its pods may be unable to start until the user has upgraded the nodes."""
     former_pin: str | None = None
     """A tag that release format 1 gave the shared driver. It stays where it is deployed."""
+    without_nri: "ReleasePlan | None" = None
+    """If gpufleet chose NRI and the pools can do without, the plan for a release that lacks it."""
 
     @property
     def name(self) -> str:
@@ -171,6 +175,17 @@ def plan_operator(
         )
         fix = "To have no tag, give the image's digest as driver.version."
         findings.append(Finding(INVALID_SETTING, Severity.WARNING, "driver.version", message, fix))
+    without_nri = None
+    is_our_choice = values.on(NRI) and lookup(overrides, NRI) is None
+    if is_our_choice and not any(pool.platform.rewrites_runtime_config for pool in pools):
+        without_nri = plan_operator(
+            pools,
+            namespace=namespace,
+            options=replace(options, allows_nri=False),
+            overrides=overrides,
+            waive=waive,
+            is_secret=is_secret,
+        )
     needs_quota = any(pool.platform.needs_priority_quota for pool in pools)
     return ReleasePlan(
         CHART_NAME,
@@ -186,6 +201,7 @@ def plan_operator(
         is_secret=is_secret,
         existing_drivers=options.existing_drivers,
         former_pin=former_pin,
+        without_nri=without_nri,
     )
 
 

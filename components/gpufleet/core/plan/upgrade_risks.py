@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from gpufleet.core.chart.lines import LINES
 from gpufleet.core.findings import Finding
+from gpufleet.core.plan.release import NRI
 from gpufleet.core.plan.release_impact import Installed
 from gpufleet.core.pools.claims import DEVICE_PLUGIN, DRA
 from gpufleet.core.rules import update_rules as rules
@@ -11,7 +12,7 @@ from gpufleet.core.rules.component_warnings import finding_of
 from gpufleet.core.text import listed
 from gpufleet.core.versions import is_before, line_of
 
-_PER_POOL, _NRI = "driver.nvidiaDriverCRD.enabled", "cdi.nriPluginEnabled"
+_PER_POOL = "driver.nvidiaDriverCRD.enabled"
 
 
 def version_risks(old: str, new: str) -> Iterator[Finding]:
@@ -36,10 +37,10 @@ def value_risks(old: Installed, new: Installed) -> Iterator[Finding]:
         was, now = (DRA, DEVICE_PLUGIN) if before.uses_dra else (DEVICE_PLUGIN, DRA)
         message = f"The release runs with {was}, and this update would change that to {now}."
         yield finding_of(rules.ALLOCATION_CHANGED, "allocation", message)
-    if after.on(_NRI) and not before.on(_NRI):
+    if after.on(NRI) and not before.on(NRI):
         name = before.get("operator.runtimeClass")
         message = f"This update turns NRI on, so the operator deletes the RuntimeClass {name}."
-        yield finding_of(rules.RUNTIME_CLASS_DELETED, _NRI, message)
+        yield finding_of(rules.RUNTIME_CLASS_DELETED, NRI, message)
     if has_shared_driver(old) and new.drivers and not before.line.moves_drivers_gradually:
         message = f"Operator {old.version} takes the shared driver off every node at once."
         yield finding_of(rules.DRIVERS_MOVE_AT_ONCE, _PER_POOL, message)

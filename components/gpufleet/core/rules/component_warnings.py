@@ -55,15 +55,18 @@ AUTOSCALER_IS_PAID = listed_rule(
 )
 CHART_FROM_ENVIRONMENT = listed_rule(
     "chart-from-environment",
-    "The variable `GPUFLEET_CHART` or `GPUFLEET_PLUGIN_CHART` replaces NVIDIA's chart, so what is "
-    "installed depends on the shell in which Pulumi runs.",
-    "Unset the variable, or give that chart in the release's `chart` argument.",
+    "The variable `GPUFLEET_CHART` or `GPUFLEET_PLUGIN_CHART` is set, but only the sandbox reads "
+    "it. This is an error if the deployed release came from there, as its chart would change.",
+    "Give that chart in the release's `chart` argument, or unset the variable. If you waive this "
+    "rule, the variable is read.",
 )
 CHART_VERSION_DIFFERS = listed_rule(
     "chart-version-differs",
     "A local chart, an archive's URL or a tagged `oci://` reference is installed whatever "
-    "`chart_version` says. The values were derived and checked for another version.",
+    "`chart_version` says. The values were derived and checked for another version. It is only a "
+    "warning if both versions are in one line.",
     "Set `chart_version` to the chart's version, or give the chart of that version.",
+    severity=Severity.ERROR,
 )
 MACHINE_NOT_SOLD = listed_rule(
     "machine-not-sold",

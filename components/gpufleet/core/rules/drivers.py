@@ -6,14 +6,16 @@ from collections.abc import Iterator
 from gpufleet.core.catalog import drivers
 from gpufleet.core.catalog.gpus import Gpu, gpu_with_device
 from gpufleet.core.catalog.systems import OS_SUFFIX, image_suffix
+from gpufleet.core.chart.lines import LINES
 from gpufleet.core.kube import labels
+from gpufleet.core.kube.commands import ON_CLUSTER
 from gpufleet.core.rules.base import Violation, error, set_driver_field, set_value, warning
 from gpufleet.core.rules.pool_driver import PoolDriver
 from gpufleet.core.rules.subject import Site, Source, Subject
 from gpufleet.core.text import listed
 from gpufleet.core.versions import is_same_release
 
-_SHOW_VERSION = "`kubectl get nodes -L nvidia.com/cuda.driver-version.full`"
+_SHOW_VERSION = f"`kubectl get nodes -L nvidia.com/cuda.driver-version.full {ON_CLUSTER}`"
 
 
 def _supported_by(gpu: Gpu) -> str:
@@ -73,12 +75,31 @@ def driver_pin_ignored(subject: Subject, site: Site) -> Iterator[Violation]:
     """A pool's `driver_version` takes effect through its own NVIDIADriver. With those turned off,
     the pool gets the cluster-wide driver.
 
-    Fix: Leave `driver.nvidiaDriverCRD.enabled` on.
+    Fix: To change every pool's driver, set `driver.version` in place of `driver_version`. To give
+    each pool its own driver on a running release, take the steps that the finding gives, in order.
     """
     driver = None if subject.placement.uses_driver_crd else site.operators_driver
     if driver and site.pool.driver_version not in (None, driver.get("version")):
         message = f"The driver on {site} would be {driver['version']}, not its driver_version."
-        yield set_value("driver.nvidiaDriverCRD.enabled", True, message)
+        yield Violation("driver.nvidiaDriverCRD.enabled", message, _steps_to_own_driver(subject))
+
+
+def _steps_to_own_driver(subject: Subject) -> str:
+    """An older operator would take the shared driver off every node at once."""
+    steps = ["remove driver_version"]
+    if not subject.values.line.moves_drivers_gradually:
+        safe = next(line for line in LINES.values() if line.moves_drivers_gradually)
+        steps.append(f"raise chart_version to {safe.release}, one line in each update")
+    steps += [
+        "with every GPU node in exactly one pool, set driver.nvidiaDriverCRD.enabled to true, "
+        "which evicts GPU pods one node at a time",
+        "set driver_version again",
+    ]
+    numbered = "; ".join(f"({number}) {step}" for number, step in enumerate(steps, 1))
+    return (
+        "For a new release, set driver.nvidiaDriverCRD.enabled to true. For one that runs, take an "
+        f"update for each step: {numbered}."
+    )
 
 
 @warning("driver-unpinned")
