@@ -6,19 +6,17 @@ from functools import partial
 from typing import Any
 
 import pulumi
-import pulumi_aws as aws
 
 from gpufleet.core.pools.pool import Pool
 from gpufleet.eks import user_data
 from gpufleet.eks.boot import user_data_input
+from gpufleet.eks.cluster import Cluster
 from gpufleet.eks.efa import EfaNetwork, interfaces
 from gpufleet.eks.settings import EksPoolSettings
 
-Cluster = pulumi.Output[aws.eks.GetClusterResult]
-
 
 def template_inputs(
-    subject: str, args: EksPoolSettings, pool: Pool, cluster: Cluster
+    subject: str, args: EksPoolSettings, pool: Pool, cluster: pulumi.Output[Cluster]
 ) -> dict[str, Any]:
     """All but those of the network."""
     inputs: dict[str, Any] = {
@@ -50,7 +48,10 @@ def template_inputs(
 
 
 def network_inputs(
-    args: EksPoolSettings, cluster: Cluster, efa: EfaNetwork | None, cards: Sequence[int]
+    args: EksPoolSettings,
+    cluster: pulumi.Output[Cluster],
+    efa: EfaNetwork | None,
+    cards: Sequence[int],
 ) -> dict[str, Any]:
     placement_group = efa.placement_group if efa else args["placement_group"]
     placement = {} if placement_group is None else {"placement": {"group_name": placement_group}}
@@ -58,7 +59,7 @@ def network_inputs(
         return placement
     # Groups in a template displace the cluster's, without which nodes cannot join.
     groups = pulumi.Output.all(
-        cluster.vpc_config.cluster_security_group_id,
+        cluster.security_group_id,
         args["security_group_ids"],
         efa.security_group.id if efa else None,
     ).apply(_flattened)
@@ -92,13 +93,12 @@ def _disks(args: EksPoolSettings, pool: Pool) -> list[dict[str, Any]]:
     return [{"device_name": path, "ebs": ebs} for path, ebs in disks.items()]
 
 
-def _joining(pool: Pool, cluster: aws.eks.GetClusterResult) -> dict[str, Any]:
-    network = cluster.kubernetes_network_configs[0]
-    authority = cluster.certificate_authorities[0].data
-    cidr = network.service_ipv6_cidr or network.service_ipv4_cidr
-    return user_data.joining(pool, cluster.name, cluster.endpoint, authority, cidr)
+def _joining(pool: Pool, cluster: Cluster) -> dict[str, Any]:
+    return user_data.joining(
+        pool, cluster.name, cluster.endpoint, cluster.authority, cluster.service_cidr
+    )
 
 
 def _flattened(groups: list[Any]) -> list[str]:
     lists = ([given] if isinstance(given, str) else given or [] for given in groups)
-    return list(dict.fromkeys(group for given in lists for group in given))
+    return list(dict.fromkeys(group for given in lists for group in given if group))

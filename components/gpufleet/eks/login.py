@@ -10,6 +10,7 @@ from gpufleet.arguments.types import Identifier
 from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.base.lookups import cluster_look_up
 from gpufleet.cluster.kubeconfig import exec_kubeconfig
+from gpufleet.eks.cluster import Cluster
 from gpufleet.updates.guard import Guard
 
 NODE_GROUP = "aws:eks/nodeGroup:NodeGroup"
@@ -27,28 +28,26 @@ class EksClusterArgs(TypedDict, total=False):
 
 def look_up(
     args: EksClusterArgs, guard: Guard
-) -> tuple[pulumi.Output[aws.eks.GetClusterResult], pulumi.Output[str]]:
+) -> tuple[pulumi.Output[Cluster], pulumi.Output[str]]:
     provider, name = guard.component.get_provider(NODE_GROUP), args["cluster_name"]
-    cluster = cluster_look_up(
-        guard,
-        ("eks", name, provider),
-        name,
-        lambda opts: aws.eks.get_cluster_output(name, opts=opts),
-    )
+
+    def invoke(opts: pulumi.InvokeOptions) -> pulumi.Output[Cluster]:
+        found = pulumi.Output.all(name, aws.eks.get_cluster_output(name, opts=opts))
+        return found.apply(lambda known: Cluster.of(*known))
+
+    cluster = cluster_look_up(guard, ("eks", name, provider), name, invoke)
     in_config = pulumi.Config("aws").get("profile")
     profile = provider.profile if isinstance(provider, aws.Provider) else in_config
     login = pulumi.Output.all(cluster, args["aws_profile"] or profile, args["aws_role_arn"])
     return cluster, login.apply(lambda known: _kubeconfig_for(*known))
 
 
-def _kubeconfig_for(
-    cluster: aws.eks.GetClusterResult, profile: str | None, role: str | None
-) -> str:
-    options = {"cluster-name": cluster.name, "region": cluster.arn.split(":")[3], "role-arn": role}
+def _kubeconfig_for(cluster: Cluster, profile: str | None, role: str | None) -> str:
+    options = {"cluster-name": cluster.name, "region": cluster.region, "role-arn": role}
     flags = [f"--{name}={value}" for name, value in options.items() if value]
     return exec_kubeconfig(
         cluster.endpoint,
-        cluster.certificate_authorities[0].data,
+        cluster.authority,
         ["aws", "eks", "get-token", *flags, "--output=json"],
         {"AWS_PROFILE": profile} if profile else None,
     )

@@ -92,7 +92,7 @@ class EksGpuNodePool(PoolComponent):
         args, network = self._args, None
         if efa_cards:
             is_reserved = args["capacity_reservation_id"] is not None
-            vpc_id = self._eks.vpc_config.vpc_id
+            vpc_id = self._eks.vpc_id
             network = efa.EfaNetwork(self._guard, subject, args, vpc_id, is_reserved=is_reserved)
         self._template_inputs = {
             **template_inputs(subject, args, self.pool, self._eks),
@@ -112,7 +112,7 @@ class EksGpuNodePool(PoolComponent):
         on_demand = "CAPACITY_BLOCK" if args["capacity_block"] else "ON_DEMAND"
         ami_type = f"{args['image'].upper()}_{cpu}_NVIDIA" if args["ami_id"] is None else "CUSTOM"
         capacity_type = "SPOT" if args["spot"] else on_demand
-        clusters_group = self._eks.vpc_config.cluster_security_group_id
+        clusters_group = self._eks.security_group_id
         self._check(impact.watched(args, pool, ami_type, capacity_type, clusters_group, efa_cards))
         subnets, repair = args["subnet_ids"], args["node_repair"]
         # With sliced GPUs under their own name, the instance type's whole ones must not count.
@@ -123,14 +123,15 @@ class EksGpuNodePool(PoolComponent):
             f"{pool.name}-nodes",
             cluster_name=args["cluster_name"],
             node_role_arn=self.node_role_arn,
-            subnet_ids=self._eks.vpc_config.subnet_ids if subnets is None else subnets,
+            subnet_ids=self._eks.subnet_ids if subnets is None else subnets,
             ami_type=ami_type,
             release_version=self._pin.value,
             capacity_type=capacity_type,
             instance_types=None if args["capacity_block"] else [*pool.machine_types],
             launch_template={
                 "id": self.launch_template.id,
-                "version": self.launch_template.latest_version.apply(lambda n: str(int(n))),
+                # A user's mocks may give no version, and a template's first one is 1.
+                "version": self.launch_template.latest_version.apply(lambda n: str(int(n or 1))),
             },
             scaling_config={"min_size": low, "max_size": high, "desired_size": self._size.value},
             update_config=cast(Any, self._rolling.config),

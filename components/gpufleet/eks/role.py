@@ -33,7 +33,7 @@ def declare_role(
     policies = {"worker": "AmazonEKSWorkerNodePolicy", "pull": "AmazonEC2ContainerRegistryPullOnly"}
     if args["attach_cni_policy"]:
         policies["cni"] = "AmazonEKS_CNI_Policy"
-    partition = cluster.arn.apply(lambda arn: arn.split(":")[1])
+    partition = cluster.partition
     return role, [
         aws.iam.RolePolicyAttachment(
             f"{name}-{purpose}-policy",

@@ -71,7 +71,7 @@ class KarpenterGpuNodePool(PoolComponent):
                 self._guard,
                 problems.subject,
                 args,
-                eks.vpc_config.vpc_id,
+                eks.vpc_id,
                 is_reserved=self._is_reserved,
             )
             self._guard.built_on_siblings.add(f"{name}-class")
