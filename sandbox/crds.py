@@ -105,3 +105,4 @@ PROMETHEUS_RULE = Crd(
     "PrometheusRule", "prometheusrules", "monitoring.coreos.com", "v1", "Namespaced"
 )
 NFD = Crd("NodeFeatureDiscovery", "nodefeaturediscoveries", "nfd.openshift.io", "v1", "Namespaced")
+PROMETHEUS = Crd("Prometheus", "prometheuses", "monitoring.coreos.com", "v1", "Namespaced", None)

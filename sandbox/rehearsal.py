@@ -19,6 +19,7 @@ from sandbox.ibm import IbmCloud, ibm_cloud
 from sandbox.nodes import reported_by
 from sandbox.olm import OpenShift, openshift
 from sandbox.processes import reconciling, wait_for
+from sandbox.prometheus import install_prometheus
 from sandbox.provisioners import Claudie, Karpenter, karpenter
 from sandbox.rig import Stack, running_rig
 
@@ -169,7 +170,7 @@ def rehearsal(
             staged.claudie = _install_claudie(rig.cluster, staged.cluster, claudie)
             running.enter_context(reconciling(staged.claudie.reconcile))
         if lookup(config, "gpufleet:operator.alerts"):
-            staged.cluster.install_crds(crds.PROMETHEUS_RULE)
+            install_prometheus(staged.cluster)
         yield staged
 
 

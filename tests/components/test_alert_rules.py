@@ -60,7 +60,7 @@ class Fleet:
         for gpu in (0, 1):
             # A busy GPU runs at its power limit, which sets the bit 4.
             usual = {"GPU_TEMP": 70, "FB_FREE": 10, "FB_USED": 30, "GPU_UTIL": 95}
-            usual |= {"ECC_DBE_VOL_TOTAL": 0, "ROW_REMAP_FAILURE": 0, "CLOCK_THROTTLE_REASONS": 4}
+            usual |= {"ECC_DBE_VOL_TOTAL": 0, "ROW_REMAP_FAILURE": 0, "CLOCKS_EVENT_REASONS": 4}
             for name, value in usual.items():
                 self.set(f"DCGM_FI_DEV_{name}", self.gpu(node, gpu), value)
             self.set("DCGM_FI_PROF_GR_ENGINE_ACTIVE", self.gpu(node, gpu), 0.9)
@@ -225,19 +225,19 @@ SHARE = "for 100% of the last ten minutes."
             f"{GPU_1} could not remap a faulty row of its memory.",
         ),
         (
-            "CLOCK_THROTTLE_REASONS",
+            "CLOCKS_EVENT_REASONS",
             32 + 4,
             "GpuThermalThrottling",
             f"Heat has slowed {GPU_1} {SHARE}",
         ),
         (
-            "CLOCK_THROTTLE_REASONS",
+            "CLOCK_THROTTLE_REASONS",  # Its former name, which a user's own list may have.
             64 + 8,
             "GpuThermalThrottling",
             f"Heat has slowed {GPU_1} {SHARE}",
         ),
         (
-            "CLOCK_THROTTLE_REASONS",
+            "CLOCKS_EVENT_REASONS",
             256 + 128 + 8,
             "GpuPowerThrottling",
             f"A lack of power has slowed {GPU_1} {SHARE}",
@@ -252,7 +252,7 @@ def test_a_fault_fires_and_clears(expect, settings, host_label, metric, value, n
 
 def test_a_moment_of_heat_is_quiet(expect):
     fleet = Fleet({})
-    fleet.set("DCGM_FI_DEV_CLOCK_THROTTLE_REASONS", fleet.gpu(), during(0, 32, 22))
+    fleet.set("DCGM_FI_DEV_CLOCKS_EVENT_REASONS", fleet.gpu(), during(0, 32, 22))
     expect(fleet)
 
 
@@ -413,7 +413,7 @@ def test_the_thresholds_take_effect(expect):
 
     fleet = Fleet({"alert_thresholds": {"power_cap_percent": 90}})
     for node, gpu in (("a", 0), ("b", 0), ("b", 1)):
-        fleet.set("DCGM_FI_DEV_CLOCK_THROTTLE_REASONS", fleet.gpu(node, gpu), 1)
+        fleet.set("DCGM_FI_DEV_CLOCKS_EVENT_REASONS", fleet.gpu(node, gpu), 1)
     expect(
         fleet,
         "GpuPowerThrottling",
@@ -424,7 +424,7 @@ def test_the_thresholds_take_effect(expect):
 
     patient = {"throttle_percent": 90, "missing_minutes": 70, "exporter_minutes": 70}
     fleet = Fleet({"alert_thresholds": patient})
-    fleet.set("DCGM_FI_DEV_CLOCK_THROTTLE_REASONS", fleet.gpu(), during(0, 32, 28))
+    fleet.set("DCGM_FI_DEV_CLOCKS_EVENT_REASONS", fleet.gpu(), during(0, 32, 28))
     fleet.offer("a", 2, during(2, 1))
     fleet.set("up", fleet.target("b"), during(1, 0))
     expect(fleet)

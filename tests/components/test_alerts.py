@@ -12,6 +12,7 @@ from gpufleet.core.chart.lines import LINES
 from support import assert_refused, summary
 
 GPUS = Pool("gpus", "kubeadm", gpu="L4")
+FORMER_NAME = "DCGM_FI_DEV_CLOCK_THROTTLE_REASONS"
 
 
 def program(pool=GPUS, **settings):
@@ -46,6 +47,26 @@ def test_the_exporter_publishes_what_the_rules_and_the_dashboard_use(version):
     used = f"{rules_in(result)} {result.one('ConfigMap').inputs['data']}"
     published = {name for name, _ in fields_in(exporter["config"]["data"])}
     assert set(re.findall(r"DCGM_[A-Z_]+[A-Z]\b", used)) <= published
+
+
+@pytest.mark.parametrize("version", ["v25.10.1", "v26.3.0", "v26.3.1", "v26.3.2", "v26.7.0"])
+def test_the_exporter_is_given_no_name_that_it_exits_on(version):
+    listed = testing.run(program(chart_version=version)).values["dcgmExporter"]["config"]["data"]
+    assert "DCGM_FI_DEV_CLOCKS_EVENT_REASONS" in listed
+    assert FORMER_NAME not in listed
+
+
+@pytest.mark.parametrize(
+    ("version", "exits"),
+    [("v25.10.1", False), ("v26.3.0", True), ("v26.3.1", True), ("v26.3.2", False)],
+)
+def test_a_list_with_the_former_name_serves_the_alerts_where_the_exporter_knows_it(version, exits):
+    ours = testing.run(program()).values["dcgmExporter"]["config"]["data"]
+    theirs = {"data": ours.replace("DCGM_FI_DEV_CLOCKS_EVENT_REASONS", FORMER_NAME)}
+    result = testing.run(
+        program(chart_version=version, values={"dcgmExporter": {"config": theirs}})
+    )
+    assert [it.rule for it in result.findings] == ["exporter-metrics-unread"] * exits
 
 
 def test_the_exporter_keeps_its_default_metrics(upstream):

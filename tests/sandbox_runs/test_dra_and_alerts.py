@@ -5,12 +5,13 @@ from contextlib import contextmanager
 import pytest
 
 from fleets import project, refused, write, write_account
-from gpufleet.alerts.install import lacks_prometheus_rules
+from gpufleet.alerts.prometheus import lacks_prometheus_rules
 from gpufleet.cluster.client import Reader
-from gpufleet.core.kube.objects import CRDS, GPU_CLUSTERS
+from gpufleet.core.kube.objects import CLUSTER_POLICIES, CRDS, GPU_CLUSTERS
 from sandbox import crds, devices
 from sandbox.cluster import running_cluster
 from sandbox.processes import reconciling, wait_for
+from sandbox.prometheus import RELEASE, install_prometheus, loaded_rules
 from sandbox.rehearsal import configure, rehearsal, stack_config, start_pod
 
 pytestmark = pytest.mark.sandbox
@@ -34,9 +35,11 @@ def test_claims_land_on_their_pool_and_one_too_many_stays_pending():
     with rehearsal("dra", with_operator("dra", alerts=True)) as staged:
         stack, api = staged.stack, staged.cluster.api
         assert "[dra-experimental]" in stack.up()
-        (rule,), (gpu_cluster,) = api.items(RULES), api.items(GPU_CLUSTERS)
+        (rule,), (gpu_cluster,) = loaded_rules(staged.cluster), api.items(GPU_CLUSTERS)
         assert 'up{job="nvidia-dcgm-exporter-dra"}' in str(rule["spec"])
-        assert gpu_cluster["spec"]["dcgmExporter"]["serviceMonitor"]["relabelings"]
+        monitor = gpu_cluster["spec"]["dcgmExporter"]["serviceMonitor"]
+        assert monitor["relabelings"]
+        assert monitor["additionalLabels"] == RELEASE
         pools = stack.outputs()["pools"]
 
         assert staged.place_pod("train", pools["train"])["metadata"]["name"] == "existing-train"
@@ -128,6 +131,39 @@ def test_alerts_need_the_prometheus_operator_which_the_program_may_install():
         assert len(rule["spec"]["groups"][0]["rules"]) == 9
         assert cluster.api.get(DASHBOARD)["metadata"]["labels"]["grafana_dashboard"] == "1"
         assert stack.pending() == []
+
+
+def test_the_labels_follow_the_clusters_prometheus_even_in_secret_values():
+    release = """
+        variable = {"name": "A", "value": pulumi.Output.secret("hunter2")}
+        secret = {"dcgmExporter": {"env": [variable]}}
+        GpuOperatorRelease("gpu", pools=[gpus], context="sandbox", alerts=True, values=secret, %s)
+    """
+    with project() as stack:
+        cluster = stack.rig.cluster
+        install_prometheus(cluster)
+        wrong = write(stack, release % 'service_monitor_labels={"release": "old"}')
+        text = refused(wrong, "alerts-not-selected")
+        assert 'service_monitor_labels to {"release": "kube-prometheus-stack"}' in text
+
+        write(stack, release % 'service_monitor_labels={"team": "ml"}').up()
+        (rule,), (policy,) = loaded_rules(cluster), cluster.api.items(CLUSTER_POLICIES)
+        monitor = policy["spec"]["dcgmExporter"]["serviceMonitor"]
+        assert rule["metadata"]["labels"] == monitor["additionalLabels"] == RELEASE | {"team": "ml"}
+        assert "hunter2" not in stack.pulumi("stack", "export")
+
+        # A second Prometheus does not unsettle the choice of the first.
+        other = {"matchLabels": {"release": "other"}}
+        install_prometheus(cluster, "other", ruleSelector=other, serviceMonitorSelector=other)
+        assert stack.pending() == []
+
+
+def test_the_labels_reach_a_cluster_policy_that_no_chart_makes():
+    with rehearsal("openshift", with_operator("openshift", alerts=True)) as staged:
+        staged.stack.up()
+        (policy,) = staged.cluster.api.items(CLUSTER_POLICIES)
+        assert policy["spec"]["dcgmExporter"]["serviceMonitor"]["additionalLabels"] == RELEASE
+        assert loaded_rules(staged.cluster)
 
 
 def test_an_account_that_may_not_read_crds_still_learns_whether_prometheus_is_there(tmp_path):

@@ -7,7 +7,8 @@ from gpufleet.alerts import queries
 from gpufleet.alerts.queries import by_gpu, renamed
 
 _SOURCE = {"type": "prometheus", "uid": "${datasource}"}
-_CHOSEN = '{node=~"$node"}'
+_CHOSEN_NODES = 'node=~"$node"'
+_CHOSEN = f"{{{_CHOSEN_NODES}}}"
 _THE_GPU = "{{node}} GPU {{gpu}}"
 _WIDTH, _HEIGHT = 12, 8
 
@@ -53,9 +54,9 @@ _PANELS = (
         "Throttling",
         "bool",
         {
-            "heat": queries.throttled(*queries.THERMAL, _CHOSEN),
-            "power brake": queries.throttled(*queries.POWER_BRAKE, _CHOSEN),
-            "power limit": queries.throttled(*queries.POWER_CAP, _CHOSEN),
+            "heat": queries.throttled(*queries.THERMAL, _CHOSEN_NODES),
+            "power brake": queries.throttled(*queries.POWER_BRAKE, _CHOSEN_NODES),
+            "power limit": queries.throttled(*queries.POWER_CAP, _CHOSEN_NODES),
         },
     ),
 )

@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.findings import Finding
 from gpufleet.core.rules.component_warnings import ALERTS_LACK_METRICS, finding_of
+from gpufleet.core.rules.exporter import CLOCK_EVENTS, CLOCK_EVENTS_FORMERLY, fields_in
 from gpufleet.core.text import listed
 from gpufleet.core.values import Setting, all_leaves, lookup, mappings_in
 
 _CONFIG, _MONITOR = "dcgmExporter.config", "dcgmExporter.serviceMonitor"
+SWITCHES = ("dcgmExporter.enabled", f"{_MONITOR}.enabled")
+"""The exporter has a ServiceMonitor only while both are on."""
 _NODE_LABEL = {
     "action": "replace",
     "sourceLabels": ["__meta_kubernetes_pod_node_name"],
@@ -57,7 +60,7 @@ METRICS = (
     Metric("DCGM_FI_PROF_PCIE_TX_BYTES", "gauge", "Bytes sent over PCIe each second"),
     Metric("DCGM_FI_PROF_PCIE_RX_BYTES", "gauge", "Bytes received over PCIe each second"),
     Metric("DCGM_FI_DEV_ECC_DBE_VOL_TOTAL", "counter", "Double-bit errors since the last reset"),
-    Metric("DCGM_FI_DEV_CLOCK_THROTTLE_REASONS", "gauge", "Bits that say what lowers the clocks"),
+    Metric(CLOCK_EVENTS, "gauge", "Bits that say what lowers the clocks"),
     Metric("DCGM_EXP_XID_ERRORS_COUNT", "gauge", "Xids of each code in the last minutes"),
 )
 
@@ -81,7 +84,7 @@ def settings(overrides: Mapping[str, Any]) -> Iterator[Setting]:
 
 def shortfalls(values: ChartValues, queries: str) -> Iterator[Finding]:
     """What the user's values take away from the alerts that make these queries."""
-    for key in ("dcgmExporter.enabled", f"{_MONITOR}.enabled"):
+    for key in SWITCHES:
         if not values.on(key):
             message = f"With {key} off, Prometheus gets no GPU metrics from the operator."
             yield finding_of(ALERTS_LACK_METRICS, key, message, "Remove it from values.")
@@ -89,12 +92,11 @@ def shortfalls(values: ChartValues, queries: str) -> Iterator[Finding]:
     other_source = next(_other_sources(values), None)
     is_readable = values.on(f"{_CONFIG}.create") and not other_source
     data = values.get(f"{_CONFIG}.data") if is_readable else None
-    lines = data.splitlines() if isinstance(data, str) else []
-    published = {line.partition(",")[0].strip() for line in lines}
+    published = {CLOCK_EVENTS if it == CLOCK_EVENTS_FORMERLY else it for it in fields_in(data)}
     if missing := [it for it in METRICS if it.name in queries and it.name not in published]:
         key = other_source or _CONFIG
         names = listed(it.name for it in missing)
-        if lines:
+        if published:
             message = f"Your list of metrics lacks {names}."
             fix = f"Add these lines: {'; '.join(map(str, missing))}"
         else:

@@ -1,5 +1,7 @@
 """The pieces of PromQL that the alerts and the dashboard share."""
 
+from gpufleet.core.rules.exporter import CLOCK_EVENTS
+
 GPU = "node, gpu, UUID, modelName"
 """The labels that name a GPU. Unlike the others, they outlive its pods and its exporter."""
 
@@ -17,9 +19,11 @@ def by_gpu(query: str, *more: str) -> str:
     return f"max by ({', '.join([GPU, *more])}) ({with_node(query)})"
 
 
-def throttled(first_bit: int, last_bit: int, matchers: str = "") -> str:
+def throttled(first_bit: int, last_bit: int, *matchers: str) -> str:
     """1 while any of those bits is set, and otherwise 0. PromQL has no bitwise operators."""
-    reasons = by_gpu(f"DCGM_FI_DEV_CLOCK_THROTTLE_REASONS{matchers}")
+    # A user's own list of metrics may have the field's former name.
+    names = f'__name__=~"{CLOCK_EVENTS}|.+_CLOCK_THROTTLE_REASONS"'
+    reasons = by_gpu("{" + ", ".join([names, *matchers]) + "}")
     return f"({reasons} % {2 * last_bit} >= bool {first_bit})"
 
 

@@ -9,6 +9,7 @@ from gpufleet.core.chart.variables import is_true
 from gpufleet.core.rules.base import Violation, set_value, warning
 from gpufleet.core.rules.subject import Site, Subject
 from gpufleet.core.text import listed
+from gpufleet.core.versions import is_before
 
 _SECTION = "dcgmExporter"
 _ENV, _NAME, _CREATE, _DATA = (
@@ -25,6 +26,10 @@ _POD_FIELDS = {
     "DCGM_EXPORTER_KUBERNETES_ENABLE_POD_LABELS": f"{_SECTION}.enablePodLabels",
     "DCGM_EXPORTER_KUBERNETES_ENABLE_POD_UID": f"{_SECTION}.enablePodUID",
 }
+CLOCK_EVENTS = "DCGM_FI_DEV_CLOCKS_EVENT_REASONS"
+CLOCK_EVENTS_FORMERLY = "DCGM_FI_DEV_CLOCK_THROTTLE_REASONS"
+_CHARTS_WITHOUT_FORMER_NAME = ("26.3.0", "26.3.2")
+"""From the first of these charts until the second, the exporter knows only the new name."""
 _PORT = ":9400"
 _LOOPBACK = ("localhost", "127.0.0.1")
 
@@ -33,7 +38,7 @@ _LOOPBACK = ("localhost", "127.0.0.1")
 def exporter_metrics_unread(subject: Subject) -> Iterator[Violation]:
     """A list of metrics reaches the exporter through the ConfigMap in `dcgmExporter.config.name`,
     under the key `dcgm-metrics.csv`. The exporter exits if its file is missing, or has a line
-    without exactly three fields. GPUs still work.
+    without exactly three fields, or names a field that it does not know. GPUs still work.
 
     Fix: Give `name`, `create` and `data`, and leave `DCGM_EXPORTER_COLLECTORS` to the operator.
     """
@@ -48,10 +53,12 @@ def exporter_metrics_unread(subject: Subject) -> Iterator[Violation]:
     elif name and values.on(_CREATE) and not data:
         yield Violation(_DATA, "The chart creates no ConfigMap without data.", f"Give {_DATA}.")
     yield from _malformed_lines(_DATA, data)
+    yield from _unknown_field(values, _DATA, data)
     key, files = subject.config_map(f"{_SECTION}.config")
     if files and _OWN_FILE not in files:
         yield Violation(key, f"The exporter's pod needs the key {_OWN_FILE}.", "Rename the key.")
     yield from _malformed_lines(key, files.get(_OWN_FILE))
+    yield from _unknown_field(values, key, files.get(_OWN_FILE))
     yield from _wrong_file(values)
 
 
@@ -65,6 +72,21 @@ def _wrong_file(values: ChartValues) -> Iterator[Violation]:
     elif path and not (values.get(_NAME) or is_built_in or values.is_given(f"{_SECTION}.image")):
         message = f"DCGM_EXPORTER_COLLECTORS points at {path}, which nothing mounts."
         yield Violation(_ENV, message, f"Remove it, and name your ConfigMap in {_NAME}.")
+
+
+def fields_in(text: Any) -> set[str]:
+    """The names in a list of metrics."""
+    lines = text.splitlines() if isinstance(text, str) else []
+    return {line.partition(",")[0].strip() for line in lines}
+
+
+def _unknown_field(values: ChartValues, key: str, text: Any) -> Iterator[Violation]:
+    first, fixed = _CHARTS_WITHOUT_FORMER_NAME
+    is_affected = is_before(values.version, fixed) and not is_before(values.version, first)
+    is_charts_image = not values.is_given(f"{_SECTION}.version")
+    if is_affected and is_charts_image and CLOCK_EVENTS_FORMERLY in fields_in(text):
+        message = f"The exporter of chart {values.version} exits on {CLOCK_EVENTS_FORMERLY}."
+        yield Violation(key, message, f"Write {CLOCK_EVENTS}, which is the same field.")
 
 
 def _malformed_lines(key: str, text: Any) -> Iterator[Violation]:
