@@ -18,5 +18,6 @@ config:
       # release_version: 1.34.1-20260801
       # capacity_reservation_id: cr-0123456789abcdef0
       # capacity_block: true
+      # Also installs the agent that reports GPU faults, unless the cluster has it.
       # node_repair: true
       # protect_workloads: true

@@ -17,7 +17,7 @@ from sandbox import talosctl
 from sandbox.api import Api
 from sandbox.kubelet import Kubelet
 from sandbox.nodes import efa_devices_of, reported_by
-from sandbox.stand_in import dranet, eks_updates
+from sandbox.stand_in import dranet, eks_updates, monitoring_agent
 from sandbox.stand_in.server import Properties
 from sandbox.tools import SandboxError
 
@@ -34,6 +34,7 @@ _REPLACED_BY = {
     _NODE_POOL: "cluster location project initialNodeCount nodeConfig.spot "
     "nodeConfig.guestAccelerators nodeConfig.serviceAccount nodeConfig.oauthScopes",
     _AKS_POOL: "name kubernetesClusterId gpuDriver priority evictionPolicy spotMaxPrice",
+    monitoring_agent.ADDON: "addonName clusterName",
     "aws:iam/rolePolicyAttachment:RolePolicyAttachment": "role policyArn",
     "talos:imageFactory/schematic:Schematic": "schematic",
 }
@@ -98,6 +99,11 @@ class Clouds:
         if token == _NODE_GROUP:
             eks_updates.check_capacity(inputs, old, self.resources, self.reservations)
             outputs["releaseVersion"] = eks_updates.release_after(inputs, old)
+            # EKS keeps this setting when it is no longer sent.
+            if old and "nodeRepairConfig" in old.keys() - inputs.keys():
+                outputs["nodeRepairConfig"] = old["nodeRepairConfig"]
+        if token == monitoring_agent.ADDON:
+            monitoring_agent.write(self._api, inputs, old)
         if join := self._joins.get(token):
             join(id_, inputs)
         self.resources[id_] = {**inputs, **outputs}
@@ -105,6 +111,8 @@ class Clouds:
 
     def delete(self, token: str, state: Properties) -> None:
         self.resources.pop(state["id"], None)
+        if token == monitoring_agent.ADDON:
+            monitoring_agent.uninstall(self._api)
         if token == _NODE_POOL:
             dranet.withdraw(self._api, state["id"])
         if token in self._joins:
@@ -122,6 +130,8 @@ class Clouds:
         }
         efas = efa_devices_of(self.resources.get(group["launchTemplate"]["id"], {}))
         labels = {**group["labels"], "eks.amazonaws.com/capacityType": group["capacityType"]}
+        if types := group.get("instanceTypes"):
+            labels["node.kubernetes.io/instance-type"] = types[0]
         is_bottlerocket = group.get("amiType", "").startswith("BOTTLEROCKET")
         reports = reported_by("eks-bottlerocket" if is_bottlerocket else "eks-al2023")
         self._kubelet.register(node, labels, _taints(group.get("taints")), offered, reports, efas)

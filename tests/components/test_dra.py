@@ -195,18 +195,62 @@ def test_a_change_to_the_dra_driver_restarts_its_pods():
     )
 
 
-def karpenter():
-    return gpufleet.KarpenterGpuNodePool(
-        "a", cluster_name="c", node_role="r", ami_version="v20260801"
+def karpenter(**settings):
+    return lambda: gpufleet.KarpenterGpuNodePool(
+        "a", cluster_name="c", node_role="r", ami_version="v20260801", **settings
     )
 
 
-def test_karpenters_lost_limit_is_a_warning_of_its_own():
-    waive = ["dra-experimental", "dra-autoscaling"]
-    found = testing.run(release(karpenter, waive=waive)).findings
-    assert [(it.rule, it.pool) for it in found] == [("dra-lifts-gpu-limit", "a")]
-    assert testing.run(release(karpenter, waive=[*waive, "dra-lifts-gpu-limit:a"])).findings == []
-    assert testing.run(release(karpenter, allocation=None)).findings == []
+ON_KARPENTER = ["dra-experimental", "dra-autoscaling"]
+
+
+@pytest.mark.parametrize(
+    ("types", "gpu_limit", "limit"),
+    [
+        (["g6.xlarge"], 8, {"cpu": 32}),
+        (["p5.48xlarge"], 20, {"cpu": 480}),
+        (["p5"], 8, {}),
+        (["g6.xlarge", "g5.xlarge"], 3, {"cpu": 12}),
+        (["g6.xlarge", "g6.4xlarge"], 3, {"nodes": 3}),
+        (["g4dn.metal"], 20, {"nodes": 2}),
+        (["g6.12xlarge", "g6.24xlarge"], 8, {"nodes": 2}),
+        (["g6"], 8, {}),
+        ([], 8, {}),
+    ],
+)
+def test_under_dra_karpenter_gets_a_limit_that_equals_gpu_limit_or_is_refused(
+    types, gpu_limit, limit
+):
+    pool = karpenter(instance_types=types, gpu_limit=gpu_limit, allocation="dra")
+    program = release(pool, waive=[*ON_KARPENTER, "efa-missing"])
+    if limit:
+        limits = testing.run(program).one("NodePool").inputs["spec"]["limits"]
+        assert limits == {"nvidia.com/gpu": gpu_limit, **limit}
+    else:
+        assert_refused(program, "gpu_limit", "dra-lifts-gpu-limit", "the same number of GPUs")
+
+
+def test_a_karpenter_pool_that_does_not_know_of_dra_is_refused_until_that_is_waived():
+    settings, rule = {"instance_types": ["g6.xlarge"]}, "dra-lifts-gpu-limit"
+    pool = karpenter(**settings)
+    assert_refused(release(pool, waive=ON_KARPENTER), "gpu_limit", rule, "Set allocation to dra")
+    assert testing.run(release(pool, waive=[*ON_KARPENTER, f"{rule}:a"])).findings == []
+    waived = karpenter(**settings, waive=[rule])
+    assert testing.run(release(waived, waive=ON_KARPENTER)).findings == []
+    result = testing.run(release(pool, allocation=None))
+    assert result.findings == []
+    assert result.one("NodePool").inputs["spec"]["limits"] == {"nvidia.com/gpu": 8}
+
+
+def test_the_limit_reaches_a_deployed_karpenter_pool_and_disturbs_no_node():
+    settings = {"instance_types": ["g6.xlarge"]}
+    before = testing.run(
+        release(karpenter(**settings), waive=[*ON_KARPENTER, "dra-lifts-gpu-limit"])
+    )
+    pool = karpenter(**settings, allocation="dra")
+    after = testing.run(release(pool, waive=ON_KARPENTER), against=before)
+    assert after.one("NodePool").inputs["spec"]["limits"]["cpu"] == 32
+    assert after.impact == []
 
 
 def aks(**settings):
@@ -222,7 +266,7 @@ def aks(**settings):
         (eks(min_size=1), "takes such a node for broken"),
         (eks(allocation="dra"), "Set min_size to 1"),
         (eks(allocation="dra", min_size=1), None),
-        (karpenter, "settings.enableDRA"),
+        (karpenter(instance_types=["g6.xlarge"], allocation="dra"), "settings.enableDRA"),
         (aks(), "Set min_size to 1"),
         (aks(min_size=1), None),
         (gke(), "Set allocation to dra on the pool"),

@@ -258,7 +258,7 @@ def test_a_described_pool_gets_the_plugin_too_but_only_on_eks():
 def test_turning_efa_off_on_karpenter_takes_the_plugin_from_running_nodes():
     without = EFA | {"efa": False}
     assert run(KARPENTER, run(KARPENTER, **without), **EFA).impact == []
-    (impact,) = run(KARPENTER, run(KARPENTER, **EFA), **without).impact
+    (impact,) = run(KARPENTER, run(KARPENTER, **EFA), **without, waive=["efa-group-in-use"]).impact
     assert impact.effect == "restarts-operands"
 
 
@@ -273,9 +273,50 @@ def test_turning_efa_off_on_karpenter_takes_the_plugin_from_running_nodes():
         ({"efa": False}, "the security group and the placement group"),
     ],
 )
-def test_karpenter_warns_before_a_group_that_its_nodes_are_in_is_deleted(edit, deleted):
-    findings = run(KARPENTER, run(KARPENTER, **EFA), **EFA | edit).findings
-    assert [deleted in it.message for it in findings] == ([True] if deleted else [])
+def test_karpenter_refuses_to_delete_a_group_that_its_nodes_may_be_in(edit, deleted):
+    before = run(KARPENTER, **EFA)
+    errors = testing.run(
+        lambda: build(KARPENTER, **EFA | edit), against=before, raise_on_refusal=False
+    ).errors
+    assert [deleted in it.message for it in errors] == ([True] if deleted else [])
+    assert run(KARPENTER, before, **EFA | edit, waive=["efa-group-in-use"]).findings == []
+
+
+class PublicSubnets(testing.Mocks):
+    def call(self, args):
+        if args.token == "aws:ec2/getSubnets:getSubnets":
+            self.filters = {it["name"]: it["values"] for it in args.args["filters"]}
+            return {"ids": ["subnet-1"]}, []
+        return super().call(args)[0] | {"mapPublicIpOnLaunch": True}, []
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "filters"),
+    [
+        (GROUP, {}, None),
+        (KARPENTER, {}, None),
+        (KARPENTER, {"zone": "us-west-2a"}, {"subnet-id": ["subnet-1"]}),
+        (
+            KARPENTER,
+            {"zone": "us-west-2a", "subnet_ids": None},
+            {"tag:karpenter.sh/discovery": ["prod"]},
+        ),
+    ],
+)
+def test_a_public_subnet_is_refused_before_anything_is_made(kind, settings, filters):
+    def attempt(**more):
+        return testing.run(
+            lambda: build(kind, **EFA | settings | more), mocks=mocks, raise_on_refusal=False
+        )
+
+    mocks = PublicSubnets()
+    result = attempt()
+    assert [it.rule for it in result.errors] == ["efa-subnet-is-public"]
+    assert result.resources == []
+    if filters:
+        public = {"availability-zone": ["us-west-2a"], "map-public-ip-on-launch": ["true"]}
+        assert mocks.filters == public | filters
+    assert attempt(waive=["efa-subnet-is-public"]).findings == []
 
 
 def test_a_reserved_karpenter_pool_with_efa_falls_back_only_if_it_is_told_to():

@@ -52,4 +52,4 @@ def test_every_kind_of_ec2_pool_is_declared(is_preview):
     assert done.returncode == 0, done.stderr
     groups = {f"{name}-nodes" for name in ("plain", "rocket", "custom", "train", "near")}
     pools = {f"{name}-pool" for name in ("elastic", "fast", "zonal")}
-    assert {*groups, *pools, "gpu-release"} <= {*done.stdout.split()}
+    assert {*groups, *pools, "gpu-release", "gpu-monitoring-agent"} <= {*done.stdout.split()}

@@ -13,6 +13,15 @@ MINIMAL = {"maxUnavailable": 1, "updateStrategy": "MINIMAL"}
 TAGGED = {"tags": {"team": "ml"}}
 
 
+SPARE = "update-needs-spare-capacity"
+
+
+def errors_of(before, **settings):
+    return testing.run(
+        lambda: build(GROUP, **settings), against=before, raise_on_refusal=False
+    ).errors
+
+
 def group(against=None, **settings):
     return run(GROUP, against, **settings).one("NodeGroup")
 
@@ -63,7 +72,7 @@ def test_a_first_pin_with_a_new_template_may_replace_the_group():
 
 
 @pytest.mark.parametrize(
-    ("edit", "deletes_first", "warns"),
+    ("edit", "deletes_first", "lacks_room"),
     [
         (TAGGED, True, False),
         ({"node_role_arn": "arn:aws:iam::123456789012:role/other"}, True, False),
@@ -75,15 +84,16 @@ def test_a_first_pin_with_a_new_template_may_replace_the_group():
     ],
 )
 def test_on_one_reservation_the_old_group_makes_room_only_for_the_same_release(
-    edit, deletes_first, warns
+    edit, deletes_first, lacks_room
 ):
     pinned = RESERVED | {"release_version": PIN}
-    result = run(GROUP, run(GROUP, **pinned), **pinned | edit)
+    before = run(GROUP, **pinned)
+    assert [it.rule for it in errors_of(before, **pinned | edit)] == [SPARE] * lacks_room
+    result = run(GROUP, before, **pinned | edit, waive=[SPARE])
     (impact,) = result.impact
     assert impact.effect == "replaces-pool"
     assert result.one("NodeGroup").delete_before_replace == deletes_first
     assert ("deleted first" in impact.cause) == deletes_first
-    assert [it.rule for it in result.findings] == ["update-needs-spare-capacity"] * warns
 
 
 @pytest.mark.parametrize(
@@ -132,8 +142,8 @@ def test_a_new_group_on_a_reservation_needs_no_spare_capacity_and_a_deployed_one
     from_before = run(GROUP, **RESERVED)
     assert "updateConfig" not in from_before.one("NodeGroup").inputs
     assert group(from_before, **RESERVED).inputs == from_before.one("NodeGroup").inputs
-    warning = ("update-needs-spare-capacity", "warning", "update_strategy")
-    assert summary(run(GROUP, from_before, **RESERVED, **TAGGED).findings) == [warning]
+    errors = errors_of(from_before, **RESERVED, **TAGGED)
+    assert summary(errors) == [(SPARE, "error", "update_strategy")]
 
 
 def test_repair_and_force_are_sent_only_if_they_are_given():

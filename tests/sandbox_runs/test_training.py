@@ -13,6 +13,7 @@ from sandbox.stand_in.eks_updates import NEWEST_RELEASE
 pytestmark = pytest.mark.sandbox
 
 EFA = "vpc.amazonaws.com/efa"
+SPARE = "update-needs-spare-capacity"
 OLDER, PIN, NEWER = (f"1.34.1-2026{day}" for day in ("0701", "0801", "0901"))
 
 
@@ -120,9 +121,9 @@ def test_a_pin_survives_a_new_launch_template_on_a_full_reservation():
         assert after(disk_size_gib=300) == ("replaces the pool", False, PIN)
         assert after(disk_size_gib=400, release_version=NEWER) == ("rolls its nodes", True, NEWER)
         stack.rig.clouds.reservations["cr-1"] = 4  # A rollback creates the new group first.
-        assert after(release_version=OLDER) == ("replaces the pool", False, OLDER)
+        assert after(release_version=OLDER, waive=[SPARE]) == ("replaces the pool", False, OLDER)
         # Without the pin, the same kind of edit changes the driver.
-        unpinned = after(disk_size_gib=500, release_version=None)
+        unpinned = after(disk_size_gib=500, release_version=None, waive=None)
         assert unpinned == ("rolls its nodes", True, NEWEST_RELEASE)
         assert after(release_version=NEWEST_RELEASE) == ("", True, NEWEST_RELEASE)
         assert stack.pending() == []
@@ -140,6 +141,37 @@ def test_a_new_pool_with_only_a_reservation_rolls_without_spare_capacity():
         assert only(stack, "updateConfig")["launchTemplate"]["version"] == "2"
 
 
+def test_a_roll_with_no_room_changes_nothing_and_an_empty_group_needs_no_room():
+    with rehearsal("eks") as staged:
+        stack, clouds = staged.stack, staged.stack.rig.clouds
+        clouds.reservations["cr-1"] = 1
+        reserved = {"capacity_reservation_id": "cr-1", "subnet_ids": ["subnet-1"]}
+        configure(
+            stack, stack.config | {"gpufleet:pools": {"base": {"instance_types": ["g6.xlarge"]}}}
+        )
+        edit(stack, "base", **reserved, update_strategy="default")
+        stack.up()
+        size = only(stack, "nodeGroupName")["scalingConfig"]
+        size["desiredSize"] = 1
+        edit(stack, "base", update_strategy="minimal", disk_size_gib=300)
+        refused(stack, SPARE)
+        # A new version of the template would roll the nodes even once the edit is undone.
+        assert only(stack, "latestVersion")["latestVersion"] == 1
+        size["desiredSize"] = 0
+        assert SPARE not in stack.up()
+
+
+def test_karpenters_efa_groups_can_go_once_its_nodes_have():
+    with rehearsal("eks-karpenter", karpenter_training()) as staged:
+        stack = staged.stack
+        stack.up()
+        wait_for("a node", lambda: staged.cluster.api.get("/api/v1/nodes/karpenter-train"))
+        edit(stack, efa=None)
+        assert "karpenter-train" in refused(stack, "efa-group-in-use", "preview")
+        staged.cluster.kubelet.remove("karpenter-train")
+        assert ("delete", "train-efa") in stack.pending()
+
+
 def test_what_the_look_ups_show_is_judged_and_a_new_zone_gets_a_new_placement_group():
     with rehearsal("eks-training") as staged:
         stack, clouds = staged.stack, staged.stack.rig.clouds
@@ -147,7 +179,9 @@ def test_what_the_look_ups_show_is_judged_and_a_new_zone_gets_a_new_placement_gr
         clouds.answers = {"version": "1.35"}
         refused(stack, "release-not-for-cluster")
         clouds.answers = {"version": "1.34", "mapPublicIpOnLaunch": True}
-        assert "efa-subnet-is-public" in stack.up()
+        refused(stack, "efa-subnet-is-public")
+        clouds.answers = {"version": "1.34"}
+        stack.up()
 
         # Once the group runs, an upgrade of the cluster only draws a warning.
         clouds.answers = {"version": "1.35"}

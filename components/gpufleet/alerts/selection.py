@@ -109,7 +109,7 @@ def _lacking(selector: Any, labels: Labels) -> Labels | None:
     """The labels to add so that a label selector matches. None if it never would."""
     if selector is None:
         return None  # Unlike an empty selector, an absent one matches nothing.
-    requirements = [
+    requirements: list[Mapping[str, Any]] = [
         {"key": key, "operator": "In", "values": [value]}
         for key, value in (selector.get("matchLabels") or {}).items()
     ]
@@ -129,7 +129,7 @@ def _lacking(selector: Any, labels: Labels) -> Labels | None:
 
 
 def _meets(value: str | None, requirement: Mapping[str, Any]) -> bool:
-    operator = requirement.get("operator")
+    operator = str(requirement.get("operator"))
     if operator in ("In", "NotIn"):
         return (value in (requirement.get("values") or ())) == (operator == "In")
     return (value is not None) == (operator == "Exists")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol, runtime_checkable
 
 import pulumi
 from pulumi_kubernetes.helm.v3 import Release as HelmRelease
@@ -11,7 +11,8 @@ from gpufleet.arguments.secrets import RegistrySettings
 from gpufleet.arguments.types import Text
 from gpufleet.arguments.validation import default
 from gpufleet.base.chart_source import ChartSettings
-from gpufleet.base.component import Component, flattened, groups_in
+from gpufleet.base.component import Component, PoolComponent, flattened, groups_in
+from gpufleet.base.errors import refusal
 from gpufleet.base.installation import Installation, Installer, Resources, restore_outputs
 from gpufleet.base.kubernetes_object import KubernetesObject
 from gpufleet.base.report import note, report, warn
@@ -22,6 +23,7 @@ from gpufleet.core.plan.network import EFA_PLUGIN_IMAGE, network_objects
 from gpufleet.core.plan.registry import Registry
 from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.pools.pool import Pool
+from gpufleet.updates.guard import Guard
 from gpufleet.updates.releases import ReleaseWatch
 
 
@@ -32,8 +34,19 @@ class ReleaseSettings(ChartSettings, RegistrySettings, total=False):
     """The cluster runs AWS's EFA device plugin already, so install none for pools with `efa`."""
     efa_plugin_image: Annotated[Text | None, default(None)]
     """The EFA device plugin's image. Default: AWS's in us-west-2, or its copy in `registry`."""
+    monitoring_agent: Annotated[bool | None, default(None)]
+    """Install [EKS's agent](eks.md#node-repair) if there is none. Default: with `node_repair`."""
     waive: Annotated[Sequence[str], default([])]
     """Names of rules to skip."""
+
+
+@runtime_checkable
+class _HasAgent(Protocol):
+    """A pool whose cloud has a monitoring agent. A release itself imports no cloud's SDK."""
+
+    def _declare_agent(
+        self, release: Guard, pools: Sequence[PoolComponent], is_wanted: bool | None
+    ) -> None: ...
 
 
 class ReleaseComponent(Component):
@@ -87,7 +100,17 @@ class ReleaseComponent(Component):
         network = network_objects(plan.pools, plan.namespace, registry, efa_image)
         declared = [installation.declare(item, installed) for item in network]
         self._watch(args["waive"])
+        self._install_agent(args["monitoring_agent"])
         return [*installed, *declared]
+
+    def _install_agent(self, is_wanted: bool | None) -> None:
+        pools = self._installation.cluster.components
+        if first := next((pool for pool in pools if isinstance(pool, _HasAgent)), None):
+            first._declare_agent(self._guard, pools, is_wanted)
+        elif is_wanted:
+            message = "It needs an EksGpuNodePool or a KarpenterGpuNodePool, to name the cluster."
+            subject = f"{type(self).__name__} {self._guard.name!r}"
+            raise refusal(subject, "monitoring_agent", message, "Remove monitoring_agent.")
 
     def _watch(self, waive: Sequence[str]) -> None:
         installation, guard = self._installation, self._guard

@@ -1,15 +1,19 @@
 """What follows from `efa`: the interfaces, the security group, the placement group and the zone."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import pulumi
 import pulumi_aws as aws
 
 from gpufleet.base.errors import without_traceback
+from gpufleet.cluster.client import Reader
 from gpufleet.core.catalog.aws_devices import EFA_CARDS
 from gpufleet.core.catalog.aws_instances import INSTANCES, is_settled
 from gpufleet.core.findings import Finding, Problems
+from gpufleet.core.kube.labels import POOL
+from gpufleet.core.kube.objects import name_of
 from gpufleet.core.pools.parsing import several
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.rules.component_warnings import finding_of
@@ -19,6 +23,8 @@ from gpufleet.eks.node_settings import Ec2NodeSettings
 from gpufleet.updates.engine import resolved
 from gpufleet.updates.guard import Guard
 
+DISCOVERY_TAG = "karpenter.sh/discovery"
+"""Without `subnet_ids`, Karpenter uses the subnets that have the cluster's name in this tag."""
 TRAINING_GPUS = 8
 """A node with this many GPUs is usually meant for jobs that span nodes."""
 
@@ -106,7 +112,16 @@ class EfaNetwork:
         is_reserved: bool,
     ) -> None:
         self._guard, self._subject = guard, subject
-        self.zone: pulumi.Input[str] = args.get("zone") or self._zone_of(args["subnet_ids"])
+        self._lookups = pulumi.InvokeOptions(parent=guard.component)
+        self.zone: pulumi.Input[str]
+        if zone := args.get("zone"):
+            self.zone, public = zone, self._public_subnets_in(zone, args)
+        else:
+            subnet_id = pulumi.Output.from_input(args["subnet_ids"]).apply(self._only)
+            subnet = aws.ec2.get_subnet_output(id=subnet_id, opts=self._lookups)
+            self.zone = subnet.availability_zone
+            public = subnet.apply(lambda it: [it.id] if it.map_public_ip_on_launch else [])
+        guard.checks.append(partial(_check_none_is_public, guard, public))
         # EFA's traffic is not IP, so a rule for an address range does not cover it, even outbound.
         within: Any = {"protocol": "-1", "from_port": 0, "to_port": 0, "self": True}
         self.security_group = aws.ec2.SecurityGroup(
@@ -132,12 +147,15 @@ class EfaNetwork:
                 ),
             ).name
 
-    def _zone_of(self, subnets: Any) -> pulumi.Output[str]:
-        subnet_id = pulumi.Output.from_input(subnets).apply(self._only)
-        opts = pulumi.InvokeOptions(parent=self._guard.component)
-        self._subnet = aws.ec2.get_subnet_output(id=subnet_id, opts=opts)
-        self._guard.late_checks.append(self._check_it_is_private)
-        return self._subnet.availability_zone
+    def _public_subnets_in(self, zone: str, args: Mapping[str, Any]) -> pulumi.Output[Any]:
+        """Among those that Karpenter chooses from."""
+        key, values = f"tag:{DISCOVERY_TAG}", [args["cluster_name"]]
+        if args["subnet_ids"] is not None:
+            given: Any = pulumi.Output.from_input(args["subnet_ids"])
+            key, values = "subnet-id", given.apply(lambda known: [*several(known)])
+        wanted = {key: values, "availability-zone": [zone], "map-public-ip-on-launch": ["true"]}
+        filters: Any = [{"name": name, "values": it} for name, it in wanted.items()]
+        return aws.ec2.get_subnets_output(filters=filters, opts=self._lookups).ids
 
     def _only(self, subnets: Any) -> str:
         given, problems = [*several(subnets)], Problems(self._subject)
@@ -146,10 +164,11 @@ class EfaNetwork:
             problems.refuse_if_any()
         return str(given[0])
 
-    async def _check_it_is_private(self) -> None:
-        if await resolved(self._subnet.map_public_ip_on_launch) is True:
-            message = "The subnet is public, and EC2 gives an EFA node no public address."
-            self._guard.found(EFA_SUBNET_IS_PUBLIC, "subnet_ids", message)
+
+async def _check_none_is_public(guard: Guard, public: pulumi.Output[Any]) -> None:
+    if isinstance(found := await resolved(public), list) and found:
+        message = f"EC2 gives an EFA node no public address, and {listed(found)} is public."
+        guard.found(EFA_SUBNET_IS_PUBLIC, "subnet_ids", message)
 
 
 async def check_groups_are_kept(guard: Guard, network: EfaNetwork | None) -> None:
@@ -163,6 +182,19 @@ async def check_groups_are_kept(guard: Guard, network: EfaNetwork | None) -> Non
         is_comparable = isinstance(zone, str) and (guard.is_live or guard.state.is_simulated)
         if zone is None or (is_comparable and zone != placement["tags"].get(_ZONE_TAG)):
             deleted.append("placement group")
-    if deleted:
+    if not (deleted and guard.cluster):
+        return
+    nodes = await guard.cluster.read(partial(_nodes_of, guard.name))
+    if nodes != []:
+        users = f"These nodes still run: {listed(nodes)}." if nodes else "It may still have nodes."
         message = f"This update deletes the {' and the '.join(deleted)} of pool {guard.name!r}."
-        guard.found(EFA_GROUP_IN_USE, "efa", message)
+        guard.found(EFA_GROUP_IN_USE, "efa", f"{message} {users}")
+
+
+def _nodes_of(pool: str, reader: Reader) -> list[str]:
+    """An instance that has not joined yet is only a NodeClaim."""
+
+    def names_at(path: str) -> list[str]:
+        return [*map(name_of, reader.items(path, labelSelector=f"{POOL}={pool}"))]
+
+    return names_at("/api/v1/nodes") or names_at("/apis/karpenter.sh/v1/nodeclaims")

@@ -9,7 +9,6 @@ import pulumi_aws as aws
 
 from gpufleet.arguments.pools import max_size_of
 from gpufleet.arguments.validation import validated
-from gpufleet.base.component import PoolComponent
 from gpufleet.base.errors import refusals_name_the
 from gpufleet.core.catalog.aws_instances import ARM, Instance
 from gpufleet.core.findings import Problems
@@ -18,7 +17,8 @@ from gpufleet.core.plan.impact import Effect, Impact, Unknown, Watched, holds
 from gpufleet.core.pools.claims import DRA
 from gpufleet.core.rules.update_rules import ROLE_DELETED
 from gpufleet.core.values import lookup
-from gpufleet.eks import desired_size, efa, impact, login
+from gpufleet.eks import desired_size, efa, impact, login, repair
+from gpufleet.eks.ec2_pool import Ec2Pool
 from gpufleet.eks.launch_template import network_inputs, template_inputs
 from gpufleet.eks.release_pin import TEMPLATE_INPUT, ReleasePin
 from gpufleet.eks.role import declare_role
@@ -32,7 +32,7 @@ _RESOURCE_TAG = "k8s.io/cluster-autoscaler/node-template/resources/"
 
 
 @pulumi.type_token(_TOKEN)
-class EksGpuNodePool(PoolComponent):
+class EksGpuNodePool(Ec2Pool):
     """A managed node group with an NVIDIA image, tainted for GPU work and able to scale to zero."""
 
     node_group: aws.eks.NodeGroup
@@ -59,9 +59,7 @@ class EksGpuNodePool(PoolComponent):
         problems.refuse_if_any()
         super().__init__(_TOKEN, pool, opts, waive=args["waive"])
 
-        self.cluster = {"cluster_name": args["cluster_name"]}
-        self._eks, self.kubeconfig = login.look_up(args, self._guard)
-        self.kubernetes_version = self._eks.version
+        self._look_up(args)
         self._report(efa.warnings_about(pool, max_size_of(args)))
         policies: list[pulumi.Resource] = []
         if args["node_role_arn"] is None:
@@ -114,7 +112,7 @@ class EksGpuNodePool(PoolComponent):
         capacity_type = "SPOT" if args["spot"] else on_demand
         clusters_group = self._eks.security_group_id
         self._check(impact.watched(args, pool, ami_type, capacity_type, clusters_group, efa_cards))
-        subnets, repair = args["subnet_ids"], args["node_repair"]
+        subnets, repairs = args["subnet_ids"], args["node_repair"]
         # With sliced GPUs under their own name, the instance type's whole ones must not count.
         count = 0 if pool.allocation == DRA else pool.count_per_node
         offered = {GPU_RESOURCE: 0, pool.resource_name: count}
@@ -136,7 +134,7 @@ class EksGpuNodePool(PoolComponent):
             scaling_config={"min_size": low, "max_size": high, "desired_size": self._size.value},
             update_config=cast(Any, self._rolling.config),
             force_update_version=args["force_update"] or None,
-            node_repair_config=None if repair is None else {"enabled": repair},
+            node_repair_config=None if repairs is None else {"enabled": repairs},
             labels=pool.node_labels,
             taints=cast(Any, [taint.for_cloud() for taint in pool.taints]),
             # At zero nodes the autoscaler reads this, and the labels and taints, from the group.
@@ -155,15 +153,29 @@ class EksGpuNodePool(PoolComponent):
         guard = self._guard
         guard.checks += [self._rolling.choose_strategy, self._pin.check]
         self._watch(watched, self._recover)
-        guard.checks.append(self._check_role_is_kept)
+        # A new version of the template would roll the nodes even after the edit is undone, so
+        # this first runs before the template changes, and again once its version is known.
+        has_room = partial(self._rolling.check_spare_capacity, self._size.value)
+        guard.checks += [self._check_role_is_kept, partial(has_room, is_last=False)]
+        guard.checks.append(self._check_repair)
         guard.late_checks += [
             self._check_live_group,
             partial(self._pin.check_it_fits, self._eks.version),
-            self._rolling.check_spare_capacity,
+            partial(has_room, is_last=True),
         ]
 
     def _deployed_group(self) -> Mapping[str, Any]:
         return self._deployed(login.NODE_GROUP, "nodes")
+
+    def _repair(self) -> repair.Repair:
+        """EKS keeps the setting when a program stops giving it."""
+        was_on = bool(lookup(self._deployed_group(), "nodeRepairConfig.enabled"))
+        given = self._args["node_repair"]
+        return repair.Repair(was_on, was_on if given is None else given)
+
+    async def _check_repair(self) -> None:
+        if (setting := self._repair()).is_on:
+            await repair.check_node_group(self._guard, self.pool, self._access, setting)
 
     def _recover(self) -> dict[str, Any]:
         template, role = self._deployed(_TEMPLATE, "template"), self._deployed(_ROLE, "role")

@@ -10,6 +10,7 @@ from gpufleet.arguments.pools import PoolComponentSettings
 from gpufleet.arguments.types import Identifier
 from gpufleet.arguments.validation import default
 from gpufleet.core.catalog.aws_devices import WITHOUT_NVME
+from gpufleet.core.catalog.aws_instances import INSTANCES
 from gpufleet.core.findings import Problems
 from gpufleet.eks import user_data
 
@@ -62,3 +63,9 @@ def driver_branch_of(args: Ec2NodeSettings, release: object) -> int | None:
     date = release[-len(_FIRST_AL2023_WITH_595) :] if isinstance(release, str) else ""
     has_595 = args["image"] == "al2023" and date >= _FIRST_AL2023_WITH_595
     return args["image_driver_branch"] or (595 if has_595 else None)
+
+
+def types_in(given: Sequence[str]) -> list[str]:
+    """The instance types in a list that may name whole families. An unknown name is kept."""
+    families = ([it for it in INSTANCES if it.startswith(f"{name}.")] or [name] for name in given)
+    return [name for family in families for name in family]

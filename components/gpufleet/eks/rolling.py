@@ -1,6 +1,6 @@
 """How EKS replaces a node group's nodes in an update."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import pulumi
@@ -73,23 +73,39 @@ class Rolling:
         """Has a replacement delete the old group first, if the two would share a reservation."""
         self.deletes_first = self._strategy == _MINIMAL and await self._keeps_its_reservation()
 
-    async def check_spare_capacity(self) -> None:
+    async def check_spare_capacity(self, size: pulumi.Output[int], *, is_last: bool) -> None:
+        """Refuses an update that needs room in the reservation for old and new nodes at once.
+
+        :param is_last: No later check will know more, so an uncertain effect is reported too.
+        """
         guard = self._guard
         if self._args["update_strategy"] == "default" or not await self._keeps_its_reservation():
             return
+        if guard.is_live and await resolved(size) == 0:
+            return
+        impacts = [it for it in guard.update.impacts if it.pool == guard.name]
+        certain = {it.effect for it in impacts if it.is_certain}
+        if found := self._lack_of_room(certain):
+            guard.found(UPDATE_NEEDS_SPARE_CAPACITY, *found)
+        elif is_last and (found := self._lack_of_room(guard.effects)):
+            guard.found(UPDATE_NEEDS_SPARE_CAPACITY, *found, is_certain=False)
+
+    def _lack_of_room(self, effects: Collection[Effect]) -> tuple[str, str, str] | None:
+        """The setting at fault, the message and the fix."""
         # The provider applies a new strategy only after it has rolled the nodes.
         is_ready = lookup(self._deployed_group(), "updateConfig.updateStrategy") == _MINIMAL
-        pool, ending = f"pool {guard.name!r}", "which fails if its reservation is full."
-        if Effect.REPLACES_POOL in guard.effects:
-            if not self.deletes_first:
-                message = f"The new group of {pool} starts before the old one stops, {ending}"
-                fix = (
-                    "First scale the group down, and set min_size to what the reservation has free."
-                )
-                guard.found(UPDATE_NEEDS_SPARE_CAPACITY, "min_size", message, fix)
-        elif Effect.ROLLS_NODES in guard.effects and not (is_ready or self._args["capacity_block"]):
+        pool, ending = f"pool {self._guard.name!r}", "which fails if its reservation is full."
+        if Effect.REPLACES_POOL in effects:
+            message = f"The new group of {pool} starts before the old one stops, {ending}"
+            fix = (
+                "First set min_size to 0, and scale the group down to no node. If the reservation "
+                "has room for both groups, waive this rule."
+            )
+            return None if self.deletes_first else ("min_size", message, fix)
+        if Effect.ROLLS_NODES in effects and not (is_ready or self._args["capacity_block"]):
             message = f"EKS starts new nodes for {pool} before it stops any, {ending}"
-            guard.found(UPDATE_NEEDS_SPARE_CAPACITY, "update_strategy", message)
+            return "update_strategy", message, UPDATE_NEEDS_SPARE_CAPACITY.fix
+        return None
 
     async def _keeps_its_reservation(self) -> bool:
         deployed = self._deployed_reservation()

@@ -58,7 +58,7 @@ class EksPoolSettings(Ec2NodeSettings, AutoscalingSettings, AllocationSettings, 
     tags: Annotated[Mapping[str, Identifier], default({})]
     """AWS tags for everything that the pool creates, instances and disks included."""
     node_repair: Annotated[bool | None, default(None)]
-    """EKS replaces unhealthy nodes. Default: as it is, which for a new group is off."""
+    """EKS [repairs nodes](eks.md#node-repair) that fail. Default: as it is; off for a new group."""
     update_strategy: Annotated[Literal["default", "minimal"] | None, default(None)]
     """`minimal` stops an old node before it starts a new one. Default: that, on a reservation."""
     max_unavailable: Annotated[NodeCount | None, default(None)]

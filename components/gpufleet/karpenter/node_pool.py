@@ -8,7 +8,6 @@ from typing import Any, Unpack
 import pulumi
 
 from gpufleet.arguments.validation import validated
-from gpufleet.base.component import PoolComponent
 from gpufleet.base.errors import refusals_name_the
 from gpufleet.base.kubernetes_object import KubernetesObject
 from gpufleet.cluster.target import ClusterTarget
@@ -17,11 +16,15 @@ from gpufleet.core.kube.labels import GPU_RESOURCE
 from gpufleet.core.kube.objects import manifest
 from gpufleet.core.kube.taints import Taint
 from gpufleet.core.plan.impact import Effect, Watched, watched_lasting_taints
+from gpufleet.core.pools.claims import DRA
 from gpufleet.core.pools.parsing import several
 from gpufleet.core.rules.component_warnings import DRA_LIFTS_GPU_LIMIT, finding_of
+from gpufleet.core.rules.waivers import is_waived
 from gpufleet.core.values import lookup
-from gpufleet.eks import efa, login
+from gpufleet.eks import efa, repair
 from gpufleet.eks.boot import user_data_input
+from gpufleet.eks.ec2_pool import Ec2Pool
+from gpufleet.karpenter.limits import equal_limit
 from gpufleet.karpenter.readiness import declare_and_wait
 from gpufleet.karpenter.settings import (
     KarpenterGpuNodePoolArgs,
@@ -37,7 +40,7 @@ _BOTTLEROCKET_OS_DISK_GIB = 4
 
 
 @pulumi.type_token(_TOKEN)
-class KarpenterGpuNodePool(PoolComponent):
+class KarpenterGpuNodePool(Ec2Pool):
     """GPU nodes on demand, on an EKS cluster that runs Karpenter. It removes only empty ones."""
 
     node_class: KubernetesObject
@@ -59,19 +62,18 @@ class KarpenterGpuNodePool(PoolComponent):
         problems.refuse_if_any()
         super().__init__(_TOKEN, pool, opts, waive=args["waive"])
 
-        self.cluster = {"cluster_name": args["cluster_name"]}
-        eks, self.kubeconfig = login.look_up(args, self._guard)
-        self.kubernetes_version = eks.version
+        self._look_up(args)
         provider = ClusterTarget(problems.subject, [self], args, opts).provider(name, self)
         self._report(warnings_about(pool, args["gpu_limit"]))
         self._is_reserved = args["capacity_reservation_ids"] is not None
+        self._dra_limit = equal_limit(args["instance_types"], args["gpu_limit"])
         self._efa = None
         if efa_cards:
             self._efa = efa.EfaNetwork(
                 self._guard,
                 problems.subject,
                 args,
-                eks.vpc_id,
+                self._eks.vpc_id,
                 is_reserved=self._is_reserved,
             )
             self._guard.built_on_siblings.add(f"{name}-class")
@@ -101,11 +103,19 @@ class KarpenterGpuNodePool(PoolComponent):
         plugin = Watched("efa", args["efa"], Effect.RESTARTS_OPERANDS, cause, operator.gt)
         self._watch([renamed, moved, taints, plugin], self._recover)
         self._guard.checks.append(partial(efa.check_groups_are_kept, self._guard, self._efa))
+        self._guard.checks.append(
+            partial(repair.check_karpenter_pool, self._guard, pool, self._access)
+        )
         self._export()
 
     def _warnings_under_dra(self) -> Sequence[Finding]:
-        message = f"Under DRA, gpu_limit does not limit the nodes of pool {self.pool.name!r}."
-        return [finding_of(DRA_LIFTS_GPU_LIMIT, "allocation", message, pool=self.pool.name)]
+        name, rule = self.pool.name, DRA_LIFTS_GPU_LIMIT
+        is_limited = self._dra_limit and self.pool.allocation == DRA
+        if is_limited or is_waived(rule.name, name, self._guard.waivers):
+            return []
+        message = f"Under DRA, gpu_limit would not limit the nodes of pool {name!r}."
+        fix = "Set allocation to dra on the pool too." if self._dra_limit else None
+        return [finding_of(rule, "gpu_limit", message, fix, name)]
 
     def _recover(self) -> dict[str, Any]:
         deployed = self._deployed("kubernetes:karpenter.sh/v1:NodePool", "pool")
@@ -159,7 +169,7 @@ class KarpenterGpuNodePool(PoolComponent):
 
     def _selector(self, ids: Any) -> Any:
         if ids is None:
-            return [{"tags": {"karpenter.sh/discovery": self._args["cluster_name"]}}]
+            return [{"tags": {efa.DISCOVERY_TAG: self._args["cluster_name"]}}]
         return _by_id(ids)
 
     def _node_pool(
@@ -196,7 +206,10 @@ class KarpenterGpuNodePool(PoolComponent):
         }
         return {
             "template": {"metadata": {"labels": self.pool.node_labels}, "spec": node},
-            "limits": {GPU_RESOURCE: args["gpu_limit"]},
+            "limits": {
+                GPU_RESOURCE: args["gpu_limit"],
+                **(self._dra_limit if args["allocation"] == DRA else {}),
+            },
             **_stated(weight=args["weight"]),
             "disruption": {
                 "consolidationPolicy": "WhenEmpty",

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Literal, Required, cast
 
-from gpufleet.arguments.pools import Pool, described_pool, with_gpu_taint
+from gpufleet.arguments.pools import AllocationSettings, Pool, described_pool, with_gpu_taint
 from gpufleet.arguments.types import GpuModel, Identifier, Identifiers, Text
 from gpufleet.arguments.validation import default
 from gpufleet.cluster.target import ClusterArgs
@@ -21,7 +21,12 @@ from gpufleet.core.findings import Finding, Problems
 from gpufleet.core.rules.component_warnings import KARPENTER_COUNTS_WHOLE_GPUS, finding_of
 from gpufleet.eks import efa
 from gpufleet.eks.login import EksClusterArgs
-from gpufleet.eks.node_settings import Ec2NodeSettings, check_node_settings, driver_branch_of
+from gpufleet.eks.node_settings import (
+    Ec2NodeSettings,
+    check_node_settings,
+    driver_branch_of,
+    types_in,
+)
 
 _AMI_VERSIONS = {
     "al2023": (r"v?(\d{8})", "v20260801"),
@@ -35,7 +40,7 @@ _RESERVED = re.compile(
 _SLICED_FAMILIES = ("g6f", "gr6f")
 
 
-class KarpenterPoolSettings(Ec2NodeSettings, total=False):
+class KarpenterPoolSettings(Ec2NodeSettings, AllocationSettings, total=False):
     ami_version: Annotated[str | None, default(None)]
     """The release to pin, unless `ami_id` is given: `v20260801`, or `v1.50.0` for Bottlerocket."""
     instance_types: Annotated[Sequence[str], default([])]
@@ -181,7 +186,6 @@ def _instances(given: str, args: KarpenterPoolSettings, problems: Problems) -> l
     if given.partition(".")[0] in _SLICED_FAMILIES:
         message = f"EC2 counts no GPU on {given}, so Karpenter would never start one."
         problems.add("instance_types", message, "Use EksGpuNodePool for it.")
-    in_family = [name for name in INSTANCES if name.startswith(f"{given}.")]
-    types = in_family or [given if "." in given else f"{given}.xlarge"]
+    types = [name if "." in name else f"{name}.xlarge" for name in types_in([given])]
     stated = None if is_settled(types[0]) else cast(Gpu | None, args["gpu"])
     return resolve_instances(types, problems, gpu=stated, describe_with="gpu")

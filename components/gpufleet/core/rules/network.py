@@ -46,14 +46,17 @@ EFA_SUBNET_IS_PUBLIC = listed_rule(
     "EC2 gives no public address to an instance with several interfaces. In a subnet that relies "
     "on such addresses, an EFA node reaches neither the registries nor a public cluster endpoint.",
     "Use a private subnet with a NAT gateway. Waive this rule if VPC endpoints serve the nodes.",
+    severity=Severity.ERROR,
     pools=True,
 )
 EFA_GROUP_IN_USE = listed_rule(
     "efa-group-in-use",
     "An edit deletes the security group or the placement group that a Karpenter pool got for EFA. "
     "Karpenter keeps the running nodes in them, and EC2 cannot delete a group that is in use, so "
-    "the update fails at its end unless the pool is empty.",
-    "Delete the pool's old nodes once their work is done, and run `pulumi up` again.",
+    "the update would fail at its end. A pool that has no node is not refused.",
+    "Add a second pool with the new settings, and move the work there. Edit or remove this one "
+    "once it has no node.",
+    severity=Severity.ERROR,
     pools=True,
 )
 CLUSTER_LACKS_DRANET = listed_rule(
