@@ -17,6 +17,7 @@ from sandbox.rehearsal import configure, rehearsal, stack_config, start_pod
 pytestmark = pytest.mark.sandbox
 
 RULES = "/apis/monitoring.coreos.com/v1/prometheusrules"
+FORMER_NAME = "DCGM_FI_DEV_CLOCK_THROTTLE_REASONS"
 DASHBOARD = "/api/v1/namespaces/gpu-operator/configmaps/gpufleet-dashboard"
 
 
@@ -156,6 +157,27 @@ def test_the_labels_follow_the_clusters_prometheus_even_in_secret_values():
         other = {"matchLabels": {"release": "other"}}
         install_prometheus(cluster, "other", ruleSelector=other, serviceMonitorSelector=other)
         assert stack.pending() == []
+
+
+def test_a_dashboard_with_the_former_name_is_not_replaced_and_still_gets_its_series():
+    release = 'GpuOperatorRelease("gpu", pools=[gpus], context="sandbox", alerts=True)'
+    as_released = f"""
+        from gpufleet.alerts import dashboard, install
+        either = '{{__name__=~"DCGM_FI_DEV_CLOCKS_EVENT_REASONS|.+_CLOCK_THROTTLE_REASONS", '
+        text = dashboard.dashboard().replace(either.replace('"', r'\\"'), "{FORMER_NAME}{{")
+        install.dashboard = lambda: text
+        {release}
+    """
+    with project() as stack:
+        cluster = stack.rig.cluster
+        install_prometheus(cluster)
+        write(stack, as_released).up()
+        before = cluster.api.get(DASHBOARD)
+        assert FORMER_NAME in str(before["data"])
+        write(stack, release).up()
+        assert cluster.api.get(DASHBOARD) == before
+        (rule,) = loaded_rules(cluster)
+        assert rule["spec"]["groups"][-1]["rules"][0]["record"] == FORMER_NAME
 
 
 def test_the_labels_reach_a_cluster_policy_that_no_chart_makes():

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-import pulumi
-
 from gpufleet.alerts import exporter
 from gpufleet.alerts.dashboard import dashboard
+from gpufleet.alerts.former_dashboard import keep_former_dashboard
 from gpufleet.alerts.prometheus import GROUP, KIND, MONITOR_LABELS, check_prometheus
 from gpufleet.alerts.rules import Fleet, rules
 from gpufleet.alerts.selection import MONITOR, RULE
@@ -43,7 +42,7 @@ def declare_alerts(installation: Installation, args: Mapping[str, Any], after: R
     data = {"gpufleet-gpus.json": dashboard()}
     board = manifest("v1", "ConfigMap", "gpufleet-dashboard", plan.namespace, data=data)
     installation.declare(merge(board, {"metadata": {"labels": {"grafana_dashboard": "1"}}}), after)
-    guard.adjustments[f"{guard.name}-cluster"].append(_update_config_maps_in_place)
+    guard.checks.append(partial(keep_former_dashboard, guard, data, spec))
     has_monitor = all(map(values.on, exporter.SWITCHES))
     given = {**({MONITOR: of_monitor} if has_monitor else {}), RULE: labels}
     guard.checks.append(partial(check_prometheus, guard, plan, given, fleet.exporter))
@@ -53,8 +52,3 @@ def _labels_of_the_monitor(installation: Installation, values: ChartValues) -> d
     labels = values.get(MONITOR_LABELS)
     given = labels.items() if isinstance(labels, Mapping) else ()
     return {key: installation.input_of(value) for key, value in given if value is not None}
-
-
-def _update_config_maps_in_place(args: pulumi.ResourceTransformArgs) -> None:
-    """Left alone, the provider replaces the dashboard's ConfigMap whenever a query changes."""
-    args.props = {**args.props, "enableConfigMapMutable": "true"}
