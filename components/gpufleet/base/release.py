@@ -11,7 +11,7 @@ from gpufleet.arguments.secrets import RegistrySettings
 from gpufleet.arguments.types import Text
 from gpufleet.arguments.validation import default
 from gpufleet.base.chart_source import ChartSettings
-from gpufleet.base.component import Component, PoolComponent, flattened, groups_in
+from gpufleet.base.component import Component, flattened, groups_in
 from gpufleet.base.errors import refusal
 from gpufleet.base.installation import Installation, Installer, Resources, restore_outputs
 from gpufleet.base.kubernetes_object import KubernetesObject
@@ -45,7 +45,7 @@ class _HasAgent(Protocol):
     """A pool whose cloud has a monitoring agent. A release itself imports no cloud's SDK."""
 
     def _declare_agent(
-        self, release: Guard, pools: Sequence[PoolComponent], is_wanted: bool | None
+        self, release: Guard, pools: Sequence[Component], is_wanted: bool | None
     ) -> None: ...
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import pulumi
 import pulumi_aws as aws
 
+from gpufleet.base.component import Component
 from gpufleet.core.findings import ServiceError
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.rules.monitoring import NODE_REPAIR_UNCHECKED
@@ -16,7 +17,25 @@ from gpufleet.updates.guard import Guard
 _RECORD = "repairs_without_agent"
 
 
-class AgentAddon:
+class WatchedByAgent(Component):
+    """What a node group and a Karpenter pool give their release, so that it can add the agent."""
+
+    _access: Access
+
+    def _repair(self) -> Repair:
+        """As far as the pool's own settings decide it."""
+        return Repair()
+
+    def _declare_agent(
+        self, release: Guard, pools: Sequence[Component], is_wanted: bool | None
+    ) -> None:
+        def repairs() -> list[Repair]:
+            return [pool._repair() for pool in pools if isinstance(pool, WatchedByAgent)]
+
+        _AgentAddon(release, self._access, self.get_provider(ADDON), repairs, is_wanted)
+
+
+class _AgentAddon:
     """A cluster has one such add-on. Only the cluster can say whether ours is to be declared."""
 
     def __init__(

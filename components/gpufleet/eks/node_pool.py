@@ -9,6 +9,7 @@ import pulumi_aws as aws
 
 from gpufleet.arguments.pools import max_size_of
 from gpufleet.arguments.validation import validated
+from gpufleet.base.component import PoolComponent
 from gpufleet.base.errors import refusals_name_the
 from gpufleet.core.catalog.aws_instances import ARM, Instance
 from gpufleet.core.findings import Problems
@@ -18,7 +19,7 @@ from gpufleet.core.pools.claims import DRA
 from gpufleet.core.rules.update_rules import ROLE_DELETED
 from gpufleet.core.values import lookup
 from gpufleet.eks import desired_size, efa, impact, login, repair
-from gpufleet.eks.ec2_pool import Ec2Pool
+from gpufleet.eks.addon import WatchedByAgent
 from gpufleet.eks.launch_template import network_inputs, template_inputs
 from gpufleet.eks.release_pin import TEMPLATE_INPUT, ReleasePin
 from gpufleet.eks.role import declare_role
@@ -32,7 +33,7 @@ _RESOURCE_TAG = "k8s.io/cluster-autoscaler/node-template/resources/"
 
 
 @pulumi.type_token(_TOKEN)
-class EksGpuNodePool(Ec2Pool):
+class EksGpuNodePool(PoolComponent, WatchedByAgent):
     """A managed node group with an NVIDIA image, tainted for GPU work and able to scale to zero."""
 
     node_group: aws.eks.NodeGroup
@@ -59,7 +60,10 @@ class EksGpuNodePool(Ec2Pool):
         problems.refuse_if_any()
         super().__init__(_TOKEN, pool, opts, waive=args["waive"])
 
-        self._look_up(args)
+        self.cluster = {"cluster_name": args["cluster_name"]}
+        self._eks, self.kubeconfig = login.look_up(args, self._guard)
+        self._access = repair.Access(self._eks.name, self.kubeconfig)
+        self.kubernetes_version = self._eks.version
         self._report(efa.warnings_about(pool, max_size_of(args)))
         policies: list[pulumi.Resource] = []
         if args["node_role_arn"] is None:

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 import pulumi
 
 from gpufleet.arguments.validation import validated
+from gpufleet.base.component import PoolComponent
 from gpufleet.base.errors import refusals_name_the
 from gpufleet.base.kubernetes_object import KubernetesObject
 from gpufleet.cluster.target import ClusterTarget
@@ -21,9 +22,9 @@ from gpufleet.core.pools.parsing import several
 from gpufleet.core.rules.component_warnings import DRA_LIFTS_GPU_LIMIT, finding_of
 from gpufleet.core.rules.waivers import is_waived
 from gpufleet.core.values import lookup
-from gpufleet.eks import efa, repair
+from gpufleet.eks import efa, login, repair
+from gpufleet.eks.addon import WatchedByAgent
 from gpufleet.eks.boot import user_data_input
-from gpufleet.eks.ec2_pool import Ec2Pool
 from gpufleet.karpenter.limits import equal_limit
 from gpufleet.karpenter.readiness import declare_and_wait
 from gpufleet.karpenter.settings import (
@@ -40,7 +41,7 @@ _BOTTLEROCKET_OS_DISK_GIB = 4
 
 
 @pulumi.type_token(_TOKEN)
-class KarpenterGpuNodePool(Ec2Pool):
+class KarpenterGpuNodePool(PoolComponent, WatchedByAgent):
     """GPU nodes on demand, on an EKS cluster that runs Karpenter. It removes only empty ones."""
 
     node_class: KubernetesObject
@@ -62,7 +63,10 @@ class KarpenterGpuNodePool(Ec2Pool):
         problems.refuse_if_any()
         super().__init__(_TOKEN, pool, opts, waive=args["waive"])
 
-        self._look_up(args)
+        self.cluster = {"cluster_name": args["cluster_name"]}
+        self._eks, self.kubeconfig = login.look_up(args, self._guard)
+        self._access = repair.Access(self._eks.name, self.kubeconfig)
+        self.kubernetes_version = self._eks.version
         provider = ClusterTarget(problems.subject, [self], args, opts).provider(name, self)
         self._report(warnings_about(pool, args["gpu_limit"]))
         self._is_reserved = args["capacity_reservation_ids"] is not None
