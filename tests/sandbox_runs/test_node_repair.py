@@ -2,7 +2,7 @@
 
 import pytest
 
-from fleets import refused
+from fleets import project, refused, write
 from gpufleet.core.kube.objects import manifest
 from gpufleet.core.values import merge
 from sandbox.processes import wait_for
@@ -108,3 +108,24 @@ def test_a_karpenter_pool_is_refused_only_if_karpenter_repairs_nodes():
         refused(staged.stack, RULE, "preview")
         run_karpenter("NodeOverlay=true,NodeRepair=false")
         assert RULE not in staged.stack.pulumi("preview")
+
+
+def test_a_program_that_owns_the_add_on_can_mend_it_in_the_same_update():
+    program = """
+        import json
+        import pulumi_aws as aws
+        theirs = aws.eks.Addon(
+            "agent", addon_name="eks-node-monitoring-agent", cluster_name="prod",
+            configuration_values=json.dumps(%s),
+        )
+        pool = gpufleet.EksGpuNodePool(
+            "a", Opts(depends_on=[theirs]), cluster_name="prod", instance_types=["g6.xlarge"],
+            node_repair=True,
+        )
+        GpuOperatorRelease("gpu", pools=[pool])
+    """
+    with project() as stack:
+        refused(write(stack, program % {}), RULE)
+        write(stack, program % {"dcgmAgent": {"tolerations": [{"operator": "Exists"}]}})
+        assert f"warning: [{RULE}]" in stack.pulumi("up", "--yes")
+        assert len(addons_of(stack)) == 1
