@@ -211,17 +211,9 @@ dra-lifts-gpu-limit:
       GpuOperatorRelease("gpu", pools=[pool], allocation="dra", waive=["dra-experimental", "dra-autoscaling"])
   good:
     python: |
-      import pulumi
-
-      def cap(args):
-          if args.type_ == "kubernetes:karpenter.sh/v1:NodePool":
-              args.props["spec"]["limits"]["cpu"] = 64
-              return pulumi.ResourceTransformResult(args.props, args.opts)
-
-      pool = KarpenterGpuNodePool("gpus", pulumi.ResourceOptions(transforms=[cap]), cluster_name="prod",
-                                  node_role="nodes", ami_version="v20260801")
-      GpuOperatorRelease("gpu", pools=[pool], allocation="dra",
-                         waive=["dra-experimental", "dra-autoscaling", "dra-lifts-gpu-limit"])
+      pool = KarpenterGpuNodePool("gpus", cluster_name="prod", node_role="nodes", ami_version="v20260801",
+                                  instance_types=["g6.xlarge", "g6.2xlarge"], allocation="dra")
+      GpuOperatorRelease("gpu", pools=[pool], allocation="dra", waive=["dra-experimental", "dra-autoscaling"])
 
 alerts-lack-metrics:
   bad:

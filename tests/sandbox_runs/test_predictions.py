@@ -62,6 +62,7 @@ SUBNETS = G6 | {"subnet_ids": ["subnet-1", "subnet-2"]}
 GROUPS = G6 | {"security_group_ids": ["sg-1", "sg-2"]}
 P5 = G6 | {"instance_types": ["p5.48xlarge"], "subnet_ids": ["subnet-1"]}
 RESERVED = P5 | {"capacity_reservation_id": "cr-1"}
+HAS_ROOM = {"waive": ["update-needs-spare-capacity"]}
 BLOCK = RESERVED | {"capacity_block": True}
 NEW_TYPE = G6 | {"instance_types": ["g9.xlarge"], "gpu": "L4"}
 EFA = P5 | {"efa": True}
@@ -88,7 +89,7 @@ EKS_EDITS = {
     "image": Edit(G6, {"image": "bottlerocket"}),
     "reservation-set": Edit(P5, {"capacity_reservation_id": "cr-1"}),
     "reservation-unset": Edit(RESERVED, {"capacity_reservation_id": None}),
-    "block": Edit(RESERVED, {"capacity_block": True}),
+    "block": Edit(RESERVED | HAS_ROOM, {"capacity_block": True}),
     "next-block": Edit(BLOCK, {"capacity_reservation_id": "cr-2"}),
     "block-type": Edit(BLOCK, {"instance_types": ["p5en.48xlarge"]}),
     "subnets": Edit(SUBNETS, {"subnet_ids": ["subnet-1"]}),

@@ -67,7 +67,7 @@ def _release(cluster: client.Reader, name: str, namespace: str) -> RunningReleas
     deployed = [it for it in earlier if it.status == "deployed" and latest.status == "failed"]
     live = list(_with_live_objects(cluster, latest))
     marked = next((it for it in found if it.description.startswith(TAKEOVER_MARK)), None)
-    schema = next(filter(None, schemas), {})
+    schema: Any = next(filter(None, schemas), {})
     return RunningRelease(latest, live, schema, next(iter(deployed), None), marked)
 
 

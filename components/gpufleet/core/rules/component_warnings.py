@@ -256,7 +256,10 @@ DRA_LIFTS_GPU_LIMIT = listed_rule(
     "dra-lifts-gpu-limit",
     "Karpenter holds a pool to its `gpu_limit` by adding up the `nvidia.com/gpu` that its nodes "
     "offer. Under DRA they offer none, so nothing caps the pool or its cost.",
-    "Add `cpu` to the NodePool's `spec.limits` with a transform, then waive this rule.",
+    "Set `allocation` to `dra` on the pool, and list instance types that have the same number of "
+    "GPUs. gpufleet then limits the pool's CPUs or nodes to match. Or add a limit to the "
+    "NodePool's `spec.limits` with a transform, and waive this rule.",
+    severity=Severity.ERROR,
     pools=True,
 )
 PROMETHEUS_MISSING = listed_rule(

@@ -208,7 +208,6 @@ UPDATE_NEEDS_SPARE_CAPACITY = _listed(
     "the old ones stop. The provider applies a new strategy only after it has rolled the nodes.",
     "First set `update_strategy` to `minimal`, in an update of its own. If the reservation has "
     "room for two more nodes, set it to `default`.",
-    severity=Severity.WARNING,
     pools=True,
 )
 ALLOCATION_CHANGED = _listed(
