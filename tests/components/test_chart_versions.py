@@ -1,5 +1,6 @@
 """`chart_version`, `release_name` and `existing_drivers`, on mocks."""
 
+import re
 import tarfile
 
 import pytest
@@ -182,6 +183,37 @@ def test_only_a_step_to_the_next_line_draws_no_warning(old, new, rules):
     result = testing.run(release(new), against=testing.run(release(old)), raise_on_refusal=False)
     assert rules_of(result) == rules
     assert bool(result.errors) == (rules == ["chart-downgraded"])
+
+
+def test_nri_stays_off_for_a_release_that_runs_without_it():
+    result = testing.run(release("v25.10.1", platform="k3s"))
+    toolkit = result.values["toolkit"]
+    for version in ("v26.3.3", "v26.7.0", "v26.7.0"):
+        result = testing.run(release(version, platform="k3s"), against=result)
+        assert result.findings == []
+        for values in (result.values, result.one("Release").inputs["values"]):
+            assert ("cdi" in values, values["toolkit"]) == (False, toolkit)
+    assert result.impact == []
+
+    turned_on = release(values={"cdi.nriPluginEnabled": True}, platform="k3s")
+    (error,) = testing.run(turned_on, against=result, raise_on_refusal=False).errors
+    assert error.rule == "runtime-class-deleted"
+    fresh = testing.run(release(platform="k3s"))
+    assert testing.run(release(platform="k3s"), against=fresh).values["cdi"]["nriPluginEnabled"]
+
+
+@pytest.mark.parametrize(
+    ("version", "steps"),
+    [
+        ("v26.3.3", ["remove driver_version", "chart_version to v26.7.0", "to true", "again"]),
+        ("v26.7.0", ["remove driver_version", "to true", "again"]),
+    ],
+)
+def test_a_pin_under_a_shared_driver_gets_the_safe_order_of_steps(version, steps):
+    (finding,) = refusal(release(version, SHARED, pool={"driver_version": "580.173.02"}))
+    assert (finding.rule, finding.patch) == ("driver-pin-ignored", None)
+    printed = re.split(r"\(\d\)", finding.fix)[1:]
+    assert all(step in text for step, text in zip(steps, printed, strict=True))
 
 
 def test_a_new_release_name_reinstalls_and_its_default_does_not():

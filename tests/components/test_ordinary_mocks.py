@@ -1,51 +1,62 @@
-"""Every component under the mocks that Pulumi's own guide to unit tests has people write."""
+"""Every component under the mocks that Pulumi's own guide has people write. They know nothing."""
 
-import contextvars
 import json
-import runpy
+import subprocess
+import sys
 
-import pulumi
 import pytest
 
+import gpufleet
 from gpufleet.core.inputs.project import Project
 from identities import VARIANTS
 from support import ROOT, STACKS
 
+PROGRAM = """
+import contextvars, json, runpy, sys
+import pulumi
 
-class OrdinaryMocks(pulumi.runtime.Mocks):
-    def __init__(self):
-        self.types = set()
-
+class Mocks(pulumi.runtime.Mocks):
     def new_resource(self, args):
-        self.types.add(args.typ)
+        types.add(args.typ)
         return [f"{args.name}_id", args.inputs]
 
     def call(self, args):
         return {}
 
+@pulumi.runtime.test
+def program():
+    runpy.run_path("__main__.py")
 
-def types_declared_by(program, config=None, *, preview=False):
-    mocks = OrdinaryMocks()
+def run(name, config):
+    print(f"Running {name}", file=sys.stderr)
+    pulumi.runtime.set_mocks(Mocks(), "gpufleet", name, preview=sys.argv[1] == "True")
+    as_text = {k: v if isinstance(v, str) else json.dumps(v) for k, v in config.items()}
+    pulumi.runtime.set_all_config(as_text)
+    program()
 
-    def run():
-        as_text = {k: v if isinstance(v, str) else json.dumps(v) for k, v in (config or {}).items()}
-        pulumi.runtime.set_all_config(as_text)
-        pulumi.runtime.set_mocks(mocks, "gpufleet", preview=preview)
-        pulumi.runtime.test(program)()
-
-    contextvars.Context().run(run)
-    return mocks.types
+types = set()
+for name, config in json.load(sys.stdin):
+    contextvars.Context().run(run, name, config)
+print(*types)
+"""
 
 
-@pytest.mark.parametrize("preview", [False, True])
-@pytest.mark.parametrize(("name", "more"), [*((name, {}) for name in STACKS), *VARIANTS.items()])
-def test_every_stack_runs(name, more, preview, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    config = Project.find(ROOT).config(name)[0] | more
-
-    def program():
-        runpy.run_path("__main__.py")
-
-    assert any(
-        it.startswith("kubernetes:") for it in types_declared_by(program, config, preview=preview)
+@pytest.mark.parametrize("is_preview", [False, True])
+def test_every_stack_runs_and_so_does_every_component(is_preview):
+    cases = [*((name, {}) for name in STACKS), *VARIANTS.items()]
+    configs = [(name, Project.find(ROOT).config(name)[0] | more) for name, more in cases]
+    # Pulumi's own mocks are global, so they get a process to themselves.
+    done = subprocess.run(
+        [sys.executable, "-c", PROGRAM, str(is_preview)],
+        input=json.dumps(configs),
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+        check=False,
     )
+    assert done.returncode == 0, done.stderr
+    public = (getattr(gpufleet, name) for name in gpufleet.__all__)
+    components = {
+        f"gpufleet:index:{it.__name__}" for it in public if hasattr(it, "register_outputs")
+    }
+    assert components <= set(done.stdout.split())

@@ -140,6 +140,19 @@ def test_the_charts_source_can_be_replaced(source, chart, repository):
     assert (inputs["chart"], inputs.get("repositoryOpts")) == (chart, repository)
 
 
+def test_a_login_goes_to_a_registry_too_but_not_to_a_path():
+    login = {"username": "me", "password": "hunter2"}
+    result = testing.run(operator(chart="oci://mirror.example/gpu-operator", chart_login=login))
+    assert result.one("Release").inputs["repositoryOpts"] == dict.fromkeys(login, testing.SECRET)
+    (finding,) = refusal(operator(chart="./gpu-operator", chart_login=login))
+    assert finding.key == "chart_login"
+
+
+def test_the_namespace_is_always_retained():
+    opts = pulumi.ResourceOptions(retain_on_delete=False)
+    assert testing.run(operator(opts=opts)).one("Namespace").retain_on_delete
+
+
 def test_an_existing_namespace_is_labelled_but_not_owned():
     result = testing.run(operator(namespace="shared", existing_namespace=True))
     assert result.of_type("Namespace") == []

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from engines import NEW, USUAL, use_engine
 from fleets import impact_lines, needs_real_provider, refused, write, write_account
 from gpufleet.core.kube.objects import GPU_CLUSTERS, manifest, privileged_namespace
 from helm_installs import edit_operator, site
@@ -237,23 +238,43 @@ def test_a_failed_upgrade_must_be_settled_first(it):
     it.cluster.kubelet.job_failure = "The hook fails."
     with pytest.raises(SandboxError):
         it.helm("upgrade", "gpu-operator", it.use_chart("v26.7.0"), "--timeout=1s")
-    command = "helm rollback gpu-operator 1 --namespace=gpus"
-    assert command in it.run_import().stderr
+    command = "helm rollback gpu-operator 1 --namespace=gpus --kube-context=sandbox"
+    assert command in it.run_import("--json").json["findings"][0]["fix"]
     assert command in refused(stack, "adoption-differs")
-    it.helm(*command.split()[1:-1])
+    it.helm(*command.split()[1:])
     it.use_chart("v26.3.3")
     stack.up()
     assert it.history() == ["superseded", "failed", "superseded", "deployed"]
 
 
-def test_an_empty_list_and_a_null_keep_removing_the_charts_defaults(it):
-    it.install({"operator": {"tolerations": [], "priorityClassName": None}})
+@pytest.mark.parametrize("engine", [USUAL, NEW])
+def test_an_empty_list_and_a_null_keep_removing_the_charts_defaults(engine, it):
+    use_engine(it.rig, engine)
+    operator = {"tolerations": [], "priorityClassName": None, "resources": {"limits": None}}
+    it.install({"operator": operator})
     before = it.objects()
     stack, _ = it.imported()
     stack.up()
     sent = json.loads(it.helm("get", "values", "gpu-operator", "-ojson"))["operator"]
-    assert sent == {"tolerations": [], "priorityClassName": ""}
+    assert sent == {**operator, "priorityClassName": ""}
     assert (it.objects(), stack.pending()) == (before, [])
+
+
+@needs_real_provider
+def test_a_release_that_another_stack_made_is_taken_over_only_with_a_waiver(it):
+    it.use_chart("v26.7.0")
+    keep = "Opts(retain_on_delete=True)"
+    program = (
+        f'GpuOperatorRelease("gpu", {keep}, pools=[gpus], context="sandbox", namespace="gpus")'
+    )
+    write(it.rig.project("fleet", "first"), program).up()
+    stack, _ = it.imported()
+    assert "a Pulumi stack" in refused(stack, "managed-elsewhere")
+    edit_operator(
+        stack, lambda settings: settings.setdefault("waive", []).append("managed-elsewhere")
+    )
+    stack.up()
+    assert it.history() == ["superseded", "deployed"]
 
 
 def test_a_takeover_that_is_skipped_or_fails_changes_no_object_and_can_be_repeated(it):

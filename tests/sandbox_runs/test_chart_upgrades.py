@@ -10,8 +10,11 @@ pytestmark = pytest.mark.sandbox
 PROGRAM = """
     pools = [Pool("gpus", "k3s", gpu="L4"), Pool("own", "k3s", gpu="L4", host_driver=True)]
     values = {{"driver": {{"upgradePolicy": {{"maxParallelUpgrades": 2}}}}}}
+    version = {!r}
+    if version != "v25.10.1":
+        values["gfd"] = {{"hostNetwork": True}}
     GpuOperatorRelease(
-        "gpu", pools=pools, context="sandbox", namespace="gpus", values=values, chart_version={!r}
+        "gpu", pools=pools, context="sandbox", namespace="gpus", values=values, chart_version=version
     )
 """
 
@@ -33,8 +36,10 @@ def test_each_upgrade_keeps_the_driver_and_says_what_it_disturbs():
             assert lines["own"] == f"restarts its operands, {change}"
             assert "chart-line-skipped" not in preview
             stack.up()
+            assert "CONTAINERD_SOCKET" in str(it.policy["spec"]["toolkit"]["env"])
             # Only a CRD of 26.3 or later keeps this field, so the hook has run in time.
-            assert it.policy["spec"]["cdi"]["nriPluginEnabled"] is True
+            assert it.policy["spec"]["gfd"]["hostNetwork"] is True
+            assert not it.policy["spec"].get("cdi", {}).get("nriPluginEnabled")
             now = it.objects()["nvidiadrivers/gpufleet-gpus"]
             assert driver["spec"].items() <= now["spec"].items()
             assert (it.policy["uid"], now["uid"]) == (policy["uid"], driver["uid"])

@@ -27,8 +27,6 @@ def test_the_first_up_ends_before_the_nodes_are_upgraded_and_uses_their_runtime_
     config["gpufleet:pools"]["more"] = {"gpu": "L4"}
     with rehearsal("talos", config) as staged:
         stack, cluster = staged.stack, staged.cluster
-        # With this, provider 4.25 refuses an object that exists, as newer ones do.
-        stack.rig.env["PULUMI_K8S_ENABLE_SERVER_SIDE_APPLY"] = "false"
         stack.rig.clouds.talos_nodes_are_running = True
         cluster.apply(manifest("node.k8s.io/v1", "RuntimeClass", "nvidia", handler="nvidia"))
         theirs = cluster.api.items(CLASSES)

@@ -311,14 +311,16 @@ def test_a_file_that_is_left_out_draws_no_finding_before_or_after_it_is_set():
     assert list(mismatches(operator, plan, plan.version, plan.values)) == []
 
 
-def test_a_null_that_pulumi_may_drop_stops_the_takeover():
-    defaults = {"operator": {"resources": {"limits": {"cpu": "500m"}}}}
-    operator = imported([node("a")], {"operator.resources.limits": None}, defaults=defaults)[0]
-    assert [finding.key for finding in unkept(operator)] == ["operator.resources.limits.cpu"]
-    config = imported([node("a")], {"operator.resources.limits": None}, defaults=defaults)[2]
-    (plan,) = testing.run(existing.main, config=config, project="gpufleet").report.releases
-    found = mismatches(operator, plan, plan.version, plan.values)
-    assert [finding.rule for finding in found] == ["adoption-undoes-edit"]
+def test_a_null_that_removes_a_default_is_passed_on():
+    defaults = {"operator": {"resources": {"limits": {"cpu": "500m"}, "requests": {"cpu": "1"}}}}
+    removed = {"operator.resources.limits": None}
+    operator, _, config = imported([node("a")], removed, defaults=defaults)
+    assert list(unkept(operator)) == []
+    result = testing.run(existing.main, config=config, project="gpufleet")
+    assert result.one("Release").inputs["values"]["operator"] == {"resources": {"limits": None}}
+    assert "allowNullValues" not in result.one("Release").inputs
+    (plan,) = result.report.releases
+    assert list(mismatches(operator, plan, plan.version, plan.values)) == []
 
 
 def test_nodes_with_other_workloads_become_pools_of_their_own():
