@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -10,6 +11,8 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=150
 )
 settings.load_profile("seeded")
+# The clouds' SDKs are a great many lasting objects, which the collector would walk again and again.
+gc.set_threshold(50_000, 20, 100)
 
 
 @pytest.fixture(autouse=True)

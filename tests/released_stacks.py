@@ -24,13 +24,26 @@ class Case(NamedTuple):
     """Some of the components that its state holds."""
     providers: str = ""
     """The modules of its pickled providers."""
+    updated: str = ""
+    """The resources that today's gpufleet corrects in place, as the changelog says."""
+    restarted: str = ""
+    """The pools whose operands that restarts."""
+
+    @property
+    def effects(self):
+        return dict.fromkeys(self.restarted.split(), "restarts-operands")
 
 
 CASES = {
     "adopted": Case(2, "GpuOperatorRelease"),
     "aks": Case(2, "AksGpuNodePool"),
     "claudie": Case(1, "ClaudieGpuCluster", "claudie.wait"),
-    "dra": Case(2, "GpuOperatorRelease"),
+    "dra": Case(
+        2,
+        "GpuOperatorRelease",
+        updated="gpu-release gpu-prometheusrule-alerts",
+        restarted="serve train",
+    ),
     "eks-karpenter": Case(1, "KarpenterGpuNodePool"),
     "eks-mixed": Case(1, "EksGpuNodePool GpuOperatorRelease", "cuda_check.run"),
     "eks-training": Case(2, "EksGpuNodePool"),

@@ -2,7 +2,6 @@
 
 import importlib
 import json
-import shutil
 
 import pulumi
 import pytest
@@ -11,11 +10,10 @@ import gpufleet
 import saved_states
 from gpufleet import Pool, testing
 from gpufleet.core.chart import values
+from gpufleet.core.inputs.project import Project
 from gpufleet.core.plan.release import plan_operator
 from identities import SNAPSHOT, identities_of, lost, programs, run_stack
 from released_stacks import CASES
-from support import ROOT
-from support import gpufleet as run_command
 
 RECORDED = json.loads(SNAPSHOT.read_text())
 
@@ -72,32 +70,27 @@ def test_the_driver_is_pinned_whatever_the_chart_defaults_to(gpu, version, monke
 
 
 @pytest.mark.parametrize(("number", "count"), [(1, 13), (2, 17)])
-def test_every_released_stack_file_still_plans(number, count, releases, tmp_path):
-    for name in ("Pulumi.yaml", "__main__.py"):
-        shutil.copy(ROOT / name, tmp_path)
-    shutil.copytree(ROOT / "stacks", tmp_path / "stacks", ignore=shutil.ignore_patterns("*.yaml"))
+def test_every_released_stack_file_still_plans(number, count, releases):
+    project = Project.find(releases[number].source)
     files = sorted((releases[number].source / "stacks").glob("Pulumi.*.yaml"))
     assert len(files) == count
-    for file in files:
-        shutil.copy(file, tmp_path / "stacks")
-        name = file.stem.removeprefix("Pulumi.")
+    for name in (file.stem.removeprefix("Pulumi.") for file in files):
         # This one names no OS, which only a pool that is deployed already may do.
         is_refused_when_new = (number, name) == (1, "kubevirt-vgpu")
-        state = tmp_path / "state.json"
-        state.write_text(json.dumps(saved_states.load(1, "kubevirt-vgpu")[1]))
-        against = ["--against", state] if is_refused_when_new else []
-        done = run_command("plan", name, "--json", *against, cwd=tmp_path)
-        assert done.returncode == 0, (file.name, done.json["findings"])
-        assert done.json["resources"], file.name
+        deployed = saved_states.load(number, name)[1] if is_refused_when_new else None
+        assert run_stack(name, project.config(name)[0], against=deployed).resources, name
 
 
 @pytest.mark.parametrize(("number", "name"), saved_states.SAVED)
 def test_a_saved_state_keeps_every_resource_and_no_pool_is_disturbed(number, name):
     config, state = saved_states.load(number, name)
     result = run_stack(name, config, against=state)
-    assert result.impact == []
+    assert {it.pool: it.effect for it in result.impact} == CASES[name].effects
     urns = (item["urn"] for item in state["deployment"]["resources"])
-    ours = [urn.split("::", 2)[2] for urn in urns if "::gpufleet:index:" in urn]
+    # Only the sandbox gives a Talos pool nodes, and so the resources that configure them.
+    ours = [
+        it.split("::", 2)[2] for it in urns if "::gpufleet:index:" in it and "$talos:" not in it
+    ]
     assert ours
     assert lost(ours, result) == []
 

@@ -5,7 +5,6 @@ import subprocess
 from functools import cache
 
 import pytest
-import yaml
 
 from engines import require
 from gpufleet import GpuOperatorRelease, Pool, testing
@@ -111,14 +110,16 @@ def run_promtool(tmp_path):
     program = require(promtool.find(), "It needs promtool. Run `make promtool`.")
 
     def run(command, spec, tests=()):
-        (tmp_path / "rules.yaml").write_text(yaml.safe_dump(spec))
+        # JSON is YAML too, and is written many times faster.
+        (tmp_path / "rules.yaml").write_text(json.dumps(spec))
         (tmp_path / "tests.yaml").write_text(
-            yaml.safe_dump({"rule_files": ["rules.yaml"], "tests": tests})
+            json.dumps({"rule_files": ["rules.yaml"], "tests": tests})
         )
         file = "tests.yaml" if tests else "rules.yaml"
         done = subprocess.run(
             [program, command, "rules", file],
             cwd=tmp_path,
+            env={"GOGC": "800", "GOMAXPROCS": "1"},  # It then uses a quarter less CPU time.
             capture_output=True,
             text=True,
             check=False,

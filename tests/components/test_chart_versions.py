@@ -135,7 +135,7 @@ def test_a_chart_of_another_line_is_refused(source, is_known, charts):
         return [(finding.rule, finding.severity.value) for finding in result.findings]
 
     assert found() == [("chart-version-differs", "error")] * is_known
-    assert found("v25.10.0") == [("chart-version-differs", "warning")] * is_known
+    assert found("v25.10.2") == [("chart-version-differs", "warning")] * is_known
     assert found("v25.10.1") == found(waive=["chart-version-differs"]) == []
 
 

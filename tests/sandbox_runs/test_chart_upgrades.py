@@ -14,7 +14,8 @@ PROGRAM = """
     if version != "v25.10.1":
         values["gfd"] = {{"hostNetwork": True}}
     GpuOperatorRelease(
-        "gpu", pools=pools, context="sandbox", namespace="gpus", values=values, chart_version=version
+        "gpu", pools=pools, context="sandbox", namespace="gpus", values=values,
+        chart_version=version,
     )
 """
 

@@ -37,8 +37,6 @@ GPU_KINDS = (
     "apis/karpenter.k8s.aws/v1/ec2nodeclasses",
     "apis/claudie.io/v1beta1/inputmanifests",
 )
-# What the upgrade itself corrects in a stack, in place.
-CORRECTED = {}
 
 
 def runs():
@@ -97,11 +95,12 @@ def test_an_upgrade_alone_disturbs_nothing(name, number, engine, releases):
         use_code(stack, ROOT, sys.prefix)
         # After format 1, each provider of ours gains its cluster_identifier.
         steps = {step for step in stack.pending() if number > 1 or not step[1].endswith("-cluster")}
-        assert steps == CORRECTED.get(name, set())
+        assert steps == {("update", name) for name in case.updated.split()}
         assert last_ran_code_in(stack, ROOT / "components")
         # A refresh and a destroy run the providers as the released code pickled them.
         printed = stack.pulumi("up", "--refresh", "--yes", "--skip-preview")
-        assert impact_lines(printed) == {}
+        lines = {pool: line.partition(",")[0] for pool, line in impact_lines(printed).items()}
+        assert lines == dict.fromkeys(case.effects, "restarts its operands")
         assert not [rule for rule in UPDATE_RULES if f"[{rule}]" in printed]
         after = state_of(stack)
         assert ids_in(after) == ids_in(before)

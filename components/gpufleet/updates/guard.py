@@ -20,6 +20,7 @@ from gpufleet.core.rules.component_warnings import finding_of
 from gpufleet.core.rules.update_rules import ALIAS_MISSING
 from gpufleet.core.rules.waivers import is_waived
 from gpufleet.core.secret_texts import Secrets
+from gpufleet.updates.nulls import restore_nulls
 from gpufleet.updates.program import Update
 from gpufleet.updates.removals import protection_of
 from gpufleet.updates.state import HELM_RELEASE, KUBERNETES_PROVIDER, Deployed, Identity, State
@@ -334,6 +335,9 @@ class Guard:
         await self.checked
         if args.name not in self.adjustments:
             return None
+        if args.type_ == HELM_RELEASE:
+            declared = next(child for child in self.children if child.name == args.name)
+            await restore_nulls(args, declared.props["values"])
         for adjust in self.adjustments[args.name]:
             if pending := adjust(args):
                 await pending

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from gpufleet.core.adoption.managers import Operator, other_managers
+from gpufleet.core.adoption.managers import Operator, other_managers, other_tools
 from gpufleet.core.findings import ServiceError
 from gpufleet.core.kube.helm_revisions import Revision
 from gpufleet.core.kube.objects import manifest
@@ -185,11 +185,12 @@ def test_a_controller_stops_the_takeover_until_it_has_let_go(marks, claims, seve
         (running(chart={"annotations": {"fleet.cattle.io/bundle-id": "gpus"}}), "error", "Fleet"),
         (
             running(managedFields=[{"manager": "terraform-provider-helm_v3"}]),
-            "warning",
+            "error",
             "Terraform",
         ),
     ],
 )
 def test_helms_record_can_show_a_manager_too(release, severity, phrase):
-    (found,) = other_managers(Operator([], "nv", "gpus", release))
+    operator = Operator([], "nv", "gpus", release)
+    (found,) = [*other_managers(operator), *other_tools(operator)]
     assert (found.severity, phrase in found.message) == (severity, True)

@@ -238,7 +238,7 @@ def test_a_secret_is_left_out_of_the_file_and_of_the_difference(values):
     operator, text, config = imported([node("a")], values)
     (plan,) = testing.run(existing.main, config=config, project="gpufleet").report.releases
     unset = next(mismatches(operator, plan, plan.version, plan.values))
-    assert "gpufleet import --set-secrets" in unset.fix
+    assert "gpufleet import --context=CONTEXT --set-secrets" in unset.fix
     assert text.count("gpufleet import --context=prod --set-secrets") == 1
     plain = replace(plan, overrides={})
     differences = "".join(map(str, mismatches(operator, plain, plan.version, plain.values)))
