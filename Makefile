@@ -5,9 +5,8 @@ BIN := .venv/bin
 READY := .venv/.ready
 # uv compiles nothing, so without saved bytecode every process would compile the SDKs again.
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest
-# The sandbox tests spend much of their time waiting, so it takes four workers to fill two cores.
-SANDBOX_TESTS := $(BIN)/python -I sandbox/shortcuts/fork_server.py && \
-	$(PYTEST) --numprocesses 4 --dist loadgroup
+# The first command saves the SDKs' bytecode for all the workers.
+WORKERS := $(BIN)/python -I sandbox/shortcuts/fork_server.py && $(PYTEST) --dist loadgroup --numprocesses
 
 .PHONY: setup demo stop test test-slow quick lint provider engine promtool docs schema chart-keys snapshot states bench
 
@@ -31,11 +30,12 @@ stop: $(READY)
 
 test: $(READY)
 	$(BIN)/python -m sandbox.tools
-	$(SANDBOX_TESTS) -m 'everyday or not sandbox' $(ARGS)
+	$(WORKERS) 3 -m 'everyday or not sandbox' $(ARGS)
 
+# The sandbox tests spend much of their time waiting, so it takes four workers to fill two cores.
 test-slow: $(READY)
 	$(BIN)/python -m sandbox.tools --validators
-	$(SANDBOX_TESTS) -m 'sandbox and not everyday' $(ARGS)
+	$(WORKERS) 4 -m 'sandbox and not everyday' $(ARGS)
 
 quick: $(READY)
 	$(PYTEST) --numprocesses 2 -m 'not sandbox' $(ARGS)

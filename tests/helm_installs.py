@@ -43,6 +43,8 @@ class Site:
             chart = charts.operator(self.cluster.folder / version, version)
             more = ROOT / "tests/cases/more_templates"
             shutil.copytree(more, chart / "templates", dirs_exist_ok=True)
+            # One of NVIDIA's defaults, which a null can remove.
+            (chart / "values.yaml").write_text("operator: {resources: {limits: {cpu: 500m}}}\n")
         apply = ("apply", "--server-side", "--force-conflicts", f"--filename={chart / 'crds'}")
         self.cluster.kubelet.job_effects["upgrade-crd"] = lambda: self.cluster.kubectl(*apply)
         self.rig.env["GPUFLEET_CHART"] = str(chart)

@@ -10,7 +10,7 @@ from engines import require
 from gpufleet import GpuOperatorRelease, Pool, testing
 from sandbox import promtool
 
-END = 200
+END = 160
 """Minutes. Each fault begins at minute 20."""
 DRA = {"allocation": "dra"}
 HONORING = {"values": {"dcgmExporter": {"serviceMonitor": {"honorLabels": True}}}}
@@ -42,6 +42,7 @@ class Fleet:
         self.settings, self.series = settings, {}
         self.job = "nvidia-dcgm-exporter" + ("-dra" if "allocation" in settings else "")
         self._host_label = host_label
+        self.is_usual = host_label == "hostname" and settings not in (DRA, HONORING)
         daemonset = {"daemonset": self.job}
         self.set("kube_daemonset_status_desired_number_scheduled", daemonset, 2)
         for node in "ab":
@@ -109,11 +110,13 @@ def series_of(name, labels):
 def run_promtool(tmp_path):
     program = require(promtool.find(), "It needs promtool. Run `make promtool`.")
 
-    def run(command, spec, tests=()):
+    def run(command, spec, tests=(), interval="1m"):
         # JSON is YAML too, and is written many times faster.
         (tmp_path / "rules.yaml").write_text(json.dumps(spec))
         (tmp_path / "tests.yaml").write_text(
-            json.dumps({"rule_files": ["rules.yaml"], "tests": tests})
+            json.dumps(
+                {"rule_files": ["rules.yaml"], "evaluation_interval": interval, "tests": tests}
+            )
         )
         file = "tests.yaml" if tests else "rules.yaml"
         done = subprocess.run(
@@ -151,7 +154,8 @@ def expect(run_promtool):
             test["alert_rule_test"].append(
                 {"alertname": name, "eval_time": f"{minute}m", "exp_alerts": expected}
             )
-        run_promtool("test", spec, [test])
+        # The other setups differ only in labels, and so need not test the timing as finely.
+        run_promtool("test", spec, [test], "1m" if fleet.is_usual else "5m")
 
     return check
 

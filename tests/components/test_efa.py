@@ -55,6 +55,7 @@ def test_ec2s_data_has_the_types_that_matter():
     assert EC2.keys() <= INSTANCES.keys()
 
 
+@pytest.mark.xdist_group("every_type")
 @pytest.mark.parametrize("name", WITH_EFA)
 def test_the_layout_fits_the_types_network_cards(every_type, name):
     (settings, pool), network = every_type[name], EC2[name]["NetworkInfo"]

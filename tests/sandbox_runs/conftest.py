@@ -29,5 +29,7 @@ def pytest_collection_modifyitems(items):
     # The long tests start first, and the quick ones fill the gaps at the end.
     items.sort(key=lambda item: "sandbox" not in item.keywords)
     for item in items:
-        if "sandbox" in item.keywords and item.path.stem in KEPT_TOGETHER:
+        if "everyday" in item.keywords:  # They are too few to be worth a second API server.
+            item.add_marker(pytest.mark.xdist_group("everyday"))
+        elif "sandbox" in item.keywords and item.path.stem in KEPT_TOGETHER:
             item.add_marker(pytest.mark.xdist_group(KEPT_TOGETHER[item.path.stem]))

@@ -315,7 +315,7 @@ def test_nothing_uninstalls_a_release_whose_takeover_failed(it):
     fail()
     fail()
     stack.destroy()
-    assert it.objects() == before
+    assert it.objects().items() >= before.items()  # A second try is an upgrade, with a hook's pod.
 
     fail()
     config = stack.config
@@ -325,7 +325,7 @@ def test_nothing_uninstalls_a_release_whose_takeover_failed(it):
     stack.configure(config)
     breaking.unlink()
     stack.up()
-    assert it.objects() == before
+    assert it.objects().items() >= before.items()
     assert (it.history()[0], it.history()[-1]) == ("superseded", "deployed")
 
     edit_operator(stack, lambda settings: settings.update(release_name="other"))

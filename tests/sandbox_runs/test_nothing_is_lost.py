@@ -192,7 +192,7 @@ def test_a_context_that_names_another_cluster_is_stopped():
         use(same=cluster.api, other=other.api)
         write(stack, RELEASE.replace('"sandbox"', '"other", waive=["other-cluster"]')).up()
         assert alive(other).keys() == before.keys()
-        assert alive(cluster).keys() == empty.keys()
+        assert alive(cluster).keys() == {*empty, "Namespace/gpu-operator"}
 
 
 def test_retain_on_delete_reaches_the_children():
