@@ -77,7 +77,9 @@ class OpenShift:
         status = {"currentCSV": head, "installPlanRef": {"name": name, "namespace": namespace}}
         if not plan["spec"]["approved"]:
             return status | _condition("InstallPlanPending", "RequiresApproval", "")
-        if not self._api.get(f"{folder}/clusterserviceversions/{head}"):
+        is_missing = not self._api.get(f"{folder}/clusterserviceversions/{head}")
+        # An uninstall may have deleted both since the Subscription was listed.
+        if is_missing and self._api.get(f"{folder}/subscriptions/{metadata['name']}"):
             self._install(package, head, folder)
             if (older := lookup(subscription, "status.installedCSV")) not in (None, head):
                 self._api.request("DELETE", f"{folder}/clusterserviceversions/{older}")
