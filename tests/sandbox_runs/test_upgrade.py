@@ -78,6 +78,13 @@ def fleet_of(staged):
     return copy.deepcopy(staged.stack.rig.clouds.resources), objects
 
 
+def take_corrections_to_alerts(fleet):
+    """Removes the exporter's list of metrics and its monitor's labels, and returns them."""
+    _, spec = fleet[1]["apis/nvidia.com/v1alpha1/gpuclusters", "gpu-cluster"]
+    exporter = spec["dcgmExporter"]
+    return exporter["config"].pop("name"), exporter["serviceMonitor"].pop("additionalLabels", None)
+
+
 def ids_in(state):
     """Pulumi's default providers come and go with the versions that a program uses."""
     return {urn: item.get("id") for urn, item in state.items() if "::default" not in urn}
@@ -102,9 +109,14 @@ def test_an_upgrade_alone_disturbs_nothing(name, number, engine, releases):
         lines = {pool: line.partition(",")[0] for pool, line in impact_lines(printed).items()}
         assert lines == dict.fromkeys(case.effects, "restarts its operands")
         assert not [rule for rule in UPDATE_RULES if f"[{rule}]" in printed]
-        after = state_of(stack)
+        after, upgraded = state_of(stack), fleet_of(staged)
         assert ids_in(after) == ids_in(before)
-        assert fleet_of(staged) == fleet
+        if case.restarted:
+            old_metrics, old_labels = take_corrections_to_alerts(fleet)
+            metrics, labels = take_corrections_to_alerts(upgraded)
+            assert metrics != old_metrics
+            assert (old_labels, labels) == (None, {"release": "kube-prometheus-stack"})
+        assert upgraded == fleet
         for urn, item in before.items():
             if not item["custom"]:
                 outputs = {k: v for k, v in item.get("outputs", {}).items() if k != RECORD}
