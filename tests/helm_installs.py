@@ -36,11 +36,13 @@ class Site:
 
     def use_chart(self, version):
         """NVIDIA's if GPUFLEET_CHARTS has `<version>/gpu-operator`, and else a stand-in."""
+        folder = self.cluster.folder / version
+        shutil.rmtree(folder, ignore_errors=True)
         if real := os.environ.get("GPUFLEET_CHARTS"):
-            chart = Path(real, version, "gpu-operator")
+            # Some tests edit the chart, so each gets a copy.
+            chart = shutil.copytree(Path(real, version, "gpu-operator"), folder / "gpu-operator")
         else:
-            shutil.rmtree(self.cluster.folder / version, ignore_errors=True)
-            chart = charts.operator(self.cluster.folder / version, version)
+            chart = charts.operator(folder, version)
             more = ROOT / "tests/cases/more_templates"
             shutil.copytree(more, chart / "templates", dirs_exist_ok=True)
             # One of NVIDIA's defaults, which a null can remove.

@@ -82,7 +82,7 @@ def take_corrections_to_alerts(fleet):
     """Removes the exporter's list of metrics and its monitor's labels, and returns them."""
     _, spec = fleet[1]["apis/nvidia.com/v1alpha1/gpuclusters", "gpu-cluster"]
     exporter = spec["dcgmExporter"]
-    return exporter["config"].pop("name"), exporter["serviceMonitor"].pop("additionalLabels", None)
+    return exporter["config"].pop("name"), exporter["serviceMonitor"].pop("additionalLabels", {})
 
 
 def ids_in(state):
@@ -115,7 +115,7 @@ def test_an_upgrade_alone_disturbs_nothing(name, number, engine, releases):
             old_metrics, old_labels = take_corrections_to_alerts(fleet)
             metrics, labels = take_corrections_to_alerts(upgraded)
             assert metrics != old_metrics
-            assert (old_labels, labels) == (None, {"release": "kube-prometheus-stack"})
+            assert (old_labels, labels) == ({}, {"release": "kube-prometheus-stack"})
         assert upgraded == fleet
         for urn, item in before.items():
             if not item["custom"]:
