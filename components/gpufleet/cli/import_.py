@@ -28,8 +28,6 @@ from gpufleet.core.kube.commands import ClusterAddress
 from gpufleet.core.pools.pool import MAX_POOLS
 from gpufleet.core.rules.component_warnings import finding_of
 from gpufleet.core.rules.update_rules import ADOPTION_DIFFERS
-from gpufleet.core.secret_texts import Secrets
-from gpufleet.core.values import all_leaves
 
 
 def run(args: argparse.Namespace) -> Outcome:
@@ -85,7 +83,7 @@ def _findings(stack: AdoptingStack, snapshot: Snapshot) -> Iterator[Finding]:
         yield replace(finding, severity=Severity.WARNING, message=finding.message + waived)
     known = {finding.rule for finding in stack.findings}
     # A pod's last message may repeat any of its variables.
-    secrets = Secrets(all_leaves(list(stack.secrets.values())))
+    secrets = stack.redactor
     for finding in diagnose(snapshot).findings:
         if finding.rule not in known:
             yield replace(finding.without(secrets), severity=Severity.WARNING, patch=None)

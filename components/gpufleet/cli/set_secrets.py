@@ -12,14 +12,14 @@ from gpufleet.core.adoption.secrets import unset_secrets
 from gpufleet.core.adoption.stack import AdoptingStack
 from gpufleet.core.config_text import as_config_text
 from gpufleet.core.secret_texts import Secrets
-from gpufleet.core.values import all_leaves, lookup
+from gpufleet.core.values import lookup
 
 _IMPORT_AGAIN = "Select the right stack, or print its file again with gpufleet import."
 
 
 def set_secrets(stack: AdoptingStack, context: str | None, name: str) -> Outcome:
     """:param name: The Pulumi stack's. Empty means the one that is selected."""
-    secrets = Secrets(all_leaves(list(stack.secrets.values())))
+    secrets = stack.redactor
 
     def pulumi_config(*arguments: str, text: str = "") -> bytes:
         return _pulumi(

@@ -28,6 +28,7 @@ NAME = "eks-node-monitoring-agent"
 # As the agent itself does. A list of our taints would miss other people's GPU nodes, and each
 # change to it would restart dcgm-server, which the agent can take for a failed GPU.
 _EVERY_TAINT = {"tolerations": [{"operator": "Exists"}]}
+_OUR_NODES = {"matchExpressions": [{"key": labels.POOL, "operator": "Exists"}]}
 _UNLISTED = ("p7-", "g7.metal")
 """Types that gpufleet knows, and that version 1.7.0 leaves out of dcgm-server's affinity."""
 _OLDER_TYPES = "g3.4xlarge g3.8xlarge g3.16xlarge g3s.xlarge p2.xlarge p2.8xlarge p2.16xlarge"
@@ -65,8 +66,7 @@ def configuration(pools: Sequence[Pool]) -> dict[str, Any]:
             "values": ["hyperpod"],
         },
     ]
-    ours = [{"key": labels.POOL, "operator": "Exists"}]
-    terms = {"nodeSelectorTerms": [{"matchExpressions": known}, {"matchExpressions": ours}]}
+    terms = {"nodeSelectorTerms": [{"matchExpressions": known}, _OUR_NODES]}
     affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
     return {"dcgmAgent": {**_EVERY_TAINT, "affinity": affinity}}
 
@@ -121,7 +121,7 @@ def shortfall(agent: Agent, pool: Pool) -> tuple[str, str] | None:
         steps.append(f"add {json.dumps({'dcgmAgent': _EVERY_TAINT})} to its configuration")
     if missed := [name for name, node in watched.items() if not _selects(server, node)]:
         reasons.append(f"keeps dcgm-server off {listed(missed)} nodes")
-        term = json.dumps({"matchExpressions": [{"key": labels.POOL, "operator": "Exists"}]})
+        term = json.dumps(_OUR_NODES)
         steps.append(
             f"add {term} to the nodeSelectorTerms that dcgmAgent.affinity has now, and see that "
             "dcgmAgent.nodeSelector matches the pool"

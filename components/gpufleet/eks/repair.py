@@ -1,19 +1,17 @@
 """Keeps node repair from replacing healthy nodes, which someone else's agent can cause."""
 
 from collections.abc import Iterable
-from functools import partial
 from typing import NamedTuple
 
 import pulumi
 
-from gpufleet.cluster.client import Reader
 from gpufleet.core.findings import ServiceError
 from gpufleet.core.plan.impact import Unknown
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.rules.monitoring import NODE_REPAIR_UNCHECKED, REPAIR_REPLACES_HEALTHY_NODES
 from gpufleet.eks.agent import Agent, karpenter_repairs_nodes, read_agent, shortfall
-from gpufleet.updates.cluster import Route
-from gpufleet.updates.engine import in_thread, resolved
+from gpufleet.updates.cluster import Route, read_through
+from gpufleet.updates.engine import resolved
 from gpufleet.updates.guard import Guard
 from gpufleet.updates.state import Deployed
 
@@ -75,7 +73,7 @@ async def find_agent(guard: Guard, cluster: Access) -> Agent | None:
     if isinstance(kubeconfig, Unknown):
         return None
     try:
-        return await _read_through(guard, Route(kubeconfig, None))
+        return await _agent_at(guard, Route(kubeconfig, None))
     except ServiceError:
         # A release is given its own way into the cluster where the pools' login does not work.
         await guard.update.let_it_run()
@@ -83,14 +81,13 @@ async def find_agent(guard: Guard, cluster: Access) -> Agent | None:
             if other.cluster and (other is guard or guard in other.waits_for):
                 await other.cluster.find_route()
                 if other.cluster.route:
-                    return await _read_through(other, other.cluster.route)
+                    return await _agent_at(other, other.cluster.route)
         raise
 
 
-async def _read_through(guard: Guard, route: Route) -> Agent | None:
+async def _agent_at(guard: Guard, route: Route) -> Agent | None:
     try:
-        reader = await guard.update.once(route, partial(in_thread, partial(Reader, *route)))
-        return await in_thread(partial(read_agent, reader))
+        return await read_through(guard, route, read_agent)
     except ServiceError as reason:
         raise ServiceError(guard.secrets.hidden_in(str(reason))) from None
 

@@ -58,8 +58,8 @@ class GcpSpotGpuPool(PoolComponent):
         self._report(findings_about(args, pool))
         deployed = partial(self._deployed, "gcp:container/nodePool:NodePool", "pool")
         self._watch(impact.watched(args, pool, accelerator), lambda: impact.recovered(deployed()))
-        network = RdmaNetwork(self._guard, gke, deployed)
-        if args["rdma"]:
+        network = RdmaNetwork(self._guard, gke, deployed) if args["rdma"] else None
+        if network:
             self._guard.late_checks += [partial(self._check_dranet, gke), network.check]
         self.node_pool = gcp.container.NodePool(
             f"{name}-pool",
@@ -67,7 +67,7 @@ class GcpSpotGpuPool(PoolComponent):
             location=args["location"],
             project=args["project"],
             initial_node_count=gke.apply(self._initial_nodes_per_zone),
-            network_config=network.config() if args["rdma"] else None,
+            network_config=network.config() if network else None,
             **pool_inputs(args, pool, accelerator),
             opts=self._child(
                 depends_on=self._guard.passed() if args["rdma"] else None,

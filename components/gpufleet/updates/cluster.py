@@ -63,6 +63,12 @@ def _route_in(settings: Mapping[str, Any]) -> Route | None:
     return Route(settings.get("kubeconfig") or None, settings.get("context") or None)
 
 
+async def read_through(guard: Guard, route: Route, look: Callable[[client.Reader], T]) -> T:
+    """Looks at a cluster, with one login for the whole update. Raises ServiceError."""
+    reader = await guard.update.once(route, lambda: in_thread(lambda: client.Reader(*route)))
+    return await in_thread(lambda: look(reader))
+
+
 class ClusterWatch:
     route: Route | None = None
     is_another: bool = False
@@ -98,10 +104,7 @@ class ClusterWatch:
         if not (route and guard.is_live) or self._is_unreadable:
             return None
         try:
-            reader = await guard.update.once(
-                route, lambda: in_thread(lambda: client.Reader(*route))
-            )
-            return await in_thread(lambda: look(reader))
+            return await read_through(guard, route, look)
         except ServiceError as reason:
             self._is_unreadable = True
             message = f"gpufleet cannot check {guard.name!r} against its cluster. {reason}"

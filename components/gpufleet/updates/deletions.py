@@ -24,7 +24,7 @@ def _paths(children: Iterable[Declared]) -> dict[str, Declared]:
 def _owned(objects: Iterable[Deployed]) -> Iterator[tuple[str, Deployed]]:
     """The resources that stand for a whole Kubernetes object, each with its path."""
     for it in objects:
-        if it.type.startswith("kubernetes:") and "kind" in it.outputs and not it.is_patch:
+        if it.is_whole_object:
             yield path_of(it.outputs), it
 
 

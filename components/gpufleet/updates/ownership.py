@@ -29,8 +29,7 @@ def was_taken_over(item: Object) -> bool:
 
 def is_deleted_with(component: Deployed, child: Deployed) -> bool:
     """Whether Pulumi deletes this child's Kubernetes object when the child leaves the program."""
-    is_object = child.type.startswith("kubernetes:") and "kind" in child.outputs
-    if not is_object or child.is_patch or component.is_retained:
+    if not child.is_whole_object or component.is_retained:
         return False
     return path_of(child.outputs) not in component.retained_paths
 

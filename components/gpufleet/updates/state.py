@@ -68,6 +68,11 @@ class Deployed:
         return self.record.get(RETAINED_PATHS) or ()
 
     @property
+    def is_whole_object(self) -> bool:
+        """Whether it stands for a Kubernetes object, and not only for a patch to one."""
+        return self.type.startswith("kubernetes:") and "kind" in self.outputs and not self.is_patch
+
+    @property
     def is_patch(self) -> bool:
         return self.type.endswith("Patch")
 

@@ -72,10 +72,7 @@ def unkept(running: RunningRelease) -> Iterator[Finding]:
 
 
 def mismatches(
-    running: RunningRelease,
-    plan: ReleasePlan,
-    version: str,
-    values: Mapping[str, Any],
+    running: RunningRelease, plan: ReleasePlan, version: str, values: Mapping[str, Any]
 ) -> Iterator[Finding]:
     """:param version: That of the chart that would be installed.
     :param values: The plan's, with the contents of each Output that is known.

@@ -19,7 +19,8 @@ from gpufleet.core.kube.objects import Object
 from gpufleet.core.plan.derive import Options, as_values, derive
 from gpufleet.core.plan.release import plan_operator
 from gpufleet.core.pools.claims import DRA
-from gpufleet.core.values import Setting, Values, lookup, merge, nested
+from gpufleet.core.secret_texts import Secrets
+from gpufleet.core.values import Setting, Values, all_leaves, lookup, merge, nested
 
 _ABSENT = object()
 
@@ -37,6 +38,11 @@ class AdoptingStack:
     """The values with nothing left out."""
     secrets: dict[Place, Any] = field(default_factory=dict)
     """What is left out, by its place in the values."""
+
+    @property
+    def redactor(self) -> Secrets:
+        """Hides what is left out, in a message that quotes it."""
+        return Secrets(all_leaves(list(self.secrets.values())))
 
     @property
     def waivers(self) -> dict[str, Finding]:

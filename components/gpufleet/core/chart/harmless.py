@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any
 
 from gpufleet.core.chart import harmless_text as forms
+from gpufleet.core.chart.key_types import TOLERATION_FIELDS
 from gpufleet.core.chart.keys import Kind, keys_of
 from gpufleet.core.chart.lines import LINES
 from gpufleet.core.chart.plugin_config import PluginConfig
@@ -33,7 +34,6 @@ _ANNOTATIONS = re.compile(
     r"(prometheus\.io|argocd\.argoproj\.io|helm\.sh|linkerd\.io|sidecar\.istio\.io)/[\w-]+"
     r"|openshift\.io/scc"
 )
-_TOLERATION_FIELDS = ("key", "operator", "value", "effect", "tolerationSeconds")
 _PLUGIN_FIELDS = ("devices", "rename", "resources")
 """The device plugin accepts these beside the keys that it acts on."""
 _MIG_FIELDS = {"devices", "device-filter", "mig-enabled", "mig-devices"}
@@ -146,7 +146,7 @@ def _test_anywhere(place: Place, holder: Any) -> _Test | None:
     if field in ("args", "extraArgs") and isinstance(index := place[-1], int):
         return lambda text: _is_harmless_argument(text, str(holder[index - 1]) if index else "")
     if parent == "tolerations":
-        return forms.is_name if place[-1] in _TOLERATION_FIELDS else _never
+        return forms.is_name if place[-1] in TOLERATION_FIELDS else _never
     if parent.lower().endswith("annotations"):
         if field.startswith("checksum/"):
             return lambda text: bool(re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", text))

@@ -10,7 +10,7 @@ from gpufleet.core.kube.taints import CLOUD_EFFECTS
 from gpufleet.core.text import described, did_you_mean, listed, nearest
 from gpufleet.core.values import Opaque, Placeholder, as_text, has_placeholder
 
-_TOLERATION_FIELDS = ("key", "operator", "value", "effect", "tolerationSeconds")
+TOLERATION_FIELDS = ("key", "operator", "value", "effect", "tolerationSeconds")
 
 
 class Mistake(NamedTuple):
@@ -139,11 +139,11 @@ def _choice(value: Any, written: Callable[[Any], str] = repr) -> str:
 
 
 def _toleration_mistakes(toleration: Mapping[str, Any]) -> Iterator[Mistake]:
-    key, operator, value, effect = (toleration.get(field) for field in _TOLERATION_FIELDS[:4])
+    key, operator, value, effect = (toleration.get(field) for field in TOLERATION_FIELDS[:4])
     which = f"has a toleration for {_choice(key, str) if key else 'every key'}"
     for field, given in toleration.items():
-        if field not in _TOLERATION_FIELDS:
-            fix = f"{did_you_mean(str(field), _TOLERATION_FIELDS)}Correct or remove it."
+        if field not in TOLERATION_FIELDS:
+            fix = f"{did_you_mean(str(field), TOLERATION_FIELDS)}Correct or remove it."
             yield Mistake(f"{which} with the unknown field {field!r}.", fix, fatal=False)
         elif field != "tolerationSeconds" and given is not None and not _is_text(given):
             yield Mistake(f"{which} whose {field} is not a string.", "Put it in quotes.")
