@@ -1,15 +1,19 @@
 """docs/rules.md, from the rules' docstrings and examples."""
 
 from collections.abc import Iterator
+from importlib import import_module
+from typing import Any
 
+import gpufleet
 from docs import rule_examples
 from docs.rule_examples import Example
-from gpufleet.core.diagnosis.diagnose import ALL_RULES
-from gpufleet.core.rules import RULES
-from gpufleet.core.rules.update_rules import UPDATE_RULES
+from gpufleet.core import kinds
+from gpufleet.core.rules.base import ALL_RULES, Rule
+from gpufleet.core.text import listed
 
 _HEALTHY_CLUSTER = rule_examples.HEALTHY_CLUSTER.relative_to(rule_examples.FOLDER.parent)
 
+_TITLES = ("Values and pools", "Components and updates", "Live clusters (`doctor` only)")
 _HOW_TO_READ_EXAMPLES = f"""\
 Each rule has a bad example, which draws the finding, and a good example, which does not. The tests
 run them all. A good example shows a command or a file only if it differs from the bad example's.
@@ -26,12 +30,23 @@ An example takes one of four forms:
   `*` matches any text. A `null` removes the object or the field."""
 
 
+def every_rule() -> dict[str, Rule[Any]]:
+    """A rule is declared beside its logic, so this first imports every component and command."""
+    for name in gpufleet.__all__:
+        getattr(gpufleet, name)
+    for command in ("check", "doctor"):
+        import_module(f"gpufleet.cli.{command}")
+    return ALL_RULES
+
+
 def blocks() -> Iterator[str]:
     yield "# Rules"
     yield (
         "An **error** means that GPUs will not work, and stops a preview. A **warning** means "
         "that a setting is risky or ignored. Waive a rule by its name, with `waive` on the "
-        "component that reports it, or with `--waive` on the command line. To waive it for one "
+        "component that reports it or on that component's release, or with `--waive` on the "
+        "command line. Anywhere else the waiver would have no effect, and is refused. "
+        "To waive it for one "
         "pool alone, write `rule:pool`, as in `two-owners:train`. That is refused for a rule "
         "about the whole release, such as `unknown-key`. "
         "Four findings cannot be waived: `invalid-setting` and `unknown-setting` for bad "
@@ -39,17 +54,19 @@ def blocks() -> Iterator[str]:
     )
     yield _HOW_TO_READ_EXAMPLES
     examples = rule_examples.load()
-    sections = {
-        "Values and pools": sorted(RULES.keys() - UPDATE_RULES),
-        "Updates": sorted(UPDATE_RULES),
-        "Live clusters (`doctor` only)": [name for name in ALL_RULES if name not in RULES],
-    }
-    for title, names in sections.items():
+    sections: dict[str, list[Rule[Any]]] = {title: [] for title in _TITLES}
+    for rule in every_rule().values():
+        sections[_title_of(rule)].append(rule)
+    for title, rules in sections.items():
         yield f"## {title}"
-        for rule in (ALL_RULES[name] for name in names):
+        # The rules of `doctor` stay in the order in which it follows a node's chain.
+        for rule in rules if title == _TITLES[2] else sorted(rules, key=lambda it: it.name):
             yield f"### {rule.name}"
             yield f"**{rule.severity.capitalize()}.** {rule.explanation}"
             yield f"Fix: {rule.fix}"
+            if title == _TITLES[1] and rule.on:
+                is_general = rule.on == kinds.COMPONENTS
+                yield f"Reported by {'any component' if is_general else listed(rule.on)}."
             if rule.name not in examples:
                 raise LookupError(f"Give {rule.name} its examples in docs/rule_examples.")
             note, bad, good = examples[rule.name]
@@ -57,6 +74,12 @@ def blocks() -> Iterator[str]:
                 yield note
             yield from _example("Bad", bad)
             yield from _example("Good", good, bad)
+
+
+def _title_of(rule: Rule[Any]) -> str:
+    if kinds.CHECK in rule.on:
+        return _TITLES[0]
+    return _TITLES[2] if kinds.DOCTOR in rule.on else _TITLES[1]
 
 
 def _example(label: str, example: Example, above: Example | None = None) -> Iterator[str]:

@@ -3,8 +3,8 @@ import re
 import pytest
 
 from docs.generate import pages
+from docs.rules_page import every_rule
 from gpufleet import testing
-from gpufleet.core.diagnosis.diagnose import ALL_RULES
 from gpufleet.core.inputs.config_file import read_config
 from gpufleet.core.inputs.files import Files
 from support import ROOT, gpufleet
@@ -24,7 +24,9 @@ def test_generated_pages_are_current():
 
 
 def test_every_rule_explains_itself():
-    assert [name for name, rule in ALL_RULES.items() if not (rule.explanation and rule.fix)] == []
+    assert [
+        name for name, rule in every_rule().items() if not (rule.explanation and rule.fix)
+    ] == []
 
 
 @pytest.mark.parametrize("code", SNIPPETS)

@@ -13,13 +13,14 @@ import yaml
 
 import gpufleet
 from docs import rule_examples
+from docs.rules_page import every_rule
 from gpufleet import testing
 from gpufleet.cli.main import main
-from gpufleet.core.diagnosis.diagnose import ALL_RULES, diagnose
+from gpufleet.core.diagnosis.diagnose import diagnose
 from gpufleet.core.diagnosis.snapshot import Snapshot
 from support import ROOT
 
-EXAMPLES = rule_examples.load()
+ALL_RULES, EXAMPLES = every_rule(), rule_examples.load()
 RUNNABLE = [rule for rule, pair in EXAMPLES.items() if not pair.bad.story]
 HEALTHY_CLUSTER = yaml.safe_load(rule_examples.HEALTHY_CLUSTER.read_text())
 NAMESPACE = "gpu-operator"

@@ -1,5 +1,6 @@
 """Pulumi components that provision GPU nodes and deploy the NVIDIA GPU Operator for them."""
 
+import sys
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -54,6 +55,11 @@ _SDK_OF = {
 
 # `import *` leaves out a component whose extra is missing. Naming it says which extra to install.
 __all__ = [name for name, at in _MODULE_OF.items() if at not in _SDK_OF or find_spec(_SDK_OF[at])]
+
+# A program may end before it declares any component, and Pulumi then deletes them all.
+if "pulumi" in sys.modules and sys.modules["pulumi"].runtime.get_root_resource():
+    _run = import_module("gpufleet.engine.run").Run.current()
+    import_module("gpufleet.safeguards.removals").verdict_on(_run)
 
 if not TYPE_CHECKING:
 

@@ -8,22 +8,21 @@ from typing import Annotated, Any, TypeVar
 
 import pulumi
 import yaml
-from pulumi.runtime import config as runtime_config
 from pydantic import BeforeValidator, Field
 
 from gpufleet.arguments.pools import PoolSettings
 from gpufleet.arguments.types import PlatformName
 from gpufleet.arguments.validation import check_bounds, default, strict_keys, validated
-from gpufleet.base import errors
 from gpufleet.base.component import Members, check_pool_count, pools_of
-from gpufleet.base.config_secrets import concealed, remember_secrets
-from gpufleet.base.errors import without_traceback
-from gpufleet.cluster.target import ClusterArgs
+from gpufleet.base.target import ClusterArgs
 from gpufleet.core import yaml_text
 from gpufleet.core.config_text import from_config_text
 from gpufleet.core.findings import Problems, Refused, merged
 from gpufleet.core.text import nearest, not_among
 from gpufleet.core.values import map_leaves
+from gpufleet.engine import errors, sdk
+from gpufleet.engine.errors import without_traceback
+from gpufleet.engine.secrets import concealed, remember_secrets
 
 __all__ = [
     "ClusterArgs",
@@ -89,7 +88,7 @@ def read_config(schema: type[T]) -> T:
     it. Pass what you export yourself through `concealed`.
     """
     prefix = f"{pulumi.get_project()}:"
-    raw = {**runtime_config.get_config_env(), **runtime_config.CONFIG.get()}
+    raw = sdk.all_config()
     own = {k.removeprefix(prefix): v for k, v in raw.items() if k.startswith(prefix)}
     problems = Problems(_subject())
     for key in raw.keys() - {prefix + name for name in own}:

@@ -132,7 +132,7 @@ def test_the_update_settings(settings, config):
     assert group(**settings).inputs.get("updateConfig") == config
 
 
-def test_a_new_group_on_a_reservation_needs_no_spare_capacity_and_a_deployed_one_is_left_alone():
+def test_a_new_group_on_a_reservation_needs_no_spare_capacity_and_a_deployed_one_catches_up():
     other_stack = testing.run(lambda: build(GROUP, "other"))
     new = run(GROUP, other_stack, **RESERVED)
     assert new.one("NodeGroup").inputs["updateConfig"] == MINIMAL
@@ -140,8 +140,9 @@ def test_a_new_group_on_a_reservation_needs_no_spare_capacity_and_a_deployed_one
     assert run(GROUP, new, **RESERVED, **TAGGED).findings == []
 
     from_before = run(GROUP, **RESERVED)
-    assert "updateConfig" not in from_before.one("NodeGroup").inputs
-    assert group(from_before, **RESERVED).inputs == from_before.one("NodeGroup").inputs
+    del from_before.one("NodeGroup").inputs["updateConfig"]
+    upgraded = run(GROUP, from_before, **RESERVED)
+    assert (upgraded.one("NodeGroup").inputs["updateConfig"], upgraded.impact) == (MINIMAL, [])
     errors = errors_of(from_before, **RESERVED, **TAGGED)
     assert summary(errors) == [(SPARE, "error", "update_strategy")]
 

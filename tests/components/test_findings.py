@@ -83,14 +83,17 @@ def test_bad_arguments_name_their_release():
     assert (found.pool, found.release) == ("a", "plugin")
 
 
-def test_a_rules_name_does_not_come_from_its_function():
+def test_a_rules_name_does_not_come_from_its_function(monkeypatch):
     rules = {}
+    monkeypatch.setattr("gpufleet.core.rules.base.ALL_RULES", {})
 
     @register(rules, Severity.ERROR, "public-name")
     def renamed(subject):
         yield Violation("key", "message", "fix")
 
     assert [finding.rule for finding in rules["public-name"].findings(None)] == ["public-name"]
+    with pytest.raises(ValueError, match="Two rules are named public-name"):
+        register({}, Severity.WARNING, "public-name")(renamed.check)
 
 
 def test_the_settings_are_listed_once_and_only_without_a_near_one():

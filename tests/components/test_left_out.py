@@ -62,12 +62,12 @@ def test_it_only_warns_if_the_cluster_may_be_another():
     assert {(severity, pool) for _, severity, pool in found(program)} == {("warning", "b")}
 
 
-@pytest.mark.parametrize("is_on_pool", [True, False])
-def test_its_findings_can_be_waived(is_on_pool):
-    def program(waive=()):
-        eks("b", **TAINTED, waive=waive if is_on_pool else ())
-        GpuOperatorRelease("gpu", pools=[eks("a")], waive=() if is_on_pool else waive)
+def test_its_findings_can_be_waived_one_by_one_on_the_release_or_all_at_once_on_the_pool():
+    def program(waive=(), on_pool=()):
+        eks("b", **TAINTED, waive=on_pool)
+        GpuOperatorRelease("gpu", pools=[eks("a")], waive=waive)
 
     waivers = [f"{rule}:b" for rule, _, _ in found(program)]
     assert waivers
     assert not found(lambda: program(waivers))
+    assert not found(lambda: program(on_pool=["pool-left-out"]))

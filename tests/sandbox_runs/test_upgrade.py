@@ -12,8 +12,8 @@ import pytest
 
 from engines import NEW, USUAL
 from fleets import alive, impact_lines, needs_real_provider, project, refused, write
-from gpufleet.core.rules.update_rules import UPDATE_RULES
-from gpufleet.updates.state import RECORD
+from gpufleet.core.deployed.records import RECORD
+from gpufleet.core.rules import RULES
 from other_languages import LAUNCHER, eks_pool, release, yaml_project
 from other_languages import write as write_yaml
 from released import NEWEST
@@ -25,6 +25,15 @@ from support import ROOT
 
 pytestmark = pytest.mark.sandbox
 
+NOT_ABOUT_UPDATES = {
+    *RULES,
+    "autoscaler-is-paid",
+    "chart-version-differs",
+    "dra-autoscaling",
+    "dra-experimental",
+    "no-counterpart",
+    "old-workers-lose-driver",
+}
 NAMESPACE = "kubernetes:core/v1:Namespace"
 # A change to any of these objects rolls a node or changes a driver.
 GPU_KINDS = (
@@ -108,7 +117,7 @@ def test_an_upgrade_alone_disturbs_nothing(name, number, engine, releases):
         printed = stack.pulumi("up", "--refresh", "--yes", "--skip-preview")
         lines = {pool: line.partition(",")[0] for pool, line in impact_lines(printed).items()}
         assert lines == dict.fromkeys(case.effects, "restarts its operands")
-        assert not [rule for rule in UPDATE_RULES if f"[{rule}]" in printed]
+        assert set(re.findall(r"warning: \[([\w-]+)\]", printed)) <= NOT_ABOUT_UPDATES
         after, upgraded = state_of(stack), fleet_of(staged)
         assert ids_in(after) == ids_in(before)
         if case.restarted:

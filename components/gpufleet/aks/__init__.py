@@ -1,4 +1,4 @@
-from gpufleet.base.errors import require_extra
+from gpufleet.engine.errors import require_extra
 
 require_extra("pulumi_azure", "azure", "AksGpuNodePool")
 

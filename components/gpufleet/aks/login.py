@@ -8,11 +8,11 @@ import pulumi
 import pulumi_azure as azure
 
 from gpufleet.aks.settings import AksGpuNodePoolArgs, AksLogin
-from gpufleet.base.errors import refusal
 from gpufleet.base.lookups import cluster_look_up
 from gpufleet.cluster.kubeconfig import active_cluster, entries_in, exec_kubeconfig
 from gpufleet.core.values import lookup
-from gpufleet.updates.guard import Guard
+from gpufleet.engine.errors import refusal
+from gpufleet.engine.run import Case
 
 # The application that stands for AKS's API server in Entra ID. It is the same in every tenant.
 _AKS_SERVER_ID = "6dae42f8-4368-4678-94ff-3960e28e3630"
@@ -20,11 +20,11 @@ _SERVICE_PRINCIPAL_VARIABLES = ("ARM_CLIENT_SECRET", "ARM_CLIENT_CERTIFICATE_PAT
 
 
 def look_up(
-    subject: str, args: AksGpuNodePoolArgs, guard: Guard, identity: Hashable
+    subject: str, args: AksGpuNodePoolArgs, case: Case, identity: Hashable
 ) -> tuple[pulumi.Output[azure.containerservice.GetKubernetesClusterResult], pulumi.Output[str]]:
     name = args["cluster_name"]
     cluster = cluster_look_up(
-        guard,
+        case,
         ("aks", identity),
         name,
         lambda opts: azure.containerservice.get_kubernetes_cluster_output(

@@ -11,10 +11,12 @@ from gpufleet.aks.settings import SPOT_TAINT, AksGpuNodePoolArgs, describe, imag
 from gpufleet.arguments.pools import max_size_of
 from gpufleet.arguments.validation import validated
 from gpufleet.base.component import PoolComponent
-from gpufleet.base.errors import refusals_name_the
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube.labels import GPU_RESOURCE
-from gpufleet.updates.engine import resolved
+from gpufleet.engine.checks import Results, Stage
+from gpufleet.engine.errors import refusals_name_the
+from gpufleet.engine.inputs import resolved
+from gpufleet.engine.run import Case
 
 _TOKEN = "gpufleet:index:AksGpuNodePool"
 _RESOURCE_TAG = "k8s.io_cluster-autoscaler_node-template_resources_"
@@ -42,14 +44,13 @@ class AksGpuNodePool(PoolComponent):
         problems.refuse_if_any()
         super().__init__(_TOKEN, pool, opts, waive=args["waive"])
 
-        self.cluster = {key: args.get(key) for key in ("cluster_name", "resource_group")}
+        self._is_in(cluster_name=args["cluster_name"], resource_group=args["resource_group"])
         aks, self.kubeconfig = login.look_up(
-            problems.subject, args, self._guard, self.cluster_identity
+            problems.subject, args, self._case, self.cluster_identity
         )
         self.kubernetes_version = aks.kubernetes_version
-        # No state of format 1 has such a pool, so there is nothing to recover from its children.
-        self._watch(identity.watched(args, pool), dict)
-        self._guard.late_checks.append(partial(self._check_image, aks.kubernetes_version))
+        self._watch(identity.watched(args, pool), lambda _: {})
+        self._gate.add(self._check_image, stage=Stage.DURING)
         fixed = identity.fixed_inputs(args, pool)
         spot_label = {SPOT_TAINT.key: SPOT_TAINT.value} if args["spot"] else {}
         subnet = ["vnetSubnetId"] if args["subnet_id"] is None else []
@@ -77,13 +78,12 @@ class AksGpuNodePool(PoolComponent):
                 delete_before_replace=False,
             ),
         )
-        self._watch_identity(self.node_pool, "pool")
         self.node_image = self.node_pool.name
         self.node_pool_name = self.node_pool.name
         self._export("node_pool_name")
 
     def _upgrade_settings(self) -> Any:
-        """AKS fills these in on a regular pool, and the provider would see that as a change."""
+        """States AKS's own defaults too, since the provider would see those as a change."""
         args = self._args
         is_reserved = args["capacity_reservation_group_id"] is not None
         if args["spot"]:
@@ -93,12 +93,12 @@ class AksGpuNodePool(PoolComponent):
         return {"max_surge": str(args["max_surge"] or "10%")}
 
     def _autoscaler_tags(self) -> dict[str, str]:
-        """At zero nodes the autoscaler counts the size's whole GPUs, unless these say otherwise."""
+        """Tells the autoscaler what a node offers. At zero nodes it would count whole GPUs."""
         pool = self.pool
         offered = {GPU_RESOURCE: 0, pool.resource_name: pool.count_per_node}
         if not (pool.sharing and pool.count_per_node):
             return {}
         return {_RESOURCE_TAG + name.replace("/", "_"): str(n) for name, n in offered.items()}
 
-    async def _check_image(self, cluster_version: pulumi.Output[str]) -> None:
-        self._report(image_findings(self._args, await resolved(cluster_version)))
+    async def _check_image(self, case: Case) -> Results:
+        yield image_findings(self._args, await resolved(self.kubernetes_version))

@@ -15,13 +15,22 @@ from gpufleet.arguments.pools import (
 )
 from gpufleet.arguments.types import GpuModel, Identifier, NodeCount
 from gpufleet.arguments.validation import default
+from gpufleet.core import kinds
 from gpufleet.core.catalog.azure_sizes import Size, resolve_size
 from gpufleet.core.catalog.gpus import Gpu
 from gpufleet.core.catalog.platforms import PLATFORMS
 from gpufleet.core.findings import Finding, Problems
 from gpufleet.core.kube.taints import Taint
-from gpufleet.core.rules.component_warnings import IMAGE_NOT_FOR_CLUSTER, finding_of
+from gpufleet.core.rules.base import warning_rule
 from gpufleet.core.versions import minor_of
+
+IMAGE_NOT_FOR_CLUSTER = warning_rule(
+    "image-not-for-cluster",
+    "AKS offers each release of Ubuntu for a range of Kubernetes versions: 22.04 up to 1.36, and "
+    "24.04 from 1.32 to 1.38. It would refuse to create or upgrade this pool.",
+    "Choose another `image`, which replaces the pool.",
+    on=[kinds.AKS],
+)
 
 _PLATFORM = PLATFORMS["aks"]
 SPOT_TAINT = Taint.parse(str(_PLATFORM.spot_taint))
@@ -152,4 +161,4 @@ def image_findings(args: AksPoolSettings, cluster_version: Any) -> Iterator[Find
     minors, version = IMAGES[args["image"]].kubernetes_minors, minor_of(cluster_version)
     if version and version[1] not in minors:
         message = f"AKS does not offer {args['image']} on Kubernetes {cluster_version}."
-        yield finding_of(IMAGE_NOT_FOR_CLUSTER, "image", message)
+        yield IMAGE_NOT_FOR_CLUSTER.finding("image", message)

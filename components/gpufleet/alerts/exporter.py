@@ -5,12 +5,21 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from gpufleet.core import kinds
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.findings import Finding
-from gpufleet.core.rules.component_warnings import ALERTS_LACK_METRICS, finding_of
+from gpufleet.core.rules.base import warning_rule
 from gpufleet.core.rules.exporter import CLOCK_EVENTS, CLOCK_EVENTS_FORMERLY, fields_in
 from gpufleet.core.text import listed
 from gpufleet.core.values import Setting, all_leaves, lookup, mappings_in
+
+ALERTS_LACK_METRICS = warning_rule(
+    "alerts-lack-metrics",
+    "`values` changes the exporter or its ServiceMonitor, so that an alert may never fire, or may "
+    "not name its node.",
+    "Add what the finding lists, or leave those values to gpufleet.",
+    on=[kinds.OPERATOR],
+)
 
 _CONFIG, _MONITOR = "dcgmExporter.config", "dcgmExporter.serviceMonitor"
 SWITCHES = ("dcgmExporter.enabled", f"{_MONITOR}.enabled")
@@ -87,7 +96,7 @@ def shortfalls(values: ChartValues, queries: str) -> Iterator[Finding]:
     for key in SWITCHES:
         if not values.on(key):
             message = f"With {key} off, Prometheus gets no GPU metrics from the operator."
-            yield finding_of(ALERTS_LACK_METRICS, key, message, "Remove it from values.")
+            yield ALERTS_LACK_METRICS.finding(key, message, "Remove it from values.")
             return
     other_source = next(_other_sources(values), None)
     is_readable = values.on(f"{_CONFIG}.create") and not other_source
@@ -102,11 +111,11 @@ def shortfalls(values: ChartValues, queries: str) -> Iterator[Finding]:
         else:
             message = f"gpufleet cannot read your list of metrics. It must have {names}."
             fix = f"Check that it does, then waive this rule. Or remove it from {key}."
-        yield finding_of(ALERTS_LACK_METRICS, key, message, fix)
+        yield ALERTS_LACK_METRICS.finding(key, message, fix)
     key = f"{_MONITOR}.relabelings"
     if not any(it.get("targetLabel") == "node" for it in mappings_in(values.get(key))):
         message = "Your relabelings replace the one that lets GpuExporterDown name the node."
-        yield finding_of(ALERTS_LACK_METRICS, key, message, f"Add this one: {_NODE_LABEL}")
+        yield ALERTS_LACK_METRICS.finding(key, message, f"Add this one: {_NODE_LABEL}")
 
 
 def _other_sources(values: ChartValues) -> Iterator[str]:

@@ -6,14 +6,12 @@ recording rule gives it the series that it asks for.
 
 import re
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
-import pulumi
-
-from gpufleet.base.config_secrets import concealed
 from gpufleet.core.rules.exporter import CLOCK_EVENTS, CLOCK_EVENTS_FORMERLY
-from gpufleet.updates.guard import Guard
+from gpufleet.engine.checks import Edit, Results
+from gpufleet.engine.run import Case
+from gpufleet.engine.secrets import concealed
 
 _EITHER_NAME = re.compile(rf'\{{__name__=~\\"{CLOCK_EVENTS}[^,]*, ')
 _RECORDING = {
@@ -23,16 +21,12 @@ _RECORDING = {
 
 
 async def keep_former_dashboard(
-    guard: Guard, data: Mapping[str, str], rule_spec: Mapping[str, Any]
-) -> None:
-    """Only while that name is all that would change in the dashboard's `data`."""
+    case: Case, data: Mapping[str, str], rule_spec: Mapping[str, Any]
+) -> Results:
+    """Keeps the deployed dashboard while that name is all that would change in its `data`."""
     former = {key: _EITHER_NAME.sub(f"{CLOCK_EVENTS_FORMERLY}{{", it) for key, it in data.items()}
-    deployed = guard.state.child(guard.old, "kubernetes:core/v1:ConfigMap", "configmap-dashboard")
+    deployed = case.deployed("kubernetes:core/v1:ConfigMap", "configmap-dashboard")
     if deployed.get("data") == former:
         spec = {**rule_spec, "groups": [*rule_spec["groups"], _RECORDING]}
-        guard.adjustments[f"{guard.name}-configmap-dashboard"].append(partial(_set, "data", former))
-        guard.adjustments[f"{guard.name}-prometheusrule-alerts"].append(partial(_set, "spec", spec))
-
-
-def _set(key: str, value: Any, args: pulumi.ResourceTransformArgs) -> None:
-    args.props = {**args.props, key: concealed(value)}
+        yield Edit.inputs("configmap-dashboard", lambda it: {**it, "data": concealed(former)})
+        yield Edit.inputs("prometheusrule-alerts", lambda it: {**it, "spec": concealed(spec)})

@@ -21,7 +21,7 @@ from gpufleet.core.values import merge
 def declare_alerts(installation: Installation, args: Mapping[str, Any], after: Resources) -> None:
     if not args["alerts"]:
         return
-    plan, guard = installation.plan, installation.guard
+    plan, gate = installation.plan, installation.gate
     values = plan.chart_values
     fleet = Fleet(
         uses_dra=values.uses_dra,
@@ -30,7 +30,7 @@ def declare_alerts(installation: Installation, args: Mapping[str, Any], after: R
     )
     limits = args["alert_thresholds"] or validated("alerts", AlertThresholds, {})
     wanted = rules(fleet, limits, args["disabled_alerts"])
-    installation.parent._report(exporter.shortfalls(values, " ".join(it["expr"] for it in wanted)))
+    gate.report(exporter.shortfalls(values, " ".join(it["expr"] for it in wanted)))
 
     of_monitor = _labels_of_the_monitor(installation, values)
     labels = args["prometheus_rule_labels"]
@@ -42,10 +42,10 @@ def declare_alerts(installation: Installation, args: Mapping[str, Any], after: R
     data = {"gpufleet-gpus.json": dashboard()}
     board = manifest("v1", "ConfigMap", "gpufleet-dashboard", plan.namespace, data=data)
     installation.declare(merge(board, {"metadata": {"labels": {"grafana_dashboard": "1"}}}), after)
-    guard.checks.append(partial(keep_former_dashboard, guard, data, spec))
+    gate.add(partial(keep_former_dashboard, data=data, rule_spec=spec))
     has_monitor = all(map(values.on, exporter.SWITCHES))
     given = {**({MONITOR: of_monitor} if has_monitor else {}), RULE: labels}
-    guard.checks.append(partial(check_prometheus, guard, plan, given, fleet.exporter))
+    gate.add(partial(check_prometheus, plan=plan, given=given, exporter=fleet.exporter))
 
 
 def _labels_of_the_monitor(installation: Installation, values: ChartValues) -> dict[str, Any]:

@@ -6,20 +6,41 @@ from functools import partial
 from typing import Any
 
 import pulumi
-from pulumi.runtime import rpc
 
 from gpufleet.alerts import selection
-from gpufleet.alerts.selection import MONITOR, RULE, Labels, Unselected, Wanted
+from gpufleet.alerts.selection import MONITOR, RULE, Unselected, Wanted
 from gpufleet.cluster.client import Forbidden, Reader, path_of
+from gpufleet.core import kinds
+from gpufleet.core.deployed.state import HELM_RELEASE
+from gpufleet.core.findings import Finding
 from gpufleet.core.kube.objects import CRDS, Object, labels_of, privileged_namespace
 from gpufleet.core.plan.impact import Unknown, holds
 from gpufleet.core.plan.release import ReleasePlan
-from gpufleet.core.rules.component_warnings import PROMETHEUS_MISSING
-from gpufleet.core.rules.monitoring import ALERTS_NOT_SELECTED
+from gpufleet.core.rules.base import error_rule
 from gpufleet.core.values import merge, nested
-from gpufleet.updates.engine import resolved
-from gpufleet.updates.guard import Guard
-from gpufleet.updates.state import HELM_RELEASE
+from gpufleet.engine import sdk
+from gpufleet.engine.checks import Edit, Results
+from gpufleet.engine.inputs import resolved
+from gpufleet.engine.run import Case
+from gpufleet.safeguards.identity import standing_of
+
+PROMETHEUS_MISSING = error_rule(
+    "prometheus-missing",
+    "`alerts` creates a PrometheusRule, and the cluster lacks that kind. In a preview it is only a "
+    "warning if the release depends on other resources, which may install it.",
+    "Install the Prometheus Operator first, for example with kube-prometheus-stack. If this "
+    "program installs it, put that in the release's depends_on. Or remove alerts.",
+    on=[kinds.OPERATOR],
+)
+ALERTS_NOT_SELECTED = error_rule(
+    "alerts-not-selected",
+    "A Prometheus loads only the rules and ServiceMonitors that its selectors match. gpufleet adds "
+    "the labels that they ask for, but here that is not enough, or it cannot tell which "
+    "Prometheus is meant. No alert would fire. It is only a warning where something else may read "
+    "the rules, or where the labels are given and cannot be checked.",
+    "Give the labels that the finding lists. Waive this rule if another tool reads the rules.",
+    on=[kinds.OPERATOR],
+)
 
 GROUP, KIND = "monitoring.coreos.com/v1", "PrometheusRule"
 MONITOR_LABELS = "dcgmExporter.serviceMonitor.additionalLabels"
@@ -39,43 +60,53 @@ _PLACES = {
 
 
 async def check_prometheus(
-    guard: Guard, plan: ReleasePlan, given: Mapping[str, Any], exporter: str
-) -> None:
-    """:param given: The user's labels, as in `Wanted`, but they may hold Outputs."""
-    cluster = guard.cluster
-    if not (cluster and guard.is_live):
+    case: Case, plan: ReleasePlan, given: Mapping[str, Any], exporter: str
+) -> Results:
+    """Finds the labels that the cluster's Prometheus selects by, and has them added.
+
+    :param given: The user's labels, as in `Wanted`, but they may hold Outputs.
+    """
+    cluster = case.cluster
+    if not (cluster and case.is_live):
         return
-    is_deployed = any(it.outputs.get("kind") == KIND for it in cluster.deployed_objects)
+    is_deployed = any(it.outputs.get("kind") == KIND for it in (await standing_of(case)).objects)
     # While the cluster cannot tell us better, the deployed labels stay.
-    added = guard.old.record.get(_RECORD, {}) if guard.old else {}
-    may_come = await guard.waits_for_other_work() and pulumi.runtime.is_dry_run()
+    added = case.old.record.get(_RECORD, {}) if case.old else {}
+    may_come = await case.waits_for_other_work() and pulumi.runtime.is_dry_run()
     known = await resolved(given)
 
-    def report(message: str, fix: str, is_certain: bool) -> None:
-        is_certain = is_certain and not may_come
-        guard.found(ALERTS_NOT_SELECTED, "alerts", message, fix, is_certain=is_certain)
+    def unselected(message: str, fix: str, is_certain: bool) -> Finding:
+        return ALERTS_NOT_SELECTED.finding("alerts", message, fix).lowered(
+            may_come or not is_certain
+        )
 
     if not is_deployed and await cluster.read(lacks_prometheus_rules):
         message = f"The cluster has no {KIND} CRD, so the Prometheus Operator is not installed."
-        guard.found(PROMETHEUS_MISSING, "alerts", message, is_certain=not may_come)
+        yield PROMETHEUS_MISSING.finding("alerts", message).lowered(may_come)
     elif not holds(known, Unknown) and (live := await cluster.read(partial(_read, plan))):
         servers, namespace = live
         is_unlabelled = not (is_deployed or any(known.values()))
         if servers is None:
             message = "gpufleet may not list the cluster's Prometheus objects to find their labels."
-            report(message, _GIVE_LABELS, is_unlabelled)
+            yield unselected(message, _GIVE_LABELS, is_unlabelled)
         elif not selection.evaluates_rules(servers):
             # Other tools read such rules too, and bring the CRD for them alone.
             has_operator = await cluster.read(partial(_is_served, "Prometheus"))
             message = "The cluster has no Prometheus object that would load the alerts."
             fix = f"Install one first, or put it in the release's depends_on. {_GIVE_LABELS}"
-            report(message, fix, is_unlabelled and bool(has_operator))
+            yield unselected(message, fix, is_unlabelled and bool(has_operator))
         else:
             try:
                 added = selection.labels_to_add(servers, Wanted(namespace, known, exporter), added)
             except Unselected as reason:
-                report(reason.message, reason.fix, True)
-    _add_labels(guard, added)
+                yield unselected(reason.message, reason.fix, True)
+    if added:
+        yield {_RECORD: added}
+    for child in case.children:
+        for ending, (item, path) in _PLACES.items():
+            if child.type.endswith(ending) and item in added:
+                add_labels = partial(_with_defaults, more=nested(path, added[item]))
+                yield Edit.inputs(child.name.removeprefix(f"{case.name}-"), add_labels)
 
 
 def lacks_prometheus_rules(reader: Reader) -> bool:
@@ -91,7 +122,7 @@ def _is_served(kind: str, reader: Reader) -> bool:
 
 
 def _read(plan: ReleasePlan, reader: Reader) -> tuple[list[Object] | None, Object]:
-    """The servers, or None if they may not be read, and the namespace as it will be."""
+    """Returns the servers, or None if they may not be read, and the namespace as it will be."""
     namespace = privileged_namespace(plan.namespace)
     labels = {"kubernetes.io/metadata.name": plan.namespace}
     if plan.pools[0].platform.uses_olm and plan.namespace == "nvidia-gpu-operator":
@@ -107,25 +138,12 @@ def _read(plan: ReleasePlan, reader: Reader) -> tuple[list[Object] | None, Objec
     return servers, merge(namespace, {"metadata": {"labels": labels}})
 
 
-def _add_labels(guard: Guard, added: Mapping[str, Labels]) -> None:
-    if added:
-        guard.record[_RECORD] = added
-    for child in guard.children:
-        for ending, (item, path) in _PLACES.items():
-            if child.type.endswith(ending) and item in added:
-                guard.adjustments[child.name].append(partial(_adjust, nested(path, added[item])))
-
-
-def _adjust(more: Mapping[str, Any], args: pulumi.ResourceTransformArgs) -> None:
-    args.props = _with_defaults(args.props, more)
-
-
 def _with_defaults(value: Any, more: Any) -> Any:
     """Adds what `value` lacks. In a transform, any level of it may be an Output or a secret."""
     if isinstance(value, pulumi.Output):
         return value.apply(lambda known: _with_defaults(known, more))
-    if rpc.is_rpc_secret(value):
-        return pulumi.Output.secret(_with_defaults(rpc.unwrap_rpc_secret(value), more))
+    if sdk.is_wrapped_secret(value):
+        return pulumi.Output.secret(_with_defaults(sdk.unwrap_secret(value), more))
     if isinstance(value, Mapping) and isinstance(more, Mapping):
         return {**value, **{key: _with_defaults(value.get(key), it) for key, it in more.items()}}
     return more if value is None else value

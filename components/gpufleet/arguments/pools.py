@@ -9,15 +9,15 @@ from typing_extensions import TypedDict
 
 from gpufleet.arguments.types import Allocation, GpuModels, Sharing, UncheckedLabels
 from gpufleet.arguments.validation import default, strict_keys, validated
-from gpufleet.base.errors import refusals_name_the
 from gpufleet.core.catalog.platforms import PLATFORMS
-from gpufleet.core.findings import Problems, Refused, errors
+from gpufleet.core.findings import Problems, Refused
 from gpufleet.core.kube.labels import GPU_RESOURCE
 from gpufleet.core.kube.taints import GPU_TAINT
+from gpufleet.core.pools import network
 from gpufleet.core.pools import pool as core
 from gpufleet.core.pools.parsing import check_registration_labels, several
-from gpufleet.core.rules.waivers import mistakes_in_waivers
 from gpufleet.core.values import from_pulumi
+from gpufleet.engine.errors import refusals_name_the
 
 
 @strict_keys
@@ -117,6 +117,12 @@ class PoolSettings(CommonPoolSettings, AllocationSettings, total=False):
 class Pool(core.Pool):
     """Describes nodes, and creates nothing. Nodes made elsewhere must carry its `node_labels`."""
 
+    resource_limits = property(network.resource_limits)
+    pod_spec = property(network.pod_spec)
+    claim_template = property(network.claim_template)
+    gpu_claim_template = property(network.gpu_claim_template)
+    claim_pod_spec = property(network.claim_pod_spec)
+
     @refusals_name_the("pool")
     def __init__(self, name: str, platform: str, **settings: Unpack[PoolSettings]) -> None:
         given: dict[str, Any] = {**settings}
@@ -138,7 +144,6 @@ def described_pool(
     """
     shared = {key: value for key, value in args.items() if key in PoolSettings.__annotations__}
     settings: Any = {"relabels_nodes": True, **shared, **derived}
-    problems.findings += errors(mistakes_in_waivers(args.get("waive", ()), [name]))
     if PLATFORMS[platform].kubelet_sets_labels:
         check_registration_labels(settings["labels"], problems)
     try:

@@ -13,10 +13,10 @@ from typing_extensions import TypedDict
 from gpufleet.arguments.secrets import RegistryLogin
 from gpufleet.arguments.types import Identifier
 from gpufleet.arguments.validation import default, strict_keys
-from gpufleet.base.errors import refusal
 from gpufleet.core import yaml_text
 from gpufleet.core.secret_texts import without_login
 from gpufleet.core.values import lookup
+from gpufleet.engine.errors import refusal
 
 _VERSION = r"v?\d+\.\d+\.\d+[\w.+-]*"
 _VERSION_IN_ADDRESS = re.compile(rf"-(?P<file>{_VERSION})\.tgz$|:(?P<tag>{_VERSION})$")

@@ -1,9 +1,7 @@
 """Base classes of the components."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar
 
 import pulumi
@@ -11,32 +9,48 @@ from pydantic import PlainValidator
 
 from gpufleet.arguments.pools import Pool
 from gpufleet.arguments.validation import BadValue
-from gpufleet.base.config_secrets import conceal_inputs, concealed
-from gpufleet.base.report import report, warn_unless_waived
-from gpufleet.core.findings import Finding
+from gpufleet.core import kinds
+from gpufleet.core.deployed.records import RECORD
+from gpufleet.core.deployed.state import Deployed
+from gpufleet.core.findings import Finding, Refused
 from gpufleet.core.plan.impact import Watched
 from gpufleet.core.pools.pool import MAX_POOLS
+from gpufleet.core.rules.waivers import mistakes_in_waivers
 from gpufleet.core.text import listed
-from gpufleet.updates.guard import Guard
-from gpufleet.updates.left_out import check_no_release_leaves_it_out
-from gpufleet.updates.pools import Recover, check_it_is_not_replaced, check_it_was_not_moved, watch
-from gpufleet.updates.state import RECORD
+from gpufleet.engine.checks import Stage
+from gpufleet.engine.gate import Gate
+from gpufleet.engine.run import Case, Run
+from gpufleet.engine.secrets import conceal_inputs, concealed
+from gpufleet.safeguards.children import check_children
+from gpufleet.safeguards.pools import SettingsCheck, check_it_was_not_moved
+from gpufleet.safeguards.removals import verdict_on
+
+CLOUDS = ("aws", "azure", "gcp")
+"""The providers' packages whose account or region decides which cluster a name means."""
 
 
 class Component(pulumi.ComponentResource):
-    def __init__(self, token: str, name: str, opts: pulumi.ResourceOptions | None) -> None:
-        self._guard = Guard(self, token, name, opts)
+    def __init__(
+        self, token: str, name: str, opts: pulumi.ResourceOptions | None, **facts: Any
+    ) -> None:
+        """:param facts: Fields of its `Case`, such as `waive`."""
+        run, kind = Run.current(), token.removeprefix(kinds.TOKEN_START)
+        self._case = case = Case(run, self, kind, name, opts or pulumi.ResourceOptions(), **facts)
+        own_pool = [pool.name for pool in case.pools] if kind in kinds.POOLS else None
+        if mistakes := [*mistakes_in_waivers(case.waive, self._reporters(), own_pool)]:
+            raise Refused(f"{kind} {name!r}", mistakes)
+        verdict = verdict_on(run)
+        self._gate = verdict.admit(case) if verdict else Gate(case, None)
+        self._gate.add(check_children, stage=Stage.END)
         secrets = pulumi.ResourceOptions(transformations=[conceal_inputs])
-        super().__init__(token, name, None, self._guard.options().merge(secrets))
+        super().__init__(token, name, None, self._gate.options().merge(secrets))
 
-    def _report(self, findings: Iterable[Finding]) -> None:
-        """A release that is declared later may waive these, so an error waits for the checks."""
-        guard = self._guard
-        if guard.is_active:
-            for finding in findings:
-                guard.add(finding)
-        else:
-            warn_unless_waived((replace(f, **guard.about) for f in findings), guard.waivers, self)
+    def _reporters(self) -> list[str]:
+        """Returns the kinds of component whose rules it can waive."""
+        return [case.kind for case in (self._case, *self._case.serves)]
+
+    def _note(self, text: str) -> None:
+        self._case.run.note(text, self)
 
     def _child(self, **options: Any) -> pulumi.ResourceOptions:
         return pulumi.ResourceOptions(parent=self, **options)
@@ -47,7 +61,12 @@ class Component(pulumi.ComponentResource):
         :param after: What must be deployed for the update to count as done. Default: its children.
         """
         outputs = {name: getattr(self, name) for name in attributes}
-        self.register_outputs({**concealed(outputs), RECORD: self._guard.complete(after)})
+        self.register_outputs({**concealed(outputs), RECORD: self._gate.complete(after)})
+
+
+def printable_name(name: object) -> str | None:
+    """Returns a cluster's name for use in a message, or None if it is an Output or is secret."""
+    return name if isinstance(concealed(name), str) and isinstance(name, str) else None
 
 
 class PoolComponent(Component):
@@ -94,7 +113,8 @@ class PoolComponent(Component):
         name: str | None = None,
         waive: Sequence[str] = (),
     ) -> None:
-        super().__init__(token, name or pool.name, opts)
+        facts = {"pools": [pool], "about": {"pool": pool.name}, "waive": waive}
+        super().__init__(token, name or pool.name, opts, **facts)
         self.pool = pool
         self.node_selector = pool.node_selector
         self.tolerations = pool.tolerations
@@ -104,47 +124,35 @@ class PoolComponent(Component):
         self.claim_template = pool.claim_template
         self.gpu_claim_template, self.claim_pod_spec = pool.gpu_claim_template, pool.claim_pod_spec
         self.description, self.min_nodes = pool.description, pool.min_size or 0
-        report().pools.append(pool)
-        guard = self._guard
-        guard.pools, guard.about, guard.waivers = [pool], {"pool": pool.name}, [*waive]
-        guard.checks.append(partial(check_it_was_not_moved, guard))
-        guard.checks.append(partial(check_no_release_leaves_it_out, guard))
+        self._case.run.pools.append(pool)
+        self._gate.add(check_it_was_not_moved)
+
+    def _is_in(self, **cluster: Any) -> None:
+        """States the arguments that name the pool's cluster."""
+        self.cluster = cluster
+        self._case.cluster_name = printable_name(cluster["cluster_name"])
 
     @classmethod
     def _needs_shared_driver(cls, args: Mapping[str, Any]) -> bool:
-        """What `pool.needs_shared_driver` would be for a component with these arguments."""
+        """Returns what `pool.needs_shared_driver` would be, given a component's arguments."""
         return False
 
     @property
     def cluster_identity(self) -> Hashable:
-        """Equal for two pools that are certain to be in one cluster."""
+        """A value that is equal for two pools if they are certain to be in one cluster."""
         if not self.cluster:
             return self
-        clouds = (self.get_provider(f"{cloud}:index:Any") for cloud in ("aws", "azure", "gcp"))
+        clouds = (self.get_provider(f"{cloud}:index:Any") for cloud in CLOUDS)
         return (*self.cluster.items(), *clouds)
 
     def _warnings_under_dra(self) -> Sequence[Finding]:
         return ()
 
-    def _waive(self, rules: Sequence[str]) -> None:
-        """Takes the waivers of the release that serves it."""
-        self._guard.waivers += rules
-
-    def _watch(self, watched: Iterable[Watched], recover: Recover) -> None:
-        """States which changes disturb the pool, and how to read format 1's values for them."""
-        watch(self._guard, self.pool, watched, recover)
-
-    def _watch_identity(self, resource: pulumi.Resource, suffix: str, given: Any = None) -> None:
-        """States that the nodes come and go with the child `<name>-<suffix>`.
-
-        :param given: An input that makes a preview show a replacement merely by being unknown.
-        """
-        check = partial(check_it_is_not_replaced, self._guard, resource, suffix, given)
-        self._guard.preview_checks.append(check)
-
-    def _deployed(self, type_: str, suffix: str) -> Mapping[str, Any]:
-        """The outputs of one of its children in the state. It is for checks alone."""
-        return self._guard.state.child(self._guard.old, type_, suffix)
+    def _watch(
+        self, watched: Iterable[Watched], recover: Callable[[Deployed], Mapping[str, Any]]
+    ) -> None:
+        """States which changes disturb the pool, and how its children show the deployed values."""
+        self._gate.add(SettingsCheck(self.pool, [*watched], recover))
 
     def _export(self, *attributes: str, after: Sequence[pulumi.Resource] | None = None) -> None:
         common = ("description", "node_selector", "tolerations", "resource_name", "count_per_node")
@@ -168,7 +176,8 @@ class PoolGroup:
     """Internal. Pools that the release is not meant to serve any more."""
     waives: Collection[str] = ()
     """Internal. Rules that the migration waives while it runs."""
-    resting = property(lambda self: self.inactive_pools)  # Its name in release format 1.
+    drained: Collection[str] = ()
+    """Internal. Pools that it has emptied, so that no work is lost when they leave."""
 
 
 def groups_in(members: Sequence[Pool | PoolComponent | PoolGroup]) -> list[PoolGroup]:

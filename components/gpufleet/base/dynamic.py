@@ -7,23 +7,24 @@ from typing import Any, ClassVar
 import pulumi
 from pulumi import dynamic
 
-from gpufleet.base.errors import report_errors_briefly
+from gpufleet.base.target import ClusterTarget
 from gpufleet.cluster.client import Writer
 from gpufleet.cluster.kubeconfig import address_of
-from gpufleet.cluster.target import ClusterTarget
 from gpufleet.core.findings import Refused
+from gpufleet.engine import sdk
+from gpufleet.engine.errors import report_errors_briefly
 
 Props = dict[str, Any]
 
 
 def changed(olds: Props, news: Props, keys: Iterable[str]) -> list[str]:
-    """The keys that differ. Pulumi's own diff would count the pickled provider too."""
+    """Returns the keys that differ. Pulumi's own diff would count the pickled provider too."""
     return [key for key in keys if olds.get(key) != news.get(key)]
 
 
 def is_known(value: Any) -> bool:
-    """False in a preview, for what another resource has yet to produce."""
-    return not pulumi.output.contains_unknowns(value) and value != pulumi.runtime.rpc.UNKNOWN
+    """Whether a value is there. A preview lacks what another resource has yet to produce."""
+    return not sdk.contains_unknowns(value) and value != sdk.UNKNOWN_TEXT
 
 
 def failures(news: Props, key: str, reasons: Iterable[str]) -> dynamic.CheckResult:
@@ -32,7 +33,7 @@ def failures(news: Props, key: str, reasons: Iterable[str]) -> dynamic.CheckResu
 
 @contextmanager
 def connected(props: Props) -> Iterator[Writer]:
-    """The cluster that `kubeconfig` and `context` name. A refusal's commands then name it too."""
+    """Connects to the cluster in `props`, and puts its name in the commands of any refusal."""
     login = props.get("kubeconfig"), props.get("context")
     try:
         with Writer(*login) as cluster:
@@ -48,7 +49,7 @@ class Provider(dynamic.ResourceProvider):
 
 
 class RerunProvider(Provider):
-    """For a check or a wait: an update repeats `create`, whenever one of `inputs` changes."""
+    """Runs a check or a wait in `create`, and runs it again whenever one of `inputs` changes."""
 
     inputs: ClassVar[tuple[str, ...]]
 

@@ -10,18 +10,36 @@ from pulumi_kubernetes.helm.v3 import Release as HelmRelease
 
 from gpufleet.base.chart_source import chart_inputs, fixed_version
 from gpufleet.base.installation import Installation, Resources
+from gpufleet.core import kinds
+from gpufleet.core.deployed.records import REVISION
+from gpufleet.core.deployed.state import HELM_RELEASE, is_healthy
 from gpufleet.core.findings import Finding, Severity
-from gpufleet.core.rules.component_warnings import (
-    CHART_FROM_ENVIRONMENT,
-    CHART_VERSION_DIFFERS,
-    finding_of,
-)
+from gpufleet.core.plan.release import ReleasePlan
+from gpufleet.core.rules.base import error_rule, warning_rule
 from gpufleet.core.secret_texts import without_login
 from gpufleet.core.values import lookup
 from gpufleet.core.versions import is_same_release, line_of
-from gpufleet.updates.guard import Guard
-from gpufleet.updates.rendering import check_chart_gives_what_runs
-from gpufleet.updates.state import HELM_RELEASE
+from gpufleet.engine.checks import Edit, Results
+from gpufleet.engine.run import Case
+from gpufleet.safeguards.helm import check_helm_release, own_release
+from gpufleet.safeguards.releases import compare
+
+CHART_FROM_ENVIRONMENT = warning_rule(
+    "chart-from-environment",
+    "The variable `GPUFLEET_CHART` or `GPUFLEET_PLUGIN_CHART` is set, but only the sandbox reads "
+    "it. This is an error if the deployed release came from there, as its chart would change.",
+    "Give that chart in the release's `chart` argument, or unset the variable. If you waive this "
+    "rule, the variable is read.",
+    on=kinds.RELEASES,
+)
+CHART_VERSION_DIFFERS = error_rule(
+    "chart-version-differs",
+    "A local chart, an archive's URL or a tagged `oci://` reference is installed whatever "
+    "`chart_version` says. The values were derived and checked for another version. It is only a "
+    "warning if both versions are in one line.",
+    "Set `chart_version` to the chart's version, or give the chart of that version.",
+    on=kinds.RELEASES,
+)
 
 _TIMEOUT_SECONDS = 15 * 60
 _IN_SANDBOX = "GPUFLEET_SANDBOX"
@@ -35,6 +53,7 @@ class HelmInstaller(NamedTuple):
 
     def install(self, installation: Installation, args: Mapping[str, Any]) -> Resources:
         name, plan, gates = installation.name, installation.plan, installation.gates
+        case, gate = installation.case, installation.gate
         is_theirs = args["existing_namespace"] or plan.adopts
         before = installation.prepare(gates, existing_namespace=is_theirs)
         source = (
@@ -42,13 +61,10 @@ class HelmInstaller(NamedTuple):
         )
         if (version := fixed_version(source)) and not is_same_release(version, plan.version):
             installation.version = version
-            if CHART_VERSION_DIFFERS.name not in args["waive"]:
-                installation.parent._report([_other_version(installation, args)])
+            gate.report([_other_version(installation, args)])
         chart = chart_inputs(f"Release {name!r}", plan.chart, source, args["chart_login"])
-        if plan.adopts:
-            guard, provider = installation.guard, installation.provider
-            check = partial(check_chart_gives_what_runs, guard, plan, provider, chart)
-            before = [*before, *guard.passed_last(check)]
+        # Before a takeover, the provider renders the chart, which is checked in the stage DURING.
+        before = [*before, *gate.passed()] if plan.adopts else before
         installation.helm_release = release = HelmRelease(
             f"{name}-release",
             name=plan.name,
@@ -64,42 +80,51 @@ class HelmInstaller(NamedTuple):
                 before, provider=installation.provider, delete_before_replace=True
             ),
         )
+        installation.chart = chart
+        if case.is_live:
+            case.record[REVISION] = release.status.apply(lambda it: it and it.get("revision"))
+        gate.add(partial(check_helm_release, plan=plan), partial(_spare_if_unchanged, plan=plan))
         return installation.declare_from_values(plan.after, [release])
 
     def _default_source(self, installation: Installation, args: Mapping[str, Any]) -> str:
-        """A variable that is left in someone's shell must not change a real cluster's chart."""
+        """Returns NVIDIA's repository. Only the sandbox or a waiver lets the variable in."""
         if not (given := os.environ.get(self.variable)):
             return self.repository
-        if os.environ.get(_IN_SANDBOX) or CHART_FROM_ENVIRONMENT.name in args["waive"]:
+        if os.environ.get(_IN_SANDBOX) or installation.case.waives(CHART_FROM_ENVIRONMENT):
             return given
         message = f"{self.variable} names {without_login(given)}, but only the sandbox reads it."
-        ignored = finding_of(CHART_FROM_ENVIRONMENT, "chart", message)
-        if installation.guard.is_active:
-            installation.guard.checks.append(
-                partial(_check_unused, installation.guard, given, ignored)
-            )
-        else:
-            installation.parent._report([ignored])
+        installation.gate.add(partial(_check_unused, source=given, message=message))
         return self.repository
 
 
-async def _check_unused(guard: Guard, source: str, ignored: Finding) -> None:
-    """Stops a release that an older gpufleet installed from `source` from changing its chart."""
-    deployed = guard.state.child(guard.old, HELM_RELEASE, "release")
+async def _check_unused(case: Case, source: str, message: str) -> Results:
+    """Reports the ignored variable. That is an error if the deployed chart came from there."""
+    deployed = case.deployed(HELM_RELEASE, "release")
     if source in (deployed.get("chart"), lookup(deployed, "repositoryOpts.repo")):
-        message = (
-            f"{ignored.message} The release came from there, and would move to NVIDIA's chart."
-        )
-        ignored = replace(ignored, severity=Severity.ERROR, message=message)
-    guard.add(ignored)
+        message += " The release came from there, and would move to NVIDIA's chart."
+        yield replace(CHART_FROM_ENVIRONMENT.finding("chart", message), severity=Severity.ERROR)
+    else:
+        yield CHART_FROM_ENVIRONMENT.finding("chart", message)
+
+
+async def _spare_if_unchanged(case: Case, plan: ReleasePlan) -> Results:
+    """Ignores inputs that an older gpufleet set differently, until the release changes anyway.
+
+    Alone they would cause a Helm upgrade, which undoes whatever was changed by hand.
+    """
+    old = await own_release(case)
+    today = {"skipAwait": not plan.awaits_pods, "allowNullValues": False}
+    stale = [key for key, value in today.items() if bool(old.get(key)) != value]
+    if old and stale and is_healthy(old) and (it := await compare(case)) and not it.is_changed:
+        yield Edit.options("release", ignore_changes=stale)
 
 
 def _other_version(installation: Installation, args: Mapping[str, Any]) -> Finding:
     actual, wanted = installation.version, installation.plan.version
     message = f"The chart is version {actual}, but the values are for {wanted}."
     other = f"Set chart_version to {actual}, or give" if "chart_version" in args else "Give"
-    finding = finding_of(CHART_VERSION_DIFFERS, "chart", message, f"{other} chart {wanted}.")
+    finding = CHART_VERSION_DIFFERS.finding("chart", message, f"{other} chart {wanted}.")
     # A chart from NVIDIA's git repository has a placeholder, and the sandbox has one for any line.
     is_known = not actual.endswith("-devel") and args["chart"] is not None
     is_error = is_known and line_of(actual) != line_of(wanted)
-    return finding if is_error else replace(finding, severity=Severity.WARNING)
+    return finding.lowered(not is_error)

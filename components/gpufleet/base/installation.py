@@ -7,11 +7,11 @@ import pulumi
 from pulumi_kubernetes.helm.v3 import Release as HelmRelease
 
 from gpufleet.base.component import Component, groups_in
-from gpufleet.base.hidden_outputs import input_of, restore_outputs
 from gpufleet.base.kubernetes_object import KubernetesObject
-from gpufleet.cluster.target import ClusterTarget
+from gpufleet.base.target import ClusterTarget
 from gpufleet.core.kube.objects import Manifest, privileged_namespace
 from gpufleet.core.plan.release import ReleasePlan
+from gpufleet.engine.inputs import input_of, restore_outputs
 
 Resources = Sequence[pulumi.Resource]
 
@@ -23,11 +23,13 @@ class Installation:
         self, name: str, parent: Component, plan: ReleasePlan, cluster: ClusterTarget
     ) -> None:
         self.name, self.parent, self.plan, self.cluster = name, parent, plan, cluster
-        self.guard = parent._guard
+        self.case, self.gate = parent._case, parent._gate
         self.provider = cluster.provider(name, parent)
         self.gates = [gate for group in groups_in(cluster.members) for gate in group.gates]
         self.objects: dict[str, KubernetesObject] = {}
         self.helm_release: HelmRelease | None = None
+        self.chart: Mapping[str, Any] = {}
+        """The inputs of the Helm release that say where its chart is."""
         self.version = plan.version
         """The version that is installed, which a local chart decides for itself."""
 
@@ -35,7 +37,7 @@ class Installation:
         return pulumi.ResourceOptions(parent=self.parent, depends_on=list(resources), **options)
 
     def input_of(self, values: Mapping[str, Any]) -> Any:
-        """Something made from the release's values, which is a secret if they are."""
+        """Returns an input that is made from the release's values. It is secret if they are."""
         return input_of(values, is_secret=self.plan.is_secret)
 
     def prepare(self, after: Resources, *, existing_namespace: bool) -> Resources:
@@ -45,7 +47,7 @@ class Installation:
         return [prepared, *(self.declare(item, [prepared]) for item in self.plan.before)]
 
     def declare_from_values(self, manifests: Iterable[Manifest], after: Resources) -> Resources:
-        """Returns the new objects together with `after`."""
+        """Declares objects whose content comes from the values. Returns them and `after`."""
         declared = list(after)
         for item in manifests:
             content = {key: self.input_of(item[key]) for key in item.keys() & {"spec", "data"}}

@@ -5,14 +5,9 @@ from typing import Any
 
 import pulumi
 
-# Annotations that instruct the Kubernetes provider.
-FORCE = "pulumi.com/patchForce"
-WAIT_FOR = "pulumi.com/waitFor"
-WAIT_SECONDS = "pulumi.com/timeoutSeconds"
-
 
 class KubernetesObject(pulumi.CustomResource):
-    """Has the SDK's own type token, without importing its large modules of typed classes."""
+    """Any Kubernetes object. It has the SDK's own type token, but imports no large typed module."""
 
     metadata: pulumi.Output[dict[str, Any]]
 

@@ -1,7 +1,7 @@
 """The base class of the components that install a chart."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Protocol, runtime_checkable
 
 import pulumi
@@ -11,22 +11,24 @@ from gpufleet.arguments.secrets import RegistrySettings
 from gpufleet.arguments.types import Text
 from gpufleet.arguments.validation import default
 from gpufleet.base.chart_source import ChartSettings
-from gpufleet.base.component import Component, flattened, groups_in
-from gpufleet.base.errors import refusal
-from gpufleet.base.hidden_outputs import restore_outputs
+from gpufleet.base.component import Component, PoolGroup, flattened, groups_in
 from gpufleet.base.installation import Installation, Installer, Resources
 from gpufleet.base.kubernetes_object import KubernetesObject
-from gpufleet.base.report import note, report, warn
-from gpufleet.cluster.target import ClusterTarget
+from gpufleet.base.target import ClusterTarget
+from gpufleet.core import kinds
 from gpufleet.core.findings import Refused, errors
 from gpufleet.core.kube.labels import GPU_PRESENT, POOL
 from gpufleet.core.plan.network import EFA_PLUGIN_IMAGE, network_objects
 from gpufleet.core.plan.registry import Registry
 from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.pools.pool import Pool
-from gpufleet.updates.guard import Guard
-from gpufleet.updates.releases import ReleaseWatch
-from gpufleet.updates.vgpu_hosts import unsupported_hosts
+from gpufleet.core.rules.waivers import mistakes_in_waivers, unknown_pools
+from gpufleet.engine.checks import Stage
+from gpufleet.engine.errors import refusal
+from gpufleet.engine.inputs import restore_outputs
+from gpufleet.engine.run import Case, Run
+from gpufleet.safeguards.left_out import check_left_out, check_left_out_early
+from gpufleet.safeguards.releases import check_dropped_pools, check_release
 
 
 class ReleaseSettings(ChartSettings, RegistrySettings, total=False):
@@ -47,7 +49,7 @@ class _HasAgent(Protocol):
     """A pool whose cloud has a monitoring agent. A release itself imports no cloud's SDK."""
 
     def _declare_agent(
-        self, release: Guard, pools: Sequence[Component], is_wanted: bool | None
+        self, release: Component, pools: Sequence[Component], is_wanted: bool | None
     ) -> None: ...
 
 
@@ -70,24 +72,26 @@ class ReleaseComponent(Component):
         plan: ReleasePlan,
         cluster: ClusterTarget,
         opts: pulumi.ResourceOptions | None,
+        waive: Sequence[str],
     ) -> None:
-        report().releases.append(plan)
-        report().pools.extend(plan.pools)
-        hosts = unsupported_hosts(plan)  # The checks judge these against what is deployed.
-        if errors(it for it in plan.findings if it not in hosts):
-            raise Refused(f"{type(self).__name__} {name!r}", plan.findings)
+        run, serves = Run.current(), _cases_behind(cluster.members)
+        run.releases.append(plan)
+        run.pools.extend(plan.pools)
+        kind = token.removeprefix(kinds.TOKEN_START)
+        # A misspelt waiver is reported together with the error that it was meant for.
+        mistakes = mistakes_in_waivers(waive, [kind, *(case.kind for case in serves)])
+        if errors(found := [*plan.findings, *mistakes]):
+            idle = (it.lowered() for it in unknown_pools(waive, [it.name for it in plan.pools]))
+            raise Refused(f"{kind} {name!r}", [*found, *idle])
         cluster.claim(
             "the GPUs and the RuntimeClass 'nvidia'",
             "Keep one release for all the cluster's pools. The operator has its own device "
             "plugin, and takes over that RuntimeClass.",
         )
-        super().__init__(token, name, opts)
+        facts = {"waive": waive, "about": {"release": name}, "pools": plan.pools, "serves": serves}
+        super().__init__(token, name, opts, **facts)
         self._installation = Installation(name, self, plan, cluster)
-        self._guard.about = {"release": name}
-        for finding in plan.findings:
-            # A waiver may be for a pool that is left out, which shows only when the program ends.
-            if (finding.key != "waive" and finding not in hosts) or not self._guard.is_active:
-                warn(replace(finding, release=name), self)
+        self._gate.report(plan.findings)
         self.namespace, self.objects = plan.namespace, self._installation.objects
         self.values = restore_outputs(plan.values)
         self._note_bare_pools(cluster, plan)
@@ -102,38 +106,39 @@ class ReleaseComponent(Component):
         efa_image = None if args["existing_efa_plugin"] else image
         network = network_objects(plan.pools, plan.namespace, registry, efa_image)
         declared = [installation.declare(item, installed) for item in network]
-        self._watch(args["waive"])
+        self._watch()
         self._install_agent(args["monitoring_agent"])
         return [*installed, *declared]
 
     def _install_agent(self, is_wanted: bool | None) -> None:
         pools = self._installation.cluster.components
         if first := next((pool for pool in pools if isinstance(pool, _HasAgent)), None):
-            first._declare_agent(self._guard, pools, is_wanted)
+            first._declare_agent(self, pools, is_wanted)
         elif is_wanted:
             message = "It needs an EksGpuNodePool or a KarpenterGpuNodePool, to name the cluster."
-            subject = f"{type(self).__name__} {self._guard.name!r}"
+            subject = f"{type(self).__name__} {self._case.name!r}"
             raise refusal(subject, "monitoring_agent", message, "Remove monitoring_agent.")
 
-    def _watch(self, waive: Sequence[str]) -> None:
-        installation, guard = self._installation, self._guard
-        plan, members = installation.plan, flattened(installation.cluster.members)
-        guard.waivers += waive
-        for component in installation.cluster.components:
-            component._waive(waive)
-            guard.waits_for.append(component._guard)
-        for group in groups_in(installation.cluster.members):
-            if isinstance(group, Component):
-                group._guard.waivers += waive
-                guard.waits_for.append(group._guard)
-        retired = (
-            pool for group in groups_in(installation.cluster.members) for pool in group.retired
-        )
-        guard.members = [*members, *retired]
+    def _watch(self) -> None:
+        """Records what the release installs, and has it compared with what is deployed."""
+        installation, plan = self._installation, self._installation.plan
         specs = ((pool.name, plan.own_driver(pool)) for pool in plan.pools)
-        drivers = {name: installation.input_of(spec) for name, spec in specs if spec}
-        values = installation.input_of(plan.values)
-        ReleaseWatch(guard, plan, installation.version, values, drivers)
+        self._case.record |= {
+            "chart": plan.chart,
+            "version": installation.version,
+            "namespace": plan.namespace,
+            "name": plan.name,
+            "values": installation.input_of(plan.values),
+            "drivers": {name: installation.input_of(spec) for name, spec in specs if spec},
+            "existing_drivers": plan.existing_drivers,
+            "pools": {pool.name: {"description": pool.description} for pool in plan.pools},
+        }
+        groups = groups_in(installation.cluster.members)
+        drained = [name for group in groups for name in group.drained]
+        known: Any = {"plan": plan, "retired": [pool for group in groups for pool in group.retired]}
+        self._gate.add(check_release, partial(check_dropped_pools, drained=drained))
+        self._gate.add(partial(check_left_out_early, **known))
+        self._gate.add(partial(check_left_out, **known), stage=Stage.END)
 
     def _note_bare_pools(self, cluster: ClusterTarget, plan: ReleasePlan) -> None:
         for pool in flattened(cluster.members):
@@ -143,4 +148,13 @@ class ReleaseComponent(Component):
                 known |= pool.node_selector.keys() - {POOL} if plan.adopts else set()
                 needed = sorted(pool.node_labels.keys() - known)
                 if labels := " ".join(f"{key}={pool.node_labels[key]}" for key in needed):
-                    note(f"The nodes of pool {pool.name!r} must have the labels: {labels}", self)
+                    self._note(f"The nodes of pool {pool.name!r} must have the labels: {labels}")
+
+
+def _cases_behind(members: Sequence[object]) -> list[Case]:
+    """Returns the cases of a release's pools, and of the components that make or move them."""
+    groups = [it for it in members if isinstance(it, PoolGroup)]
+    components = (*members, *(pool for group in groups for pool in group.pools))
+    cases = [it._case for it in components if isinstance(it, Component)]
+    clusters = [it.parent for it in cases if it.kind == kinds.CLAUDIE_POOL and it.parent]
+    return [*dict.fromkeys([*cases, *clusters])]

@@ -1,6 +1,6 @@
 """A Kubernetes cluster with GPU pools, built by Claudie."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Unpack
 
 import pulumi
@@ -8,21 +8,29 @@ import pulumi
 from gpufleet.arguments.pools import Pool
 from gpufleet.arguments.secrets import secret
 from gpufleet.arguments.validation import validated
-from gpufleet.base.component import Component, PoolComponent, PoolGroup
-from gpufleet.base.errors import without_traceback
-from gpufleet.base.kubernetes_object import FORCE, KubernetesObject
-from gpufleet.base.report import warn_unless_waived
+from gpufleet.base.component import Component, PoolComponent, PoolGroup, printable_name
+from gpufleet.base.kubernetes_object import KubernetesObject
+from gpufleet.base.target import STABLE_NAME, ClusterTarget
 from gpufleet.claudie import checks, node_pools
-from gpufleet.claudie.impact import keeping_machine_specs, watch_cluster
+from gpufleet.claudie.impact import cluster_checks, keeping_machine_specs
 from gpufleet.claudie.settings import ClaudieGpuClusterArgs, ClaudieProvider, Templates
 from gpufleet.claudie.wait import KubeconfigWait
-from gpufleet.cluster.target import STABLE_NAME, ClusterTarget
-from gpufleet.core.findings import Problems, errors
+from gpufleet.core import kinds
+from gpufleet.core.findings import Problems
 from gpufleet.core.kube.objects import Manifest, annotated, manifest
-from gpufleet.core.rules.component_warnings import AUTOSCALER_IS_PAID, finding_of
-from gpufleet.core.rules.waivers import mistakes_in_waivers
+from gpufleet.core.rules.base import warning_rule
+from gpufleet.core.rules.waivers import unknown_pools
 from gpufleet.core.values import merge
-from gpufleet.updates.removals import CLAUDIE_POOL
+from gpufleet.engine.errors import without_traceback
+from gpufleet.safeguards.objects import FORCE
+
+AUTOSCALER_IS_PAID = warning_rule(
+    "autoscaler-is-paid",
+    "From Claudie 0.15 the autoscaler is a paid option. Without it a pool stays at its minimum.",
+    "Waive this rule if you have the autoscaler. If not, give the pool a count.",
+    on=[kinds.CLAUDIE],
+    pools=True,
+)
 
 _TOKEN = "gpufleet:index:ClaudieGpuCluster"
 _API_VERSION = "claudie.io/v1beta1"
@@ -35,16 +43,14 @@ class ClaudiePoolOfCluster(PoolComponent):
         self, pool: Pool, cluster: "ClaudieGpuCluster", identifier: str, entry: dict[str, Any]
     ) -> None:
         opts = pulumi.ResourceOptions(parent=cluster)
-        super().__init__(CLAUDIE_POOL, pool, opts, f"{cluster.name}-{pool.name}")
+        super().__init__(
+            kinds.TOKEN_START + kinds.CLAUDIE_POOL, pool, opts, f"{cluster.name}-{pool.name}"
+        )
         self.cluster = {STABLE_NAME: identifier}
         self.kubeconfig = cluster.kubeconfig
         self.node_image, self.kubernetes_version = entry["image"], cluster._version
-        self._cluster_guard = cluster._guard
+        self._case.cluster_name = printable_name(cluster.name)
         self._export(after=[cluster.input_manifest])
-
-    def _waive(self, rules: Sequence[str]) -> None:
-        super()._waive(rules)
-        self._cluster_guard.waivers += rules
 
 
 @pulumi.type_token(_TOKEN)
@@ -72,22 +78,19 @@ class ClaudieGpuCluster(Component, PoolGroup):
         self._args = args = validated(problems.subject, ClaudieGpuClusterArgs, args)
         self._line = checks.check_cluster(name, args, problems)
         entries, pools = _node_pools(args, problems)
-        about_waivers = [*mistakes_in_waivers(args["waive"], [e["name"] for e in entries])]
-        problems.findings += errors(about_waivers)
         problems.refuse_if_any()
         management = ClusterTarget(problems.subject, [], args, opts)
         management.require_readable("The new cluster's kubeconfig is read from Claudie's Secret")
-        super().__init__(_TOKEN, name, opts)
+        super().__init__(_TOKEN, name, opts, waive=args["waive"], pools=pools)
 
         self.name = name
         self._provider = management.provider(name, self)
+        self._case.cluster_name = printable_name(name)
         self._version = "v" + args["kubernetes_version"].removeprefix("v")
         self.input_manifest = self._declare_manifest(entries)
-        self._guard.waivers += args["waive"]
-        watch_cluster(self._guard, args["namespace"], self._version, pools)
+        self._gate.add(*cluster_checks(args["namespace"], self._version, pools))
         autoscaled = (
-            finding_of(
-                AUTOSCALER_IS_PAID,
+            AUTOSCALER_IS_PAID.finding(
                 f"pools.{e['name']}.max_size",
                 "Autoscaling is a paid option of Claudie. Without it, "
                 f"pool {e['name']!r} stays at {e['autoscaler']['min']} nodes.",
@@ -96,7 +99,9 @@ class ClaudieGpuCluster(Component, PoolGroup):
             for e in entries
             if "autoscaler" in e
         )
-        warn_unless_waived([*about_waivers, *autoscaled], args["waive"], self)
+        # This is only a warning, because a waiver may name a pool that the update removes.
+        idle = (it.lowered() for it in unknown_pools(args["waive"], [e["name"] for e in entries]))
+        self._gate.report([*idle, *autoscaled])
         wait = KubeconfigWait(
             f"{name}-kubeconfig",
             {
@@ -134,7 +139,7 @@ class ClaudieGpuCluster(Component, PoolGroup):
                 "compute": [*args["cpu_pools"], *args["pools"]],
             },
         }
-        pools: Any = keeping_machine_specs(self._guard, entries)
+        pools: Any = keeping_machine_specs(self._case, entries)
         spec = {
             "providers": [self._declare_provider(*item) for item in args["providers"].items()],
             "nodePools": {"dynamic": pulumi.Output.from_input(pools)},
@@ -149,7 +154,7 @@ class ClaudieGpuCluster(Component, PoolGroup):
         return self._declare("manifest", merge(item, part_of), custom_timeouts=timeouts)
 
     def _declare_provider(self, name: str, provider: ClaudieProvider) -> dict[str, Any]:
-        """Returns its entry in the manifest."""
+        """Declares a provider's Secret and templates, and returns its entry in the manifest."""
         object_name, namespace = f"{self.name}-{name}", self._args["namespace"]
 
         def reference_to(created: KubernetesObject) -> dict[str, Any]:
@@ -174,7 +179,7 @@ class ClaudieGpuCluster(Component, PoolGroup):
 
 
 def _git_reference(templates: Templates) -> Mapping[str, Any]:
-    """Claudie 0.16 wants the parent of the provider's folder, and four folders beside it."""
+    """Returns a TemplateGitReference's spec. Claudie 0.16 wants five folders, side by side."""
     terraformer = templates["path"].rstrip("/").rpartition("/")[0]
     root = terraformer[: terraformer.rfind("/") + 1]
     beside = {

@@ -5,36 +5,35 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from gpufleet.core.deployed.state import Deployed
 from gpufleet.core.kube.taints import Taint
-from gpufleet.core.plan.impact import Effect, Impact, Watched, node_settings, watched_nodes
+from gpufleet.core.plan.impact import GONE, Effect, Impact, Watched, node_settings, watched_nodes
 from gpufleet.core.pools.pool import Pool
-from gpufleet.core.rules.update_rules import CLUSTER_REPLACED
 from gpufleet.core.values import lookup, mappings_in
-from gpufleet.updates.guard import Guard
-from gpufleet.updates.pools import watch
-from gpufleet.updates.removals import CLAUDIE_POOL, GONE, pool_name_of
-from gpufleet.updates.state import Deployed
+from gpufleet.engine.checks import Check, Results
+from gpufleet.engine.run import Case
+from gpufleet.safeguards.identity import rebuilt
+from gpufleet.safeguards.pools import SettingsCheck
 
 _MANIFEST = "kubernetes:claudie.io/v1beta1:InputManifest"
 
 
-def watch_cluster(guard: Guard, namespace: str, version: str, pools: Sequence[Pool]) -> None:
-    guard.pools, guard.on_new_name = pools, partial(_report_replacement, guard, "name")
-    guard.checks.append(partial(_check, guard, namespace))
+def cluster_checks(namespace: str, version: str, pools: Sequence[Pool]) -> Iterator[Check]:
+    yield partial(_check_cluster, namespace=namespace)
     for pool in pools:
-        watch(guard, pool, _watched(pool, version), partial(_recovered, guard, pool.name))
+        yield SettingsCheck(pool, [*_watched(pool, version)], partial(_recovered, pool.name))
 
 
 def _watched(pool: Pool, version: str) -> Iterator[Watched]:
-    """Claudie itself refuses to change a pool's machines."""
+    """Yields what disturbs a pool. Its machines are left out, as Claudie refuses to change them."""
     yield Watched("kubernetes_version", version, Effect.ROLLS_NODES, "`kubernetes_version` changed")
     cause = "its `count` or `max_size` fell, which removes nodes"
     yield Watched("size", pool.max_size, Effect.EVICTS_GPU_PODS, cause, operator.gt)
     yield from watched_nodes(pool)
 
 
-def _deployed_spec(guard: Guard, cluster: Deployed | None) -> Any:
-    return guard.state.child(cluster, _MANIFEST, "manifest").get("spec")
+def _deployed_spec(cluster: Deployed | None) -> Any:
+    return cluster and cluster.child(_MANIFEST, "manifest").get("spec")
 
 
 def _entries_in(spec: Any) -> dict[str, Mapping[str, Any]]:
@@ -42,14 +41,14 @@ def _entries_in(spec: Any) -> dict[str, Mapping[str, Any]]:
 
 
 async def keeping_machine_specs(
-    guard: Guard, entries: Sequence[Mapping[str, Any]]
+    case: Case, entries: Sequence[Mapping[str, Any]]
 ) -> list[Mapping[str, Any]]:
-    """Claudie would refuse the whole manifest if a deployed pool gained a `machineSpec`.
+    """Returns the entries, without a `machineSpec` for a pool that is deployed without one.
 
-    A pool that turns autoscaling on cannot do without one, so Claudie is left to refuse that edit.
+    Claudie would refuse the whole manifest for that. A pool that turns autoscaling on needs one, so
+    Claudie is left to refuse that edit.
     """
-    old = await guard.deployed if guard.is_active else None
-    deployed = _entries_in(_deployed_spec(guard, old))
+    deployed = _entries_in(_deployed_spec((await case.ready()).old))
     bare = {name for name, entry in deployed.items() if not entry.get("machineSpec")}
     return [
         {key: value for key, value in entry.items() if key != "machineSpec"}
@@ -59,8 +58,8 @@ async def keeping_machine_specs(
     ]
 
 
-def _recovered(guard: Guard, pool: str) -> Mapping[str, Any]:
-    spec = _deployed_spec(guard, guard.old)
+def _recovered(pool: str, cluster: Deployed) -> Mapping[str, Any]:
+    spec = _deployed_spec(cluster)
     if (entry := _entries_in(spec).get(pool)) is None:
         return {}
     return {
@@ -72,22 +71,13 @@ def _recovered(guard: Guard, pool: str) -> Mapping[str, Any]:
     }
 
 
-async def _check(guard: Guard, namespace: str) -> None:
-    old, state = guard.old, guard.state
-    if not (old and (metadata := state.child(old, _MANIFEST, "manifest").get("metadata"))):
+async def _check_cluster(case: Case, namespace: str) -> Results:
+    if not ((old := case.old) and (metadata := old.child(_MANIFEST, "manifest").get("metadata"))):
         return
-    if (metadata["name"], metadata["namespace"]) != (guard.name, namespace):
-        _report_replacement(guard, "name" if metadata["name"] != guard.name else "namespace", old)
+    if (metadata["name"], metadata["namespace"]) != (case.name, namespace):
+        yield rebuilt(case, "name" if metadata["name"] != case.name else "namespace", old)
     # A pool goes with the update of the manifest, long before Pulumi deletes its component.
-    staying = {pool.name for pool in guard.pools}
-    before = {pool_name_of(it, state): it for it in state.children(old) if it.type == CLAUDIE_POOL}
-    gone = {name: it for name, it in before.items() if name not in staying}
-    protected = (n for n, it in gone.items() if lookup(it.outputs, "description.protect_workloads"))
-    guard.disturbs((Impact(name, Effect.DELETES_POOL, GONE) for name in gone), protected)
-
-
-def _report_replacement(guard: Guard, key: str, old: Deployed) -> None:
-    message = f"With a new {key}, Claudie would destroy the cluster {old.name!r} and build another."
-    guard.found(CLUSTER_REPLACED, key, message)
-    cause = f"its cluster's {key} changed"
-    guard.disturbs(Impact(pool.name, Effect.REPLACES_POOL, cause) for pool in guard.pools)
+    for it in case.state.inside(old):
+        if it.pool and all(pool.name != it.pool for pool in case.pools):
+            is_protected = bool(it.description.get("protect_workloads"))
+            yield Impact(it.pool, Effect.DELETES_POOL, GONE, is_protected=is_protected)

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from gpufleet.arguments.pools import CommonPoolSettings, NodeSettings
 from gpufleet.arguments.types import DottedName, GpuModel, Identifier, ObjectName, Text
 from gpufleet.arguments.validation import default, strict_keys
-from gpufleet.cluster.target import ClusterArgs
+from gpufleet.base.target import ClusterArgs
 
 _Size = Annotated[int | None, Field(default=None, ge=0, le=255)]
 

@@ -12,9 +12,9 @@ import pulumi
 from pulumi import dynamic
 
 from gpufleet.base.dynamic import Props, RerunProvider, connected
-from gpufleet.base.errors import refusal
 from gpufleet.base.waiting import wait
 from gpufleet.core.values import lookup
+from gpufleet.engine.errors import refusal
 
 
 class KubeconfigWaitProvider(RerunProvider):

@@ -9,13 +9,12 @@ from gpufleet.cli import ci_formats, display
 from gpufleet.cli.check_request import Request, read_request
 from gpufleet.cli.outcome import CannotRun, Outcome, cannot_run
 from gpufleet.core.chart.lines import CHART_NAME
-from gpufleet.core.findings import CANNOT_RUN, Finding, errors_first
+from gpufleet.core.findings import CANNOT_RUN, Finding, Findings, errors_first
 from gpufleet.core.inputs.check import check_release, finding_of_remark
 from gpufleet.core.inputs.files import Unreadable
-from gpufleet.core.inputs.gathering import Gathered, gather
+from gpufleet.core.inputs.gathering import NOT_OPERATOR_VALUES, Gathered, gather
 from gpufleet.core.inputs.helm_options import add_settings
 from gpufleet.core.inputs.release import Release
-from gpufleet.core.rules.component_warnings import NOT_OPERATOR_VALUES, PASSED_OVER
 from gpufleet.core.secret_texts import redacted
 from gpufleet.core.text import listed, one_line
 
@@ -25,8 +24,8 @@ _Checked = dict[str, Any]
 
 def run(args: argparse.Namespace) -> Outcome:
     request = read_request(args)
-    waived = [*request.waive, *(request.config.waive if request.config else ())]
-    takes_any = NOT_OPERATOR_VALUES.name in waived
+    about_input = Findings([*request.waive, *(request.config.waive if request.config else ())])
+    takes_any = about_input.waives(NOT_OPERATOR_VALUES.name)
     gathered = gather(request.paths, request.files, request.is_ignored, takes_any_values=takes_any)
     gathered.remarks += request.remarks
     found = [_refusal(fault) for fault in gathered.faults]
@@ -35,8 +34,7 @@ def run(args: argparse.Namespace) -> Outcome:
         found += _check(release, request, checked)
     if not (found or checked):
         raise CannotRun(*_nothing_found(gathered))
-    if PASSED_OVER.name not in waived:
-        found += map(finding_of_remark, gathered.remarks)
+    found += about_input.add(map(finding_of_remark, gathered.remarks))
     found = errors_first(_without_repeats(map(_for_a_log, found)))
 
     def show() -> None:

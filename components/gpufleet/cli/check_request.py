@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from gpufleet.cli.outcome import CannotRun, checked_waivers
-from gpufleet.core import rules
+from gpufleet.core import kinds
 from gpufleet.core.findings import Problems
 from gpufleet.core.helm_yaml import Place
 from gpufleet.core.inputs.files import (
@@ -68,7 +68,7 @@ def read_request(args: argparse.Namespace) -> Request:
     paths = [*umbrella, *(STDIN if path == "-" else path for path in paths)]
     config, remarks = _config(args, paths[0] if paths else STDIN)
     pool = _pool(args, config, remarks)
-    waive = checked_waivers(args.waive, rules.RULES)
+    waive = checked_waivers(args.waive, kinds.CHECK)
     stdin = sys.stdin.buffer.read(MAX_BYTES + 1) if STDIN in paths and sys.stdin else b""
     return Request(
         paths,

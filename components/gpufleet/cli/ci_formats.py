@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from gpufleet.core.findings import CANNOT_RUN, Finding, Severity, errors_first
 from gpufleet.core.inputs.files import located, repository_of
-from gpufleet.core.rules import RULES
+from gpufleet.core.rules.base import ALL_RULES
 from gpufleet.core.text import listed, one_line, printable, printable_json
 
 _SCHEMA = (
@@ -147,7 +147,7 @@ def _rule(example: Finding) -> dict[str, Any]:
 
 def _description(example: Finding) -> tuple[str, str, Severity]:
     """The explanation, fix and severity of the finding's rule. Bad input has no registered rule."""
-    if rule := RULES.get(example.rule):
+    if rule := ALL_RULES.get(example.rule):
         return rule.explanation, rule.fix, rule.severity
     fix = "Correct what the message names, and run gpufleet again."
     if example.rule == CANNOT_RUN:

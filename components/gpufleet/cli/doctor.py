@@ -7,12 +7,13 @@ from gpufleet.cli.outcome import CannotRun, Outcome, checked_waivers
 from gpufleet.cluster import client
 from gpufleet.cluster.kubeconfig import address_of
 from gpufleet.cluster.snapshot import read_snapshot
-from gpufleet.core.diagnosis.diagnose import ALL_RULES, Diagnosis, diagnose
+from gpufleet.core import kinds
+from gpufleet.core.diagnosis.diagnose import Diagnosis, diagnose
 from gpufleet.core.findings import errors
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    waived = checked_waivers(args.waive, ALL_RULES)
+    waived = checked_waivers(args.waive, kinds.DOCTOR)
     try:
         with client.Reader(args.kubeconfig, args.context) as cluster:
             snapshot = read_snapshot(cluster)

@@ -16,7 +16,7 @@ from gpufleet.cluster.snapshot import read_snapshot
 from gpufleet.core.adoption.differences import unkept
 from gpufleet.core.adoption.managers import Operator, no_release, obstacles, other_tools
 from gpufleet.core.adoption.pools import usual_platform
-from gpufleet.core.adoption.running import RunningRelease
+from gpufleet.core.adoption.running import ADOPTION_DIFFERS, RunningRelease
 from gpufleet.core.adoption.secrets import SECRETS_COMMAND
 from gpufleet.core.adoption.stack import AdoptingStack, stack_for_olm, stack_for_release
 from gpufleet.core.adoption.stack_file import config_of, stack_file
@@ -26,8 +26,6 @@ from gpufleet.core.diagnosis.snapshot import Snapshot
 from gpufleet.core.findings import Finding, ServiceError, Severity, errors, errors_first
 from gpufleet.core.kube.commands import ClusterAddress
 from gpufleet.core.pools.pool import MAX_POOLS
-from gpufleet.core.rules.component_warnings import finding_of
-from gpufleet.core.rules.update_rules import ADOPTION_DIFFERS
 
 
 def run(args: argparse.Namespace) -> Outcome:
@@ -76,7 +74,7 @@ def _findings(stack: AdoptingStack, snapshot: Snapshot) -> Iterator[Finding]:
         count = display.counted(len(stack.secrets), "value")
         message = f"The file leaves out {count} that may be secret."
         fix = f"Create the stack from the file, and run: {SECRETS_COMMAND}"
-        found = finding_of(ADOPTION_DIFFERS, "values", message, fix)
+        found = ADOPTION_DIFFERS.finding("values", message, fix)
         yield replace(found, severity=Severity.WARNING)
     for finding in stack.findings:
         waived = " The file waives this." if finding.severity is Severity.ERROR else ""

@@ -1,11 +1,12 @@
 """What a command returns."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gpufleet.core.findings import CANNOT_RUN, Finding, Severity
+from gpufleet.core.rules.waivers import mistakes_in_waivers
 from gpufleet.core.secret_texts import redacted
-from gpufleet.core.text import did_you_mean, one_line
+from gpufleet.core.text import one_line
 
 
 class CannotRun(Exception):
@@ -27,8 +28,8 @@ class Outcome(NamedTuple):
     """Prints it for a person."""
 
 
-def checked_waivers(waivers: Sequence[str], known: Collection[str]) -> Sequence[str]:
-    for name in (waiver.partition(":")[0] for waiver in waivers):
-        if name not in known:
-            raise CannotRun(f"--waive: {name!r} is not a rule. {did_you_mean(name, known)}".strip())
+def checked_waivers(waivers: Sequence[str], command: str) -> Sequence[str]:
+    """Returns the waivers of `--waive`, or refuses those that can have no effect in a command."""
+    if mistakes := [*mistakes_in_waivers(waivers, [command])]:
+        raise CannotRun(*(f"--waive: {it.message} {it.fix}" for it in mistakes))
     return waivers

@@ -21,9 +21,9 @@ from gpufleet.cli import display, plan_files
 from gpufleet.cli.outcome import CannotRun, Outcome
 from gpufleet.core import yaml_text
 from gpufleet.core.catalog.platforms import Layer, Owner
+from gpufleet.core.deployed.reading import read_state
 from gpufleet.core.inputs.project import BadProject, Project
 from gpufleet.core.pools.pool import Pool
-from gpufleet.updates.state import read_state
 
 _MAX_DEPLOYED_MIB = 200
 _MAX_DEPLOYED_DEPTH = yaml_text.MAX_DEPTH + 20  # The state wraps the deepest values in a few more.
@@ -32,10 +32,11 @@ _OWNER_COLOURS = {"operator": "green", "plugin-chart": "green", "not-needed": "d
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    against = _read_deployed(args.against) if args.against else None
     try:
+        project, stack = Project.find(Path.cwd()), args.stack.rpartition("/")[2]
+        against = _read_deployed(args.against, (stack, project.name)) if args.against else None
         with _no_garbage_collection(), _ending_at_ctrl_c():
-            result = _run_program(Project.find(Path.cwd()), args.stack.rpartition("/")[2], against)
+            result = _run_program(project, stack, against)
     except BadProject as reason:
         raise CannotRun(*str(reason).split("\n")) from None
     pools = _pools(result)
@@ -47,7 +48,7 @@ def run(args: argparse.Namespace) -> Outcome:
     return Outcome(result.findings, fields, lambda: _show(result, pools, written, bool(against)))
 
 
-def _read_deployed(path: Path) -> Any:
+def _read_deployed(path: Path, stack: tuple[str, str]) -> Any:
     try:
         with path.open("rb") as file:
             content = file.read(_MAX_DEPLOYED_MIB * 2**20 + 1)
@@ -55,7 +56,7 @@ def _read_deployed(path: Path) -> Any:
             raise ValueError(f"It is larger than {_MAX_DEPLOYED_MIB} MiB.")
         document = json.loads(content)
         _check_depth(document)
-        read_state(document)
+        read_state(document, stack)
     except OSError as error:
         raise CannotRun(f"--against: {path} cannot be read: {error.strerror}.") from None
     except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
@@ -66,7 +67,7 @@ def _read_deployed(path: Path) -> Any:
 
 
 def _check_depth(document: Any) -> None:
-    """JSON may be nested deeper than the code that compares it can follow."""
+    """Refuses JSON that is nested deeper than the code that compares it can follow."""
     level = [document] if isinstance(document, dict | list) else []
     for _ in range(_MAX_DEPLOYED_DEPTH):
         within = (it.values() if isinstance(it, dict) else it for it in level)
@@ -77,7 +78,7 @@ def _check_depth(document: Any) -> None:
 
 @contextlib.contextmanager
 def _no_garbage_collection() -> Iterator[None]:
-    """A cloud's SDK is a great many lasting objects, which it would walk now and again at exit."""
+    """Pauses the garbage collector, which would walk a cloud SDK's many objects again and again."""
     gc.disable()
     try:
         yield
@@ -88,8 +89,9 @@ def _no_garbage_collection() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _ending_at_ctrl_c() -> Iterator[None]:
-    """Asyncio would hold the interrupt until the program yields, and Pulumi then waits for every
-    resource. Nothing has been written yet, so there is nothing to finish.
+    """Makes Ctrl-C end the process at once, which is safe because nothing has been written yet.
+
+    Asyncio would hold the interrupt until the program yields, and Pulumi then waits for the rest.
     """
     is_main = threading.current_thread() is threading.main_thread()
     if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:

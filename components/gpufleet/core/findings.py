@@ -1,6 +1,6 @@
 """What gpufleet has to say about a configuration, and the exception that carries it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -23,7 +23,10 @@ class Severity(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
-    """An error means that GPUs will not work. A warning means risky or ignored."""
+    """One thing that is wrong. An error means that GPUs will not work, or that work will be lost.
+
+    A warning means that a setting is risky or ignored.
+    """
 
     rule: str
     severity: Severity
@@ -39,16 +42,26 @@ class Finding:
     release: str | None = None
     """The release component's name. For `check` and `doctor`, the Helm release's, if known."""
     is_assumption: bool = False
-    """A warning that only asks to make sure of something that cannot be seen."""
+    """True for a warning that only asks the user to check something that gpufleet cannot see."""
     variants: tuple[str, ...] = ()
     """For `check`: the overlays, targets or elements of the release that have this finding."""
+    about: str | None = field(default=None, compare=False)
+    """What the message names, such as a file that was not read. Code reads this, never the text."""
 
     @property
     def fix_yaml(self) -> str | None:
         return yaml_text.dump(shown(self.patch)) if self.patch else None
 
+    def lowered(self, when: object = True) -> "Finding":
+        """The finding as a warning if `when` is true, and otherwise as it is."""
+        return replace(self, severity=Severity.WARNING) if when else self
+
+    def within(self, pool: str | None = None, release: str | None = None) -> "Finding":
+        """The finding with this pool and release, unless it names others already."""
+        return replace(self, pool=self.pool or pool, release=self.release or release)
+
     def without(self, secrets: Secrets) -> "Finding":
-        """A copy for a log: its message and its fix are one line each, and quote no secret."""
+        """Returns a copy whose message and fix are one line each, and quote no secret."""
         message, fix = (one_line(secrets.hidden_in(text)) for text in (self.message, self.fix))
         return replace(self, message=message, fix=fix)
 
@@ -85,6 +98,36 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
 
 def errors_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: finding.severity is not Severity.ERROR)
+
+
+class Findings:
+    """Collects findings. It drops those that are waived or repeated, and hides secrets in the rest.
+
+    A waiver is a rule's name, or `rule:pool` to skip the rule on one pool alone.
+    """
+
+    def __init__(self, waivers: Collection[str] = (), secrets: Secrets | None = None) -> None:
+        self._waivers, self._secrets = waivers, secrets
+        self._kept: dict[Finding, None] = {}
+
+    def __iter__(self) -> Iterator[Finding]:
+        return iter(self._kept)
+
+    def waives(self, rule: str, pool: str | None = None) -> bool:
+        return rule in self._waivers or (pool is not None and f"{rule}:{pool}" in self._waivers)
+
+    def add(self, findings: Iterable[Finding]) -> list[Finding]:
+        """Returns those of the findings that it has kept, in the form in which to show them."""
+        unwaived = (self._hidden(it) for it in findings if not self.waives(it.rule, it.pool))
+        new = dict.fromkeys(it for it in unwaived if it not in self._kept)
+        self._kept |= new
+        return [*new]
+
+    def _hidden(self, finding: Finding) -> Finding:
+        if not self._secrets:
+            return finding
+        message, fix = map(self._secrets.hidden_in, (finding.message, finding.fix))
+        return replace(finding, message=message, fix=fix)
 
 
 class Refused(Exception):

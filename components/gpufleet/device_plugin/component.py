@@ -8,19 +8,18 @@ import pulumi
 from gpufleet.arguments.secrets import read_registry
 from gpufleet.arguments.validation import validated
 from gpufleet.base.component import pools_of
-from gpufleet.base.errors import refusals_name_the
 from gpufleet.base.helm import HelmInstaller
 from gpufleet.base.release import ReleaseComponent
-from gpufleet.cluster.target import ClusterTarget
-from gpufleet.core.findings import Problems, errors
+from gpufleet.base.target import ClusterTarget
+from gpufleet.core.findings import Problems
 from gpufleet.core.kube.labels import GPU_RESOURCE
 from gpufleet.core.plan.dra import check_pools_agree
 from gpufleet.core.pools.claims import DEVICE_PLUGIN
-from gpufleet.core.rules.waivers import mistakes_in_waivers
 from gpufleet.cuda_check.checks import declare_cuda_checks
 from gpufleet.cuda_check.settings import check_cuda_settings
 from gpufleet.device_plugin.plan import RELEASE_NAME, REPOSITORY, RUNTIME_CLASS, plan_device_plugin
 from gpufleet.device_plugin.settings import DevicePluginReleaseArgs
+from gpufleet.engine.errors import refusals_name_the
 
 _TOKEN = "gpufleet:index:DevicePluginRelease"
 _HELM = HelmInstaller(RELEASE_NAME, REPOSITORY, "GPUFLEET_PLUGIN_CHART")
@@ -50,11 +49,10 @@ class DevicePluginRelease(ReleaseComponent):
         check_cuda_settings(args, problems)
         check_pools_agree(DEVICE_PLUGIN, pools, problems)
         registry, secrets = read_registry(args, args["namespace"], problems)
-        problems.findings += errors(mistakes_in_waivers(args["waive"], ()))
         problems.refuse_if_any()
         plan = plan_device_plugin(pools, args["namespace"], registry)
         plan = replace(plan, before=[*plan.before, *secrets])
-        super().__init__(_TOKEN, name, plan, cluster, opts)
+        super().__init__(_TOKEN, name, plan, cluster, opts, args["waive"])
         installed = self._install(_HELM, args, registry)
         self.cuda_checks = declare_cuda_checks(
             self._installation, args, registry, installed, RUNTIME_CLASS

@@ -6,7 +6,7 @@ from gpufleet.arguments.types import ObjectName
 from gpufleet.arguments.validation import default
 from gpufleet.base.component import Members
 from gpufleet.base.release import ReleaseSettings
-from gpufleet.cluster.target import ClusterArgs
+from gpufleet.base.target import ClusterArgs
 from gpufleet.cuda_check.settings import CudaCheckSettings
 from gpufleet.device_plugin.plan import RELEASE_NAME
 

@@ -1,18 +1,25 @@
 """Installs the node monitoring agent for a release's pools, unless the cluster has one."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 import pulumi
 import pulumi_aws as aws
 
 from gpufleet.base.component import Component
 from gpufleet.core.findings import ServiceError
-from gpufleet.core.pools.pool import Pool
-from gpufleet.core.rules.monitoring import NODE_REPAIR_UNCHECKED
 from gpufleet.eks import agent
-from gpufleet.eks.repair import ADDON, Access, Repair, find_agent, is_among
-from gpufleet.updates.guard import Guard
+from gpufleet.eks.repair import (
+    ADDON,
+    NODE_REPAIR_UNCHECKED,
+    Access,
+    Repair,
+    find_agent,
+    has_our_agent,
+)
+from gpufleet.engine.checks import Results
+from gpufleet.engine.run import Case
 
 _RECORD = "repairs_without_agent"
 
@@ -23,79 +30,60 @@ class WatchedByAgent(Component):
     _access: Access
 
     def _repair(self) -> Repair:
-        """As far as the pool's own settings decide it."""
+        """Whether the pool's own settings have its nodes repaired."""
         return Repair()
 
     def _declare_agent(
-        self, release: Guard, pools: Sequence[Component], is_wanted: bool | None
+        self, release: Component, pools: Sequence[Component], is_wanted: bool | None
     ) -> None:
-        def repairs() -> list[Repair]:
-            return [pool._repair() for pool in pools if isinstance(pool, WatchedByAgent)]
+        """:param is_wanted: The release's setting `monitoring_agent`."""
+        watched = [pool for pool in pools if isinstance(pool, WatchedByAgent)]
+        if release._case.run.environment:
+            release._gate.add(partial(self._check_agent, pools=watched, is_wanted=is_wanted))
+        elif any(pool._repair().is_on for pool in watched) if is_wanted is None else is_wanted:
+            self._add_agent(release._case)
 
-        _AgentAddon(release, self._access, self.get_provider(ADDON), repairs, is_wanted)
-
-
-class _AgentAddon:
-    """A cluster has one such add-on. Only the cluster can say whether ours is to be declared."""
-
-    def __init__(
-        self,
-        guard: Guard,
-        cluster: Access,
-        provider: pulumi.ProviderResource | None,
-        repairs: Callable[[], Sequence[Repair]],
-        is_wanted: bool | None,
-    ) -> None:
-        """:param guard: The release's. `is_wanted` is its setting `monitoring_agent`."""
-        self._guard, self._cluster, self._provider = guard, cluster, provider
-        self._repairs, self._is_wanted = repairs, is_wanted
-        if guard.is_active:
-            guard.checks.append(self._declare_if_lacking)
-        elif self._is_needed(is_deployed=False):
-            self._declare(guard.pools)
-
-    def _is_needed(self, *, is_deployed: bool) -> bool:
-        guard, repairs = self._guard, self._repairs()
+    async def _check_agent(
+        self, release: Case, pools: Sequence["WatchedByAgent"], is_wanted: bool | None
+    ) -> Results:
+        """Has the add-on declared, unless the cluster has someone else's. It can have only one."""
+        for pool in pools:
+            await pool._case.ready()
+        old, repairs = release.old, [pool._repair() for pool in pools]
+        is_deployed = bool(release.deployed(ADDON, "monitoring-agent"))
+        if old and release.is_live:
+            is_deployed = await has_our_agent([old], self._access)
         is_on = any(it.is_on for it in repairs)
         # Repair that was deployed without an agent does not start to act on GPU faults unasked.
         ran_without = any(it.was_on for it in repairs) and not is_deployed
-        stays_without = bool(guard.old and guard.old.record.get(_RECORD, ran_without))
-        guard.record[_RECORD] = stays_without and is_on and not self._is_wanted
-        return is_on and not stays_without if self._is_wanted is None else self._is_wanted
-
-    async def _declare_if_lacking(self) -> None:
-        guard = self._guard
-        for pool in guard.waits_for:
-            await pool.checked
-        children = guard.state.children(guard.old) if guard.old else []
-        own = [it for it in children if it.type == ADDON]
-        is_deployed = await is_among(own, self._cluster) if guard.is_live else bool(own)
-        if self._is_needed(is_deployed=is_deployed) and (is_deployed or await self._is_lacking()):
-            self._declare(guard.pools)
-
-    async def _is_lacking(self) -> bool:
-        """A failed attempt to install over another agent could end in deleting that one."""
-        guard = self._guard
-        if not guard.is_live:
-            return True
-        await guard.waits_for_other_work()
+        stays_without = bool(old and old.record.get(_RECORD, ran_without))
+        yield {_RECORD: stays_without and is_on and not is_wanted}
+        if not (is_on and not stays_without if is_wanted is None else is_wanted):
+            return
         try:
-            if await find_agent(guard, self._cluster) is None:
-                return True
-            if await guard.update.state is None:
-                raise ServiceError("It has one, and only the stack's state says whose that is.")
+            if is_deployed or not release.is_live or await self._lacks_agent(release):
+                yield partial(self._add_agent, release)
         except ServiceError as reason:
             message = f"gpufleet cannot tell whether to give the cluster an agent. {reason}"
-            guard.found(NODE_REPAIR_UNCHECKED, "monitoring_agent", message)
-        return False
+            yield NODE_REPAIR_UNCHECKED.finding("monitoring_agent", message)
 
-    def _declare(self, pools: Sequence[Pool]) -> None:
+    async def _lacks_agent(self, release: Case) -> bool:
+        """Asks the cluster, since a failed install over another agent could delete that one."""
+        await release.waits_for_other_work()
+        found = await find_agent(release, self._access)
+        if found and release.state.failure:
+            raise ServiceError("It has one, and only the stack's state says whose that is.")
+        return found is None
+
+    def _add_agent(self, release: Case) -> None:
         aws.eks.Addon(
-            f"{self._guard.name}-monitoring-agent",
+            f"{release.name}-monitoring-agent",
             addon_name=agent.NAME,
-            cluster_name=self._cluster.name,
-            configuration_values=json.dumps(agent.configuration(pools)),
+            cluster_name=self._access.name,
+            configuration_values=json.dumps(agent.configuration(release.pools)),
             opts=pulumi.ResourceOptions(
-                parent=self._guard.component, provider=self._provider, delete_before_replace=True
+                parent=release.resource,
+                provider=self.get_provider(ADDON),
+                delete_before_replace=True,
             ),
         )

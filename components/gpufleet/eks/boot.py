@@ -6,10 +6,10 @@ from typing import Any
 
 import pulumi
 
-from gpufleet.base.config_secrets import concealed
-from gpufleet.base.errors import refusal
 from gpufleet.eks import user_data
 from gpufleet.eks.node_settings import Ec2NodeSettings
+from gpufleet.engine.errors import refusal
+from gpufleet.engine.secrets import concealed
 
 
 def user_data_input(

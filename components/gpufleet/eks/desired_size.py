@@ -12,49 +12,49 @@ from typing import Any
 import pulumi
 import pulumi_aws as aws
 
-from gpufleet.base.lookups import shared
 from gpufleet.core.kube import labels
-from gpufleet.eks.login import NODE_GROUP
-from gpufleet.updates.guard import Guard
+from gpufleet.core.plan.impact import Effect, Impact
+from gpufleet.eks.login import deployed_group
+from gpufleet.engine.checks import Edit, Results
+from gpufleet.engine.run import Case
 
 PATH = "scalingConfig.desiredSize"
 
 
 class DesiredSize:
-    def __init__(self, guard: Guard, cluster: pulumi.Output[Any], bounds: tuple[int, int]) -> None:
-        self._guard, self._bounds = guard, bounds
-        self._groups = shared(("groups", cluster), lambda: _NodeGroups(cluster, guard.component))
-        self.bounds_change = False
-        self.removes_nodes = False
-        """The group has more nodes than its new maximum."""
-        name: pulumi.Output[Any] = pulumi.Output.from_input(self._deployed_name())
-        self.value = name.apply(self._live_groups).apply(self._choose)
+    def __init__(self, case: Case, cluster: pulumi.Output[Any], bounds: tuple[int, int]) -> None:
+        self._case, self._bounds = case, bounds
+        self._groups = case.run.shared(
+            ("groups", cluster), lambda: _NodeGroups(cluster, case.resource)
+        )
+        groups: pulumi.Output[Any] = pulumi.Output.from_input(self._live_groups())
+        self._live = groups.apply(lambda found: [group.scaling_configs[0] for group in found])
+        self.value = self._live.apply(lambda live: min(bounds[1], self._size_of(live)))
 
-    async def _deployed_name(self) -> Any:
-        """Empty for a new pool, and None if there is no state to ask."""
-        guard = self._guard
-        if not guard.is_live or await guard.update.state is None:
-            return None
-        old = await guard.deployed
-        return str(guard.state.child(old, NODE_GROUP, "nodes").get("nodeGroupName") or "")
+    async def check(self, case: Case) -> Results:
+        """Lets the size through if a bound changes, and says if that removes nodes."""
+        live = await self._live.future() or []
+        if any((it.min_size, it.max_size) != self._bounds for it in live):
+            yield Edit("nodes", _send_size)
+        if case.is_live and case.old and self._size_of(live) > self._bounds[1]:
+            yield Impact(case.name, Effect.EVICTS_GPU_PODS, "`max_size` is below its size")
 
-    def _live_groups(self, name: str | None) -> pulumi.Input[Sequence[Any]]:
-        if name == "":
-            return []
-        if name:
-            return self._groups.named(name)
-        pool = self._guard.name
+    def _size_of(self, live: Sequence[Any]) -> int:
+        return max([self._bounds[0], *(int(it.desired_size) for it in live)])
+
+    async def _live_groups(self) -> pulumi.Input[Sequence[Any]]:
+        """Finds the pool's group by its deployed name, or by its label if there is no state."""
+        case = self._case
+        if case.is_live and not (await case.ready()).state.failure:
+            name = deployed_group(case).get("nodeGroupName")
+            return self._groups.named(name) if name else []
         return self._groups.every.apply(
-            lambda groups: [g for g in groups if (g.labels or {}).get(labels.POOL) == pool]
+            lambda groups: [g for g in groups if (g.labels or {}).get(labels.POOL) == case.name]
         )
 
-    def _choose(self, groups: Sequence[aws.eks.GetNodeGroupResult]) -> int:
-        low, high = self._bounds
-        live = [group.scaling_configs[0] for group in groups]
-        self.bounds_change = any((it.min_size, it.max_size) != self._bounds for it in live)
-        size = max([low, *(int(it.desired_size) for it in live)])
-        self.removes_nodes = size > high
-        return min(high, size)
+
+def _send_size(args: pulumi.ResourceTransformArgs) -> None:
+    args.opts.ignore_changes = [path for path in args.opts.ignore_changes or () if path != PATH]
 
 
 class _NodeGroups:
@@ -73,7 +73,7 @@ class _NodeGroups:
         return self._names.apply(self._described)
 
     def named(self, name: str) -> pulumi.Output[list[Any]]:
-        """Looking up a group that is gone would be an error."""
+        """Returns the group in a list, which is empty if it is gone. A look-up would fail then."""
         return self._names.apply(lambda names: self._described([name] if name in names else []))
 
     def _described(self, names: Sequence[str]) -> pulumi.Output[list[Any]]:

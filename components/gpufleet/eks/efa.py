@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import pulumi
 import pulumi_aws as aws
 
-from gpufleet.base.errors import without_traceback
+from gpufleet.base.component import Component
 from gpufleet.cluster.client import Reader
+from gpufleet.core import kinds
 from gpufleet.core.catalog.aws_devices import EFA_CARDS
 from gpufleet.core.catalog.aws_instances import INSTANCES, is_settled
 from gpufleet.core.findings import Finding, Problems
@@ -16,12 +17,37 @@ from gpufleet.core.kube.labels import POOL
 from gpufleet.core.kube.objects import name_of
 from gpufleet.core.pools.parsing import several
 from gpufleet.core.pools.pool import Pool
-from gpufleet.core.rules.component_warnings import finding_of
-from gpufleet.core.rules.network import EFA_GROUP_IN_USE, EFA_MISSING, EFA_SUBNET_IS_PUBLIC
+from gpufleet.core.rules.base import error_rule, warning_rule
 from gpufleet.core.text import listed
 from gpufleet.eks.node_settings import Ec2NodeSettings
-from gpufleet.updates.engine import resolved
-from gpufleet.updates.guard import Guard
+from gpufleet.engine.checks import Results
+from gpufleet.engine.errors import without_traceback
+from gpufleet.engine.inputs import resolved
+from gpufleet.engine.run import Case
+
+EFA_MISSING = warning_rule(
+    "efa-missing",
+    "The pool can have several nodes with 8 GPUs each, and has no EFA. NCCL then sends its traffic "
+    "between nodes over TCP, which uses a small part of their bandwidth.",
+    "Set `efa`. Waive this rule if no job spans nodes, or if a transform adds the interfaces.",
+    on=[kinds.EKS, kinds.KARPENTER],
+)
+EFA_SUBNET_IS_PUBLIC = error_rule(
+    "efa-subnet-is-public",
+    "EC2 gives no public address to an instance with several interfaces. In a subnet that relies "
+    "on such addresses, an EFA node reaches neither the registries nor a public cluster endpoint.",
+    "Use a private subnet with a NAT gateway. Waive this rule if VPC endpoints serve the nodes.",
+    on=[kinds.EKS, kinds.KARPENTER],
+)
+EFA_GROUP_IN_USE = error_rule(
+    "efa-group-in-use",
+    "An edit deletes the security group or the placement group that a Karpenter pool got for EFA. "
+    "Karpenter keeps the running nodes in them, and EC2 cannot delete a group that is in use, so "
+    "the update would fail at its end. A pool that has no node is not refused.",
+    "Add a second pool with the new settings, and move the work there. Edit or remove this one "
+    "once it has no node.",
+    on=[kinds.KARPENTER],
+)
 
 DISCOVERY_TAG = "karpenter.sh/discovery"
 """Without `subnet_ids`, Karpenter uses the subnets that have the cluster's name in this tag."""
@@ -41,13 +67,13 @@ class Interface(NamedTuple):
 
 
 def interfaces(cards: Sequence[int]) -> list[Interface]:
-    """Each card counts its own devices. The primary interface, on card 0, cannot be `efa-only`."""
+    """Returns the primary interface, which cannot be `efa-only`, and an EFA device per card."""
     efas = (Interface(card, 1 if card == 0 else 0, "efa-only") for card in cards)
     return [Interface(0, 0, "interface"), *efas]
 
 
 def cards_of(args: Ec2NodeSettings, types: Sequence[str], problems: Problems) -> tuple[int, ...]:
-    """The network cards that get an EFA device. Empty without `efa`."""
+    """Returns the network cards that get an EFA device. There are none without `efa`."""
     stated = tuple(sorted(set(args["efa_cards"] or ())))
     if not args["efa"]:
         if stated:
@@ -72,7 +98,7 @@ def cards_of(args: Ec2NodeSettings, types: Sequence[str], problems: Problems) ->
 
 
 def check_one_subnet(subnets: Any, problems: Problems, otherwise: str = "") -> None:
-    """:param otherwise: Another way to choose the zone, to end the fix with."""
+    """Refuses anything but one subnet. `otherwise` ends the fix with another way to name a zone."""
     if not isinstance(subnets, pulumi.Output) and len(set(subnets or ())) != 1:
         cause = "several subnets may" if subnets else "the default subnets"
         fix = f"Give one private subnet, in a zone that has the instance type{otherwise}."
@@ -80,7 +106,7 @@ def check_one_subnet(subnets: Any, problems: Problems, otherwise: str = "") -> N
 
 
 def warnings_about(pool: Pool, most_nodes: int) -> Iterator[Finding]:
-    """A pool that shares its GPUs does not train across nodes, and draws none."""
+    """Warns of a pool of several training nodes that has no EFA, unless it shares its GPUs."""
     types = [
         name
         for name, instance in INSTANCES.items()
@@ -96,7 +122,7 @@ def warnings_about(pool: Pool, most_nodes: int) -> Iterator[Finding]:
             f"Pool {pool.name!r} can have {most_nodes} {listed(types)} nodes, but has no EFA. "
             "A job that spans them would be slow."
         )
-        yield finding_of(EFA_MISSING, "efa", message)
+        yield EFA_MISSING.finding("efa", message)
 
 
 class EfaNetwork:
@@ -104,15 +130,15 @@ class EfaNetwork:
 
     def __init__(
         self,
-        guard: Guard,
+        pool: Component,
         subject: str,
         args: Mapping[str, Any],
         vpc_id: pulumi.Input[str],
         *,
         is_reserved: bool,
     ) -> None:
-        self._guard, self._subject = guard, subject
-        self._lookups = pulumi.InvokeOptions(parent=guard.component)
+        self._name, self._subject = pool._case.name, subject
+        self._lookups = pulumi.InvokeOptions(parent=pool)
         self.zone: pulumi.Input[str]
         if zone := args.get("zone"):
             self.zone, public = zone, self._public_subnets_in(zone, args)
@@ -121,34 +147,34 @@ class EfaNetwork:
             subnet = aws.ec2.get_subnet_output(id=subnet_id, opts=self._lookups)
             self.zone = subnet.availability_zone
             public = subnet.apply(lambda it: [it.id] if it.map_public_ip_on_launch else [])
-        guard.checks.append(partial(_check_none_is_public, guard, public))
+        pool._gate.add(partial(_check_none_is_public, public=public))
         # EFA's traffic is not IP, so a rule for an address range does not cover it, even outbound.
         within: Any = {"protocol": "-1", "from_port": 0, "to_port": 0, "self": True}
         self.security_group = aws.ec2.SecurityGroup(
-            f"{guard.name}-efa",
+            f"{self._name}-efa",
             description="EFA traffic between the nodes of a GPU pool",
             vpc_id=vpc_id,
             ingress=[within],
             egress=[within],
             tags=args["tags"] or None,
-            opts=pulumi.ResourceOptions(parent=guard.component),
+            opts=pulumi.ResourceOptions(parent=pool),
         )
         self.placement_group: pulumi.Input[str] | None = args["placement_group"]
         # Reserved capacity is placed already, and cannot start in a group that is made later.
         self.has_own_placement = self.placement_group is None and not is_reserved
         if self.has_own_placement:
             self.placement_group = aws.ec2.PlacementGroup(
-                f"{guard.name}-placement",
+                f"{self._name}-placement",
                 strategy="cluster",
                 tags={**args["tags"], _ZONE_TAG: self.zone},
                 # A group stays in the zone of its first instance.
                 opts=pulumi.ResourceOptions(
-                    parent=guard.component, replace_on_changes=[f'tags["{_ZONE_TAG}"]']
+                    parent=pool, replace_on_changes=[f'tags["{_ZONE_TAG}"]']
                 ),
             ).name
 
     def _public_subnets_in(self, zone: str, args: Mapping[str, Any]) -> pulumi.Output[Any]:
-        """Among those that Karpenter chooses from."""
+        """Returns the public subnets among those that Karpenter would choose from."""
         key, values = f"tag:{DISCOVERY_TAG}", [args["cluster_name"]]
         if args["subnet_ids"] is not None:
             given: Any = pulumi.Output.from_input(args["subnet_ids"])
@@ -160,39 +186,39 @@ class EfaNetwork:
     def _only(self, subnets: Any) -> str:
         given, problems = [*several(subnets)], Problems(self._subject)
         check_one_subnet(given, problems)
-        with without_traceback(pool=self._guard.name):
+        with without_traceback(pool=self._name):
             problems.refuse_if_any()
         return str(given[0])
 
 
-async def _check_none_is_public(guard: Guard, public: pulumi.Output[Any]) -> None:
+async def _check_none_is_public(case: Case, public: pulumi.Output[Any]) -> Results:
     if isinstance(found := await resolved(public), list) and found:
         message = f"EC2 gives an EFA node no public address, and {listed(found)} is public."
-        guard.found(EFA_SUBNET_IS_PUBLIC, "subnet_ids", message)
+        yield EFA_SUBNET_IS_PUBLIC.finding("subnet_ids", message)
 
 
-async def check_groups_are_kept(guard: Guard, network: EfaNetwork | None) -> None:
-    """For a pool whose running nodes stay in the groups that they started in."""
-    security = guard.state.child(guard.old, _SECURITY_GROUP, "efa")
-    placement = guard.state.child(guard.old, _PLACEMENT_GROUP, "placement")
+async def check_groups_are_kept(case: Case, network: EfaNetwork | None) -> Results:
+    """Stops the deletion of a group in which a Karpenter pool's running nodes would stay."""
+    security = case.deployed(_SECURITY_GROUP, "efa")
+    placement = case.deployed(_PLACEMENT_GROUP, "placement")
     deleted = ["security group"] if security and network is None else []
     if placement:
         zone = await resolved(network.zone) if network and network.has_own_placement else None
         # A made-up zone from mocks says nothing about a real one.
-        is_comparable = isinstance(zone, str) and (guard.is_live or guard.state.is_simulated)
+        is_comparable = isinstance(zone, str) and (case.is_live or case.state.is_simulated)
         if zone is None or (is_comparable and zone != placement["tags"].get(_ZONE_TAG)):
             deleted.append("placement group")
-    if not (deleted and guard.cluster):
+    if not (deleted and case.cluster):
         return
-    nodes = await guard.cluster.read(partial(_nodes_of, guard.name))
+    nodes = await case.cluster.read(partial(_nodes_of, case.name))
     if nodes != []:
         users = f"These nodes still run: {listed(nodes)}." if nodes else "It may still have nodes."
-        message = f"This update deletes the {' and the '.join(deleted)} of pool {guard.name!r}."
-        guard.found(EFA_GROUP_IN_USE, "efa", f"{message} {users}")
+        message = f"This update deletes the {' and the '.join(deleted)} of pool {case.name!r}."
+        yield EFA_GROUP_IN_USE.finding("efa", f"{message} {users}")
 
 
 def _nodes_of(pool: str, reader: Reader) -> list[str]:
-    """An instance that has not joined yet is only a NodeClaim."""
+    """Returns the pool's nodes, or else its NodeClaims, whose instances have not joined yet."""
 
     def names_at(path: str) -> list[str]:
         return [*map(name_of, reader.items(path, labelSelector=f"{POOL}={pool}"))]

@@ -1,11 +1,11 @@
 """Which changes disturb an EKS node group. The tests compare this with Terraform's plans."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pulumi
 
-from gpufleet.base.config_secrets import concealed
+from gpufleet.core.deployed.state import Deployed
 from gpufleet.core.kube.taints import Taint
 from gpufleet.core.plan.impact import (
     Effect,
@@ -16,9 +16,12 @@ from gpufleet.core.plan.impact import (
 )
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.values import lookup
+from gpufleet.eks.login import NODE_GROUP
 from gpufleet.eks.settings import EksGpuNodePoolArgs
 from gpufleet.eks.user_data import cleaned
+from gpufleet.engine.secrets import concealed
 
+ROLE, _TEMPLATE = "aws:iam/role:Role", "aws:ec2/launchTemplate:LaunchTemplate"
 _OWN_ROLE = "its own"
 
 
@@ -78,10 +81,9 @@ def watched(
     yield from watched_nodes(pool)
 
 
-def recovered(
-    group: Mapping[str, Any], template: Mapping[str, Any], has_role: bool
-) -> dict[str, Any]:
-    """The deployed values of what is watched, as far as the children's outputs show them."""
+def recovered(pool: Deployed) -> dict[str, Any]:
+    """Returns the deployed values of what is watched, as far as the children show them."""
+    group, template = pool.child(NODE_GROUP, "nodes"), pool.child(_TEMPLATE, "template")
     if not (group and template):
         return {}
     disks = sorted(template.get("blockDeviceMappings") or [{}], key=lambda it: it.get("deviceName"))
@@ -94,7 +96,7 @@ def recovered(
         "cluster_name": group.get("clusterName"),
         "capacity_type": group.get("capacityType"),
         "ami_type": group.get("amiType"),
-        "node_role_arn": _OWN_ROLE if has_role else group.get("nodeRoleArn"),
+        "node_role_arn": _OWN_ROLE if pool.child(ROLE, "role") else group.get("nodeRoleArn"),
         "instance_types": [template.get("instanceType")]
         if is_block
         else group.get("instanceTypes"),

@@ -1,6 +1,7 @@
 """Looks up an EKS cluster, and the kubeconfig that reaches it."""
 
-from typing import Annotated, Required
+from collections.abc import Mapping
+from typing import Annotated, Any, Required
 
 import pulumi
 import pulumi_aws as aws
@@ -11,7 +12,7 @@ from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.base.lookups import cluster_look_up
 from gpufleet.cluster.kubeconfig import exec_kubeconfig
 from gpufleet.eks.cluster import Cluster
-from gpufleet.updates.guard import Guard
+from gpufleet.engine.run import Case
 
 NODE_GROUP = "aws:eks/nodeGroup:NodeGroup"
 
@@ -26,16 +27,18 @@ class EksClusterArgs(TypedDict, total=False):
     """A role that `kubeconfig` assumes. Give it if the AWS provider assumes one."""
 
 
-def look_up(
-    args: EksClusterArgs, guard: Guard
-) -> tuple[pulumi.Output[Cluster], pulumi.Output[str]]:
-    provider, name = guard.component.get_provider(NODE_GROUP), args["cluster_name"]
+def deployed_group(case: Case) -> Mapping[str, Any]:
+    return case.deployed(NODE_GROUP, "nodes")
+
+
+def look_up(args: EksClusterArgs, case: Case) -> tuple[pulumi.Output[Cluster], pulumi.Output[str]]:
+    provider, name = case.resource.get_provider(NODE_GROUP), args["cluster_name"]
 
     def invoke(opts: pulumi.InvokeOptions) -> pulumi.Output[Cluster]:
         found = pulumi.Output.all(name, aws.eks.get_cluster_output(name, opts=opts))
         return found.apply(lambda known: Cluster.of(*known))
 
-    cluster = cluster_look_up(guard, ("eks", name, provider), name, invoke)
+    cluster = cluster_look_up(case, ("eks", name, provider), name, invoke)
     in_config = pulumi.Config("aws").get("profile")
     profile = provider.profile if isinstance(provider, aws.Provider) else in_config
     login = pulumi.Output.all(cluster, args["aws_profile"] or profile, args["aws_role_arn"])

@@ -5,104 +5,129 @@ template therefore moves the group to the newest AMI, and EKS cannot move a grou
 group is sure to start from the pin, so in those two cases the group is replaced.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
 import pulumi
 
-from gpufleet.base.errors import without_traceback
-from gpufleet.core.findings import Problems
-from gpufleet.core.plan.impact import Effect, Impact, Unknown
-from gpufleet.core.rules.update_rules import RELEASE_NOT_FOR_CLUSTER
+from gpufleet.core import kinds
+from gpufleet.core.findings import Finding, Problems
+from gpufleet.core.plan.impact import NOT_KNOWN_YET, Effect, Impact, Unknown
+from gpufleet.core.rules.base import error_rule
 from gpufleet.core.versions import line_of, version_in
-from gpufleet.eks.rolling import Rolling
+from gpufleet.eks.login import deployed_group
+from gpufleet.eks.rolling import must_make_room
 from gpufleet.eks.settings import EksPoolSettings, check_release
-from gpufleet.updates.engine import resolved
-from gpufleet.updates.guard import Guard
-from gpufleet.updates.pools import comparable
+from gpufleet.engine.checks import Edit
+from gpufleet.engine.errors import without_traceback
+from gpufleet.engine.inputs import resolved
+from gpufleet.engine.run import Case
+
+RELEASE_NOT_FOR_CLUSTER = error_rule(
+    "release-not-for-cluster",
+    "An AL2023 release is built for one version of Kubernetes, and EKS creates a node group only "
+    "with a release for the cluster's. For a group that stays, this is a warning.",
+    "Set `release_version` to a release for the cluster's version.",
+    on=[kinds.EKS],
+)
 
 TEMPLATE_INPUT, _RELEASE = "launchTemplate", "releaseVersion"
 _KEEPS_THE_PIN = "only a new group keeps its `release_version` (raise that too, to roll instead)"
 _MAKES_ROOM = "The old group is deleted first, to make room in its reservation"
 
 
-class ReleasePin:
-    def __init__(
-        self,
-        guard: Guard,
-        subject: str,
-        args: EksPoolSettings,
-        rolling: Rolling,
-        deployed_group: Callable[[], Mapping[str, Any]],
-    ) -> None:
-        self._guard, self._subject, self._args = guard, subject, args
-        self._rolling, self._deployed_group = rolling, deployed_group
-        given = args["release_version"]
-        self.value = given.apply(self._checked) if isinstance(given, pulumi.Output) else given
-        self.replace_on_changes = [] if given is None else [TEMPLATE_INPUT]
-        """The inputs whose change replaces the group. `check` narrows them down."""
-        self._is_kept = False
+def checked_input(subject: str, pool: str, args: EksPoolSettings) -> Any:
+    """Returns `release_version`. If it is an Output, it is checked once it is known."""
 
-    def _checked(self, release: str) -> str:
-        problems = Problems(self._subject)
-        check_release(self._args["image"], release, problems)
-        with without_traceback(pool=self._guard.name):
+    def checked(release: str) -> str:
+        problems = Problems(subject)
+        check_release(args["image"], release, problems)
+        with without_traceback(pool=pool):
             problems.refuse_if_any()
         return release
 
-    async def check(self) -> None:
-        """This must run before the pool's other checks, whose effects it can make worse."""
-        group = self._deployed_group()
-        if self.value is None or not group:
-            return
-        wanted, deployed = await comparable(self._guard, self.value), group.get(_RELEASE)
-        if not (isinstance(wanted, str) and isinstance(deployed, str)):
-            if isinstance(wanted, Unknown):
-                self._disturbs(Effect.ROLLS_NODES, "is not known until the update runs", False)
-            elif deployed is None:
-                self._disturbs(Effect.ROLLS_NODES, "may differ from what the cloud chose", False)
-            self._guard.consequences = self._with_replacement
-        elif wanted == deployed:
-            self._is_kept, self._guard.consequences = True, self._with_replacement
-            # Only now is the new group's release known to exist, so that the old one may go first.
-            await self._rolling.make_room_if_needed()
-        elif _age(wanted) < _age(deployed):
-            self.replace_on_changes = [_RELEASE]
-            self._disturbs(
-                Effect.REPLACES_POOL, f"is older than {deployed}, and EKS cannot go back"
-            )
-        else:
-            self.replace_on_changes = []
-            self._disturbs(Effect.ROLLS_NODES, f"goes from {deployed} to {wanted}")
+    given = args["release_version"]
+    return given.apply(checked) if isinstance(given, pulumi.Output) else given
 
-    async def check_it_fits(self, cluster_version: pulumi.Output[str]) -> None:
-        """An AL2023 release starts with the version of its kubelet."""
-        guard = self._guard
-        if self.value is None or self._args["image"] != "al2023":
-            return
-        wanted, cluster = await resolved([self.value, cluster_version])
-        if isinstance(wanted, str) and isinstance(cluster, str) and line_of(wanted) != cluster:
-            is_new = await guard.is_known_to_lack(self._deployed_group())
-            is_created = is_new or Effect.REPLACES_POOL in guard.effects
-            message = f"{wanted} is not for the cluster's Kubernetes version, {cluster}."
-            guard.found(RELEASE_NOT_FOR_CLUSTER, "release_version", message, is_certain=is_created)
 
-    def _disturbs(self, effect: Effect, change: str, is_certain: bool = True) -> None:
-        cause = f"`release_version` {change}"
-        self._guard.disturbs([Impact(self._guard.name, effect, cause, is_certain)])
+class Pin(NamedTuple):
+    """A group's wanted and deployed releases. Both are None unless it is pinned and deployed."""
 
-    def _with_replacement(self, impact: Impact) -> Iterator[Impact]:
-        """If the deployed release is not known, the nodes roll or else the group is replaced."""
-        if impact.effect is Effect.ROLLS_NODES:
-            if not self._is_kept:
+    pool: str
+    wanted: Any = None
+    deployed: Any = None
+    deletes_first: bool = False
+
+    @property
+    def is_known(self) -> bool:
+        return isinstance(self.wanted, str) and isinstance(self.deployed, str)
+
+    @property
+    def is_kept(self) -> bool:
+        return self.is_known and self.wanted == self.deployed
+
+    def changes(self) -> Iterator[Impact | Edit]:
+        """Yields what a change of the release itself does, and how Pulumi must carry it out."""
+        rolls = partial(Impact, self.pool, Effect.ROLLS_NODES)
+        if isinstance(self.wanted, Unknown):
+            yield rolls(f"`release_version` {NOT_KNOWN_YET}").pending()
+        elif self.wanted and self.deployed is None:
+            yield rolls("`release_version` may differ from what the cloud chose").pending()
+        elif self.deletes_first:
+            yield Edit.options("nodes", delete_before_replace=True)
+        elif self.is_known and not self.is_kept:
+            yield Edit("nodes", _let_template_change)
+            if _age(self.wanted) < _age(self.deployed):
+                cause = f"`release_version` is older than {self.deployed}, and EKS cannot go back"
+                yield Impact(self.pool, Effect.REPLACES_POOL, cause)
+                yield Edit.options("nodes", replace_on_changes=[_RELEASE])
+            else:
+                yield rolls(f"`release_version` goes from {self.deployed} to {self.wanted}")
+
+    def consequences(self, impact: Impact) -> Iterator[Impact]:
+        """Yields what an impact comes to. Under a pin that stays, a roll becomes a replacement."""
+        if (
+            impact.effect is Effect.ROLLS_NODES
+            and self.wanted
+            and (self.is_kept or not self.is_known)
+        ):
+            if not self.is_kept:
                 yield impact
             cause = f"{impact.cause}, and {_KEEPS_THE_PIN}"
-            impact = Impact(
-                impact.pool, Effect.REPLACES_POOL, cause, impact.is_certain and self._is_kept
+            impact = impact._replace(effect=Effect.REPLACES_POOL, cause=cause).pending(
+                not self.is_kept
             )
-        if impact.effect is Effect.REPLACES_POOL and self._rolling.deletes_first:
+        if impact.effect is Effect.REPLACES_POOL and self.deletes_first:
             impact = impact._replace(cause=f"{impact.cause}. {_MAKES_ROOM}")
         yield impact
+
+
+async def compare(case: Case, args: EksPoolSettings) -> Pin:
+    if args["release_version"] is None or not (group := deployed_group(case)):
+        return Pin(case.name)
+    pin = Pin(case.name, await case.comparable(args["release_version"]), group.get(_RELEASE))
+    # The old group may go first only if the new one's release is known to exist.
+    return pin._replace(deletes_first=pin.is_kept and await must_make_room(case, args))
+
+
+async def unfit_for_cluster(case: Case, args: EksPoolSettings, version: Any) -> Finding | None:
+    """Reports an AL2023 release whose kubelet is not of the cluster's `version`."""
+    if args["release_version"] is None or args["image"] != "al2023":
+        return None
+    wanted, cluster = await resolved([args["release_version"], version])
+    if not (isinstance(wanted, str) and isinstance(cluster, str)) or line_of(wanted) == cluster:
+        return None
+    # A plan without `--against` has no state, so it cannot tell that the group is new.
+    has_state = not case.state.failure and (case.is_live or case.state.components)
+    is_created = (has_state and not deployed_group(case)) or Effect.REPLACES_POOL in case.effects
+    message = f"{wanted} is not for the cluster's Kubernetes version, {cluster}."
+    return RELEASE_NOT_FOR_CLUSTER.finding("release_version", message).lowered(not is_created)
+
+
+def _let_template_change(args: pulumi.ResourceTransformArgs) -> None:
+    paths = args.opts.replace_on_changes or ()
+    args.opts.replace_on_changes = [path for path in paths if path != TEMPLATE_INPUT]
 
 
 def _age(release: str) -> tuple[Any, ...]:

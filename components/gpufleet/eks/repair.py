@@ -1,19 +1,42 @@
 """Keeps node repair from replacing healthy nodes, which someone else's agent can cause."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 import pulumi
 
+from gpufleet.core import kinds
+from gpufleet.core.deployed.state import Deployed
 from gpufleet.core.findings import ServiceError
 from gpufleet.core.plan.impact import Unknown
-from gpufleet.core.pools.pool import Pool
-from gpufleet.core.rules.monitoring import NODE_REPAIR_UNCHECKED, REPAIR_REPLACES_HEALTHY_NODES
+from gpufleet.core.rules.base import error_rule
+from gpufleet.core.secret_texts import Secrets
 from gpufleet.eks.agent import Agent, karpenter_repairs_nodes, read_agent, shortfall
-from gpufleet.updates.cluster import Route, read_through
-from gpufleet.updates.engine import resolved
-from gpufleet.updates.guard import Guard
-from gpufleet.updates.state import Deployed
+from gpufleet.engine.checks import Results
+from gpufleet.engine.cluster import Route
+from gpufleet.engine.inputs import resolved
+from gpufleet.engine.run import Case
+from gpufleet.engine.sdk import in_thread
+
+REPAIR_REPLACES_HEALTHY_NODES = error_rule(
+    "repair-replaces-healthy-nodes",
+    "The cluster runs the EKS node monitoring agent, but its DaemonSet `dcgm-server` cannot reach "
+    "the pool. By default it tolerates no taint. The agent reports a GPU node without that pod as "
+    "broken, so node repair replaces the node, and then its successor. gpufleet changes no add-on "
+    "that it did not install.",
+    "Have the add-on's owner give it the values that the finding lists. Or turn node repair off.",
+    on=[kinds.EKS, kinds.KARPENTER],
+)
+NODE_REPAIR_UNCHECKED = error_rule(
+    "node-repair-unchecked",
+    "gpufleet cannot read the cluster's DaemonSets, or the stack's state. So it cannot tell "
+    "whether the cluster has a node monitoring agent, whose that is, and whether it would have "
+    "healthy nodes replaced. It is only a warning for a pool whose repair is on already.",
+    "Remove the cause. Or check yourself that `dcgm-server` tolerates the pool's taints, and waive "
+    "this rule. gpufleet then installs no agent.",
+    on=[kinds.EKS, kinds.KARPENTER],
+)
 
 ADDON = "aws:eks/addon:Addon"
 
@@ -32,66 +55,70 @@ class Access(NamedTuple):
     kubeconfig: pulumi.Output[str]
 
 
-async def check_node_group(guard: Guard, pool: Pool, cluster: Access, repair: Repair) -> None:
-    """For a group whose repair is on."""
-    if not guard.is_live or await is_among(guard.state.of_type(ADDON), cluster):
+async def check_node_group(case: Case, cluster: Access, repair: Repair) -> Results:
+    """Checks that the cluster's agent can reach a node group whose repair is on."""
+    if not case.is_live or await has_our_agent(case.state.components, cluster):
         return
-    may_change = await _may_change(guard)
+    may_change = await _may_change(case)
     try:
-        agent = await find_agent(guard, cluster)
+        agent = await find_agent(case, cluster)
     except ServiceError as reason:
         message = f"gpufleet cannot check the cluster's node monitoring agent. {reason}"
-        is_certain = not (repair.was_on or may_change)
-        guard.found(NODE_REPAIR_UNCHECKED, "node_repair", message, is_certain=is_certain)
+        yield NODE_REPAIR_UNCHECKED.finding("node_repair", message).lowered(
+            repair.was_on or may_change
+        )
         return
-    if agent and (found := shortfall(agent, pool)):
-        guard.found(REPAIR_REPLACES_HEALTHY_NODES, "node_repair", *found, is_certain=not may_change)
+    if agent and (found := shortfall(agent, case.pools[0])):
+        yield REPAIR_REPLACES_HEALTHY_NODES.finding("node_repair", *found).lowered(may_change)
 
 
-async def check_karpenter_pool(guard: Guard, pool: Pool, cluster: Access) -> None:
-    """Repair is a feature gate of Karpenter itself, so the cluster says whether it is on."""
-    if not (guard.is_live and guard.cluster) or await is_among(guard.state.of_type(ADDON), cluster):
+async def check_karpenter_pool(case: Case, cluster: Access) -> Results:
+    """Checks the same for a Karpenter pool, whose repair is a feature gate of Karpenter itself."""
+    if not (case.is_live and case.cluster) or await has_our_agent(case.state.components, cluster):
         return
-    may_change = await _may_change(guard)
-    agent = await guard.cluster.read(read_agent)
-    if agent and (found := shortfall(agent, pool)):
-        is_on = await guard.cluster.read(karpenter_repairs_nodes)
+    may_change = await _may_change(case)
+    agent = await case.cluster.read(read_agent)
+    if agent and (found := shortfall(agent, case.pools[0])):
+        is_on = await case.cluster.read(karpenter_repairs_nodes)
         if is_on is not False:
-            is_certain = bool(is_on) and not may_change
-            guard.found(REPAIR_REPLACES_HEALTHY_NODES, "taints", *found, is_certain=is_certain)
+            yield REPAIR_REPLACES_HEALTHY_NODES.finding("taints", *found).lowered(
+                may_change or not is_on
+            )
 
 
-async def is_among(addons: Iterable[Deployed], cluster: Access) -> bool:
-    """Whether one of the add-ons that gpufleet has deployed is this cluster's."""
-    clusters = [it.outputs.get("clusterName") for it in addons]
+async def has_our_agent(components: Iterable[Deployed], cluster: Access) -> bool:
+    """Whether one of these components has deployed the add-on in this cluster."""
+    addons = (child for it in components for child in it.children if child.type == ADDON)
+    clusters = [addon.outputs.get("clusterName") for addon in addons]
     return bool(clusters) and await resolved(cluster.name) in clusters
 
 
-async def find_agent(guard: Guard, cluster: Access) -> Agent | None:
-    """None too while the cluster is not known. Raises ServiceError if it cannot be read."""
+async def find_agent(case: Case, cluster: Access) -> Agent | None:
+    """Returns the cluster's agent. None if it has none or is not known yet. Raises ServiceError."""
     kubeconfig = await resolved(cluster.kubeconfig)
-    if isinstance(kubeconfig, Unknown):
+    if isinstance(kubeconfig, Unknown) or not case.run.environment:
         return None
     try:
-        return await _agent_at(guard, Route(kubeconfig, None))
+        return await _agent_at(case, Route(kubeconfig, None))
     except ServiceError:
         # A release is given its own way into the cluster where the pools' login does not work.
-        await guard.update.let_it_run()
-        for other in guard.update.guards:
-            if other.cluster and (other is guard or guard in other.waits_for):
+        await case.run.environment.wait_for_releases()
+        for other in (case, *case.releases):
+            if other.cluster:
                 await other.cluster.find_route()
                 if other.cluster.route:
                     return await _agent_at(other, other.cluster.route)
         raise
 
 
-async def _agent_at(guard: Guard, route: Route) -> Agent | None:
+async def _agent_at(case: Case, route: Route) -> Agent | None:
     try:
-        return await read_through(guard, route, read_agent)
+        return await in_thread(partial(read_agent, await case.run.log_in(route)))
     except ServiceError as reason:
-        raise ServiceError(guard.secrets.hidden_in(str(reason))) from None
+        secrets = case.cluster.secrets if case.cluster else Secrets()
+        raise ServiceError(secrets.hidden_in(str(reason))) from None
 
 
-async def _may_change(guard: Guard) -> bool:
+async def _may_change(case: Case) -> bool:
     """Whether this is a preview, and the pool waits for something that may mend the agent."""
-    return await guard.waits_for_other_work() and pulumi.runtime.is_dry_run()
+    return await case.waits_for_other_work() and pulumi.runtime.is_dry_run()

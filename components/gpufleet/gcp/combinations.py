@@ -2,26 +2,78 @@
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gpufleet.arguments.pools import Pool, max_size_of
+from gpufleet.core import kinds
 from gpufleet.core.catalog.gcp_machines import attachable_ssds, is_n1, machine_of
 from gpufleet.core.catalog.platforms import PLATFORMS, Platform
 from gpufleet.core.findings import Finding, Problems
-from gpufleet.core.rules.component_warnings import (
-    LOCAL_SSDS_UNUSUAL,
-    MACHINE_NOT_SOLD,
-    MACHINE_UNFIT,
-    PARTIAL_GPU_DRIVER,
-    PLACEMENT_POLICY_MISSING,
-    RESERVATION_ZONES_UNSTATED,
-    finding_of,
-)
-from gpufleet.core.rules.network import CLUSTER_LACKS_DRANET, RDMA_MISSING
+from gpufleet.core.rules.base import error_rule, warning_rule
 from gpufleet.core.text import listed
+from gpufleet.gcp.settings import GcpSpotGpuPoolArgs as Args
 
-if TYPE_CHECKING:
-    from gpufleet.gcp.settings import GcpSpotGpuPoolArgs as Args
+MACHINE_NOT_SOLD = error_rule(
+    "machine-not-sold",
+    "Google does not sell the machine type in the way that the pool asks for it, so the pool would "
+    "never get a node. A3 High with fewer than 8 GPUs, A3 Ultra and A4 are not sold on demand. A4X "
+    "is sold by reservation alone.",
+    "Use `spot`, `flex_start` or `reservation`, as the finding says. If a transform changes how "
+    "the pool is bought, waive this rule.",
+    on=[kinds.GKE],
+)
+MACHINE_UNFIT = error_rule(
+    "machine-unfit",
+    "GKE runs A4X machines, and the G4 sizes that hold part of a GPU, on COS alone. Part of a GPU "
+    "cannot be shared further.",
+    "Set `image` to `cos` and remove `sharing`, or use another machine type.",
+    on=[kinds.GKE],
+)
+RESERVATION_ZONES_UNSTATED = error_rule(
+    "reservation-zones-unstated",
+    "A GKE pool that names no zones uses all of the cluster's, and gets no node in a zone that "
+    "lacks a reservation of that name.",
+    "Set `zones` to the reservation's zone. If every zone has such a reservation, list them all.",
+    on=[kinds.GKE],
+)
+PLACEMENT_POLICY_MISSING = error_rule(
+    "placement-policy-missing",
+    "Google's blueprints start A4X nodes under a resource policy, which keeps them in one NVLink "
+    "domain. GKE would probably refuse a pool without one.",
+    "Create a workload policy of type HIGH_THROUGHPUT and topology 1x72, and give its name as "
+    "`placement_policy`. That replaces a deployed pool, so waive this rule if it has its nodes.",
+    on=[kinds.GKE],
+)
+LOCAL_SSDS_UNUSUAL = warning_rule(
+    "local-ssds-unusual",
+    "Each of Google's machine types takes only certain numbers of local SSDs, and this is not one "
+    "that gpufleet knows for it. GKE would probably refuse the pool.",
+    "Use a number that the finding lists, or waive this rule.",
+    on=[kinds.GKE],
+)
+PARTIAL_GPU_DRIVER = error_rule(
+    "partial-gpu-driver",
+    "Part of a G4's GPU is a vGPU, for which Google publishes an installer of its own. gpufleet "
+    "runs the usual one, which may not bring up such a GPU.",
+    "Set `gke_driver` to `latest`, so that GKE installs the driver; that replaces a deployed pool. "
+    "Or apply Google's daemonset-vgpu-latest.yaml to the pool, and waive this rule.",
+    on=[kinds.GKE],
+)
+RDMA_MISSING = warning_rule(
+    "rdma-missing",
+    "The pool can have several A3 Ultra or A4 nodes, and does not use their RDMA interfaces. NCCL "
+    "then sends its traffic between nodes over TCP, which uses a small part of their bandwidth.",
+    "Set `rdma`. Waive this rule if no job spans nodes, or if a transform adds the networks.",
+    on=[kinds.GKE],
+)
+CLUSTER_LACKS_DRANET = error_rule(
+    "cluster-lacks-dranet",
+    "GKE gives pods their RDMA interfaces through managed DRANET, which needs Dataplane V2 and "
+    "version 1.34.1-gke.1829001 or newer.",
+    "Upgrade the cluster. Dataplane V2 is chosen when a cluster is created.",
+    on=[kinds.GKE],
+)
+
 
 _RESERVATION = re.compile(
     r"(projects/[^/\s]+/reservations/)?[a-z]([-a-z0-9]*[a-z0-9])?"
@@ -38,11 +90,11 @@ _EXCLUSIVE = (
 )
 
 
-def platform_of(args: "Args") -> Platform:
+def platform_of(args: Args) -> Platform:
     return PLATFORMS[f"gke-{args['image']}"]
 
 
-def check(args: "Args", problems: Problems) -> None:
+def check(args: Args, problems: Problems) -> None:
     """:param args: With their defaults filled in."""
     for one, other in _EXCLUSIVE:
         if all(args.get(key) not in (None, False) for key in (one, other)):
@@ -54,7 +106,7 @@ def check(args: "Args", problems: Problems) -> None:
     _check_nodes(args, problems)
 
 
-def _check_capacity(args: "Args", problems: Problems) -> None:
+def _check_capacity(args: Args, problems: Problems) -> None:
     if isinstance(name := args["reservation"], str) and not _RESERVATION.fullmatch(name):
         fix = "Give its name, NAME/reservationBlocks/BLOCK, or projects/PROJECT/reservations/NAME."
         problems.add("reservation", f"{name!r} does not name a reservation.", fix)
@@ -68,7 +120,7 @@ def _check_capacity(args: "Args", problems: Problems) -> None:
         problems.add("max_surge", message, "Raise one of them.")
 
 
-def _check_placement(args: "Args", problems: Problems) -> None:
+def _check_placement(args: Args, problems: Problems) -> None:
     name = args["machine_type"]
     zonal = [key for key in ("rdma", "compact_placement") if args.get(key)]
     if zonal and len(set(args["zones"] or ())) != 1:
@@ -86,7 +138,7 @@ def _check_placement(args: "Args", problems: Problems) -> None:
         problems.add("compact_placement", message, "Remove one of the two settings.")
 
 
-def _check_rdma(args: "Args", problems: Problems) -> None:
+def _check_rdma(args: Args, problems: Problems) -> None:
     name, machine = args["machine_type"], machine_of(args["machine_type"])
     if not args["rdma"]:
         return
@@ -101,7 +153,7 @@ def _check_rdma(args: "Args", problems: Problems) -> None:
         problems.add("gvnic", "RDMA needs gVNIC.", "Remove gvnic.")
 
 
-def _check_nodes(args: "Args", problems: Problems) -> None:
+def _check_nodes(args: Args, problems: Problems) -> None:
     name, count = args["machine_type"], args["local_ssd_count"]
     bundled, is_cos = machine_of(name).local_ssds, platform_of(args).is_clouds_own_os
     if count and (bundled or name.endswith("-nolssd")) and count != bundled:
@@ -114,39 +166,39 @@ def _check_nodes(args: "Args", problems: Problems) -> None:
         problems.add("gke_driver", message, "Use default, or remove image.")
 
 
-def findings_about(args: "Args", pool: Pool) -> Iterator[Finding]:
+def findings_about(args: Args, pool: Pool) -> Iterator[Finding]:
     """A transform may change the pool, so each of these can be waived."""
     name, machine = args["machine_type"], machine_of(args["machine_type"])
     yield from _unsold(args)
     if machine.only_image not in (None, args["image"]):
         message = f"GKE does not run {str(args['image']).capitalize()} on {name}."
-        yield finding_of(MACHINE_UNFIT, "image", message, f"Set image to {machine.only_image}.")
+        yield MACHINE_UNFIT.finding("image", message, f"Set image to {machine.only_image}.")
     if machine.has_partial_gpu and not pool.cloud_plugin:
         message = f"{name} holds part of a GPU, for which Google has another driver installer."
-        yield finding_of(PARTIAL_GPU_DRIVER, "machine_type", message)
+        yield PARTIAL_GPU_DRIVER.finding("machine_type", message)
     if machine.has_partial_gpu and pool.sharing:
         message = f"{name} holds part of a GPU, which GKE does not share further."
         fix = "Remove sharing, or use g4-standard-48."
-        yield finding_of(MACHINE_UNFIT, "sharing", message, fix)
+        yield MACHINE_UNFIT.finding("sharing", message, fix)
     if (count := args["local_ssd_count"]) and count not in (attachable_ssds(name) or [count]):
         message = f"{name} takes {listed(attachable_ssds(name))} local SSDs, not {count}."
-        yield finding_of(LOCAL_SSDS_UNUSUAL, "local_ssd_count", message)
+        yield LOCAL_SSDS_UNUSUAL.finding("local_ssd_count", message)
     is_reserved = args["reservation"] is not None
     if is_reserved and not args["zones"]:
         message = "The pool spans all the cluster's zones, and a reservation is in one."
-        yield finding_of(RESERVATION_ZONES_UNSTATED, "zones", message)
+        yield RESERVATION_ZONES_UNSTATED.finding("zones", message)
     if machine.needs_placement_policy and is_reserved and args["placement_policy"] is None:
         message = f"{name} nodes need a workload policy, and the pool names none."
-        yield finding_of(PLACEMENT_POLICY_MISSING, "placement_policy", message)
+        yield PLACEMENT_POLICY_MISSING.finding("placement_policy", message)
     if machine.rdma_count and max_size_of(args) > 1 and not (args["rdma"] or pool.sharing):
         message = (
             f"Pool {pool.name!r} can have {max_size_of(args)} {name} nodes, but has no RDMA. "
             "A job that spans them would be slow."
         )
-        yield finding_of(RDMA_MISSING, "rdma", message)
+        yield RDMA_MISSING.finding("rdma", message)
 
 
-def _unsold(args: "Args") -> Iterator[Finding]:
+def _unsold(args: Args) -> Iterator[Finding]:
     name, machine = args["machine_type"], machine_of(args["machine_type"])
     is_flexible = args["flex_start"] or args["queued_provisioning"]
     # Each way to buy it: its setting, its name, whether the pool asks for it, and if it is sold.
@@ -160,20 +212,20 @@ def _unsold(args: "Args") -> Iterator[Finding]:
     if not is_sold:
         others = " or ".join(setting for setting, _, _, is_offered in ways[:-1] if is_offered)
         message = f"Google does not sell {name} {way}."
-        yield finding_of(MACHINE_NOT_SOLD, key, message, f"Set {others} instead.")
+        yield MACHINE_NOT_SOLD.finding(key, message, f"Set {others} instead.")
 
 
 def dranet_findings(datapath: Any, version: Any) -> Iterator[Finding]:
     """:param datapath: The cluster's `datapath_provider`. Neither is judged unless it is text."""
     if isinstance(datapath, str) and datapath != "ADVANCED_DATAPATH":
         message, fix = "The cluster lacks Dataplane V2.", "Use a cluster that was created with it."
-        yield finding_of(CLUSTER_LACKS_DRANET, "rdma", message, fix)
+        yield CLUSTER_LACKS_DRANET.finding("rdma", message, fix)
     if isinstance(version, str) and version and _numbers(version) < _numbers(_FIRST_WITH_DRANET):
         message, fix = (
             f"The cluster runs {version}.",
             f"Upgrade it to {_FIRST_WITH_DRANET} or newer.",
         )
-        yield finding_of(CLUSTER_LACKS_DRANET, "rdma", message, fix)
+        yield CLUSTER_LACKS_DRANET.finding("rdma", message, fix)
 
 
 def _numbers(version: str) -> list[int]:

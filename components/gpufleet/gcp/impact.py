@@ -1,15 +1,17 @@
 """Which changes disturb a GKE node pool. The tests compare this with Terraform's plans."""
 
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from gpufleet.core.catalog.gcp_machines import Accelerator, machine_of
+from gpufleet.core.deployed.state import Deployed
 from gpufleet.core.kube.taints import Taint
 from gpufleet.core.plan.impact import Effect, Watched, loses_members, node_settings, watched_nodes
 from gpufleet.core.pools.pool import Pool
 from gpufleet.gcp.settings import GcpSpotGpuPoolArgs
 
+NODE_POOL = "gcp:container/nodePool:NodePool"
 _DEFAULT_ACCOUNT = "default"
 _RECREATE_NODES = ("machine_type", "image", "disk_size_gib")
 _LATER_SETTINGS_THAT_REPLACE = (
@@ -64,8 +66,9 @@ def _later_settings(args: GcpSpotGpuPoolArgs) -> Iterator[Watched]:
     yield later("rdma", Effect.RESTARTS_OPERANDS)._replace(cause=cause, disturbs=operator.gt)
 
 
-def recovered(node_pool: Mapping[str, Any]) -> dict[str, Any]:
-    """The deployed values of what is watched, as far as the node pool's outputs show them."""
+def recovered(pool: Deployed) -> dict[str, Any]:
+    """Returns the deployed values of what is watched, as far as the node pool shows them."""
+    node_pool = pool.child(NODE_POOL, "pool")
     if not (config := node_pool.get("nodeConfig")):
         return {}
     accelerator = config["guestAccelerators"][0]

@@ -5,7 +5,8 @@ from typing import Any
 from gpufleet.arguments.pools import Pool, max_size_of
 from gpufleet.core.catalog.gcp_machines import Accelerator, boot_disk_type, machine_of
 from gpufleet.core.kube.taints import GPU_TAINT, Taint
-from gpufleet.gcp.settings import ARM_TAINT, QUEUED_TAINT, GcpPoolSettings
+from gpufleet.gcp.description import ARM_TAINT, QUEUED_TAINT
+from gpufleet.gcp.settings import GcpPoolSettings
 
 _EPHEMERAL_SSDS = "nodeConfig.ephemeralStorageLocalSsdConfig"
 _RAW_SSDS = "nodeConfig.localNvmeSsdBlockConfig"

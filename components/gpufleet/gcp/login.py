@@ -8,9 +8,9 @@ import pulumi_gcp as gcp
 
 from gpufleet.base.lookups import cluster_look_up
 from gpufleet.cluster.kubeconfig import exec_kubeconfig
+from gpufleet.engine.inputs import content_of
+from gpufleet.engine.run import Case
 from gpufleet.gcp.settings import GcpSpotGpuPoolArgs, GkeLogin
-from gpufleet.updates.engine import provider_setting
-from gpufleet.updates.guard import Guard
 
 # With any of these, the provider does not act as the application default credentials.
 _OWN_IDENTITY_SETTINGS = ("credentials", "access_token", "impersonate_service_account")
@@ -30,25 +30,25 @@ _OWN_IDENTITY_VARIABLES = (
 
 
 def look_up(
-    args: GcpSpotGpuPoolArgs, guard: Guard, identity: Hashable
+    args: GcpSpotGpuPoolArgs, case: Case, identity: Hashable
 ) -> tuple[pulumi.Output[gcp.container.GetClusterResult], pulumi.Output[str]]:
     name = args["cluster_name"]
     cluster = cluster_look_up(
-        guard,
+        case,
         ("gke", identity),
         name,
         lambda opts: gcp.container.get_cluster_output(
             name=name, location=args["location"], project=args["project"], opts=opts
         ),
     )
-    login = args["login"] or _login_like(guard.component.get_provider("gcp:index:Any"))
+    login = args["login"] or _login_like(case.resource.get_provider("gcp:index:Any"))
     return cluster, pulumi.Output.all(cluster, login).apply(lambda known: _kubeconfig_for(*known))
 
 
 async def _login_like(provider: pulumi.ProviderResource | None) -> GkeLogin:
     """Where the provider uses application default credentials, they exist and may use GKE."""
     if isinstance(provider, gcp.Provider):
-        given = [await provider_setting(getattr(provider, it)) for it in _OWN_IDENTITY_SETTINGS]
+        given = [await content_of(getattr(provider, it)) for it in _OWN_IDENTITY_SETTINGS]
     else:
         given = [pulumi.runtime.get_config(f"gcp:{key}") for key in _OWN_IDENTITY_KEYS]
     has_own = any(given) or any(map(os.environ.get, _OWN_IDENTITY_VARIABLES))

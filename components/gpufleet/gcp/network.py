@@ -5,28 +5,36 @@ public addresses unless that block says otherwise.
 """
 
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import pulumi
 import pulumi_gcp as gcp
 
+from gpufleet.core import kinds
 from gpufleet.core.plan.impact import Effect
-from gpufleet.core.rules.component_warnings import NODES_ARE_PUBLIC
+from gpufleet.core.rules.base import error_rule
 from gpufleet.core.values import lookup
-from gpufleet.updates.engine import resolved
-from gpufleet.updates.guard import Guard
+from gpufleet.engine.checks import Results, Stage
+from gpufleet.engine.gate import Gate
+from gpufleet.engine.inputs import resolved
+from gpufleet.engine.run import Case
+from gpufleet.gcp.impact import NODE_POOL
+
+NODES_ARE_PUBLIC = error_rule(
+    "nodes-are-public",
+    "A deployed GKE pool with `rdma` gives its nodes public addresses, although its cluster is "
+    "private. gpufleet does not change that itself, because GKE may recreate the nodes.",
+    "Run the `gcloud` command that the finding gives, and then `pulumi refresh`. To keep the "
+    "public addresses, waive this rule.",
+    on=[kinds.GKE],
+)
 
 
 class RdmaNetwork:
-    def __init__(
-        self,
-        guard: Guard,
-        cluster: pulumi.Output[gcp.container.GetClusterResult],
-        deployed_pool: Callable[[], Mapping[str, Any]],
-    ) -> None:
-        self._guard, self._deployed_pool = guard, deployed_pool
-        self._in_cluster = cluster.apply(_has_private_nodes)
+    def __init__(self, gate: Gate, cluster: pulumi.Output[gcp.container.GetClusterResult]) -> None:
+        self._gate, self._in_cluster = gate, cluster.apply(_has_private_nodes)
+        gate.add(self._check, stage=Stage.DURING)
 
     def config(self) -> pulumi.Output[Any]:
         return self._in_cluster.apply(self._config)
@@ -40,18 +48,17 @@ class RdmaNetwork:
         return {**profile, "enable_private_nodes": True} if is_private else profile
 
     async def _staying_pool(self) -> Mapping[str, Any]:
-        """Its outputs in the state. Empty if this update creates or replaces it."""
-        guard = self._guard
-        if not guard.is_active:
-            return {}
-        await guard.checked
-        return {} if Effect.REPLACES_POOL in guard.effects else self._deployed_pool()
+        """Returns the pool's deployed outputs, or nothing if this update creates or replaces it."""
+        case = self._gate.case
+        if case.run.environment:
+            await self._gate.checked
+        return {} if Effect.REPLACES_POOL in case.effects else case.deployed(NODE_POOL, "pool")
 
-    async def check(self) -> None:
+    async def _check(self, case: Case) -> Results:
         pool = await self._staying_pool()
         if not pool or _is_private(pool) or await resolved(self._in_cluster) is not True:
             return
-        message = f"The cluster is private, but pool {self._guard.name!r} has public addresses."
+        message = f"The cluster is private, but pool {case.name!r} has public addresses."
         command = ["gcloud", "container", "node-pools", "update", str(pool.get("name", "NAME"))]
         for key in ("cluster", "location", "project"):
             command += [f"--{key}", str(pool.get(key, key.upper()))]
@@ -59,7 +66,7 @@ class RdmaNetwork:
             f"When its nodes may be recreated, run `{shlex.join(command)} --enable-private-nodes`, "
             "and then `pulumi refresh`. To keep the public addresses, waive this rule."
         )
-        self._guard.found(NODES_ARE_PUBLIC, "rdma", message, fix)
+        yield NODES_ARE_PUBLIC.finding("rdma", message, fix)
 
 
 def _has_private_nodes(cluster: gcp.container.GetClusterResult) -> bool:

@@ -1,9 +1,8 @@
 """A node pool of GPU machines, Spot by default, on an existing GKE cluster."""
 
 import math
-from dataclasses import replace
 from functools import partial
-from typing import Unpack
+from typing import Any, Unpack
 
 import pulumi
 import pulumi_gcp as gcp
@@ -11,15 +10,16 @@ import pulumi_gcp as gcp
 from gpufleet.arguments.pools import max_size_of
 from gpufleet.arguments.validation import validated
 from gpufleet.base.component import PoolComponent
-from gpufleet.base.errors import refusal, refusals_name_the
-from gpufleet.base.report import warn
-from gpufleet.core.findings import Problems, Severity, invalid
+from gpufleet.core.findings import Problems, invalid
+from gpufleet.engine.checks import Results, Stage
+from gpufleet.engine.errors import refusal, refusals_name_the
+from gpufleet.engine.run import Case
 from gpufleet.gcp import impact, login
 from gpufleet.gcp.combinations import dranet_findings, findings_about
+from gpufleet.gcp.description import describe
 from gpufleet.gcp.inputs import pool_inputs, ssds_that_gke_fills_in
 from gpufleet.gcp.network import RdmaNetwork
-from gpufleet.gcp.settings import GcpSpotGpuPoolArgs, completed, describe
-from gpufleet.updates.engine import resolved
+from gpufleet.gcp.settings import GcpSpotGpuPoolArgs, completed
 
 _TOKEN = "gpufleet:index:GcpSpotGpuPool"
 
@@ -47,35 +47,28 @@ class GcpSpotGpuPool(PoolComponent):
             raise problems.refusal()
         super().__init__(_TOKEN, pool, opts, waive=args["waive"])
 
-        self.cluster = {
-            "cluster_name": args["cluster_name"],
-            "location": args["location"],
-            "project": args["project"],
-        }
-        gke, self.kubeconfig = login.look_up(args, self._guard, self.cluster_identity)
+        self._is_in(**{key: args.get(key) for key in ("cluster_name", "location", "project")})
+        gke, self.kubeconfig = login.look_up(args, self._case, self.cluster_identity)
         self.kubernetes_version = gke.master_version
         gke = gke.apply(self._standard_cluster)
-        self._report(findings_about(args, pool))
-        deployed = partial(self._deployed, "gcp:container/nodePool:NodePool", "pool")
-        self._watch(impact.watched(args, pool, accelerator), lambda: impact.recovered(deployed()))
-        network = RdmaNetwork(self._guard, gke, deployed) if args["rdma"] else None
-        if network:
-            self._guard.late_checks += [partial(self._check_dranet, gke), network.check]
+        self._gate.report(findings_about(args, pool))
+        self._watch(impact.watched(args, pool, accelerator), impact.recovered)
+        network = RdmaNetwork(self._gate, gke) if args["rdma"] else None
+        self._gate.add(partial(self._check_cluster, gke=gke), stage=Stage.DURING)
         self.node_pool = gcp.container.NodePool(
             f"{name}-pool",
             cluster=args["cluster_name"],
             location=args["location"],
             project=args["project"],
-            initial_node_count=gke.apply(self._initial_nodes_per_zone),
+            initial_node_count=gke.apply(lambda it: self._initial_nodes(it)[0]),
             network_config=network.config() if network else None,
             **pool_inputs(args, pool, accelerator),
             opts=self._child(
-                depends_on=self._guard.passed() if args["rdma"] else None,
+                depends_on=self._gate.passed() if args["rdma"] else None,
                 # A change to any of these would replace the pool.
                 ignore_changes=["initialNodeCount", *ssds_that_gke_fills_in(args)],
             ),
         )
-        self._watch_identity(self.node_pool, "pool")
         self.node_image = pulumi.Output.format("{} {}", args["image"], self.node_pool.version)
         self.node_pool_name = self.node_pool.name
         self._export("node_pool_name")
@@ -89,24 +82,28 @@ class GcpSpotGpuPool(PoolComponent):
             raise refusal(f"GcpSpotGpuPool {self.pool.name!r}", "cluster_name", message, fix)
         return cluster
 
-    def _initial_nodes_per_zone(self, cluster: gcp.container.GetClusterResult) -> int:
-        """GKE's autoscaler does not grow a pool to its minimum, so it starts there."""
+    def _initial_nodes(self, cluster: gcp.container.GetClusterResult) -> tuple[int, int]:
+        """Returns the nodes to start in each zone, and the number of zones.
+
+        GKE's autoscaler does not grow a pool to its minimum, so the pool starts there.
+        """
         args = self._args
         zones = args["zones"] or cluster.node_locations or []
         # A zonal cluster lists only its additional zones.
         own_zone = not args["zones"] and (cluster.location or "").count("-") == 2
         count = max(1, len(zones) + own_zone)
-        per_zone = min(math.ceil(args["min_size"] / count), max_size_of(args) // count)
-        if per_zone * count < args["min_size"]:
+        return min(math.ceil(args["min_size"] / count), max_size_of(args) // count), count
+
+    async def _check_cluster(self, case: Case, gke: pulumi.Output[Any]) -> Results:
+        if not (cluster := await gke.future()):
+            return
+        per_zone, count = self._initial_nodes(cluster)
+        if per_zone * count < self._args["min_size"]:
             message = (
                 f"Pool {self.pool.name!r} starts with {per_zone * count} nodes, below min_size, as "
                 f"each of its {count} zones gets the same number. Pending pods add the rest."
             )
             fix = f"Set zones to fewer, or raise max_size to {(per_zone + 1) * count}."
-            found = invalid("min_size", message, fix, self.pool.name)
-            warn(replace(found, severity=Severity.WARNING), self)
-        return per_zone
-
-    async def _check_dranet(self, gke: pulumi.Output[gcp.container.GetClusterResult]) -> None:
-        datapath, version = await resolved([gke.datapath_provider, gke.master_version])
-        self._report(dranet_findings(datapath, version))
+            yield invalid("min_size", message, fix).lowered()
+        if self._args["rdma"]:
+            yield dranet_findings(cluster.datapath_provider, cluster.master_version)

@@ -13,13 +13,10 @@ from gpufleet.alerts.settings import check_alert_settings
 from gpufleet.arguments.secrets import read_license, read_registry
 from gpufleet.arguments.validation import validated
 from gpufleet.base.component import groups_in, pools_of
-from gpufleet.base.errors import refusals_name_the
 from gpufleet.base.helm import HelmInstaller
-from gpufleet.base.hidden_outputs import hide_outputs
 from gpufleet.base.installation import Installer
 from gpufleet.base.release import ReleaseComponent
-from gpufleet.base.report import note
-from gpufleet.cluster.target import ClusterTarget
+from gpufleet.base.target import ClusterTarget
 from gpufleet.core.chart.lines import CHART_NAME, REPOSITORY
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube.labels import GPU_RESOURCE
@@ -29,12 +26,20 @@ from gpufleet.core.plan.registry import Registry
 from gpufleet.core.plan.release import ReleasePlan, plan_operator
 from gpufleet.core.pools.claims import DRA
 from gpufleet.core.pools.pool import Pool
-from gpufleet.core.rules.waivers import mistakes_in_waivers
 from gpufleet.core.values import lookup
 from gpufleet.cuda_check.checks import declare_cuda_checks
 from gpufleet.cuda_check.settings import check_cuda_settings
+from gpufleet.engine.checks import Stage
+from gpufleet.engine.errors import refusals_name_the
+from gpufleet.engine.inputs import hide_outputs
+from gpufleet.gpu_operator import vgpu_hosts
+from gpufleet.gpu_operator.adoption import check_adoption
 from gpufleet.gpu_operator.dra import check_kubernetes
+from gpufleet.gpu_operator.kept_values import keep_cuda_validation, keep_nri_off
+from gpufleet.gpu_operator.operator_change import check_operator_change
+from gpufleet.gpu_operator.rendering import check_chart_gives_what_runs
 from gpufleet.gpu_operator.settings import GpuOperatorReleaseArgs
+from gpufleet.openshift.former_pin import keep_driver_pin
 from gpufleet.openshift.install import OlmInstaller
 from gpufleet.openshift.settings import check_settings
 
@@ -65,18 +70,27 @@ class GpuOperatorRelease(ReleaseComponent):
         namespace = args["namespace"] or installer.default_namespace
         plan, registry = _planned(subject, args, pools, namespace)
 
-        super().__init__(_TOKEN, name, plan, cluster, opts)
+        plan, hosts = vgpu_hosts.set_aside(plan)
+        super().__init__(_TOKEN, name, plan, cluster, opts, args["waive"])
+        # These decide what is deployed, so they come before the checks that compare it.
+        deciding = (keep_nri_off, keep_driver_pin, keep_cuda_validation, check_adoption)
+        self._gate.add(*(partial(check, plan=plan) for check in deciding))
         installed = self._install(installer, args, registry)
+        self._gate.add(partial(check_operator_change, plan=plan))
+        self._gate.add(partial(vgpu_hosts.check_hosts, findings=hosts))
+        rendering = partial(check_chart_gives_what_runs, plan=plan, source=self._installation.chart)
+        self._gate.add(rendering, stage=Stage.DURING)
         self.cuda_checks = declare_cuda_checks(self._installation, args, registry, installed)
         declare_alerts(self._installation, args, installed)
         if args["allocation"] == DRA:
-            self._report(found for it in cluster.components for found in it._warnings_under_dra())
-            self._guard.checks.append(partial(check_kubernetes, self._guard, cluster.components))
+            self._gate.report(
+                found for it in cluster.components for found in it._warnings_under_dra()
+            )
+            self._gate.add(partial(check_kubernetes, pools=cluster.components))
         if registry.host and plan.after and not lookup(plan.values, "driver.usePrecompiled"):
-            note(
+            self._note(
                 "Driver pods also download files as they start. Offline, give driver.repoConfig or "
-                "driver.usePrecompiled in values; on COS, let the nodes reach Google's storage.",
-                self,
+                "driver.usePrecompiled in values; on COS, let the nodes reach Google's storage."
             )
         self._export("namespace", "resource_name", after=installed)
 
@@ -104,9 +118,8 @@ def _planned(
         secrets += license_secrets
     problems.refuse_if_any()
     if args["existing_policy"]:
-        findings = [*mistakes_in_waivers(args["waive"], [pool.name for pool in pools])]
         version = args["chart_version"]
-        return ReleasePlan(CHART_NAME, version, namespace, pools, [], {}, findings), registry
+        return ReleasePlan(CHART_NAME, version, namespace, pools, [], {}, []), registry
     overrides = hide_outputs(args["values"])
     options = Options(
         chart_version=args["chart_version"],

@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from gpufleet.base.component import PoolComponent
 from gpufleet.core.rules.dra import OLDEST_KUBERNETES, dra_unfit_for_cluster, is_too_old
 from gpufleet.core.values import lookup
-from gpufleet.updates.engine import resolved
-from gpufleet.updates.guard import Guard
+from gpufleet.engine.checks import Results
+from gpufleet.engine.inputs import resolved
+from gpufleet.engine.run import Case
 
 
-async def check_kubernetes(guard: Guard, pools: Sequence[PoolComponent]) -> None:
-    if guard.old or not guard.cluster:
+async def check_kubernetes(case: Case, pools: Sequence[PoolComponent]) -> Results:
+    if case.old or not case.cluster:
         return  # Kubernetes cannot be downgraded.
-    live = await guard.cluster.read(lambda reader: reader.get("/version"))
+    live = await case.cluster.read(lambda reader: reader.get("/version"))
     stated = (it.kubernetes_version for it in pools if it.kubernetes_version is not None)
     version = lookup(live, "gitVersion") or await resolved(next(stated, None))
     if isinstance(version, str) and is_too_old(version):
         message = f"DRA needs Kubernetes {OLDEST_KUBERNETES}, and the cluster runs {version}."
         fix = "Upgrade the cluster first, or set allocation to device-plugin."
-        guard.found(dra_unfit_for_cluster, "allocation", message, fix)
+        yield dra_unfit_for_cluster.finding("allocation", message, fix)

@@ -9,7 +9,7 @@ from gpufleet.arguments.types import Allocation, ChartVersion, Labels, ObjectNam
 from gpufleet.arguments.validation import default
 from gpufleet.base.component import Members
 from gpufleet.base.release import ReleaseSettings
-from gpufleet.cluster.target import ClusterArgs
+from gpufleet.base.target import ClusterArgs
 from gpufleet.core.chart.lines import DEFAULT_VERSION
 from gpufleet.cuda_check.settings import CudaCheckSettings
 from gpufleet.openshift.settings import OpenShiftSettings

@@ -1,4 +1,4 @@
-from gpufleet.base.errors import require_extra
+from gpufleet.engine.errors import require_extra
 
 require_extra("ibm_cloud_sdk_core", "ibm", "IbmGpuWorkerPool")
 

@@ -1,9 +1,10 @@
 """Which changes disturb an IBM worker pool."""
 
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
+from gpufleet.core.deployed.state import Deployed
 from gpufleet.core.kube.taints import Taint
 from gpufleet.core.plan.impact import Effect, Watched, loses_members, node_settings, watched_nodes
 from gpufleet.core.pools.pool import Pool
@@ -32,9 +33,9 @@ def watched(args: IbmGpuWorkerPoolArgs, pool: Pool) -> Iterator[Watched]:
     yield from watched_nodes(pool)
 
 
-def recovered(worker_pool: Mapping[str, Any]) -> dict[str, Any]:
-    """The deployed values of what is watched, from the worker pool's outputs."""
-    if not worker_pool:
+def recovered(pool: Deployed) -> dict[str, Any]:
+    """Returns the deployed values of what is watched, from the worker pool's outputs."""
+    if not (worker_pool := pool.child("pulumi-python:dynamic/gpufleet:IbmWorkerPool", "pool")):
         return {}
     taints = (Taint(key, *rest.split(":")) for key, rest in worker_pool["taints"].items())
     return {

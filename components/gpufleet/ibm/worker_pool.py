@@ -8,9 +8,9 @@ import pulumi
 
 from gpufleet.arguments.validation import validated
 from gpufleet.base.component import PoolComponent
-from gpufleet.base.errors import refusals_name_the
 from gpufleet.core.catalog.systems import normalised_os, system_of
 from gpufleet.core.findings import Problems
+from gpufleet.engine.errors import refusals_name_the
 from gpufleet.ibm import impact
 from gpufleet.ibm.resources import WorkerPool, Workers
 from gpufleet.ibm.settings import PLATFORM, IbmGpuWorkerPoolArgs, describe
@@ -46,7 +46,7 @@ class IbmGpuWorkerPool(PoolComponent):
         problems.refuse_if_any()
         super().__init__(_TOKEN, pool, opts, waive=args["waive"])
 
-        self.cluster = {"cluster_name": args["cluster_name"]}
+        self._is_in(cluster_name=args["cluster_name"])
         self.node_image = args["os"]
         shared = {
             "cluster": args["cluster_name"],
@@ -74,10 +74,7 @@ class IbmGpuWorkerPool(PoolComponent):
         )
         Workers(f"{name}-workers", {**shared, "pool": made.id}, self._child())
         self.worker_pool_id, self.worker_pool_name = made.id, made.name
-        token = "pulumi-python:dynamic/gpufleet:IbmWorkerPool"
-        self._watch(
-            impact.watched(args, pool), lambda: impact.recovered(self._deployed(token, "pool"))
-        )
+        self._watch(impact.watched(args, pool), impact.recovered)
         self._export("worker_pool_id", "worker_pool_name", after=[made])
 
 

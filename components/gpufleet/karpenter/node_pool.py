@@ -9,9 +9,11 @@ import pulumi
 
 from gpufleet.arguments.validation import validated
 from gpufleet.base.component import PoolComponent
-from gpufleet.base.errors import refusals_name_the
 from gpufleet.base.kubernetes_object import KubernetesObject
-from gpufleet.cluster.target import ClusterTarget
+from gpufleet.base.target import ClusterTarget
+from gpufleet.cluster.client import path_of
+from gpufleet.core import kinds
+from gpufleet.core.deployed.state import Deployed
 from gpufleet.core.findings import Finding, Problems
 from gpufleet.core.kube.labels import GPU_RESOURCE
 from gpufleet.core.kube.objects import manifest
@@ -19,12 +21,16 @@ from gpufleet.core.kube.taints import Taint
 from gpufleet.core.plan.impact import Effect, Watched, watched_lasting_taints
 from gpufleet.core.pools.claims import DRA
 from gpufleet.core.pools.parsing import several
-from gpufleet.core.rules.component_warnings import DRA_LIFTS_GPU_LIMIT, finding_of
-from gpufleet.core.rules.waivers import is_waived
+from gpufleet.core.rules.base import error_rule
 from gpufleet.core.values import lookup
 from gpufleet.eks import efa, login, repair
 from gpufleet.eks.addon import WatchedByAgent
 from gpufleet.eks.boot import user_data_input
+from gpufleet.engine.checks import Edit, Results
+from gpufleet.engine.errors import refusals_name_the
+from gpufleet.engine.inputs import resolved
+from gpufleet.engine.run import Case
+from gpufleet.engine.secrets import concealed
 from gpufleet.karpenter.limits import equal_limit
 from gpufleet.karpenter.readiness import declare_and_wait
 from gpufleet.karpenter.settings import (
@@ -35,8 +41,20 @@ from gpufleet.karpenter.settings import (
     families_without_driver,
     warnings_about,
 )
+from gpufleet.safeguards.objects import drifted_fields, is_as_applied, without_new_instructions
+
+DRA_LIFTS_GPU_LIMIT = error_rule(
+    "dra-lifts-gpu-limit",
+    "Karpenter holds a pool to its `gpu_limit` by adding up the `nvidia.com/gpu` that its nodes "
+    "offer. Under DRA they offer none, so nothing caps the pool or its cost.",
+    "Set `allocation` to `dra` on the pool, and list instance types that have the same number of "
+    "GPUs. gpufleet then limits the pool's CPUs or nodes to match. Or add a limit to the "
+    "NodePool's `spec.limits` with a transform, and waive this rule.",
+    on=[kinds.KARPENTER],
+)
 
 _TOKEN = "gpufleet:index:KarpenterGpuNodePool"
+_NODE_POOL = "kubernetes:karpenter.sh/v1:NodePool"
 _BOTTLEROCKET_OS_DISK_GIB = 4
 
 
@@ -63,32 +81,32 @@ class KarpenterGpuNodePool(PoolComponent, WatchedByAgent):
         problems.refuse_if_any()
         super().__init__(_TOKEN, pool, opts, waive=args["waive"])
 
-        self.cluster = {"cluster_name": args["cluster_name"]}
-        self._eks, self.kubeconfig = login.look_up(args, self._guard)
+        self._is_in(cluster_name=args["cluster_name"])
+        self._eks, self.kubeconfig = login.look_up(args, self._case)
         self._access = repair.Access(self._eks.name, self.kubeconfig)
         self.kubernetes_version = self._eks.version
-        provider = ClusterTarget(problems.subject, [self], args, opts).provider(name, self)
-        self._report(warnings_about(pool, args["gpu_limit"]))
+        target = ClusterTarget(problems.subject, [self], args, opts)
+        provider = target.provider(name, self, built_on_siblings=["class"] if efa_cards else [])
+        self._gate.report(warnings_about(pool, args["gpu_limit"]))
         self._is_reserved = args["capacity_reservation_ids"] is not None
         self._dra_limit = equal_limit(args["instance_types"], args["gpu_limit"])
         self._efa = None
         if efa_cards:
             self._efa = efa.EfaNetwork(
-                self._guard,
+                self,
                 problems.subject,
                 args,
                 self._eks.vpc_id,
                 is_reserved=self._is_reserved,
             )
-            self._guard.built_on_siblings.add(f"{name}-class")
         spec = {**self._node_class(problems.subject, alias), **self._network(efa_cards)}
         item = manifest("karpenter.k8s.aws/v1", "EC2NodeClass", name, spec=spec)
         self.node_class = declare_and_wait(
-            self._guard, item, args["wait_minutes"], self._child(provider=provider)
+            self, item, args["wait_minutes"], self._child(provider=provider)
         )
         unfit = families_without_driver(pool)
-        # Excluding them is an update, which alone must not undo someone's edit.
-        self._guard.former_specs[f"{name}-pool"] = self._node_pool(architectures, ())
+        if unfit:
+            self._gate.add(partial(_keep_hand_edits, spec=self._node_pool(architectures, ())))
         self.node_pool = KubernetesObject(
             f"{name}-pool",
             manifest(
@@ -105,29 +123,19 @@ class KarpenterGpuNodePool(PoolComponent, WatchedByAgent):
         taints = watched_lasting_taints(pool.taints, pool.upcoming_taints)
         cause = "`efa` is turned off, which removes its device plugin from the running nodes"
         plugin = Watched("efa", args["efa"], Effect.RESTARTS_OPERANDS, cause, operator.gt)
-        self._watch([renamed, moved, taints, plugin], self._recover)
-        self._guard.checks.append(partial(efa.check_groups_are_kept, self._guard, self._efa))
-        self._guard.checks.append(
-            partial(repair.check_karpenter_pool, self._guard, pool, self._access)
-        )
+        self._watch([renamed, moved, taints, plugin], _recovered)
+        self._gate.add(partial(efa.check_groups_are_kept, network=self._efa))
+        self._gate.add(partial(repair.check_karpenter_pool, cluster=self._access))
         self._export()
 
     def _warnings_under_dra(self) -> Sequence[Finding]:
         name, rule = self.pool.name, DRA_LIFTS_GPU_LIMIT
         is_limited = self._dra_limit and self.pool.allocation == DRA
-        if is_limited or is_waived(rule.name, name, self._guard.waivers):
+        if is_limited or self._case.waives(rule):
             return []
         message = f"Under DRA, gpu_limit would not limit the nodes of pool {name!r}."
         fix = "Set allocation to dra on the pool too." if self._dra_limit else None
-        return [finding_of(rule, "gpu_limit", message, fix, name)]
-
-    def _recover(self) -> dict[str, Any]:
-        deployed = self._deployed("kubernetes:karpenter.sh/v1:NodePool", "pool")
-        taints = map(Taint.from_object, lookup(deployed, "spec.template.spec.taints") or ())
-        return {
-            "name": self._guard.old and self._guard.old.name,
-            "taints": watched_lasting_taints(taints, ()).value,
-        }
+        return [rule.finding("gpu_limit", message, fix, name)]
 
     def _node_class(self, subject: str, alias: str | None) -> dict[str, Any]:
         args = self._args
@@ -222,6 +230,25 @@ class KarpenterGpuNodePool(PoolComponent, WatchedByAgent):
                 "budgets": [{"nodes": "0", "reasons": ["Drifted"]}, {"nodes": "100%"}],
             },
         }
+
+
+def _recovered(pool: Deployed) -> dict[str, Any]:
+    taints = lookup(pool.child(_NODE_POOL, "pool"), "spec.template.spec.taints") or ()
+    lasting = watched_lasting_taints(map(Taint.from_object, taints), ())
+    return {"name": pool.name, "taints": lasting.value}
+
+
+async def _keep_hand_edits(case: Case, spec: dict[str, Any]) -> Results:
+    """Puts off excluding the unfit families, if that update would undo someone's edit.
+
+    :param spec: The NodePool's spec without that exclusion.
+    """
+    old = case.deployed(_NODE_POOL, "pool")
+    if old and case.cluster and await is_as_applied(spec, old):
+        live = await case.cluster.read(lambda reader: reader.get(path_of(old)))
+        if any(drifted_fields(await resolved(spec), lookup(live, "spec"))):
+            yield Edit.inputs("pool", lambda it: {**it, "spec": concealed(spec)})
+            yield Edit.inputs("pool", partial(without_new_instructions, old))
 
 
 def _stated(**fields: Any) -> dict[str, Any]:

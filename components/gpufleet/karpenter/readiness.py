@@ -6,14 +6,26 @@ from functools import partial
 
 import pulumi
 
-from gpufleet.base.kubernetes_object import WAIT_FOR, WAIT_SECONDS, KubernetesObject
+from gpufleet.base.component import Component
+from gpufleet.base.kubernetes_object import KubernetesObject
 from gpufleet.cluster.client import path_of
+from gpufleet.core import kinds
 from gpufleet.core.kube.objects import Manifest, Object, annotated, name_of
-from gpufleet.core.rules.component_warnings import NODE_CLASS_NOT_READY
-from gpufleet.core.rules.waivers import is_waived
+from gpufleet.core.rules.base import warning_rule
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup, mappings_in
-from gpufleet.updates.guard import Guard
+from gpufleet.engine.checks import Results, Stage
+from gpufleet.engine.run import Case
+from gpufleet.safeguards.objects import WAIT_FOR, WAIT_SECONDS
+
+NODE_CLASS_NOT_READY = warning_rule(
+    "node-class-not-ready",
+    "Karpenter cannot resolve the pool's role, image, subnets or security groups, so it would "
+    "start no node. The update fails if that lasts for `wait_minutes`, unless the pool itself "
+    "waives this rule.",
+    "Correct the setting that the finding names. Karpenter's log has the answer from AWS.",
+    on=[kinds.KARPENTER],
+)
 
 _USUAL_SECONDS = 30
 _SETTING_BY_CONDITION = {
@@ -27,38 +39,39 @@ _SETTING_BY_CONDITION = {
 
 
 def declare_and_wait(
-    guard: Guard, item: Manifest, minutes: float, opts: pulumi.ResourceOptions
+    pool: Component, item: Manifest, minutes: float, opts: pulumi.ResourceOptions
 ) -> KubernetesObject:
-    is_skipped = is_waived(NODE_CLASS_NOT_READY.name, guard.name, guard.waivers)
-    if seconds := 0 if is_skipped else math.ceil(minutes * 60):
+    case = pool._case
+    if seconds := 0 if case.waives(NODE_CLASS_NOT_READY) else math.ceil(minutes * 60):
         item = annotated(item, {WAIT_FOR: "condition=Ready", WAIT_SECONDS: str(seconds)})
-    node_class = KubernetesObject(f"{guard.name}-class", item, opts)
-    if seconds and guard.is_live and not pulumi.runtime.is_dry_run():
+    node_class = KubernetesObject(f"{case.name}-class", item, opts)
+    if seconds and case.is_live and not pulumi.runtime.is_dry_run():
         patience = min(_USUAL_SECONDS, seconds / 3)
-        guard.late_checks.append(partial(_explain_wait, guard, node_class, item, patience))
+        explain = partial(_explain_wait, node_class=node_class, item=item, patience=patience)
+        pool._gate.add(explain, stage=Stage.DURING)
     return node_class
 
 
 async def _explain_wait(
-    guard: Guard, node_class: pulumi.Resource, item: Manifest, patience: float
-) -> None:
-    """The class may be queued behind other resources, so this looks until it has seen a fault."""
+    case: Case, node_class: pulumi.Resource, item: Manifest, patience: float
+) -> Results:
+    """Watches the class until it is deployed, and reports a fault that it sees twice in a row."""
     deployed = asyncio.ensure_future(node_class.urn.future())
     deployed.add_done_callback(lambda done: done.cancelled() or done.exception())
     was_pending = False
-    while guard.cluster and not (await asyncio.wait([deployed], timeout=patience))[0]:
-        if guard.update.errors:
+    while case.cluster and not (await asyncio.wait([deployed], timeout=patience))[0]:
+        if case.run.errors:
             return
-        live = await guard.cluster.read(lambda reader: reader.get(path_of(item)))
+        live = await case.cluster.read(lambda reader: reader.get(path_of(item)))
         pending = live and _pending(live)
         if pending and was_pending:
-            guard.found(NODE_CLASS_NOT_READY, "wait_minutes", *pending)
+            yield NODE_CLASS_NOT_READY.finding("wait_minutes", *pending)
             return
         was_pending = bool(pending)
 
 
 def _pending(node_class: Object) -> tuple[str, str] | None:
-    """After a failed look-up Karpenter sets no condition: it stays Unknown, or is out of date."""
+    """Returns why the class is not Ready, and the fix. A condition may be Unknown or stale."""
     start, generation = (
         f"The EC2NodeClass {name_of(node_class)}",
         node_class["metadata"]["generation"],

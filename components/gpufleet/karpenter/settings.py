@@ -7,7 +7,8 @@ from typing import Annotated, Literal, Required, cast
 from gpufleet.arguments.pools import AllocationSettings, Pool, described_pool, with_gpu_taint
 from gpufleet.arguments.types import GpuModel, Identifier, Identifiers, Text
 from gpufleet.arguments.validation import default
-from gpufleet.cluster.target import ClusterArgs
+from gpufleet.base.target import ClusterArgs
+from gpufleet.core import kinds
 from gpufleet.core.catalog.aws_instances import (
     ARM,
     INSTANCES,
@@ -18,7 +19,7 @@ from gpufleet.core.catalog.aws_instances import (
 )
 from gpufleet.core.catalog.gpus import Gpu
 from gpufleet.core.findings import Finding, Problems
-from gpufleet.core.rules.component_warnings import KARPENTER_COUNTS_WHOLE_GPUS, finding_of
+from gpufleet.core.rules.base import warning_rule
 from gpufleet.eks import efa
 from gpufleet.eks.login import EksClusterArgs
 from gpufleet.eks.node_settings import (
@@ -26,6 +27,16 @@ from gpufleet.eks.node_settings import (
     check_node_settings,
     driver_branch_of,
     types_in,
+)
+
+KARPENTER_COUNTS_WHOLE_GPUS = warning_rule(
+    "karpenter-counts-whole-gpus",
+    "Karpenter plans with the number of GPUs that EC2 states for an instance type, and knows "
+    "nothing of `sharing`. It starts too many nodes for shares, and none for MIG slices that go by "
+    "their profile's name.",
+    "Use EksGpuNodePool, whose autoscaler is told the shared count. Or state the count in a "
+    "NodeOverlay, which needs Karpenter's feature gate, and waive this rule.",
+    on=[kinds.KARPENTER],
 )
 
 _AMI_VERSIONS = {
@@ -179,7 +190,7 @@ def warnings_about(pool: Pool, gpu_limit: int) -> Iterator[Finding]:
     else:
         return
     message = f"Karpenter counts whole GPUs. On pool {pool.name!r} it starts {effect}."
-    yield finding_of(KARPENTER_COUNTS_WHOLE_GPUS, "sharing", message)
+    yield KARPENTER_COUNTS_WHOLE_GPUS.finding("sharing", message)
 
 
 def _instances(given: str, args: KarpenterPoolSettings, problems: Problems) -> list[Instance]:

@@ -11,8 +11,8 @@ from pulumi import dynamic
 from gpufleet.base.dynamic import ClusterResource, Props, RerunProvider, connected
 from gpufleet.core.findings import Refused, invalid
 from gpufleet.core.kube.objects import name_of, namespace_of
-from gpufleet.core.rules.component_warnings import KUBEVIRT_MANAGED
 from gpufleet.kubevirt import hyperconverged
+from gpufleet.kubevirt.hyperconverged import KUBEVIRT_MANAGED
 from gpufleet.kubevirt.ownership import safe_to_write
 
 

@@ -4,12 +4,22 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from gpufleet.core import kinds
 from gpufleet.core.findings import Refused
 from gpufleet.core.kube.objects import Object, labels_of, name_of, namespace_of
-from gpufleet.core.rules.component_warnings import KUBEVIRT_MANAGED, finding_of
+from gpufleet.core.rules.base import error_rule
 from gpufleet.core.values import lookup, mappings_in
 from gpufleet.kubevirt.devices import MEDIATED_DEVICES, PCI_DEVICES
 from gpufleet.kubevirt.ownership import disables_mediated_devices, missing_from
+
+KUBEVIRT_MANAGED = error_rule(
+    "kubevirt-managed",
+    "On OpenShift Virtualization, the HyperConverged operator writes the KubeVirt resource, and "
+    "undoes any change that is made to it directly.",
+    "Put the devices that the finding lists in the HyperConverged resource, and run `pulumi up` "
+    "again.",
+    on=[kinds.KUBEVIRT],
+)
 
 
 def is_managed(resource: Object) -> bool:
@@ -32,7 +42,7 @@ def require_provided(wanted: Mapping[str, Any], resource: Object) -> None:
     if steps:
         message = "The HyperConverged operator manages it, and would undo this change."
         fix = f"In the HyperConverged resource, {', and '.join(steps)}. Then run pulumi up again."
-        finding = finding_of(KUBEVIRT_MANAGED, "kubevirt_name", message, fix)
+        finding = KUBEVIRT_MANAGED.finding("kubevirt_name", message, fix)
         raise Refused(
             f"The change to KubeVirt {namespace_of(resource)}/{name_of(resource)}", [finding]
         )

@@ -9,16 +9,14 @@ import pulumi
 from gpufleet.arguments.secrets import read_license
 from gpufleet.arguments.validation import validated
 from gpufleet.base.component import Component, pools_of
-from gpufleet.base.errors import without_traceback
 from gpufleet.base.kubernetes_object import KubernetesObject
-from gpufleet.base.report import note, report
-from gpufleet.cluster.target import ClusterTarget
+from gpufleet.base.target import ClusterTarget
 from gpufleet.core import yaml_text
-from gpufleet.core.findings import Problems, errors
+from gpufleet.core.findings import Problems
 from gpufleet.core.kube.objects import Manifest, manifest
-from gpufleet.core.rules.waivers import mistakes_in_waivers
 from gpufleet.core.text import listed
 from gpufleet.core.values import merge
+from gpufleet.engine.errors import without_traceback
 from gpufleet.kubevirt import devices as kubevirt
 from gpufleet.kubevirt.gate import OwnershipGate
 from gpufleet.kubevirt.ownership import MARK_PREFIX
@@ -61,14 +59,12 @@ class KubevirtPassthrough(Component):
             if license.config_map or not any(pool.vgpu_profile for pool in pools):
                 message = "It is for the VMs of a vGPU pool, and reaches them as a Secret."
                 problems.add("vgpu_license", message, "Add a vGPU pool, and do not use config_map.")
-        problems.findings += errors(mistakes_in_waivers(args["waive"], ()))
         problems.refuse_if_any()
         cluster.require_readable(
             "Protecting other owners' gates and devices means reading them first"
         )
         cluster.claim("KubeVirt's permitted devices", "Give all the pools to one of them.")
-        super().__init__(_TOKEN, name, opts)
-        self._guard.waivers += args["waive"]
+        super().__init__(_TOKEN, name, opts, waive=args["waive"])
 
         every = [device for found in devices.values() for device in found]
         disable_mdev = args["disable_mdev_configuration"]
@@ -86,13 +82,12 @@ class KubevirtPassthrough(Component):
             for pool in pools
         }
         for pool_name, snippet in self.vm_snippets.items():
-            report().files[f"kubevirt/{pool_name}-vm.yaml"] = yaml_text.dump(snippet)
-        note("A VM with a GPU cannot live-migrate; a drain shuts it down.", self)
+            self._case.run.files[f"kubevirt/{pool_name}-vm.yaml"] = yaml_text.dump(snippet)
+        self._note("A VM with a GPU cannot live-migrate; a drain shuts it down.")
         if taints := {taint for pool in pools for taint in pool.taints if taint.repels}:
-            note(
+            self._note(
                 f"No VM starts there until virt-handler tolerates {listed(sorted(taints))}. "
-                "Set that in the KubeVirt resource's spec.workloads.nodePlacement.tolerations.",
-                self,
+                "Set that in the KubeVirt resource's spec.workloads.nodePlacement.tolerations."
             )
         self._export("resource_names", "vm_snippets")
 

@@ -9,7 +9,7 @@ from gpufleet.arguments.secrets import VgpuLicense
 from gpufleet.arguments.types import ObjectName
 from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.base.component import Members
-from gpufleet.cluster.target import ClusterArgs
+from gpufleet.base.target import ClusterArgs
 
 
 @strict_keys

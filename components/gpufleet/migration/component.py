@@ -11,20 +11,30 @@ import pulumi
 from gpufleet.arguments.pools import Pool
 from gpufleet.arguments.validation import validated
 from gpufleet.base.component import Component, PoolComponent, PoolGroup, pools_of
-from gpufleet.base.errors import without_traceback
-from gpufleet.base.report import note
-from gpufleet.cluster.target import ClusterTarget
+from gpufleet.base.target import ClusterTarget
+from gpufleet.core import kinds
 from gpufleet.core.catalog.platforms import Layer
-from gpufleet.core.findings import Problems, errors
+from gpufleet.core.findings import Problems
 from gpufleet.core.kube.labels import IBM_POOL, as_selector
 from gpufleet.core.plan.impact import Effect, Impact
-from gpufleet.core.rules.component_warnings import OLD_WORKERS_LOSE_DRIVER, finding_of
-from gpufleet.core.rules.waivers import mistakes_in_waivers
+from gpufleet.core.rules.base import warning_rule
+from gpufleet.engine.checks import Results
+from gpufleet.engine.errors import without_traceback
+from gpufleet.engine.run import Case
 from gpufleet.migration.gate import Gate
 from gpufleet.migration.requirements import Side
 from gpufleet.migration.settings import GpuOsMigrationArgs, Member, Source, check_pools
 from gpufleet.migration.stages import Stage, new_pools_labels, old_pools_labels
 from gpufleet.migration.steps import DriverStep, WorkStep
+
+OLD_WORKERS_LOSE_DRIVER = warning_rule(
+    "old-workers-lose-driver",
+    "The operator deletes the RHEL driver's DaemonSet as soon as a RHCOS GPU node joins, which is "
+    "at the stage `prepare`. The loaded driver keeps working, but nothing would install it again.",
+    "Do not reboot, reload or add an old worker until the migration has finished.",
+    on=[kinds.MIGRATION],
+    pools=True,
+)
 
 _TOKEN = "gpufleet:index:GpuOsMigration"
 _GATE = "pulumi-python:dynamic/gpufleet:MigrationGate"
@@ -76,13 +86,10 @@ class GpuOsMigration(Component, PoolGroup):
     ) -> None:
         self._problems = Problems(f"GpuOsMigration {name!r}")
         self._args = args = validated(self._problems.subject, GpuOsMigrationArgs, args)
-        self._problems.findings += errors(mistakes_in_waivers(args["waive"], ()))
-        self._problems.refuse_if_any()
         self._stage = Stage(args["stage"])
         self.stage = self._stage.value
-        super().__init__(_TOKEN, name, opts)
+        super().__init__(_TOKEN, name, opts, waive=args["waive"])
         self._opts = opts
-        self._guard.waivers += args["waive"]
         # The pools wait for the gate, which must be told about the pools.
         self._after_gate, self._after_driver = _Dependency(), _Dependency()
         try:
@@ -142,18 +149,20 @@ class GpuOsMigration(Component, PoolGroup):
                 f"Once a RHCOS GPU node joins, pool {old.name!r} has no driver pod. A worker that "
                 "reboots loses its GPUs."
             )
-            self._report([finding_of(OLD_WORKERS_LOSE_DRIVER, "stage", message, pool=old.name)])
+            self._gate.report([OLD_WORKERS_LOSE_DRIVER.finding("stage", message, pool=old.name)])
         if old and stage is Stage.DRAIN:
-            self._guard.checks.append(partial(self._announce_drain, old))
+            self._gate.add(partial(self._announce_drain, old=old))
         elif old and stage is Stage.FINISH:
-            self._guard.drained_pools.append(old.name)
+            self.drained = [old.name]
         return gate, driver_step
 
-    async def _announce_drain(self, old: Pool) -> None:
-        guard = self._guard
-        if guard.old and guard.state.child(guard.old, _GATE, "gate").get("stage") != self.stage:
-            impact = Impact(old.name, Effect.EVICTS_GPU_PODS, "the migration drains it")
-            guard.disturbs([impact], [old.name] if old.protect_workloads else [])
+    def _reporters(self) -> list[str]:
+        return [kinds.MIGRATION, kinds.MIGRATION_GATE]
+
+    async def _announce_drain(self, case: Case, old: Pool) -> Results:
+        if case.old and case.deployed(_GATE, "gate").get("stage") != self.stage:
+            cause, is_protected = "the migration drains it", old.protect_workloads
+            yield Impact(old.name, Effect.EVICTS_GPU_PODS, cause, is_protected=is_protected)
 
     def _shares_driver(self) -> bool:
         if self._args["driver"]:
@@ -166,7 +175,7 @@ class GpuOsMigration(Component, PoolGroup):
         return pool.needs_shared_driver and pool.needs_operators(Layer.DRIVER)
 
     def _built(self, source: Source, labels: Mapping[str, str], after: _Dependency) -> Member:
-        """The pool is not our child, so it keeps its URN before and after the migration."""
+        """Builds a pool that is given as a `partial`. It is not our child, so it keeps its URN."""
         if not isinstance(source, partial):
             return source
         own = source.keywords.get("opts")
@@ -192,9 +201,9 @@ class GpuOsMigration(Component, PoolGroup):
         self.inactive_pools = [inactive.name] if inactive else []
         if shares_driver and stage is Stage.PREPARE and not isinstance(self._args["new"], partial):
             held = as_selector(new_pools_labels(stage))
-            note(f"Nodes that join the new pool before handover must register with {held}.", self)
+            self._note(f"Nodes that join the new pool before handover must register with {held}.")
         if old and stage is Stage.FINISH:
-            note(f"gpufleet did not build pool {old.name!r}. {_how_to_delete(old)}", self)
+            self._note(f"gpufleet did not build pool {old.name!r}. {_how_to_delete(old)}")
 
 
 def _pool_of(member: Member | None) -> Pool | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from gpufleet.core.catalog.platforms import platform_in
 from gpufleet.core.diagnosis import detection
-from gpufleet.core.findings import Finding, Severity
+from gpufleet.core.findings import Finding, Findings, Severity
 from gpufleet.core.kube.capacity import allocatable, gpus_used
 from gpufleet.core.kube.commands import ON_CLUSTER
 from gpufleet.core.kube.labels import as_selector
@@ -99,7 +99,7 @@ def missing(
     }[stage]
     found = [finding for gate in gates for finding in gate(migration, migration.new, seen)]
     about_policy = policy.obstacles(seen.policy, stage, shares_driver=migration.shares_driver)
-    return found + [finding for finding in about_policy if finding.rule not in migration.waive]
+    return found + Findings(migration.waive).add(about_policy)
 
 
 def _gate(key: str, message: str, fix: str) -> Finding:

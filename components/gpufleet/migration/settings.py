@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from gpufleet.arguments.pools import Pool
 from gpufleet.arguments.validation import BadValue, default, strict_keys
 from gpufleet.base.component import PoolComponent
-from gpufleet.cluster.target import ClusterArgs
+from gpufleet.base.target import ClusterArgs
 from gpufleet.core.catalog.platforms import Layer
 from gpufleet.core.findings import Problems
 

@@ -6,22 +6,31 @@ from typing import Any
 
 import pulumi
 
-from gpufleet.base.config_secrets import concealed
-from gpufleet.base.hidden_outputs import restore_outputs
 from gpufleet.base.installation import Installation, Resources
-from gpufleet.base.report import note
+from gpufleet.core import kinds
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.kube.objects import CLUSTER_VERSION, Manifest, privileged_namespace
 from gpufleet.core.kube.taints import Taint
-from gpufleet.core.rules.component_warnings import CATALOG_MISSING, NFD_TOLERATIONS_UNSUPPORTED
+from gpufleet.core.rules.base import error_rule
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup, merge
 from gpufleet.core.versions import is_before
+from gpufleet.engine.checks import Results
+from gpufleet.engine.inputs import restore_outputs
+from gpufleet.engine.run import Case
+from gpufleet.engine.secrets import concealed
 from gpufleet.openshift import olm
+from gpufleet.openshift.former_pin import keeps_pin, with_pin
 from gpufleet.openshift.operator import OlmOperator
-from gpufleet.openshift.preflight import Preflight
-from gpufleet.updates.former_pin import keeps_pin, with_pin
-from gpufleet.updates.guard import Guard
+from gpufleet.openshift.preflight import CATALOG_MISSING, Preflight
+
+NFD_TOLERATIONS_UNSUPPORTED = error_rule(
+    "nfd-tolerations-unsupported",
+    "Before OpenShift 4.19, the NFD operator cannot give its worker a toleration. The worker "
+    "tolerates only NoSchedule taints, so the operator sees no GPU behind a NoExecute taint.",
+    "Use the effect NoSchedule, or upgrade OpenShift to 4.19.",
+    on=[kinds.OPERATOR],
+)
 
 
 class OlmInstaller:
@@ -42,7 +51,7 @@ class OlmInstaller:
             for setting, usual in [olm.CATALOGS[package.name]]
         }
         props = {
-            "catalogs": {} if CATALOG_MISSING.name in args["waive"] else catalogs,
+            "catalogs": {} if installation.case.waives(CATALOG_MISSING) else catalogs,
             "namespace": plan.namespace,
             "installs": [package.name for package in packages],
             "existing_policy": keeps_policy,
@@ -53,17 +62,17 @@ class OlmInstaller:
         checked = Preflight(f"{installation.name}-preflight", installation.cluster, props, opts)
         if keeps_policy:
             text = "The rules judge the cluster's own ClusterPolicy during pulumi up."
-            note(text, installation.parent)
+            installation.parent._note(text)
             return [checked]
 
         is_theirs = args["existing_namespace"] or not packages
         ready = installation.prepare([checked], existing_namespace=is_theirs)
         if olm.NFD_OPERATOR in packages:
             own = installation.declare(privileged_namespace(olm.NFD_NAMESPACE), ready)
-            catalog, guard = catalogs[olm.NFD_OPERATOR.name], installation.guard
+            catalog = catalogs[olm.NFD_OPERATOR.name]
             taints = {taint for pool in plan.pools for taint in pool.tolerated_taints}
             if evicting := sorted(taint for taint in taints if taint.effect == "NoExecute"):
-                guard.checks.append(partial(_check_nfd_can_tolerate, guard, evicting))
+                installation.gate.add(partial(_check_nfd_can_tolerate, taints=evicting))
             nfd = _subscribe(installation, olm.NFD_OPERATOR, olm.NFD_NAMESPACE, catalog, [own])
             ready = [*ready, installation.declare(olm.nfd_instance(values), [nfd])]
         if packages:
@@ -82,21 +91,21 @@ def _policy(installation: Installation, values: ChartValues) -> Manifest:
     pinned = olm.policy(ChartValues(with_pin(plan.values, plan), plan.version))
 
     async def driver() -> Any:
-        chosen = pinned if await keeps_pin(installation.guard, plan) else policy
+        chosen = pinned if await keeps_pin(installation.case, plan) else policy
         return concealed(restore_outputs(chosen["spec"]["driver"]))
 
     return merge(policy, {"spec": {"driver": pulumi.Output.from_input(driver())}})
 
 
-async def _check_nfd_can_tolerate(guard: Guard, taints: Sequence[Taint]) -> None:
-    found = guard.cluster and await guard.cluster.read(lambda reader: reader.get(CLUSTER_VERSION))
+async def _check_nfd_can_tolerate(case: Case, taints: Sequence[Taint]) -> Results:
+    found = case.cluster and await case.cluster.read(lambda reader: reader.get(CLUSTER_VERSION))
     # An upgrade that is under way may have brought the newer NFD already.
     if is_before(version := lookup(found, "status.desired.version"), olm.NFD_TOLERATIONS_FROM):
         message = (
             f"NFD's worker must tolerate {listed(taints)}. That needs OpenShift "
             f"{olm.NFD_TOLERATIONS_FROM}, and the cluster runs {version}."
         )
-        guard.found(NFD_TOLERATIONS_UNSUPPORTED, "taints", message)
+        yield NFD_TOLERATIONS_UNSUPPORTED.finding("taints", message)
 
 
 def _subscribe(

@@ -9,11 +9,8 @@ from pulumi import dynamic
 
 from gpufleet.arguments.pools import Pool
 from gpufleet.base.dynamic import ClusterResource, Props, RerunProvider, connected
-from gpufleet.base.errors import refusal
 from gpufleet.cluster.client import Reader
-from gpufleet.core import rules
-from gpufleet.core.catalog.gpus import GPUS
-from gpufleet.core.catalog.systems import normalised_os
+from gpufleet.core import kinds, rules
 from gpufleet.core.findings import Problems, Refused, errors
 from gpufleet.core.kube.objects import (
     CLUSTER_POLICIES,
@@ -22,10 +19,19 @@ from gpufleet.core.kube.objects import (
     name_of,
     policy_in_force,
 )
-from gpufleet.core.rules.component_warnings import CATALOG_MISSING, finding_of
+from gpufleet.core.rules.base import error_rule
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup
+from gpufleet.engine.errors import refusal
 from gpufleet.openshift import olm
+
+CATALOG_MISSING = error_rule(
+    "catalog-missing",
+    "OpenShift installs the operator and NFD from CatalogSources, and one of them does not exist. "
+    "IBM Cloud and disconnected clusters turn the default ones off.",
+    "Turn the default sources on, or name your own in `catalog_source` and `nfd_catalog_source`.",
+    on=[kinds.OPERATOR],
+)
 
 _SUBJECT = "GpuOperatorRelease"
 _SKIPPED_BY = {olm.GPU_PACKAGE: "existing_operator", olm.NFD_OPERATOR.name: "existing_nfd"}
@@ -35,22 +41,11 @@ class PreflightProvider(RerunProvider):
     inputs = ("namespace", "installs", "existing_policy", "pools", "waive", "catalogs")
 
     def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
-        if any("platform" not in pool for pool in olds["pools"]):
-            olds, news = _as_in_format_1(olds), _as_in_format_1(news)
         # Format 1 recorded no catalogs, and its operators are installed by now.
         return super().diff(_id, {"catalogs": news.get("catalogs"), **olds}, news)
 
     def create(self, props: Props) -> dynamic.CreateResult:
         return dynamic.CreateResult("preflight", _checked(props))
-
-
-def _as_in_format_1(props: Props) -> Props:
-    """Keeps what a state in format 1 recorded of each pool, so that an upgrade shows no diff."""
-    kept = "name node_selector driver_version host_driver host_toolkit labels taints workload"
-    pools = [{key: pool.get(key) for key in kept.split()} for pool in props["pools"]]
-    for part, pool in zip(pools, props["pools"], strict=True):
-        part |= {"os": normalised_os(pool["os"]), "gpu": GPUS.keys() & map(str, pool["gpu"])}
-    return {**props, "pools": pools}
 
 
 def _checked(props: Props) -> Props:
@@ -121,7 +116,7 @@ def _check_catalog(cluster: Reader, package: str, catalog: str, problems: Proble
             " Or turn the default sources on, by setting spec.disableAllDefaultSources to false in "
             "the OperatorHub named cluster. On IBM Cloud, turn outbound traffic protection off too."
         )
-    problems.findings.append(finding_of(CATALOG_MISSING, setting, message, fix))
+    problems.findings.append(CATALOG_MISSING.finding(setting, message, fix))
 
 
 def _check_policy(cluster: Reader, policy: Any, props: Props) -> None:

@@ -1,7 +1,6 @@
 """What Opni's GpuPolicyAdapter offered, on today's operator."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Unpack, cast
 
 import pulumi
@@ -10,21 +9,31 @@ import yaml
 from gpufleet.arguments.pools import Pool
 from gpufleet.arguments.validation import validated
 from gpufleet.base.component import Component
-from gpufleet.base.errors import refusals_name_the
-from gpufleet.base.report import note, warn_unless_waived
+from gpufleet.base.target import ClusterArgs, check_readable_now
 from gpufleet.cluster.client import Reader, Unreadable
-from gpufleet.cluster.target import ClusterArgs, check_readable_now
-from gpufleet.core import yaml_text
+from gpufleet.core import kinds, yaml_text
 from gpufleet.core.chart.lines import nearest_line
 from gpufleet.core.findings import Finding, Problems
 from gpufleet.core.kube.labels import GPU_RESOURCE
-from gpufleet.core.rules.component_warnings import DOCKER_UNSUPPORTED, finding_of
+from gpufleet.core.rules.base import warning_rule
+from gpufleet.core.rules.waivers import mistakes_in_waivers
 from gpufleet.core.values import lookup, merge
+from gpufleet.engine.checks import Results
+from gpufleet.engine.errors import refusals_name_the
+from gpufleet.engine.run import Case
 from gpufleet.gpu_operator.component import GpuOperatorRelease
 from gpufleet.gpu_operator.settings import GpuOperatorSettings
 from gpufleet.policy_adapter import opni
 from gpufleet.policy_adapter.observed import Observed
 from gpufleet.policy_adapter.settings import GpuPolicyAdapterArgs
+from gpufleet.safeguards.identity import may_be_in, renamed
+
+DOCKER_UNSUPPORTED = warning_rule(
+    "docker-unsupported",
+    "The operator still detects Docker, but NVIDIA no longer lists it as supported.",
+    "Move the GPU nodes to containerd, or waive this rule to try it.",
+    on=[kinds.ADAPTER],
+)
 
 _TOKEN = "gpufleet:index:GpuPolicyAdapter"
 
@@ -72,35 +81,36 @@ class GpuPolicyAdapter(Component):
                     message = "It would replace the tag or digest in images.driver."
                     own.add("driver_version", message, "Remove one of them.")
         problems.refuse_if_any()
-        super().__init__(_TOKEN, name, opts)
+        super().__init__(
+            _TOKEN, name, opts, waive=args["waive"], about={"release": f"{name}-operator"}
+        )
 
         if self.container_runtime == "docker":
             why = DOCKER_UNSUPPORTED.explanation
-            warnings.append(finding_of(DOCKER_UNSUPPORTED, "container_runtime", why))
-        warnings = [replace(w, release=f"{name}-operator") for w in warnings + overrides.warnings]
-        warn_unless_waived(warnings, args["waive"], self)
+            warnings.append(DOCKER_UNSUPPORTED.finding("container_runtime", why))
+        self._gate.report([*warnings, *overrides.warnings])
         shared = (*GpuOperatorSettings.__annotations__, *ClusterArgs.__annotations__)
         settings: Any = {key: value for key, value in args.items() if key in shared}
-        settings["values"] = values
+        waive = [it for it in args["waive"] if not any(mistakes_in_waivers([it], [kinds.OPERATOR]))]
+        settings |= {"values": values, "waive": waive}
         self.operator = GpuOperatorRelease(
             f"{name}-operator", self._child(), pools=self.pools, **settings
         )
-        self._guard.waivers += args["waive"]
-        self._guard.checks.append(self._check_it_was_not_renamed)
+        self._gate.add(self._check_it_was_not_renamed)
         if lookup(self.operator.values, "cdi.nriPluginEnabled") is True:
             text = "With NRI the operator deletes the RuntimeClass 'nvidia'. Pods must not name it."
-            note(text, self)
+            self._note(text)
         self._export("kubernetes_provider", "container_runtime", after=())
 
-    async def _check_it_was_not_renamed(self) -> None:
-        """Its release would notice too, but the alias belongs here."""
-        guard, release = self._guard, self.operator._guard
-        if guard.old is None and release.cluster:
-            for old in await guard.update.unclaimed(_TOKEN):
-                for operator in guard.state.children(old):
-                    if await release.cluster.may_be_in(operator):
-                        guard.renamed_from(old)
-                        return
+    def _reporters(self) -> list[str]:
+        return [kinds.ADAPTER, kinds.OPERATOR]
+
+    async def _check_it_was_not_renamed(self, case: Case) -> Results:
+        """Asks for the alias here. Its release would notice the rename too, but takes no alias."""
+        for old in [] if case.old else await case.run.removed(case.kind):
+            if any([await may_be_in(self.operator._case, it) for it in case.state.inside(old)]):
+                yield renamed(case, old)
+                return
 
 
 def _with_manifest(
@@ -131,7 +141,7 @@ def _with_manifest(
 def _distribution(
     args: GpuPolicyAdapterArgs, problems: Problems
 ) -> tuple[str, str, Observed | None]:
-    """The provider and the runtime, and what was read of the cluster if either is `auto`."""
+    """Returns the provider and the runtime, and what the cluster showed if either is `auto`."""
     provider: str | None = args["kubernetes_provider"]
     runtime: str | None = args["container_runtime"]
     chosen, seen = {"kubernetes_provider": provider, "container_runtime": runtime}, None

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gpufleet.cluster.client import Forbidden, Reader
+from gpufleet.core import kinds
 from gpufleet.core.diagnosis import detection
 from gpufleet.core.findings import Finding
 from gpufleet.core.kube.labels import GPU_PRESENT
@@ -18,9 +19,19 @@ from gpufleet.core.kube.objects import (
 from gpufleet.core.kube.taints import CLOUD_EFFECTS, GPU_TAINT, Taint, tolerating, untolerated
 from gpufleet.core.plan.driver_objects import driver_name
 from gpufleet.core.pools.pool import Pool
-from gpufleet.core.rules.component_warnings import NODE_TAINT_UNDECLARED, finding_of
+from gpufleet.core.rules.base import warning_rule
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup, mappings_in
+
+NODE_TAINT_UNDECLARED = warning_rule(
+    "node-taint-undeclared",
+    "GpuPolicyAdapter found a taint on the Nodes that the running operator does not tolerate. It "
+    "takes taints from the Nodes only for a first install, because a new toleration restarts the "
+    "operator's pods on every GPU node.",
+    "Add the taint to the pool's `taints`.",
+    on=[kinds.ADAPTER],
+    pools=True,
+)
 
 _TOLERATIONS = "daemonsets.tolerations"
 _CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
@@ -65,7 +76,7 @@ class Observed(NamedTuple):
             )
             settings = f"node_selector {pool.node_selector} and taints {taints}"
             fix = f"If they have GPUs, give pools.{pool.name} the {settings}."
-            yield finding_of(NODE_TAINT_UNDECLARED, "pools", message, fix, pool.name)
+            yield NODE_TAINT_UNDECLARED.finding("pools", message, fix, pool.name)
 
     def _nodes_of(self, pool: Pool) -> list[Object]:
         if pool.node_selector != {GPU_PRESENT: "true"}:

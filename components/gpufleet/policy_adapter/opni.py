@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from gpufleet.core import kinds
 from gpufleet.core.catalog.platforms import GENERIC, PLATFORMS, Platform
 from gpufleet.core.catalog.systems import OS_SUFFIX
 from gpufleet.core.chart import cluster_policy
@@ -13,9 +14,16 @@ from gpufleet.core.findings import Finding, Problems
 from gpufleet.core.kube.images import REFERENCE_SYNTAX, Image
 from gpufleet.core.kube.labels import GPU_PRESENT
 from gpufleet.core.kube.objects import Object
-from gpufleet.core.rules.component_warnings import NO_COUNTERPART, finding_of
+from gpufleet.core.rules.base import warning_rule
 from gpufleet.core.text import did_you_mean, listed
 from gpufleet.core.values import Values, lookup, merge, nested
+
+NO_COUNTERPART = warning_rule(
+    "no-counterpart",
+    "A setting of Opni's GpuPolicyAdapter has no counterpart, or no effect, in today's operator.",
+    "Remove it.",
+    on=[kinds.ADAPTER],
+)
 
 AUTO = "auto"
 PROVIDERS = ("k3s", "rke2", "rke", "none")
@@ -50,7 +58,7 @@ class Translation:
     warnings: list[Finding] = field(default_factory=list)
 
     def drop(self, key: str, why: str, fix: str | None = None) -> None:
-        self.warnings.append(finding_of(NO_COUNTERPART, key, why, fix))
+        self.warnings.append(NO_COUNTERPART.finding(key, why, fix))
 
 
 def arguments_in(manifest: Any, problems: Problems) -> Translation:

@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 
 from gpufleet.arguments.pools import PoolSettings
 from gpufleet.arguments.validation import default, strict_keys
-from gpufleet.cluster.target import ClusterArgs
+from gpufleet.base.target import ClusterArgs
 from gpufleet.gpu_operator.settings import GpuOperatorSettings
 
 

@@ -10,9 +10,9 @@ from pulumi.provider.server import ProviderServicer, _create_provider_resource
 from pulumi.resource import DependencyProviderResource, DependencyResource
 from pulumi.runtime import rpc
 
+from gpufleet.core.deployed.state import Identity
 from gpufleet.core.findings import ServiceError
-from gpufleet.updates import engine
-from gpufleet.updates.state import Identity
+from gpufleet.engine.environment import id_of, is_about_to_be_created
 
 _DYNAMIC = "pulumi-python"
 
@@ -54,7 +54,7 @@ class Options:
         if urn not in self._dependencies:
             self._dependencies[urn] = resource = DependencyResource(urn)
             with suppress(ServiceError):
-                if pulumi.runtime.is_dry_run() and await engine.is_about_to_be_created(urn):
+                if pulumi.runtime.is_dry_run() and await is_about_to_be_created(urn):
                     resource.__dict__["id"] = pulumi.Output.from_input(pulumi.UNKNOWN)
         return self._dependencies[urn]
 
@@ -62,7 +62,7 @@ class Options:
         """It serves the dynamic resources, since the engine would run them in the wrong Python."""
         for urn in () if self._own else self._own_urns:
             with suppress(ServiceError):
-                self._own = DependencyProviderResource(f"{urn}::{await engine.id_of(urn)}")
+                self._own = DependencyProviderResource(f"{urn}::{await id_of(urn)}")
                 self._own.package = _DYNAMIC
                 break
         if not self._own:

@@ -3,11 +3,13 @@
 import asyncio
 import traceback
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
+import grpc
 import pulumi
 from pulumi.provider import ConstructResult
 from pulumi.runtime import settings
+from pulumi.runtime.proto import resource_pb2
 from pulumi.runtime.rpc_manager import RPCManager
 from pulumi.runtime.stack import wait_for_rpcs
 
@@ -15,23 +17,24 @@ import gpufleet
 from gpufleet.base.component import PoolComponent
 from gpufleet.core.findings import Refused, ServiceError
 from gpufleet.core.secret_texts import Secrets
+from gpufleet.engine import sdk
+from gpufleet.engine.run import Case, Run
+from gpufleet.engine.verdict import Verdict
 from gpufleet.provider import schema
 from gpufleet.provider.inputs import Inputs
 from gpufleet.provider.options import Options
 from gpufleet.provider.outputs import outputs_of
 from gpufleet.provider.redaction import RedactingEngine
-from gpufleet.provider.update import Arrivals, HostedUpdate
-from gpufleet.updates import engine
-from gpufleet.updates.guard import Guard
-from gpufleet.updates.program import HOSTED
+from gpufleet.provider.update import Arrivals, Plugin, close, conclude
+from gpufleet.safeguards.removals import verdict_on
 
 
 class Failed(Exception):
-    """Its text is what the user should read."""
+    """A component could not be constructed. The text is what the user should read."""
 
 
 class Program:
-    """Every component is built in one task, because they find each other through its context."""
+    """Builds every component in one task, because they find each other through its context."""
 
     def __init__(
         self,
@@ -45,10 +48,11 @@ class Program:
         self._serialize = serialize
         self._inputs, self._secrets = Inputs(secrets), secrets
         self._options, self._arrivals = Options(own_urns), Arrivals()
-        self._update: HostedUpdate | None = None
+        self._plugin = Plugin(self._arrivals)
+        self._run = Run(self._plugin)
         self._failures: set[str] = set()
         self._requests: asyncio.Queue[tuple[Any, asyncio.Future[Any]]] = asyncio.Queue()
-        self._task = asyncio.create_task(self._run(first, engine_address))
+        self._task = asyncio.create_task(self._serve(first, engine_address))
 
     async def construct(self, request: Any) -> Any:
         """Returns the engine's answer once the component is deployed. Raises Failed."""
@@ -62,7 +66,7 @@ class Program:
         self._requests.put_nowait((request, started))
         return await (await started)
 
-    async def _run(self, first: Any, engine_address: str) -> None:
+    async def _serve(self, first: Any, engine_address: str) -> None:
         settings.reset_options(
             project=first.project,
             stack=first.stack,
@@ -75,7 +79,7 @@ class Program:
         settings.SETTINGS.engine = RedactingEngine(settings.get_engine(), self._secrets)
         pulumi.runtime.set_all_config(dict(first.config), list(first.configSecretKeys))
         await settings._load_monitor_feature_support()  # type: ignore[no-untyped-call]
-        HOSTED.set(self._started_update)
+        self._run.make_current()
         while True:
             request, started = await self._requests.get()
             if request is None:
@@ -92,11 +96,11 @@ class Program:
                 work = self._fail(error)
             started.set_result(asyncio.create_task(work))
 
-    def _started_update(self) -> HostedUpdate:
-        self._update = self._update or HostedUpdate(self._arrivals)
-        return self._update
+    @property
+    def _verdict(self) -> Verdict:
+        return cast(Verdict, verdict_on(self._run))
 
-    async def _declare(self, request: Any) -> tuple[Any, dict[str, Any], list[Guard]]:
+    async def _declare(self, request: Any) -> tuple[Any, dict[str, Any], list[Case]]:
         if not (spec := schema.package()["resources"].get(request.type)):
             raise ServiceError(f"gpufleet has no component {request.type} for this language.")
         kind = request.type.rpartition(":")[2]
@@ -105,18 +109,17 @@ class Program:
         args = self._inputs.read(
             f"{kind} {request.name!r}", request.inputs, spec["inputProperties"]
         )
-        component = build(request.name, opts, **args)
-        guards = self._started_update().guards
-        own = guards[guards.index(component._guard) :]
+        component, cases = build(request.name, opts, **args), self._run.cases
+        own = cases[cases.index(component._case) :]
         return component, outputs_of(component, spec["properties"]), own
 
-    async def _deployed(self, component: Any, outputs: dict[str, Any], guards: list[Guard]) -> Any:
+    async def _deployed(self, component: Any, outputs: dict[str, Any], cases: list[Case]) -> Any:
         try:
-            await asyncio.gather(self._started_update().conclude(guards), wait_for_rpcs())
+            await asyncio.gather(conclude(self._run, self._verdict, cases), wait_for_rpcs())
         except Exception as error:
             await self._fail(error)
         urn = await component.urn.future()
-        pools = (it.component for it in guards if isinstance(it.component, PoolComponent))
+        pools = (it.resource for it in cases if isinstance(it.resource, PoolComponent))
         self._inputs.pools |= dict.fromkeys(pools, urn)
         self._arrivals.finish()
         # Outside this context the SDK does not know that the engine takes secrets, and opens them.
@@ -125,8 +128,11 @@ class Program:
     async def _fail(self, error: Exception) -> NoReturn:
         self._arrivals.finish()
         found = set(error.findings) if isinstance(error, Refused) else set()
-        if self._update and found & set(self._update.errors):
-            error = await self._update.whole_refusal()
+        if found & set(self._run.errors):
+            # The other components finish their checks first, so that one refusal has them all.
+            await self._verdict.finish([*self._verdict.gates.values()])
+            await self._verdict.announce()
+            error = self._verdict.refusal()
         is_repeated = (text := _text_of(error)) in self._failures
         self._failures.add(text)
         raise Failed(
@@ -134,12 +140,23 @@ class Program:
         ) from None
 
     async def _close(self) -> None:
-        if self._update and not self._failures and await engine.has_seen_the_program_succeed():
-            await self._update.close()
+        if self._run.cases and not self._failures and await _has_succeeded():
+            self._plugin.has_succeeded = True
+            await close(self._run, self._verdict)
+
+
+async def _has_succeeded() -> bool:
+    """Whether the program ended well. Only then does the engine stop answering before it ends."""
+    monitor = sdk.monitor()
+    try:
+        await sdk.in_thread(lambda: monitor.SupportsFeature(resource_pb2.SupportsFeatureRequest()))
+    except grpc.RpcError:
+        return True
+    return False
 
 
 def _text_of(error: Exception) -> str:
-    """The SDK passes on the engine's errors as bare Exceptions. Any other type is a bug."""
+    """Returns an expected error's message, or a bug's traceback. The engine raises Exception."""
     is_expected = isinstance(error, Refused | ServiceError | pulumi.RunError)
     if is_expected or type(error) is Exception:
         return str(error)

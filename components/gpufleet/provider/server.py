@@ -12,11 +12,11 @@ from pulumi.provider.server import ProviderServicer
 from pulumi.runtime._grpc_settings import _GRPC_CHANNEL_OPTIONS
 from pulumi.runtime.proto import provider_pb2, provider_pb2_grpc
 
+from gpufleet.core.deployed.state import Identity
 from gpufleet.core.secret_texts import Secrets
 from gpufleet.provider import schema
 from gpufleet.provider.dynamic import DynamicHost
 from gpufleet.provider.program import Failed, Program
-from gpufleet.updates.state import Identity
 
 _NO_PROVIDER_OF_YOUR_OWN = (
     "gpufleet needs its default provider, because components under different providers cannot "

@@ -11,24 +11,24 @@ from pathlib import Path
 
 import pulumi
 
-from gpufleet.arguments.pools import Pool
-from gpufleet.base.report import warn
+from gpufleet.core import kinds
+from gpufleet.core.deployed.state import Deployed
 from gpufleet.core.findings import merged
 from gpufleet.core.inputs.project import BadProject, project_file, read_settings, runtime_of
 from gpufleet.core.values import lookup
+from gpufleet.engine.environment import Environment
+from gpufleet.engine.run import Case, Run
+from gpufleet.engine.verdict import Verdict
 from gpufleet.provider import schema
-from gpufleet.updates import removals
-from gpufleet.updates.guard import Guard
-from gpufleet.updates.program import Update
-from gpufleet.updates.state import Deployed, State
 
 _QUIET_SECONDS = 2
-"""A program that could go on, and sends no component for this long, counts as ended."""
+"""After this long with no new component, whatever has not arrived is taken to be removed."""
 
 _Name = tuple[str, str]
 """A component's class and its name."""
 
 _CURRENT: ContextVar[object] = ContextVar("gpufleet_arrival")
+"""Stands for the component on whose behalf a task is working."""
 
 
 class Arrivals:
@@ -47,7 +47,7 @@ class Arrivals:
         return self._arrived == self._declared
 
     def begin(self, token: str, name: str) -> None:
-        """Whatever this context starts from now on belongs to that component."""
+        """Notes that a component has arrived. Tasks that start from now on belong to it."""
         _CURRENT.set(arrival := object())
         self._arrived.add((token.rpartition(":")[2], name))
         self._open.add(arrival)
@@ -60,6 +60,7 @@ class Arrivals:
         self._reconsider()
 
     async def fall_quiet(self) -> None:
+        """Returns once every component at work is waiting here, and no new one has arrived."""
         self._waiting.add(_CURRENT.get())
         self._reconsider()
         await asyncio.shield(self.ended)
@@ -74,6 +75,7 @@ class Arrivals:
 
 
 def _declared_in_yaml() -> set[_Name] | None:
+    """Returns the components that a YAML program lists, or None for any other language."""
     with suppress(BadProject, AttributeError):
         _, project = project_file(Path.cwd())
         if runtime_of(project) == "yaml":
@@ -87,93 +89,64 @@ def _declared_in_yaml() -> set[_Name] | None:
     return None
 
 
-class HostedUpdate(Update):
+class Plugin(Environment):
+    """A program in another language, whose components the engine sends to this plugin."""
+
     def __init__(self, arrivals: Arrivals) -> None:
-        super().__init__(arrivals.ended, None)
+        super().__init__(None)
         self._arrivals = arrivals
-        self._has_checked_removals = False
+        self.has_succeeded = False
 
-    def join(self, guard: Guard) -> None:
-        self.ended = self._arrivals.ended
-        super().join(guard)
-
-    def _expect_verdict(self) -> None:
-        """Each component gets its own verdict, in `conclude`."""
-
-    async def end(self) -> None:
+    async def wait_for_program(self) -> None:
         if not await self.is_whole():
             await self._arrivals.fall_quiet()
 
-    async def has_run_through(self) -> bool:
-        await self.end()
-        return True
-
-    async def let_it_run(self, seconds: float = 0) -> None:
-        """What could matter to a component depends on its outputs, and so cannot come yet."""
-
-    async def conclude(self, guards: Sequence[Guard]) -> None:
-        """Raises a refusal if the checks of one component, with those inside it, find an error."""
-        await self._wait_for_checks(guards)
-        for served in (other for guard in guards for other in guard.waits_for):
-            await served.run_checks_once_served()
-        if is_whole := await self.is_whole():
-            await self.once(removals.check, self._check_removals)
-        elif not self.errors and (replaced := [it for g in guards for it in _described_instead(g)]):
-            await removals.check(self, replaced)
-        await self._run_preview_checks(guards)
-        # A release that is yet to come may disturb a pool more, and each pool gets one line.
-        if is_whole or not await self._awaits_a_release():
-            self._announce()
-        if self.errors:
-            raise self._refusal()
-
-    async def whole_refusal(self) -> Exception:
-        """Lets the other components finish their checks, so that one refusal has them all."""
-        await self._wait_for_checks(self.guards)
-        self._announce()
-        return self._refusal()
-
-    async def close(self) -> None:
-        """The program has ended well, so what has not arrived has left it."""
-        if not self._has_checked_removals:
-            await self._check_removals()
-            for finding in merged(self.errors):
-                warn(finding, None)
-            if self.errors:
-                pulumi.log.error(
-                    "gpufleet would refuse this update, for the reasons in its warnings. In this "
-                    "language it learns of a removal too late to stop Pulumi."
-                )
-        self._announce()
-
-    async def _check_removals(self) -> None:
-        self._has_checked_removals = True
-        await asyncio.gather(*(guard.checked for guard in self.guards))
-        if not self.errors:
-            await removals.check(self)
+    async def wait_for_releases(self) -> None:
+        """Does not wait. Pulumi sends a release only after its pools are deployed."""
 
     async def is_whole(self) -> bool:
         """Whether every component is certain to have arrived. Another package's may hide ours."""
-        state = await self.state or State()
-        ours = (it for it in state.resources if _is_ours(it.type))
-        is_hidden = any(not _is_ours(parent) for it in ours for parent in it.identity.parents or ())
-        return self._arrivals.are_all_that_yaml_declares and not is_hidden
-
-    async def _awaits_a_release(self) -> bool:
-        deployed = (await self.state or State()).of_type(*removals.RELEASE_TYPES)
-        return not {guard.old for guard in self.guards}.issuperset(deployed)
+        deployed = (await Run.current().state).components
+        parents = (parent for it in deployed for parent in it.identity.parents or ())
+        is_hidden = any(not parent.startswith(kinds.TOKEN_START) for parent in parents)
+        return self.has_succeeded or (self._arrivals.are_all_that_yaml_declares and not is_hidden)
 
 
-def _described_instead(release: Guard) -> Iterator[Deployed]:
-    """The deployed pool components that a release served, and now knows only as bare pools."""
-    served = release.old.record.get("pools", {}) if release.old else {}
-    before = [
-        lookup(served.get(it.name), "description") for it in release.members if isinstance(it, Pool)
-    ]
-    for component in release.state.of_type(*removals.POOL_TYPES) if before else ():
-        if component.outputs.get("description", {}) in before:
-            yield component
+async def conclude(run: Run, verdict: Verdict, arrived: Sequence[Case]) -> None:
+    """Raises a refusal if the checks of one component, with those inside it, find an error."""
+    await verdict.finish([verdict.gates[case] for case in arrived])
+    # What has arrived can change the verdict on the pools that it serves, and on earlier releases.
+    served = [pool for case in arrived for pool in case.serves]
+    for case in (it for it in run.cases if it in served or it.kind in kinds.RELEASES):
+        await verdict.gates[case].finish()
+    if is_whole := bool(run.environment and await run.environment.is_whole()):
+        await asyncio.gather(*(gate.checked for gate in verdict.gates.values()))
+    await verdict.check_removals(None if is_whole else [*_described_instead(arrived)])
+    # A release that is yet to come may disturb a pool more, and each pool gets one line.
+    releases = (await run.state).of_kind(*kinds.RELEASES)
+    if is_whole or {case.old for case in run.cases}.issuperset(releases):
+        await verdict.announce()
+    if run.errors:
+        raise verdict.refusal()
 
 
-def _is_ours(token: str) -> bool:
-    return token.startswith(f"{schema.NAME}:")
+async def close(run: Run, verdict: Verdict) -> None:
+    """Judges a program that has ended well. What has not arrived by now has left it."""
+    await verdict.finish([*verdict.gates.values()])
+    await verdict.check_removals()
+    for finding in merged(run.errors):
+        pulumi.log.warn(str(finding))
+    if run.errors:
+        pulumi.log.error(
+            "gpufleet would refuse this update, for the reasons in its warnings. In this "
+            "language it learns of a removal too late to stop Pulumi."
+        )
+    await verdict.announce()
+
+
+def _described_instead(arrived: Sequence[Case]) -> Iterator[Deployed]:
+    """Yields the deployed pool components that a release served, and now knows only as pools."""
+    for case in arrived:
+        made = {pool.name for it in case.serves for pool in it.pools}
+        for pool in (it for it in case.pools if it.name not in made):
+            yield from case.state.makers_of(case.old, pool.name) if case.old else ()

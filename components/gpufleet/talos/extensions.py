@@ -3,13 +3,25 @@
 import re
 from collections.abc import Iterator
 
+from gpufleet.core import kinds
 from gpufleet.core.findings import Finding
 from gpufleet.core.kube.objects import Object, annotations_of, labels_of
-from gpufleet.core.rules.component_warnings import EXTENSIONS_UNSTATED, finding_of
+from gpufleet.core.rules.base import error_rule
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup
 from gpufleet.talos.machine import NVIDIA_EXTENSION, machine_in
 from gpufleet.talos.schematic import Schematic
+
+EXTENSIONS_UNSTATED = error_rule(
+    "extensions-unstated",
+    "A Talos node has other extensions than NVIDIA's, or its `base_configuration` installs an "
+    "image of its own. The pool's image has only what the pool lists, so the next upgrade would "
+    "remove the rest, and volumes that need iSCSI or ZFS would no longer mount.",
+    "List the node's other extensions in `extra_extensions`, or set that to [] to keep none. List "
+    "its image's kernel arguments in `extra_kernel_args`. `talosctl get extensions` shows the "
+    "extensions and the schematic's ID.",
+    on=[kinds.TALOS],
+)
 
 _REPORTED = "extensions.talos.dev/"
 # Talos reports these two among a node's extensions, but they only describe its image.
@@ -30,7 +42,7 @@ def losses(name: str, base: object, live: Object | None, ours: Schematic) -> Ite
         )
     else:
         return
-    yield finding_of(EXTENSIONS_UNSTATED, "extra_extensions", message)
+    yield EXTENSIONS_UNSTATED.finding("extra_extensions", message)
 
 
 def _other_extensions(node: Object) -> list[str]:

@@ -1,15 +1,24 @@
 """Stops a stale base configuration from putting an older kubelet back on a running node."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
+from gpufleet.core import kinds
 from gpufleet.core.diagnosis.detection import kubernetes_of
-from gpufleet.core.findings import Finding, Severity
+from gpufleet.core.findings import Finding
 from gpufleet.core.kube.objects import Object
-from gpufleet.core.rules.component_warnings import KUBELET_DOWNGRADED, finding_of
+from gpufleet.core.rules.base import error_rule
 from gpufleet.core.values import lookup
 from gpufleet.core.versions import version_in
 from gpufleet.talos.machine import machine_in
+
+KUBELET_DOWNGRADED = error_rule(
+    "kubelet-downgraded",
+    "A Talos node runs a newer kubelet than its `base_configuration` names, as it does after "
+    "`talosctl upgrade-k8s`. Applying the patches would put the old kubelet back. It is only a "
+    "warning in an update that applies nothing to that node.",
+    "Bring the base configuration up to date, `machine.kubelet.image` included.",
+    on=[kinds.TALOS],
+)
 
 
 def downgrades(name: str, base: object, live: Object, *, is_applied: bool) -> Iterator[Finding]:
@@ -24,5 +33,4 @@ def downgrades(name: str, base: object, live: Object, *, is_applied: bool) -> It
         f"kubelet of {name} from v{running} back to v{named}, which its base_configuration names."
     )
     fix = f"Bring that configuration up to date, with v{running} in machine.kubelet.image."
-    finding = finding_of(KUBELET_DOWNGRADED, "nodes", message, fix)
-    yield finding if is_applied else replace(finding, severity=Severity.WARNING)
+    yield KUBELET_DOWNGRADED.finding("nodes", message, fix).lowered(not is_applied)

@@ -6,17 +6,19 @@ from typing import Any, Unpack
 import pulumi
 
 from gpufleet.arguments.validation import validated
-from gpufleet.base import claims
 from gpufleet.base.component import PoolComponent
-from gpufleet.base.errors import refusal, refusals_name_the, require_extra
-from gpufleet.base.report import note, report
 from gpufleet.core import yaml_text
 from gpufleet.core.catalog.cards import CARDS
-from gpufleet.core.findings import Problems, invalid
+from gpufleet.core.deployed.state import Deployed
+from gpufleet.core.findings import Finding, Problems, invalid
 from gpufleet.core.kube.commands import ON_CLUSTER
 from gpufleet.core.plan.impact import Watched, node_settings, watched_labels, watched_lasting_taints
 from gpufleet.core.text import listed
 from gpufleet.core.values import Opaque, lookup
+from gpufleet.engine.checks import Results, Stage, note
+from gpufleet.engine.errors import refusal, refusals_name_the, require_extra
+from gpufleet.engine.inputs import resolved
+from gpufleet.engine.run import Case, Run
 from gpufleet.talos import extensions, kubelet
 from gpufleet.talos.applies import APPLY, DEFAULT_MODE, MODES_THAT_CAN_REBOOT, Apply, client_fields
 from gpufleet.talos.running import live_nodes, node_at
@@ -25,11 +27,8 @@ from gpufleet.talos.settings import (
     TalosGpuPatchesArgs,
     TalosNode,
     describe,
-    take_waivable,
     unstated_fabric_manager,
 )
-from gpufleet.updates.engine import resolved
-from gpufleet.updates.pools import comparable
 
 _TOKEN = "gpufleet:index:TalosGpuPatches"
 
@@ -66,12 +65,11 @@ class TalosGpuPatches(PoolComponent):
         pool, machine = describe(name, args, problems)
         self._machine = machine
         self._claim_nodes(problems)
-        waivable = take_waivable(args, pool, problems)
         problems.refuse_if_any()
         if args["nodes"]:
             require_extra("pulumiverse_talos", "talos", "TalosGpuPatches with nodes")
         super().__init__(_TOKEN, pool, opts, waive=args["waive"])
-        self._report([*waivable, *unstated_fabric_manager(args, pool)])
+        self._gate.report(unstated_fabric_manager(args, pool))
 
         self.schematic = machine.schematic.yaml
         self.schematic_id = machine.schematic.id
@@ -80,40 +78,38 @@ class TalosGpuPatches(PoolComponent):
         targets = pulumi.Output.all([node["address"] for node in args["nodes"]], args["endpoint"])
         self.upgrade_command = targets.apply(lambda known: machine.upgrade_command(*known))
         self.applies = self._apply() if args["nodes"] else []
-        self._watch(self._watched() if args["nodes"] else (), self._recover)
+        self._watch(self._watched() if args["nodes"] else (), _recovered)
         self.notes = self._notes()
         for text in self.notes:
-            note(f"Pool {name!r}: {text}", self)
-        report().files[f"talos/{name}/schematic.yaml"] = self.schematic
-        report().files[f"talos/{name}/patch.yaml"] = "---\n".join(self.patches)
+            self._note(f"Pool {name!r}: {text}")
+        self._case.run.files[f"talos/{name}/schematic.yaml"] = self.schematic
+        self._case.run.files[f"talos/{name}/patch.yaml"] = "---\n".join(self.patches)
         self._export("schematic", "schematic_id", "installer_image", "patches", "upgrade_command")
 
     def _watched(self) -> Iterator[Watched]:
-        """Taints reach only the nodes that register later, and an image only with an upgrade."""
+        """Yields what disturbs the nodes. New taints and a new image do not reach a running one."""
         yield from watched_labels(self.pool.node_labels)
         yield watched_lasting_taints(self.pool.taints, self.pool.upcoming_taints)
 
     @property
     def _former_patches(self) -> list[str] | None:
-        """Those without USB functions, if it rebinds one that only `pci_devices` shows."""
+        """The patches without the USB functions that only `pci_devices` shows, if there are any."""
         machine, former = self._machine, self._machine.without_companions
         has_unlisted = len(machine.pci_addresses) > len(self._args["pci_addresses"])
         return former.patches if machine != former and has_unlisted else None
 
     async def _patches_to_apply(self) -> list[str]:
-        """A USB function that an earlier gpufleet did not rebind is no reason for a reboot."""
-        guard, former = self._guard, self._former_patches
-        if guard.is_active and former and self._args["apply_mode"] in MODES_THAT_CAN_REBOOT:
-            old = await guard.deployed
-            applies = [it for it in guard.state.children(old) if it.type == APPLY] if old else []
+        """Returns the patches, but never reboots a node only to rebind a USB function."""
+        former = self._former_patches
+        if former and self._args["apply_mode"] in MODES_THAT_CAN_REBOOT:
+            old = (await self._case.ready()).old
+            applies = [it for it in old.children if it.type == APPLY] if old else []
             if any(it.outputs.get("configPatches") == former for it in applies):
                 return former
         return self.patches
 
     async def _deployed_apply(self, node: TalosNode) -> Apply | None:
-        guard = self._guard
-        old = await guard.deployed if guard.is_active else None
-        return Apply.shown_by(guard.state.child(old, APPLY, _name_of(node)))
+        return Apply.shown_by((await self._case.ready()).deployed(APPLY, _name_of(node)))
 
     async def _wanted_apply(self, node: TalosNode) -> Apply:
         args, client = self._args, self._args["client_configuration"]
@@ -125,7 +121,7 @@ class TalosGpuPatches(PoolComponent):
             await self._patches_to_apply(),
             args["apply_mode"],
         ]
-        wanted = Apply(*await comparable(self._guard, inputs))
+        wanted = Apply(*await self._case.comparable(inputs))
         wanted = wanted._replace(client_configuration=client_fields(wanted.client_configuration))
         if wanted.apply_mode:
             return wanted
@@ -135,53 +131,45 @@ class TalosGpuPatches(PoolComponent):
         is_deployed = await self._deployed_apply(node) is not None
         return (await self._wanted_apply(node)).apply_mode if is_deployed else DEFAULT_MODE
 
-    async def _check_reboots(self) -> None:
-        guard = self._guard
-        if guard.old is None:
+    async def _check_reboots(self, case: Case) -> Results:
+        if case.old is None:
             return
         if await self._patches_to_apply() != self.patches:
             text = (
                 f"Pool {self.pool.name!r}: its cards' USB functions are not rebound yet, because "
                 "that could reboot the nodes. To rebind them without a reboot, remove apply_mode."
             )
-            note(text, self)
-        has_same_patches = guard.old.outputs.get("patches") == self.patches
+            yield note(case, text)
+        has_same_patches = case.old.outputs.get("patches") == self.patches
         for node in self._args["nodes"]:
             wanted, deployed = await self._wanted_apply(node), await self._deployed_apply(node)
             sent = deployed and deployed.patches
             if has_same_patches and isinstance(sent, list) and {*wanted.patches} <= {*sent}:
                 wanted = wanted._replace(patches=sent)  # A transform has added the others.
-            guard.disturbs(wanted.reboots(self.pool.name, deployed))
+            yield wanted.reboots(self.pool.name, deployed)
 
-    async def _check_nodes(self) -> None:
-        guard, schematic = self._guard, self._machine.schematic
-        running = await live_nodes(guard)
+    async def _check_nodes(self, case: Case) -> Results:
+        schematic, running = self._machine.schematic, await live_nodes(case)
+        found: list[Finding] = []
         for node in self._args["nodes"]:
             address, base = await resolved([node["address"], node["base_configuration"]])
             name, live = _name_of(node), node_at(address, running)
             if not isinstance(base, Opaque) and (flaw := self._machine.flaw_in_base(base)):
                 message = f"The base_configuration of {name} {flaw[0]}."
-                self._report([invalid("nodes", message, flaw[1])])
+                found.append(invalid("nodes", message, flaw[1]))
             if self._args["extra_extensions"] is None:
-                self._report(extensions.losses(name, base, live, schematic))
+                found += extensions.losses(name, base, live, schematic)
             if live:
                 is_applied = await self._wanted_apply(node) != await self._deployed_apply(node)
-                self._report(kubelet.downgrades(name, base, live, is_applied=is_applied))
-
-    def _recover(self) -> dict[str, Any]:
-        patches = self._guard.old and self._guard.old.outputs.get("patches")
-        if not isinstance(patches, list):
-            return {}
-        documents = (document for patch in patches for document in yaml_text.load_all(patch))
-        labels = (lookup(document, "machine.nodeLabels") for document in documents)
-        return node_settings(next(filter(None, labels), {}), ())
+                found += kubelet.downgrades(name, base, live, is_applied=is_applied)
+        yield found
 
     def _claim_nodes(self, problems: Problems) -> None:
-        """Each apply replaces a node's whole configuration, so the last of two would win."""
+        """Refuses a node that is in two pools, since each would replace its whole configuration."""
         client = self._args["client_configuration"]
         cluster = client.get(CLIENT_FIELDS[0]) if isinstance(client, dict) else id(client)
         for address in dict.fromkeys(node["address"] for node in self._args["nodes"]):
-            if holder := claims.claim("a Talos node", [(cluster, address)], self._subject):
+            if holder := Run.current().claim("a Talos node", [(cluster, address)], self._subject):
                 message = f"{holder} already patches one of them."
                 problems.add("nodes", message, "Put each node in one pool.")
 
@@ -197,8 +185,9 @@ class TalosGpuPatches(PoolComponent):
         )
         # The patches name the image by the ID computed here, so they wait for the factory's word.
         patches: Any = registered.id.apply(self._patches_if_id_agrees)
-        self._guard.checks += [self._check_reboots, self._check_nodes]
-        self._guard.checks_once_served.append(self._check_nodes)
+        self._gate.add(self._check_reboots, self._check_nodes)
+        # The way to the cluster may become known only after the nodes are patched.
+        self._gate.add(self._check_nodes, stage=Stage.END)
         return [
             talos.machine.ConfigurationApply(
                 f"{self.pool.name}-{_name_of(node)}",
@@ -255,6 +244,14 @@ class TalosGpuPatches(PoolComponent):
             fix = f"Give {listed(CLIENT_FIELDS)}."
             raise refusal(self._subject, "client_configuration", message, fix)
         return fields
+
+
+def _recovered(pool: Deployed) -> dict[str, Any]:
+    if not isinstance(patches := pool.outputs.get("patches"), list):
+        return {}
+    documents = (document for patch in patches for document in yaml_text.load_all(patch))
+    labels = (lookup(document, "machine.nodeLabels") for document in documents)
+    return node_settings(next(filter(None, labels), {}), ())
 
 
 def _name_of(node: TalosNode) -> str:

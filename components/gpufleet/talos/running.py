@@ -2,24 +2,40 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 
+from gpufleet.cluster.client import Reader
+from gpufleet.core.deployed.state import KUBERNETES_PROVIDER
+from gpufleet.core.findings import ServiceError
 from gpufleet.core.kube.objects import Object, name_of
 from gpufleet.core.values import lookup, mappings_in
-from gpufleet.updates.engine import PATIENCE_SECONDS
-from gpufleet.updates.guard import Guard
+from gpufleet.engine.cluster import Route
+from gpufleet.engine.environment import RESOURCE_SECONDS
+from gpufleet.engine.run import Case
+from gpufleet.engine.sdk import in_thread
 
 
-async def live_nodes(guard: Guard) -> list[Object]:
-    """Only a release that serves the pool knows the way to its cluster."""
-    if not guard.is_live:
+async def live_nodes(case: Case) -> list[Object]:
+    """Returns the cluster's Nodes. Only a release that serves the pool knows the way there."""
+    if not (case.is_live and case.run.environment):
         return []
-    await guard.update.let_it_run()
-    serving = (it for it in guard.update.guards if any(m is guard.component for m in it.members))
-    if not (cluster := next((it.cluster for it in serving), None)):
-        return []
+    await case.run.environment.wait_for_releases()
+    cluster = next((release.cluster for release in case.releases), None)
     # The release's kubeconfig may itself wait for this pool.
-    await asyncio.wait([asyncio.ensure_future(cluster.find_route())], timeout=PATIENCE_SECONDS)
-    return await cluster.read(lambda reader: list(reader.items("/api/v1/nodes"))) or []
+    finding = [asyncio.ensure_future(cluster.find_route())] if cluster else []
+    if cluster and (await asyncio.wait(finding, timeout=RESOURCE_SECONDS))[0] and cluster.route:
+        return await cluster.read(_nodes) or []
+    for release in case.state.releases_of(case.old) if case.old else ():
+        provider = release.child(KUBERNETES_PROVIDER, "cluster")
+        if provider and (route := Route.of(provider)):
+            with suppress(ServiceError):
+                return await in_thread(partial(_nodes, await case.run.log_in(route)))
+    return []
+
+
+def _nodes(reader: Reader) -> list[Object]:
+    return list(reader.items("/api/v1/nodes"))
 
 
 def node_at(address: object, nodes: Sequence[Object]) -> Object | None:

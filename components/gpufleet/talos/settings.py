@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Annotated, Any, Literal, Required, cast
 
 import pulumi
@@ -12,15 +11,24 @@ from typing_extensions import TypedDict
 from gpufleet.arguments.pools import Pool, PoolComponentSettings, described_pool
 from gpufleet.arguments.types import GpuModel, Identifier
 from gpufleet.arguments.validation import BadValue, Shape, default, strict_keys
-from gpufleet.core.catalog.cards import CARDS
+from gpufleet.core import kinds
 from gpufleet.core.catalog.gpus import GPUS_PER_NVSWITCH_BOARD
 from gpufleet.core.findings import Finding, Problems
 from gpufleet.core.pools.pool import Workload
-from gpufleet.core.rules.component_warnings import FABRIC_MANAGER_UNSTATED, finding_of
+from gpufleet.core.rules.base import error_rule
 from gpufleet.core.text import listed
 from gpufleet.talos import pci
 from gpufleet.talos.machine import NVIDIA_EXTENSION, Machine, driver_extensions, read_version
 from gpufleet.talos.schematic import Schematic, is_plain
+
+FABRIC_MANAGER_UNSTATED = error_rule(
+    "fabric-manager-unstated",
+    "A Talos pool's GPU is sold both with and without NVSwitch. With it, CUDA starts only once the "
+    "fabric manager runs, and the pool does not say whether its image should have that.",
+    "Set `fabric_manager` to true for a board with NVSwitch, such as an HGX with 8 GPUs. Otherwise "
+    "set it to false, which leaves the image as it is.",
+    on=[kinds.TALOS],
+)
 
 
 class TalosClient(TypedDict):
@@ -33,10 +41,6 @@ class TalosClient(TypedDict):
 
 
 CLIENT_FIELDS = tuple(TalosClient.__annotations__)
-_RULE_BY_SETTING = {
-    "kernel_modules": "kernel-modules-unfit-for-gpu",
-    "driver_branch": "driver-unfit-for-gpu",
-}
 
 
 def _client_configuration(value: Any) -> Any:
@@ -152,16 +156,6 @@ def describe(name: str, args: TalosGpuPatchesArgs, problems: Problems) -> tuple[
     )
 
 
-def take_waivable(args: TalosPoolSettings, pool: Pool, problems: Problems) -> list[Finding]:
-    """Release format 1 knew no card by its PCI ID, and accepted any driver for one."""
-    is_found = args["gpu"] is None and pool.gpus and all(gpu.name in CARDS for gpu in pool.gpus)
-    if not (is_found and pool.runs_containers):
-        return []
-    taken = [it for it in problems.findings if it.key in _RULE_BY_SETTING]
-    problems.findings = [it for it in problems.findings if it not in taken]
-    return [replace(it, rule=_RULE_BY_SETTING[it.key]) for it in taken]
-
-
 def unstated_fabric_manager(args: TalosPoolSettings, pool: Pool) -> Iterator[Finding]:
     """Only the user knows the board, unless the cards' IDs or their number rule NVSwitch out."""
     has_too_few = pool.gpu_count is not None and pool.gpu_count < GPUS_PER_NVSWITCH_BOARD
@@ -169,7 +163,7 @@ def unstated_fabric_manager(args: TalosPoolSettings, pool: Pool) -> Iterator[Fin
         return
     if switched := [gpu.name for gpu in pool.gpus if gpu.may_have_nvswitch(pool.pci_ids)]:
         message = f"The {listed(switched)} may be on a board with NVSwitch, where CUDA needs it."
-        yield finding_of(FABRIC_MANAGER_UNSTATED, "fabric_manager", message)
+        yield FABRIC_MANAGER_UNSTATED.finding("fabric_manager", message)
 
 
 def _rebound(args: TalosPoolSettings, gpus: Sequence[pci.PciGpu]) -> list[str]:

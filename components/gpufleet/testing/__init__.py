@@ -12,18 +12,24 @@ from typing import Any, cast
 
 import pulumi
 from google.protobuf.json_format import MessageToDict
-from pulumi.runtime import rpc, settings
+from pulumi.runtime import settings
 
 from gpufleet.arguments.pools import Pool
-from gpufleet.base.report import COLLECTING, Report
 from gpufleet.core import values
 from gpufleet.core.chart.lines import CHART_NAME
+from gpufleet.core.deployed.reading import is_relevant, read_state
+from gpufleet.core.deployed.state import State
 from gpufleet.core.findings import Finding, Refused, errors
 from gpufleet.core.plan.impact import Impact
 from gpufleet.core.values import from_pulumi
+from gpufleet.engine import sdk
+from gpufleet.engine.environment import Offline
+from gpufleet.engine.run import Run
+from gpufleet.safeguards.removals import verdict_on
 from gpufleet.testing import clouds
 from gpufleet.testing.monitor import Monitor
-from gpufleet.updates.state import is_relevant, read_state
+
+sdk.require("pulumi.runtime.settings", "ROOT SETTINGS.outputs")
 
 __all__ = ["SECRET", "Mocks", "Resource", "Result", "run"]
 
@@ -71,7 +77,8 @@ class Result:
     findings: list[Finding] = field(default_factory=list)
     components: dict[str, Any] = field(default_factory=dict, repr=False)
     """Internal. The outputs of gpufleet's components, by URN."""
-    report: Report = field(default_factory=Report, repr=False)
+    report: Run = field(default_factory=lambda: Run(None), repr=False)
+    """Internal. All that gpufleet decided."""
 
     @property
     def errors(self) -> list[Finding]:
@@ -119,21 +126,28 @@ def run(
     :param config: Stack config. A key without a namespace is the project's.
     :param raise_on_refusal: False puts a refusal's findings in the result, as `plan` does.
     :param against: What is deployed: an earlier result, or the parsed JSON of `gpufleet plan` or of
-        `pulumi stack export`.
+        `pulumi stack export`. If you give `project` and `stack`, the JSON must be about that stack.
     """
 
     def qualified(key: str) -> str:
         return key if ":" in key else f"{project}:{key}"
 
-    result = Result()
-    if against is not None:
-        result.report.against = read_state(
-            _as_plan(against) if isinstance(against, Result) else against
-        )
+    result, deployed = Result(), State()
+    if isinstance(against, Result):
+        deployed = read_state(_as_plan(against))
+    elif against is not None:
+        is_named = project != "project" and stack != "test"
+        deployed = read_state(against, (stack, project) if is_named else None)
     monitor = Monitor(mocks or Mocks())
 
+    def checked_program() -> object:
+        ended = sdk.end_of_program(pulumi.runtime.get_root_resource())
+        result.report.environment = Offline(ended, deployed)
+        result.report.make_current()
+        verdict_on(result.report)
+        return program()
+
     async def main() -> None:
-        COLLECTING.set(result.report)
         # The SDK's default set is shared, and may hold what a refused run left unfinished.
         settings.SETTINGS.outputs = set()
         pulumi.runtime.set_all_config(
@@ -145,7 +159,7 @@ def run(
         )
         pulumi.runtime.set_mocks(monitor.mocks, project, stack, preview=False, monitor=monitor)
         settings.ROOT.set(None)  # run_in_stack makes the root that collects the exports.
-        await pulumi.runtime.run_in_stack(program)  # type: ignore[arg-type]
+        await pulumi.runtime.run_in_stack(checked_program)  # type: ignore[arg-type]
 
     refused: tuple[Finding, ...] = ()
     try:
@@ -206,7 +220,9 @@ def _name_in(urn: str) -> str | None:
 def _plain(value: Any) -> Any:
     """Reads Pulumi's wire form, in which every number is a float and a secret is a wrapper."""
     if isinstance(value, dict):
-        return SECRET if rpc.is_rpc_secret(value) else {k: _plain(value[k]) for k in sorted(value)}
+        return (
+            SECRET if sdk.is_wrapped_secret(value) else {k: _plain(value[k]) for k in sorted(value)}
+        )
     if isinstance(value, list):
         return [_plain(item) for item in value]
     return from_pulumi(value)

@@ -304,6 +304,7 @@ def test_a_waiver_without_effect_is_a_warning(waiver, phrase):
 def asked(monkeypatch):
     """Adds a rule that assumes something of every site, and collects the nodes that it sees."""
     seen, added = [], {}
+    monkeypatch.setattr("gpufleet.core.rules.base.ALL_RULES", {})
 
     @register(added, Severity.WARNING, "make-sure")
     def make_sure(subject, site: object):

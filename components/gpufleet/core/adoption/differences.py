@@ -4,19 +4,27 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from gpufleet.core import kinds
 from gpufleet.core.adoption.paths import Path, at, is_empty, path_of, placed, spelt, stated
-from gpufleet.core.adoption.running import RunningRelease
+from gpufleet.core.adoption.running import ADOPTION_DIFFERS, RunningRelease
 from gpufleet.core.adoption.secrets import SECRETS_COMMAND, unset_secrets, without_secrets
 from gpufleet.core.chart.harmless import hidden_values
 from gpufleet.core.findings import Finding
 from gpufleet.core.kube.objects import name_of
 from gpufleet.core.plan.impact import Unknown, holds
 from gpufleet.core.plan.release import ReleasePlan
-from gpufleet.core.rules.component_warnings import finding_of
-from gpufleet.core.rules.update_rules import ADOPTION_DIFFERS, ADOPTION_UNDOES_EDIT
+from gpufleet.core.rules.base import error_rule
 from gpufleet.core.text import listed
 from gpufleet.core.values import SECRET, Opaque, Values, map_leaves, merge, shown
 from gpufleet.core.versions import is_same_release
+
+ADOPTION_UNDOES_EDIT = error_rule(
+    "adoption-undoes-edit",
+    "The running release has a change that no program can express, such as an edit by hand to its "
+    "Deployment, or one that a post-renderer made. Taking the release over would undo that change.",
+    "Change the release's values with helm upgrade first, or waive this rule to lose the change.",
+    on=[kinds.OPERATOR],
+)
 
 _DEFAULT_DRIVER = path_of("driver.nvidiaDriverCRD.deployDefaultCR")
 _OTHER_CHART = "gpufleet takes over only a release of NVIDIA's own chart."
@@ -68,7 +76,7 @@ def unkept(running: RunningRelease) -> Iterator[Finding]:
     for kind, name, field in running.edits_that_helm_undoes:
         change = f"was edited by hand in {field}" if field else "was deleted by hand"
         message = f"The release's {kind} {name} {change}, which taking it over would undo."
-        yield finding_of(ADOPTION_UNDOES_EDIT, f"{kind}.{name}", message)
+        yield ADOPTION_UNDOES_EDIT.finding(f"{kind}.{name}", message)
 
 
 def mismatches(
@@ -86,23 +94,23 @@ def mismatches(
         if now != wanted:
             message = f"The running release has {now!r}, and the program has {wanted!r}."
             fix = f"Set {setting} to {now}." if setting != "chart" else _OTHER_CHART
-            yield finding_of(ADOPTION_DIFFERS, setting, message, fix)
+            yield ADOPTION_DIFFERS.finding(setting, message, fix)
     if not is_same_release(running.chart_version, version):
         key = "chart_version" if version == plan.version else "chart"
         message = f"Chart {running.chart_version} runs, and the program would install {version}."
         fix = f"Give the version that runs in {key}. Upgrade in a later update."
-        yield finding_of(ADOPTION_DIFFERS, key, message, fix)
+        yield ADOPTION_DIFFERS.finding(key, message, fix)
     if unset := [spelt(("values", *place)) for place, _ in unset_secrets(plan.overrides)]:
         message = f"These values were left out, and are not set yet: {listed(unset)}."
         fix = f"With this stack selected, run: {SECRETS_COMMAND}"
-        yield finding_of(ADOPTION_DIFFERS, "values", message, fix)
+        yield ADOPTION_DIFFERS.finding("values", message, fix)
     elif found := list(differences(running, values)):
         lines = "".join(f"\n    {_described(it, plan)}" for it in found)
-        yield finding_of(ADOPTION_DIFFERS, "values", f"These values differ:{lines}")
+        yield ADOPTION_DIFFERS.finding("values", f"These values differ:{lines}")
     for item in plan.after:
         message = f"The program would add the {item['kind']} {name_of(item)}, to install a driver."
         fix = "Keep the drivers that run, as the file that `gpufleet import` prints does."
-        yield finding_of(ADOPTION_DIFFERS, "existing_drivers", message, fix)
+        yield ADOPTION_DIFFERS.finding("existing_drivers", message, fix)
     yield from unkept(running)
 
 

@@ -2,16 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 
+from gpufleet.core import kinds
 from gpufleet.core.chart.placement import Node
 from gpufleet.core.diagnosis.detection import has_gpu
 from gpufleet.core.findings import Finding
 from gpufleet.core.kube.objects import Object, helm_release_of, labels_of, name_of
 from gpufleet.core.plan.driver_objects import driver_name
 from gpufleet.core.plan.release import ReleasePlan
-from gpufleet.core.rules.component_warnings import finding_of
+from gpufleet.core.rules.base import error_rule
 from gpufleet.core.rules.drivers import driver_selectors_overlap
-from gpufleet.core.rules.update_rules import NODES_LOSE_DRIVER
 from gpufleet.core.text import listed
+
+NODES_LOSE_DRIVER = error_rule(
+    "nodes-lose-driver",
+    "The update gives each pool its own driver, and some GPU nodes are in no pool.",
+    "Add a pool for those nodes, unless they bring their own driver.",
+    on=[kinds.OPERATOR],
+)
 
 
 def obstacles_to_move(
@@ -35,7 +42,7 @@ def obstacles_to_move(
     for rivals, example in contested.items():
         message = f"The NVIDIADrivers {listed(rivals)} would all select node {example}, and stall."
         fix = "Delete any that is not gpufleet's, and give each pool a selector of its own."
-        yield finding_of(driver_selectors_overlap, "pools", message, fix)
+        yield driver_selectors_overlap.finding("pools", message, fix)
     if unserved and not plan.chart_values.has_default_driver:
         message = f"No pool has the GPU nodes {listed(unserved[:5])}, so they would get no driver."
-        yield finding_of(NODES_LOSE_DRIVER, "pools", message)
+        yield NODES_LOSE_DRIVER.finding("pools", message)

@@ -4,14 +4,30 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from gpufleet.core import kinds
 from gpufleet.core.adoption.running import POLICY_CRDS, RunningRelease
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.findings import Finding, Severity, errors
 from gpufleet.core.kube.commands import HELM_ON_CLUSTER, ON_CLUSTER
 from gpufleet.core.kube.objects import Object, annotations_of, labels_of, name_of, namespace_of
-from gpufleet.core.rules.component_warnings import finding_of
-from gpufleet.core.rules.update_rules import MANAGED_ELSEWHERE, NOTHING_TO_ADOPT
+from gpufleet.core.rules.base import error_rule
 from gpufleet.core.values import lookup, mappings_in
+
+NOTHING_TO_ADOPT = error_rule(
+    "nothing-to-adopt",
+    "`adopt` is set, but gpufleet finds no Helm release of the operator in the cluster.",
+    "Check that this is the right cluster. To install the operator afresh, remove adopt.",
+    on=[kinds.OPERATOR],
+)
+MANAGED_ELSEWHERE = error_rule(
+    "managed-elsewhere",
+    "Flux, Argo CD, Fleet, the Helm controller of k3s and RKE2, Terraform or another Pulumi stack "
+    "may still manage the release. It would undo gpufleet's changes, and uninstall the operator "
+    "when it is told to let go. It is only a warning for a suspended HelmRelease, and for marks "
+    "whose owner seems to be gone.",
+    "Take the steps that the finding gives. They leave the operator running.",
+    on=[kinds.OPERATOR],
+)
 
 _RECORD_IT = (
     "have Helm record the objects, with the chart's version and the values that they were made "
@@ -154,21 +170,21 @@ def other_managers(operator: Operator) -> Iterator[Finding]:
             )
             fix = f"{manager.steps}. Last, remove the marks: {_unmarking(operator, manager)}"
             if known is None:
-                yield finding_of(MANAGED_ELSEWHERE, "release", message, fix)
+                yield MANAGED_ELSEWHERE.finding("release", message, fix)
             else:
                 message += f" No {manager.kind} here claims them, but one in another cluster might."
                 yield _warning(message, f"If none does: {_unmarking(operator, manager)}")
         elif manager is _FLEET and (bundle := _fleet_bundle(operator)):
             message = f"Fleet manages the release, as the bundle {bundle}."
-            yield finding_of(MANAGED_ELSEWHERE, "release", message, manager.steps)
+            yield MANAGED_ELSEWHERE.finding("release", message, manager.steps)
 
 
 def no_release(operator: Operator) -> Finding:
     if not operator.objects:
-        return finding_of(NOTHING_TO_ADOPT, "release", "The cluster runs no GPU Operator.")
+        return NOTHING_TO_ADOPT.finding("release", "The cluster runs no GPU Operator.")
     message = "The operator runs, but Helm has no release for it."
     fix = f"Make whatever applied it let go without deleting it. Then {_RECORD_IT}"
-    return finding_of(NOTHING_TO_ADOPT, "release", message, fix)
+    return NOTHING_TO_ADOPT.finding("release", message, fix)
 
 
 def _claimed(manager: Manager, claim: Object) -> Finding:
@@ -177,7 +193,7 @@ def _claimed(manager: Manager, claim: Object) -> Finding:
         message = f"{manager.name} would manage the release again if {through} were resumed."
         return _warning(message, "Delete it while it is suspended.")
     message = f"{manager.name} manages the release, through {through}."
-    return finding_of(MANAGED_ELSEWHERE, "release", message, f"{manager.steps}.")
+    return MANAGED_ELSEWHERE.finding("release", message, f"{manager.steps}.")
 
 
 def _fleet_bundle(operator: Operator) -> str | None:
@@ -212,10 +228,8 @@ def other_tools(operator: Operator) -> Iterator[Finding]:
                 "Remove it from that state without deleting it, or a destroy there uninstalls it. "
                 "Then waive this rule."
             )
-            yield finding_of(MANAGED_ELSEWHERE, "release", message, fix)
+            yield MANAGED_ELSEWHERE.finding("release", message, fix)
 
 
 def _warning(message: str, fix: str) -> Finding:
-    return replace(
-        finding_of(MANAGED_ELSEWHERE, "release", message, fix), severity=Severity.WARNING
-    )
+    return replace(MANAGED_ELSEWHERE.finding("release", message, fix), severity=Severity.WARNING)

@@ -7,13 +7,12 @@ are compared with what the program's chart renders from the same values.
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from gpufleet.core.adoption.differences import ADOPTION_UNDOES_EDIT
 from gpufleet.core.adoption.hand_edits import without_blanks
 from gpufleet.core.adoption.managers import MANAGERS
 from gpufleet.core.findings import Finding
 from gpufleet.core.kube.objects import Object, annotations_of, labels_of, name_of
-from gpufleet.core.plan.release_impact import changed_keys
-from gpufleet.core.rules.component_warnings import finding_of
-from gpufleet.core.rules.update_rules import ADOPTION_UNDOES_EDIT
+from gpufleet.core.plan.changes import changed_keys
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup
 
@@ -37,7 +36,7 @@ def lost_changes(recorded: Sequence[Object], rendered: Sequence[Object]) -> Iter
         else:
             continue
         message = f"The {kind} {name} {change}. A post-renderer may have done that."
-        yield finding_of(ADOPTION_UNDOES_EDIT, f"{kind}.{name}", message)
+        yield ADOPTION_UNDOES_EDIT.finding(f"{kind}.{name}", message)
 
 
 def _by_identity(objects: Sequence[Object]) -> dict[tuple[str, str], Object]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from gpufleet.core import kinds
 from gpufleet.core.adoption.hand_edits import policy_edits, undone_fields, without_blanks
 from gpufleet.core.adoption.paths import Path, at, path_of, placed, without
 from gpufleet.core.chart import cluster_policy
@@ -17,10 +18,25 @@ from gpufleet.core.findings import Finding
 from gpufleet.core.kube.commands import HELM_ON_CLUSTER, ON_CLUSTER
 from gpufleet.core.kube.helm_revisions import Revision
 from gpufleet.core.kube.objects import Object, name_of, namespace_of
-from gpufleet.core.rules.component_warnings import finding_of
-from gpufleet.core.rules.update_rules import ADOPTION_DIFFERS, RELEASE_INTERRUPTED
+from gpufleet.core.rules.base import error_rule
 from gpufleet.core.values import Values, lookup, merge, nested
 from gpufleet.core.versions import is_before
+
+RELEASE_INTERRUPTED = error_rule(
+    "release-interrupted",
+    "An earlier update was stopped while Helm was at work, and Helm refuses to touch the release "
+    "until its unfinished revision is removed.",
+    "Make sure that no other update is running, then run the command that the finding gives.",
+    on=kinds.RELEASES,
+)
+ADOPTION_DIFFERS = error_rule(
+    "adoption-differs",
+    "With `adopt`, the program must describe the release as it runs, so that taking it over "
+    "restarts nothing. It cannot be waived, because the ClusterPolicy would not follow.",
+    "Give the running values in values, as `gpufleet import` prints them. Change them in a later "
+    "update, whose preview says what that disturbs.",
+    on=(),
+)
 
 POLICY_CRDS = {
     "ClusterPolicy": "clusterpolicies.nvidia.com",
@@ -119,7 +135,7 @@ class RunningRelease:
         command = ["helm", "rollback", latest.name, number, f"--namespace={latest.namespace}"]
         message = f"The last upgrade of {latest.name} failed, so it is not known what runs."
         fix = f"Finish that upgrade with Helm, or go back: {shlex.join(command)} {HELM_ON_CLUSTER}"
-        return finding_of(ADOPTION_DIFFERS, "release", message, fix)
+        return ADOPTION_DIFFERS.finding("release", message, fix)
 
     def _keys_behind(self, rendered: Object) -> dict[Path, str]:
         """The fields that people edit in place, each with the key that the chart copies to it."""
@@ -153,4 +169,4 @@ def interruption_of(latest: Revision) -> Finding | None:
     command = shlex.join(["kubectl", "delete", "secret", name_of(latest.secret), *where])
     message = f"The Helm release {latest.name} is stuck in {latest.status}."
     fix = f"If no other update is running, run this, and then try again: {command}"
-    return finding_of(RELEASE_INTERRUPTED, "release", message, fix)
+    return RELEASE_INTERRUPTED.finding("release", message, fix)

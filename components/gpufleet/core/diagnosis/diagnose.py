@@ -1,8 +1,7 @@
 """Groups the GPU nodes into pools, then runs the rules and follows each node's chain."""
 
-import re
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,18 +15,14 @@ from gpufleet.core.diagnosis.installation import INSTALLATION
 from gpufleet.core.diagnosis.links import LINKS, gpus_missing, node_not_ready
 from gpufleet.core.diagnosis.pods import NFD_ROLE
 from gpufleet.core.diagnosis.snapshot import Snapshot
-from gpufleet.core.findings import INVALID_SETTING, Finding, Severity, errors_first
+from gpufleet.core.findings import Finding, Findings, Severity, errors_first
 from gpufleet.core.kube import labels
 from gpufleet.core.kube.objects import Object, helm_release_of, labels_of, name_of
-from gpufleet.core.rules.base import Rule
 from gpufleet.core.rules.subject import Site
-from gpufleet.core.rules.waivers import is_waived
-from gpufleet.core.text import listed, not_among
+from gpufleet.core.rules.waivers import unknown_pools
+from gpufleet.core.text import listed
 from gpufleet.core.values import NFD, Values, merge, nested
 
-ALL_RULES: dict[str, Rule[Any]] = {**rules.RULES, **LINKS, **INSTALLATION}
-
-_GROUP_NAME = re.compile(r"'[^' ]+, node [^' ]+'")
 _DECIDING_LABELS = (
     labels.DEPLOY_PREFIX,
     labels.WORKLOAD,
@@ -60,14 +55,16 @@ def diagnose(snapshot: Snapshot, waived: Collection[str] = ()) -> Diagnosis:
     subject = _subject(snapshot, daemonsets, groups)
     by_pool: dict[str, list[Evidence]] = defaultdict(list)
     faults: dict[str, Finding] = {}
+    waiving = Findings(waived)
     for site, nodes in zip(subject.sites, groups, strict=True):
         cases = [Evidence(node, site, snapshot, daemonsets) for node in nodes]
         by_pool[str(site.node.pool)] += cases
-        faults |= {case.name: fault for case in cases if (fault := _first_fault(case, waived))}
+        faults |= {case.name: fault for case in cases if (fault := _first_fault(case, waiving))}
 
     found = (finding for rule in INSTALLATION.values() for finding in rule.findings(snapshot))
-    findings = [finding for finding in found if finding.rule not in waived]
-    findings += _idle_waivers(waived, sorted(by_pool))
+    findings = waiving.add(found)
+    # These are only warnings, because a pool that is scaled to zero cannot be seen.
+    findings += (it.lowered() for it in unknown_pools(waived, sorted(by_pool)))
     pools = []
     for name, cases in sorted(by_pool.items()):
         # Logs are read on few nodes, and those make the best examples.
@@ -100,29 +97,13 @@ def _on_one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def _idle_waivers(waived: Collection[str], pools: Sequence[str]) -> Iterator[Finding]:
-    """These are only warnings, because a pool that is scaled to zero cannot be seen."""
-    for waiver in sorted(set(waived)):
-        rule, colon, pool = waiver.partition(":")
-        if not colon or rule not in ALL_RULES:
-            continue
-        if not (rule in LINKS or ALL_RULES[rule].names_pools):
-            message = f"{rule} is about the whole release, so {waiver} has no effect."
-            fix = f"Remove ':{pool}'."
-        elif pool in pools:
-            continue
-        else:
-            message, fix = not_among(pool, f"a pool here, so {waiver} has no effect", pools)
-            fix = fix if pools else "Remove it, unless that pool is scaled to zero."
-        yield Finding(INVALID_SETTING, Severity.WARNING, "waive", message, fix)
-
-
 def _once_a_pool(findings: Iterable[Finding], nodes: Sequence[Node]) -> list[Finding]:
-    """A pool may mix machine types and kernels. What is true of them all is said once."""
-    pools = {repr(node.name): repr(node.pool) for node in nodes if node.name != node.pool}
+    """Keeps one of the findings that differ only in which of a pool's groups of nodes they name."""
+    pools = {node.name: node.pool for node in nodes}
     once: dict[Finding, Finding] = {}
     for finding in findings:
-        general = _GROUP_NAME.sub(lambda name: pools.get(name[0], name[0]), finding.message)
+        group = finding.about or ""
+        general = finding.message.replace(repr(group), repr(pools.get(group)))
         once.setdefault(replace(finding, message=general), finding)
     return list(once.values())
 
@@ -207,11 +188,11 @@ def _with_other_objects(
     return values
 
 
-def _first_fault(case: Evidence, waived: Collection[str]) -> Finding | None:
-    """The first error along the chain, or else missing GPUs, or else the first warning."""
+def _first_fault(case: Evidence, waiving: Findings) -> Finding | None:
+    """Returns the first error along the chain, or else missing GPUs, or else the first warning."""
     first = None
     for rule in LINKS.values():
-        if is_waived(rule.name, case.site.node.pool, waived):
+        if waiving.waives(rule.name, case.site.node.pool):
             continue
         for finding in rule.findings(case):
             # Nothing that a node reports can be trusted while it is not ready.

@@ -32,7 +32,7 @@ from gpufleet.core.text import listed
 from gpufleet.core.values import lookup
 
 LINKS: dict[str, Rule[Evidence]] = {}
-link = partial(register, LINKS, Severity.ERROR)
+link = partial(register, LINKS, Severity.ERROR, names_pools=True)
 
 PRIVILEGED_FIX = (
     "kubectl label --overwrite namespace {} pod-security.kubernetes.io/enforce=privileged "

@@ -63,4 +63,4 @@ def _lowered(finding: Finding) -> Finding:
     if finding.severity is not Severity.ERROR:
         return finding
     message = f"{finding.message} The GPUs work now, but a new or restarted node's may not."
-    return replace(finding, severity=Severity.WARNING, message=message)
+    return replace(finding.lowered(), message=message)

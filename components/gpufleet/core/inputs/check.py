@@ -6,22 +6,29 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from gpufleet.core import rules
+from gpufleet.core import kinds, rules
 from gpufleet.core.chart import cluster_policy
 from gpufleet.core.chart.lines import DEFAULT_VERSION
 from gpufleet.core.chart.observed_pool import observed
 from gpufleet.core.chart.values import ChartValues
-from gpufleet.core.findings import Finding, Severity
+from gpufleet.core.findings import Finding, Findings
 from gpufleet.core.helm_yaml import BadYaml, Budget, Located, Place, read_documents
 from gpufleet.core.inputs import templates
 from gpufleet.core.inputs.layers import ValuesLayer
 from gpufleet.core.inputs.neighbours import kind_of, name_in
 from gpufleet.core.inputs.pool_facts import CheckedPool
 from gpufleet.core.inputs.release import Release, Remark
-from gpufleet.core.rules.component_warnings import PASSED_OVER, finding_of
+from gpufleet.core.rules.base import warning_rule
 from gpufleet.core.rules.keys import repeated_key, values_not_read
-from gpufleet.core.text import one_line
 from gpufleet.core.values import Placeholder, lookup, mappings_in, nested
+
+PASSED_OVER = warning_rule(
+    "passed-over",
+    "The input has a part that `check` does not follow, such as `postRenderers`, or that the "
+    "deploying tool ignores. The other findings do not take it into account.",
+    "Check the rendered ClusterPolicy as well, or waive this rule.",
+    on=[kinds.CHECK],
+)
 
 _CONFIG_MAP_SECTIONS = ("devicePlugin.config", "migManager.config", "dcgmExporter.config")
 
@@ -29,7 +36,7 @@ _CONFIG_MAP_SECTIONS = ("devicePlugin.config", "migManager.config", "dcgmExporte
 class Verdict(NamedTuple):
     findings: list[Finding]
     daemonsets: list[str]
-    """Those that would run on the pool."""
+    """The DaemonSets that would run on the pool."""
 
 
 def check_release(release: Release, pool: CheckedPool, waive: Collection[str] = ()) -> Verdict:
@@ -48,8 +55,7 @@ def check_release(release: Release, pool: CheckedPool, waive: Collection[str] = 
         unread_values=list(dict.fromkeys(gap.what for gap in release.gaps)),
     )
     found = [_placed(finding, release, subject) for finding in rules.check(subject, waive)]
-    if PASSED_OVER.name not in waive:
-        found += map(finding_of_remark, release.all_remarks)
+    found += Findings(waive).add(map(finding_of_remark, release.all_remarks))
     variants = (release.variant,) if release.variant else ()
     found = [
         replace(f, release=release.name, pool=pool.node.pool, variants=variants) for f in found
@@ -58,7 +64,7 @@ def check_release(release: Release, pool: CheckedPool, waive: Collection[str] = 
 
 
 def finding_of_remark(remark: Remark) -> Finding:
-    finding = finding_of(PASSED_OVER, "input", remark.message)
+    finding = PASSED_OVER.finding("input", remark.message)
     file, line, _ = remark.place
     return replace(finding, file=file, line=line, is_assumption=not remark.is_warning)
 
@@ -68,7 +74,7 @@ def _with_placeholders(item: Any, unknown: re.Pattern[str]) -> Any:
 
 
 def _companions(release: Release, values: ChartValues) -> Iterator[Located]:
-    """The NVIDIADrivers that go with the release, and the ConfigMaps that its values name."""
+    """Yields the release's NVIDIADrivers, and the ConfigMaps that its values name."""
     if context := release.context:
         names = (values.get(f"{section}.name") for section in _CONFIG_MAP_SECTIONS)
         config_maps = (context.named("ConfigMap", name) for name in names if name)
@@ -94,7 +100,7 @@ def _extra_objects(release: Release, values: ChartValues) -> Iterator[Mapping[st
 def _place_of(
     key: str, release: Release, objects: Sequence[Mapping[str, Any]]
 ) -> tuple[ValuesLayer | None, Place]:
-    """The layer and place that set the key, or else that have the most of its path."""
+    """Returns the layer and place that set the key, or else that have the most of its path."""
     path = cluster_policy.POLICY_KEY_OF.get(key, key) if release.is_policy else key
     layers = [layer for layer in release.layers if isinstance(layer, ValuesLayer)]
     for item in objects:
@@ -113,16 +119,15 @@ def _placed(finding: Finding, release: Release, subject: rules.Subject) -> Findi
     if finding.rule == repeated_key.name:
         place = release.repeats[finding.key]
     elif finding.rule == values_not_read.name:
-        named = ((gap, one_line(subject.secrets.hidden_in(gap.what))) for gap in release.gaps)
-        place = next((gap.place for gap, what in named if f" {what}," in finding.message), place)
+        place = next((gap.place for gap in release.gaps if gap.what == finding.about), place)
     patch = finding.patch
     if patch and release.is_policy and finding.key in cluster_policy.POLICY_KEY_OF:
         patch = nested(cluster_policy.POLICY_KEY_OF[finding.key], lookup(patch, finding.key))
     if patch and layer:
         patch = layer.form(patch)
-    severity = Severity.WARNING if _may_be_undone(finding, release, layer) else finding.severity
+    finding = finding.lowered(_may_be_undone(finding, release, layer))
     key, (file, line, _) = subject.secrets.hidden_in(finding.key), place
-    return replace(finding, key=key, severity=severity, patch=patch, file=file, line=line)
+    return replace(finding, key=key, patch=patch, file=file, line=line)
 
 
 def _may_be_undone(finding: Finding, release: Release, layer: ValuesLayer | None) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from pathspec import GitIgnoreSpec
 
+from gpufleet.core import kinds
 from gpufleet.core.findings import Problems
 from gpufleet.core.helm_yaml import Located, Place, repeats_in
 from gpufleet.core.inputs.files import STDIN, Files, Unreadable, folder_of, identity, is_folder
@@ -142,7 +143,7 @@ class _Reader:
 
     def waivers(self, holder: Located, pools: Mapping[str, Any]) -> list[str]:
         waivers = self.texts(holder, "waive")
-        for mistake in mistakes_in_waivers(waivers, pools):
+        for mistake in mistakes_in_waivers(waivers, [kinds.CHECK], pools):
             self.add(holder.places["waive"], mistake.message, mistake.fix)
         return waivers
 

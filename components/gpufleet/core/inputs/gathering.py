@@ -16,7 +16,16 @@ from gpufleet.core.inputs.objects import Found, ObjectReader
 from gpufleet.core.inputs.readers import argo, kinds
 from gpufleet.core.inputs.recognition import Likeness, likeness, nesting_key
 from gpufleet.core.inputs.release import Release, Remark
-from gpufleet.core.rules.component_warnings import NOT_OPERATOR_VALUES
+from gpufleet.core.kinds import CHECK
+from gpufleet.core.rules.base import error_rule
+
+NOT_OPERATOR_VALUES = error_rule(
+    "not-operator-values",
+    "A file's keys are not those of the operator's chart, so checking it would only judge the "
+    "chart's defaults. `check` refuses it, with exit status 2.",
+    "Pass the file that Helm is given.",
+    on=[CHECK],
+)
 
 COMMAND_LINE = "<command line>"
 _TOOL_FILE = re.compile(r"(^|/)(helmfile|fleet|kustomization|Chart)\.[\w.]+$")

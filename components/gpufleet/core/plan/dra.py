@@ -1,19 +1,40 @@
 """What `allocation="dra"` changes in a release's values, and what it refuses or warns of."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from gpufleet.core import kinds
 from gpufleet.core.chart.lines import LINES
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.findings import Finding, Problems, Severity
 from gpufleet.core.kube import labels
 from gpufleet.core.pools.claims import DEVICE_PLUGIN, DRA
 from gpufleet.core.pools.pool import Pool
-from gpufleet.core.rules import component_warnings as rules
-from gpufleet.core.rules.component_warnings import finding_of
-from gpufleet.core.rules.waivers import is_waived
+from gpufleet.core.rules.base import error_rule, warning_rule
 from gpufleet.core.values import Setting, leaves
+
+IGNORED_UNDER_DRA = error_rule(
+    "ignored-under-dra",
+    "The release has `allocation` set to `dra`, and its `values` set up something that a "
+    "GPUCluster does not have, such as the toolkit, the device plugin, GFD or the MIG manager.",
+    "Remove it from values, or set allocation to device-plugin.",
+    on=[kinds.OPERATOR],
+)
+DRA_EXPERIMENTAL = warning_rule(
+    "dra-experimental",
+    "NVIDIA calls the GPUCluster experimental, and supports no move to it or from it in place.",
+    "Try it on a cluster that you can rebuild, then waive this rule.",
+    on=[kinds.OPERATOR],
+)
+DRA_AUTOSCALING = warning_rule(
+    "dra-autoscaling",
+    "An autoscaler may not know that a pool's nodes satisfy a claim, so a pod with one stays "
+    "pending. That rests on users' reports. Running nodes still serve claims.",
+    "Do as the finding says, or keep a node in the pool.",
+    on=[kinds.OPERATOR],
+    pools=True,
+)
 
 _SWITCH = "gpuCluster.deployCR"
 _KEY = "allocation"
@@ -55,9 +76,8 @@ def findings(
     pools: Sequence[Pool],
     values: ChartValues,
     overrides: Mapping[str, Any],
-    waive: Collection[str],
 ) -> list[Finding]:
-    """:param found: What the rules say of these values, which they would say of anyone's."""
+    """Returns the findings of a release under DRA, given what the usual rules have `found`."""
     own = [*_ignored_values(values, overrides), *_warnings(pools)]
     kept = [
         _as_certain(it, pools)
@@ -65,20 +85,20 @@ def findings(
         # This rule's warnings are errors here.
         if not (it.rule == "setting-has-no-effect" and ChartValues.is_ignored_under_dra(it.key))
     ]
-    return [*kept, *(it for it in own if not is_waived(it.rule, it.pool, waive))]
+    return [*kept, *own]
 
 
-def turned_on_by_values(values: ChartValues, waive: Collection[str]) -> Iterator[Finding]:
-    if values.uses_dra and not is_waived(rules.DRA_EXPERIMENTAL.name, None, waive):
+def turned_on_by_values(values: ChartValues) -> Iterator[Finding]:
+    if values.uses_dra:
         message = (
             "The values turn on DRA, which NVIDIA calls experimental. Without allocation, some of "
             "its checks do not run, and a stack exports resources that no node offers."
         )
-        yield finding_of(rules.DRA_EXPERIMENTAL, _SWITCH, message, f"Set allocation to {DRA}.")
+        yield DRA_EXPERIMENTAL.finding(_SWITCH, message, f"Set allocation to {DRA}.")
 
 
 def _as_certain(finding: Finding, pools: Sequence[Pool]) -> Finding:
-    """Someone's own values may have turned the image's plugin off. A program would have said so."""
+    """Makes `two-owners` an error, since a program would say if the image's plugin were off."""
     if (finding.rule, finding.key) != ("two-owners", _SWITCH):
         return finding
     is_clouds = any(pool.cloud_plugin for pool in pools)
@@ -89,22 +109,22 @@ def _as_certain(finding: Finding, pools: Sequence[Pool]) -> Finding:
 def _ignored_values(values: ChartValues, overrides: Mapping[str, Any]) -> Iterator[Finding]:
     if not values.on(_SWITCH):
         message = "The values turn off the GPUCluster that allocation asks for."
-        yield finding_of(rules.IGNORED_UNDER_DRA, _SWITCH, message)
+        yield IGNORED_UNDER_DRA.finding(_SWITCH, message)
     for key, value in leaves(overrides):
         turns_off = value is False and key.endswith(("enabled", "Enabled"))
         is_stated = not (turns_off or value in (None, {}, [], values.default(key)))
         if is_stated and ChartValues.is_ignored_under_dra(key):
-            yield finding_of(rules.IGNORED_UNDER_DRA, key, f"A GPUCluster ignores {key}.")
+            yield IGNORED_UNDER_DRA.finding(key, f"A GPUCluster ignores {key}.")
 
 
 def _warnings(pools: Sequence[Pool]) -> Iterator[Finding]:
     message = "NVIDIA calls its operator's DRA mode experimental."
     if undocumented := {it.platform.family for it in pools if not it.platform.dra_is_documented}:
         message += f" It gives no procedure for {undocumented.pop().upper()}."
-    yield finding_of(rules.DRA_EXPERIMENTAL, _KEY, message)
+    yield DRA_EXPERIMENTAL.finding(_KEY, message)
     for pool in pools:
         if pool.runs_containers and (found := _autoscaler_trouble(pool)):
-            yield finding_of(rules.DRA_AUTOSCALING, _KEY, *found, pool=pool.name)
+            yield DRA_AUTOSCALING.finding(_KEY, *found, pool=pool.name)
 
 
 def _autoscaler_trouble(pool: Pool) -> tuple[str, str] | None:

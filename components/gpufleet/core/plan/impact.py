@@ -12,7 +12,7 @@ from gpufleet.core.values import Opaque, all_leaves
 
 
 class Effect(StrEnum):
-    """Mildest first."""
+    """What an update can do to a pool, mildest first."""
 
     RESTARTS_OPERANDS = "restarts-operands"
     EVICTS_GPU_PODS = "evicts-gpu-pods"
@@ -31,38 +31,48 @@ _VERB_AND_OBJECT = {
 
 
 class Impact(NamedTuple):
+    """What an update does to one pool, and why."""
+
     pool: str
     effect: Effect
     cause: str
     is_certain: bool = True
-    """False if it rests on a value that a preview does not know yet."""
+    is_pending: bool = False
+    """It rests on a value that this run lacks. `up` will have it, and judge before any change."""
+    is_protected: bool = False
+    """The pool is protected, although the component that reports this does not list it."""
+    cluster: str | None = None
+    """The pool's cluster, if another cluster has a pool of the same name."""
 
     @property
     def stops_work(self) -> bool:
-        return self.is_certain and self.effect is not Effect.RESTARTS_OPERANDS
+        """Whether protection stops it. What can never be known counts as if it happens."""
+        return self.effect is not Effect.RESTARTS_OPERANDS and not self.is_pending
 
     @property
     def consequence(self) -> str:
         verb, what = _VERB_AND_OBJECT[self.effect]
         return f"{verb + 's' if self.is_certain else 'may ' + verb} {what}, because {self.cause}"
 
+    def pending(self, when: object = True) -> "Impact":
+        """The impact as one that only `up` can confirm if `when` is true, or else as it is."""
+        return self._replace(is_certain=False, is_pending=True) if when else self
+
     def as_json(self) -> dict[str, str]:
-        return {"pool": self.pool, "effect": self.effect.value, "cause": self.cause}
+        cluster = {"cluster": self.cluster} if self.cluster else {}
+        return {"pool": self.pool, **cluster, "effect": self.effect.value, "cause": self.cause}
 
     def __str__(self) -> str:
-        return f"{self.pool}: {self.consequence}"
+        return f"{self.pool}{f' in {self.cluster}' if self.cluster else ''}: {self.consequence}"
 
 
-def worst_for_each_pool(impacts: Iterable[Impact]) -> list[Impact]:
-    """Among impacts that are equally bad, the first is kept."""
-    worst: dict[str, Impact] = {}
-    for impact in impacts:
-        worst[impact.pool] = max(worst.get(impact.pool, impact), impact, key=_gravity)
-    return [worst[name] for name in sorted(worst)]
+def worst(impacts: Iterable[Impact]) -> Impact:
+    """Returns the worst impact. Among those that are equally bad, it is the first."""
+    return max(impacts, key=lambda it: (list(Effect).index(it.effect), it.is_certain))
 
 
-def _gravity(impact: Impact) -> tuple[int, bool]:
-    return list(Effect).index(impact.effect), impact.is_certain
+NOT_KNOWN_YET = "is not known until the update runs"
+GONE = "it is no longer in the program"
 
 
 class Unknown(Opaque):
@@ -79,11 +89,11 @@ class Watched(NamedTuple):
     key: str
     """Its name in the state, which must not change."""
     value: Any
-    """Never None, which in the state means that the value was not recorded."""
+    """It must not be None, which in the state means that the value was not recorded."""
     effect: Effect
     cause: str
     disturbs: Callable[[Any, Any], bool] = operator.ne
-    """Takes the deployed value and the new one."""
+    """Says whether going from the deployed value to the new one has the effect."""
     has_cloud_default: bool = False
     """While it is not set, the cloud chooses a value, which only a real state shows."""
     implied: Any = ()
@@ -108,17 +118,20 @@ def gains_members(old: Iterable[Any], new: Iterable[Any]) -> bool:
 def impacts_of(
     pool: str, watched: Iterable[Watched], deployed: Mapping[str, Any], guessed: Container[str] = ()
 ) -> Iterator[Impact]:
-    """:param guessed: The keys whose deployed values were made up by mocks, if there are any."""
+    """Yields an impact for each watched value that differs from the deployed one, or may differ.
+
+    :param guessed: The keys whose deployed values were made up by mocks.
+    """
     for it in watched:
         old, new = deployed.get(it.key, it.former), it.value
         is_guess = it.has_cloud_default and it.key in guessed
-        if holds(old, Opaque) or (old is None and not is_guess):
+        if old is None and not is_guess:
             continue
         if holds(new, Unknown):
-            yield Impact(pool, it.effect, f"`{it.key}` is not known until the update runs", False)
-        elif not holds(new, Opaque) and (old is None or _is_disturbed(it, old)):
+            yield Impact(pool, it.effect, f"`{it.key}` {NOT_KNOWN_YET}").pending()
+        elif not holds([old, new], Opaque) and (old is None or _is_disturbed(it, old)):
             cause = f"`{it.key}` may differ from what the cloud chose" if is_guess else it.cause
-            yield Impact(pool, it.effect, cause, it.is_certain and not is_guess)
+            yield Impact(pool, it.effect, cause, it.is_certain).pending(is_guess)
 
 
 def _is_disturbed(watched: Watched, old: Any) -> bool:
@@ -137,7 +150,7 @@ _LABELS = (
 
 
 def watched_labels(node_labels: Mapping[str, str]) -> Iterator[Watched]:
-    """For a pool whose new labels reach its running nodes."""
+    """Watches the labels that decide how GPUs are used, where a change reaches running nodes."""
     entry = node_labels.get(labels.PLUGIN_CONFIG, "")
     mps = entry if entry.startswith("mps-") else ""
     yield Watched("mps", mps, Effect.EVICTS_GPU_PODS, "`sharing` starts or restarts MPS")
@@ -146,7 +159,7 @@ def watched_labels(node_labels: Mapping[str, str]) -> Iterator[Watched]:
 
 
 def watched_taints(taints: Iterable[Taint], upcoming: Iterable[Taint] = ()) -> Iterator[Watched]:
-    """For a pool whose changes of taints reach its running nodes."""
+    """Watches the NoExecute taints, where a change reaches running nodes."""
     evicting = [str(taint) for taint in taints if taint.effect == "NoExecute"]
     cause = "`taints` gained a NoExecute taint"
     yield Watched(NO_EXECUTE, evicting, Effect.EVICTS_GPU_PODS, cause, gains_members)
@@ -155,13 +168,13 @@ def watched_taints(taints: Iterable[Taint], upcoming: Iterable[Taint] = ()) -> I
 
 
 def watched_nodes(pool: Pool) -> Iterator[Watched]:
-    """For a pool whose changes of both taints and labels reach its running nodes."""
+    """Watches both taints and labels, where a change to either reaches running nodes."""
     yield from watched_taints(pool.taints, pool.upcoming_taints)
     yield from watched_labels(pool.node_labels)
 
 
 def watched_lasting_taints(taints: Iterable[Taint], upcoming: Iterable[Taint]) -> Watched:
-    """For a pool whose running nodes keep the taints that they registered with."""
+    """Watches for a removed taint, where running nodes keep the taints that they started with."""
     cause = "the operands stop tolerating a taint that its running nodes keep"
     return _lost_taints("taints", [str(it) for it in taints if it.repels], upcoming, cause)
 
@@ -173,5 +186,5 @@ def _lost_taints(key: str, taints: list[str], upcoming: Iterable[Taint], cause: 
 
 
 def node_settings(node_labels: Mapping[str, str], taints: Iterable[Taint]) -> dict[str, Any]:
-    """What `watched_labels` and `watched_taints` would have recorded for such nodes."""
+    """Returns what `watched_nodes` would record for nodes with these labels and taints."""
     return {it.key: it.value for it in (*watched_labels(node_labels), *watched_taints(taints))}

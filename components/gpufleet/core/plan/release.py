@@ -9,7 +9,7 @@ from gpufleet.core.catalog.platforms import Layer, Owner
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.chart.placement import DRIVER_IDENTITY
 from gpufleet.core.chart.values import ChartValues
-from gpufleet.core.findings import INVALID_SETTING, Finding, Severity, errors_first
+from gpufleet.core.findings import INVALID_SETTING, Finding, Findings, Severity, errors_first
 from gpufleet.core.kube.objects import Manifest
 from gpufleet.core.plan import dra
 from gpufleet.core.plan.derive import (
@@ -26,7 +26,6 @@ from gpufleet.core.plan.driver_objects import (
     unseen_drivers,
 )
 from gpufleet.core.pools.pool import Pool
-from gpufleet.core.rules.waivers import mistakes_in_waivers
 from gpufleet.core.secret_texts import Secrets
 from gpufleet.core.values import (
     SECRET,
@@ -71,9 +70,9 @@ class ReleasePlan:
     awaits_pods: bool = True
     """False if its pods may be unable to start until the user has upgraded the nodes."""
     former_pin: str | None = None
-    """A tag that release format 1 gave the shared driver. It stays where it is deployed."""
+    """A tag that the shared driver keeps if it is deployed with it. A new one gets no tag."""
     without_nri: "ReleasePlan | None" = None
-    """If gpufleet chose NRI and the pools can do without, the plan for a release that lacks it."""
+    """The same plan with NRI off, if gpufleet chose NRI and the pools can do without it."""
 
     @property
     def name(self) -> str:
@@ -164,10 +163,10 @@ def plan_operator(
     known = replace(values, given=map_leaves(values.given, _unknown_if_secret))
     findings = rules.check(rules.Subject(known, pools, judged), waive)
     if options.uses_dra:
-        findings = errors_first(dra.findings(findings, pools, values, overrides or {}, waive))
+        findings = dra.findings(findings, pools, values, overrides or {})
     else:
-        findings += dra.turned_on_by_values(values, waive)
-    findings += mistakes_in_waivers(waive, [pool.name for pool in pools])
+        findings += dra.turned_on_by_values(values)
+    findings = errors_first(Findings(waive).add(findings))
     if unpins and pins and not is_left_to_olm:
         message = (
             f"The driver keeps the tag {pins[0].value}, because the operator's default does not "

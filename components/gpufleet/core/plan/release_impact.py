@@ -1,31 +1,46 @@
 """What a change to a release's values and drivers does to each pool that it already serves."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpufleet.core.catalog.drivers import is_release
 from gpufleet.core.catalog.platforms import Layer
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.chart.placement import DRA_OPERANDS, DRIVER_ROLES, OPERANDS, Node, Placement
+from gpufleet.core.chart.plugin_config import PluginConfig
 from gpufleet.core.chart.values import ChartValues
+from gpufleet.core.kube.labels import PLUGIN_CONFIG
 from gpufleet.core.kube.objects import Manifest
 from gpufleet.core.kube.taints import GPU_TAINT, Taint, untolerated
-from gpufleet.core.plan.impact import Effect, Impact, holds
+from gpufleet.core.plan.changes import changed_keys
+from gpufleet.core.plan.impact import NOT_KNOWN_YET, Effect, Impact, Unknown, holds
 from gpufleet.core.pools.pool import Pool
-from gpufleet.core.values import Opaque, is_in, leaves, lookup, mappings_in
+from gpufleet.core.values import NFD, Opaque, is_in, leaves, lookup, mappings_in
 from gpufleet.core.versions import line_of
 
 # In these tables a path stands for everything below it too.
 _REACHES_NO_POD = """
     daemonsets.updateStrategy daemonsets.rollingUpdate dcgmExporter.serviceMonitor
-    dcgmExporter.service devicePlugin.config.create devicePlugin.config.data migManager.config.data
+    dcgmExporter.service devicePlugin.config.create devicePlugin.config.data
     driver.upgradePolicy driver.nvidiaDriverCRD upgradePolicy
 """
 _REACHES_EVERY_OPERAND = """
     daemonsets hostPaths cdi mig validator operator.runtimeClass sandboxWorkloads
 """
+# A changed value that is in none of these tables may evict GPU pods.
+_LEAVES_GPU_PODS_RUNNING = f"""
+    cdi daemonsets dcgm dcgmExporter devicePlugin.config draDriver gfd hostPaths mig
+    nodeStatusExporter operator psa sandboxWorkloads.enabled toolkit.installDir validator
+    {NFD}.gc {NFD}.image {NFD}.imagePullSecrets {NFD}.priorityClassName {NFD}.prometheus
+    {NFD}.master.resources {NFD}.master.tolerations {NFD}.worker.resources {NFD}.worker.tolerations
+"""
+_SAFE_TO_RESTART = "devicePlugin kataSandboxDevicePlugin migManager sandboxDevicePlugin toolkit"
+_FIELDS_OF_EVERY_OPERAND = """
+    args enabled env hostNetwork image imagePullPolicy imagePullSecrets repository resources version
+"""
+_PLUGIN_CONFIG = "devicePlugin.config"
 _INSTALLS_THE_SHARED_DRIVER = "driver gds gdrcopy vgpuManager"
 _INSTALLS_EVERY_DRIVER = "hostPaths.rootFS"
 # These fields of a driver are in its pod, but not in the digest that decides on a reinstall.
@@ -65,7 +80,7 @@ class Installed:
         return Placement(self.chart_values, map(Node.of, pools), objects)
 
     def not_tolerated(self, pool: Pool, taints: Sequence[Taint]) -> list[Taint]:
-        """The taints that would evict at least one of its pods from the pool's nodes."""
+        """Returns the taints that would evict at least one of its pods from the pool's nodes."""
         if self.chart != CHART_NAME:
             lists: list[Any] = [
                 mappings_in(self.values.get("tolerations")) or [GPU_TAINT.toleration]
@@ -79,46 +94,136 @@ class Installed:
 
 
 def release_impacts(old: Installed, new: Installed, pools: Sequence[Pool]) -> Iterator[Impact]:
-    """:param pools: Those that both serve."""
-    changed = [
-        key for key in changed_keys(old.values, new.values) if not is_in(key, _REACHES_NO_POD)
-    ]
+    """Yields what going from `old` to `new` does to these pools, which both of them serve."""
+    keys = changed_keys(old.values, new.values)
     if new.chart == CHART_NAME:
         # Writing out a default changes nothing, unless the default image is OLM's own.
         before, after = old.chart_values, new.chart_values
         is_olm = any(pool.platform.uses_olm for pool in pools)
-        changed = [
+        keys = [
             key
-            for key in changed
+            for key in keys
             if key not in after.keys
             or before.get(key) != after.get(key)
             or (is_olm and key == "driver.version")
         ]
+    changed = _changes([key for key in keys if not is_in(key, _REACHES_NO_POD)], new.values)
     placement = old.placement(pools)
+    # Only a value that may do harm needs to know which operands are about to start.
+    is_risky = new.chart == CHART_NAME and any(not _is_mild(it.key) for it in changed)
+    coming = new.placement(pools) if is_risky else placement
     for pool in pools:
-        roles = {operand.role for operand in placement.operands(placement.nodes[pool.name])}
-        has_driver = pool.needs_operators(Layer.DRIVER) or bool(pool.vgpu_manager_image)
+        roles, later = (_roles_on(pool, it) for it in (placement, coming))
         had_driver = (
             pool.name in old.drivers
             or not roles.isdisjoint(DRIVER_ROLES)
-            or (has_driver and old.existing_drivers)
+            or (has_driver(pool) and old.existing_drivers)
         )
         if setting := _moved_by(old, new):
-            effect = Effect.EVICTS_GPU_PODS if has_driver else Effect.RESTARTS_OPERANDS
-            yield Impact(pool.name, effect, f"a new `{setting}` reinstalls the release")
+            yield reinstall_impact(pool, f"a new `{setting}` reinstalls the release")
         # After a failed install, a pool can lack the NVIDIADriver that it was meant to have.
         gets_its_first = placement.uses_driver_crd and not had_driver
         yield from _chart_impacts(old, new, pool)
-        if not gets_its_first and (has_driver or (had_driver and new.chart == CHART_NAME)):
+        if not gets_its_first and (has_driver(pool) or (had_driver and new.chart == CHART_NAME)):
             yield from _driver_impacts(old, new, pool.name, changed)
-        running = (it for it in (*OPERANDS, *DRA_OPERANDS) if it.role in roles)
-        sections = [it.component for it in running if it.component]
-        sections += ["draDriver"] if placement.values.uses_dra else []
-        restarting = " ".join([_REACHES_EVERY_OPERAND, *(s for s in sections if s != "driver")])
-        for key in changed:
-            if new.chart != CHART_NAME or is_in(key, restarting):
-                yield Impact(pool.name, Effect.RESTARTS_OPERANDS, f"the value `{key}` changed")
-                break
+        if new.chart == CHART_NAME:
+            yield from _sharing_impacts(old, new, pool, roles)
+            yield from _value_impacts(old, pool, changed, roles, later)
+        elif changed:
+            yield changed[0].impact(pool.name, Effect.RESTARTS_OPERANDS, "the value")
+
+
+def has_driver(pool: Pool) -> bool:
+    """Whether the operator installs the pool's driver, or its vGPU manager."""
+    return pool.needs_operators(Layer.DRIVER) or bool(pool.vgpu_manager_image)
+
+
+def reinstall_impact(pool: Pool, cause: str) -> Impact:
+    """Returns what removing the release and installing it again does to a pool."""
+    effect = Effect.EVICTS_GPU_PODS if has_driver(pool) else Effect.RESTARTS_OPERANDS
+    return Impact(pool.name, effect, cause)
+
+
+class _Change(NamedTuple):
+    key: str
+    is_known: bool
+
+    def impact(self, pool: str, effect: Effect, whose: str) -> Impact:
+        cause = f"{whose} `{self.key}` {'changed' if self.is_known else NOT_KNOWN_YET}"
+        return Impact(pool, effect, cause).pending(not self.is_known)
+
+
+def _changes(keys: Iterable[str], values: Any) -> list[_Change]:
+    unknown = {key for key, value in leaves(values) if holds(value, Unknown)}
+    return [_Change(key, key not in unknown) for key in keys]
+
+
+def _roles_on(pool: Pool, placement: Placement) -> set[str]:
+    return {operand.role for operand in placement.operands(placement.nodes[pool.name])}
+
+
+def _sections_of(roles: Collection[str]) -> set[str]:
+    """Returns the sections of the values that set up the operands with these roles."""
+    return {it.component for it in (*OPERANDS, *DRA_OPERANDS) if it.component and it.role in roles}
+
+
+def _is_mild(key: str) -> bool:
+    """Whether a change to this value is known to leave GPU pods running, or is judged apart."""
+    section, _, rest = key.partition(".")
+    if section in _SAFE_TO_RESTART.split() and is_in(rest, _FIELDS_OF_EVERY_OPERAND):
+        return True
+    return is_in(key, f"{_LEAVES_GPU_PODS_RUNNING} {_INSTALLS_THE_SHARED_DRIVER}")
+
+
+def _value_impacts(
+    old: Installed, pool: Pool, changed: Iterable[_Change], roles: set[str], later: set[str]
+) -> Iterator[Impact]:
+    """Yields a restart for each value that reaches an operand, or worse if it may do harm."""
+    running = _sections_of(roles) - {"driver"}
+    running |= {"draDriver"} if old.chart_values.uses_dra else set()
+    # A GPU of an unknown model may be capable of MIG.
+    present = _sections_of(roles | later | (set() if pool.gpus else {"mig-manager"}))
+    absent = {operand.component for operand in OPERANDS} - present
+    for change in changed:
+        if is_in(change.key, " ".join([_REACHES_EVERY_OPERAND, *running])):
+            yield change.impact(pool.name, Effect.RESTARTS_OPERANDS, "the value")
+        if not _is_mild(change.key) and change.key.partition(".")[0] not in absent:
+            impact = change.impact(pool.name, Effect.EVICTS_GPU_PODS, "the value")
+            cause = f"{impact.cause}, and gpufleet cannot tell that this is harmless"
+            yield impact._replace(cause=cause, is_certain=False)
+
+
+def _sharing_impacts(
+    old: Installed, new: Installed, pool: Pool, roles: Collection[str]
+) -> Iterator[Impact]:
+    """Compares the entry of the device plugin's configuration that the pool's nodes use."""
+    label = pool.node_labels.get(PLUGIN_CONFIG)
+    before, after = (_plugin_entry(it.values, label) for it in (old, new))
+    # A label that gpufleet derived for a new entry follows `sharing`, which the pool watches.
+    is_own_edit = label and before is None and PLUGIN_CONFIG not in pool.labels
+    if is_own_edit or "device-plugin" not in roles or not changed_keys(before, after):
+        return
+    change = _Change(_PLUGIN_CONFIG, not holds(after, Unknown))
+    if all(map(_only_slices_time, (before, after))):
+        yield change.impact(pool.name, Effect.RESTARTS_OPERANDS, "its entry in")
+    else:
+        impact = change.impact(pool.name, Effect.EVICTS_GPU_PODS, "its entry in")
+        yield impact._replace(is_certain=False)
+
+
+def _plugin_entry(values: Mapping[str, Any], label: str | None) -> Any:
+    """Returns the entry's text, or where to find it if the values do not hold it."""
+    config = lookup(values, _PLUGIN_CONFIG) or {}
+    if not isinstance(config, Mapping):
+        return config
+    name, data = label or config.get("default"), config.get("data") or {}
+    if config.get("create") and isinstance(data, Mapping) and not isinstance(name, Opaque):
+        return data.get(name)
+    return [config["name"], name, data] if config.get("name") else None
+
+
+def _only_slices_time(entry: Any) -> bool:
+    return entry is None or (isinstance(entry, str) and not PluginConfig(entry).resources("mps"))
 
 
 def _moved_by(old: Installed, new: Installed) -> str | None:
@@ -155,7 +260,7 @@ def _chart_impacts(old: Installed, new: Installed, pool: Pool) -> Iterator[Impac
 
 
 def _driver_impacts(
-    old: Installed, new: Installed, pool: str, changed: Sequence[str]
+    old: Installed, new: Installed, pool: str, changed: Sequence[_Change]
 ) -> Iterator[Impact]:
     before, after = old.drivers.get(pool), new.drivers.get(pool)
     if (before is None) != (after is None):
@@ -164,37 +269,23 @@ def _driver_impacts(
         cause = gain if after else "it loses its own driver"
         yield Impact(pool, Effect.EVICTS_GPU_PODS, cause)
         return
-    fields = [key for key in changed if is_in(key, _INSTALLS_EVERY_DRIVER)]
+    # A whole section counts as one key while it is not known, and then any field of it may change.
+    sections = _INSTALLS_THE_SHARED_DRIVER.split()
+    fields = [it for it in changed if is_in(it.key, _INSTALLS_EVERY_DRIVER) or it.key in sections]
     if after is None:
-        shared = (key for key in changed if is_in(key, _INSTALLS_THE_SHARED_DRIVER))
-        fields += [key.removeprefix("driver.") for key in shared]
-    elif isinstance(before, Mapping) and isinstance(after, Mapping):
-        fields += changed_keys(before, after)
-    yield from driver_field_impacts(pool, fields, new, "its driver's `{}` changed")
-
-
-def driver_field_impacts(
-    pool: str, fields: Iterable[str], release: Installed, cause: str
-) -> Iterator[Impact]:
-    """:param cause: Has `{}` where the field's name goes."""
+        shared = (it for it in changed if is_in(it.key, _INSTALLS_THE_SHARED_DRIVER))
+        fields += [it._replace(key=it.key.removeprefix("driver.")) for it in shared]
+    elif isinstance(after, Mapping):
+        fields += _changes(changed_keys(before, after), after)
     for field in fields:
-        if not is_in(field, _REACHES_NO_POD):
-            stays = release.chart_values.line.restarts_driver_in_place
-            is_mild = stays and is_in(field, _LEAVES_THE_DRIVER_LOADED)
-            effect = Effect.RESTARTS_OPERANDS if is_mild else Effect.EVICTS_GPU_PODS
-            yield Impact(pool, effect, cause.format(field))
+        if effect := effect_of_driver_field(field.key, new):
+            yield field.impact(pool, effect, "its driver's")
 
 
-def changed_keys(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    """The paths at which the two differ. A value that is hidden in either counts as unchanged."""
-    before, after = dict(leaves(old)), dict(leaves(new))
-    hidden = " ".join(
-        key for key, value in (*before.items(), *after.items()) if holds(value, Opaque)
-    )
-    differing = (k for k in before | after if _stated(before.get(k)) != _stated(after.get(k)))
-    return sorted(key for key in differing if not is_in(key, hidden))
-
-
-def _stated(value: Any) -> Any:
-    """Pulumi's state keeps neither a null nor, in some places, an empty list or mapping."""
-    return None if value in ([], {}) else value
+def effect_of_driver_field(field: str, release: Installed) -> Effect | None:
+    """Returns what a change to one field of a driver does to that driver's pool."""
+    if is_in(field, _REACHES_NO_POD):
+        return None
+    stays = release.chart_values.line.restarts_driver_in_place
+    is_mild = stays and is_in(field, _LEAVES_THE_DRIVER_LOADED)
+    return Effect.RESTARTS_OPERANDS if is_mild else Effect.EVICTS_GPU_PODS

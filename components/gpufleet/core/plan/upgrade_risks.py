@@ -2,15 +2,59 @@
 
 from collections.abc import Iterator
 
+from gpufleet.core import kinds
 from gpufleet.core.chart.lines import LINES
 from gpufleet.core.findings import Finding
 from gpufleet.core.plan.release import NRI
 from gpufleet.core.plan.release_impact import Installed
 from gpufleet.core.pools.claims import DEVICE_PLUGIN, DRA
-from gpufleet.core.rules import update_rules as rules
-from gpufleet.core.rules.component_warnings import finding_of
+from gpufleet.core.rules.base import error_rule, warning_rule
 from gpufleet.core.text import listed
 from gpufleet.core.versions import is_before, line_of
+
+CHART_LINE_SKIPPED = warning_rule(
+    "chart-line-skipped",
+    "NVIDIA supports upgrading the operator by one line at a time.",
+    "Take one update for each line.",
+    on=[kinds.OPERATOR],
+)
+CHART_DOWNGRADED = error_rule(
+    "chart-downgraded",
+    "The chart goes back to an older line. Its hook puts the older CRDs back, and the objects lose "
+    "the fields that those lack.",
+    "Set `chart_version` to the version that runs.",
+    on=[kinds.OPERATOR],
+)
+CRDS_NOT_UPGRADED = warning_rule(
+    "crds-not-upgraded",
+    "Helm never upgrades CRDs, so the chart has a hook that does. With the hook off, the API "
+    "server drops the new line's fields without a word.",
+    "Remove operator.upgradeCRD from values, or apply the new chart's crds folder first.",
+    on=[kinds.OPERATOR],
+)
+RUNTIME_CLASS_DELETED = error_rule(
+    "runtime-class-deleted",
+    "With NRI on, the operator deletes its RuntimeClass, and Kubernetes refuses new pods that name "
+    "it.",
+    "First remove runtimeClassName from your GPU workloads, and then waive this rule.",
+    on=[kinds.OPERATOR],
+)
+DRIVERS_MOVE_AT_ONCE = error_rule(
+    "drivers-move-at-once",
+    "The update moves from one shared driver to a driver for each pool. Before chart 26.7 the "
+    "operator then deletes every driver pod together, and not one node at a time.",
+    "Reach chart 26.7 with the shared driver, and move in a later update.",
+    on=[kinds.OPERATOR],
+)
+ALLOCATION_CHANGED = error_rule(
+    "allocation-changed",
+    "A running release would move between the device plugin and DRA. NVIDIA supports neither "
+    "move: the chart leaves a GPUCluster behind, and running pods hold GPUs that the other side "
+    "does not know to be taken.",
+    "Undo the change, and use a new cluster. Or stop all GPU work, delete its claims, remove the "
+    "release in one update, and add it again in the next.",
+    on=[kinds.OPERATOR],
+)
 
 _PER_POOL = "driver.nvidiaDriverCRD.enabled"
 
@@ -22,28 +66,28 @@ def version_risks(old: str, new: str) -> Iterator[Finding]:
     if skipped := [it for it in LINES if is_before(old, it) and is_before(it, line_of(new))]:
         fix = f"Set chart_version to {LINES[skipped[0]].release} for one update first."
         message = f"{change}, which skips line {listed(skipped)}."
-        yield finding_of(rules.CHART_LINE_SKIPPED, "chart_version", message, fix)
+        yield CHART_LINE_SKIPPED.finding("chart_version", message, fix)
     elif is_before(new, line_of(old)):
         message, fix = f"{change}, an older line.", f"To stay, set chart_version to {old}."
-        yield finding_of(rules.CHART_DOWNGRADED, "chart_version", message, fix)
+        yield CHART_DOWNGRADED.finding("chart_version", message, fix)
 
 
 def value_risks(old: Installed, new: Installed) -> Iterator[Finding]:
     before, after = old.chart_values, new.chart_values
     if is_before(old.version, line_of(new.version)) and not after.on("operator.upgradeCRD"):
         message = f"The cluster would keep the CRDs of {old.version} under {new.version}."
-        yield finding_of(rules.CRDS_NOT_UPGRADED, "operator.upgradeCRD", message)
+        yield CRDS_NOT_UPGRADED.finding("operator.upgradeCRD", message)
     if before.uses_dra != after.uses_dra:
         was, now = (DRA, DEVICE_PLUGIN) if before.uses_dra else (DEVICE_PLUGIN, DRA)
         message = f"The release runs with {was}, and this update would change that to {now}."
-        yield finding_of(rules.ALLOCATION_CHANGED, "allocation", message)
+        yield ALLOCATION_CHANGED.finding("allocation", message)
     if after.on(NRI) and not before.on(NRI):
         name = before.get("operator.runtimeClass")
         message = f"This update turns NRI on, so the operator deletes the RuntimeClass {name}."
-        yield finding_of(rules.RUNTIME_CLASS_DELETED, NRI, message)
+        yield RUNTIME_CLASS_DELETED.finding(NRI, message)
     if has_shared_driver(old) and new.drivers and not before.line.moves_drivers_gradually:
         message = f"Operator {old.version} takes the shared driver off every node at once."
-        yield finding_of(rules.DRIVERS_MOVE_AT_ONCE, _PER_POOL, message)
+        yield DRIVERS_MOVE_AT_ONCE.finding(_PER_POOL, message)
 
 
 def has_shared_driver(release: Installed) -> bool:

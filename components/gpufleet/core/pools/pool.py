@@ -14,7 +14,7 @@ from gpufleet.core.findings import Problems
 from gpufleet.core.kube import labels as label_keys
 from gpufleet.core.kube.images import Image
 from gpufleet.core.kube.taints import Taint
-from gpufleet.core.pools import claims, network, parsing
+from gpufleet.core.pools import claims, parsing
 from gpufleet.core.pools.sharing import Sharing, read_sharing
 from gpufleet.core.pools.vgpu import VgpuProfile
 
@@ -171,12 +171,6 @@ class Pool:
     @property
     def has_fast_network(self) -> bool:
         return bool(self.efa_count or self.rdma_count)
-
-    resource_limits = property(network.resource_limits)
-    pod_spec = property(network.pod_spec)
-    claim_template = property(network.claim_template)
-    gpu_claim_template = property(claims.gpu_claim_template)
-    claim_pod_spec = property(claims.claim_pod_spec)
 
     @property
     def plugin_entry(self) -> str:

@@ -7,13 +7,12 @@ from pkgutil import iter_modules
 
 from gpufleet.core.chart import cluster_policy
 from gpufleet.core.chart.harmless import is_harmless
-from gpufleet.core.findings import Finding, errors_first, merged
+from gpufleet.core.findings import Finding, Findings, errors_first, merged
 from gpufleet.core.kube.objects import Object
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.rules.base import RULES
 from gpufleet.core.rules.certainty import downgraded_if_unsure
 from gpufleet.core.rules.subject import Source, Subject
-from gpufleet.core.rules.waivers import is_waived
 
 __all__ = ["NOT_FOR_LIVE_VALUES", "RULES", "Source", "Subject", "check", "check_live_policy"]
 
@@ -27,19 +26,23 @@ NOT_FOR_LIVE_VALUES = ("unknown-key", "ignored-key", "invalid-value", "image-inc
 
 
 def check(subject: Subject, waive: Collection[str] = ()) -> list[Finding]:
-    """Every finding that is not waived, errors first. None of them shows a secret."""
+    """Returns every finding that is not waived, errors first. None of them shows a secret."""
 
     def find(case: Subject) -> Iterator[Finding]:
         for rule in RULES.values():
-            if rule.name not in waive:
-                yield from (f for f in rule.findings(case) if not is_waived(f.rule, f.pool, waive))
+            if not findings.waives(rule.name):
+                yield from rule.findings(case)
 
-    found = (_printable(finding, subject) for finding in downgraded_if_unsure(subject, find))
-    return errors_first(merged(found))
+    findings = Findings(waive)
+    findings.add(_printable(finding, subject) for finding in downgraded_if_unsure(subject, find))
+    return errors_first(merged(findings))
 
 
 def _printable(finding: Finding, subject: Subject) -> Finding:
-    """A fix repeats the entries beside its own. With one of them hidden, it would do harm."""
+    """Hides secrets in a finding, and drops its patch if that may hold one.
+
+    A patch repeats the entries beside its own, so applying it with one hidden would do harm.
+    """
     patch = finding.patch or {}
     if finding.key.startswith("NVIDIADriver."):
         patch = {"extraObjects": [{"kind": "NVIDIADriver", **patch}]}

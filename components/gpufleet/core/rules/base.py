@@ -1,10 +1,11 @@
 """What a rule is, and how rules are registered."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from gpufleet.core import kinds
 from gpufleet.core.chart.placement import SIDECARS
 from gpufleet.core.findings import Finding, Severity
 from gpufleet.core.rules.subject import Site, Source, Subject
@@ -14,6 +15,8 @@ T = TypeVar("T")
 
 
 class Violation(NamedTuple):
+    """What a rule's function yields. The rule adds its name and its severity."""
+
     key: str
     message: str
     fix: str
@@ -22,15 +25,16 @@ class Violation(NamedTuple):
     """False lowers an error to a warning."""
     pool: str | None = None
     is_assumption: bool = False
+    about: str | None = None
 
 
 def set_value(key: str, value: Any, message: str, *, certain: bool = True) -> Violation:
-    """A violation that is fixed by giving one key one value."""
+    """Returns a violation that is fixed by giving one key one value."""
     return Violation(key, message, f"Set {key} to {as_text(value)}.", nested(key, value), certain)
 
 
 def assumption(key: str, message: str, fix: str) -> Violation:
-    """Something that must hold but cannot be seen. `check` lists these in one closing note."""
+    """Returns something that must hold but cannot be seen. `check` lists these in one note."""
     return Violation(key, message, fix, is_assumption=True)
 
 
@@ -43,7 +47,7 @@ def driver_key(subject: Subject, driver_name: str | None, field: str) -> str:
 
 
 def leaving_driver_to_hosts(subject: Subject, site: Site) -> str:
-    """The end of a fix. In a program, `driver.enabled` follows from the pools."""
+    """Says how to turn the operator's driver off, which a program does through its pools."""
     if subject.source is not Source.PROGRAM:
         return "set driver.enabled to false"
     is_aks = site.pool.platform.host_runtime_class
@@ -72,23 +76,45 @@ def set_driver_field(
 
 @dataclass(frozen=True)
 class Rule(Generic[T]):
-    name: str
+    """A rule's name and its page. Creating one registers it, and a repeated name is an error."""
+
     severity: Severity
+    name: str
     explanation: str
     fix: str
-    check: Callable[[T], Iterable[Violation]]
-    names_pools: bool = False
+    on: Collection[str]
+    """The components and commands that report it. Nothing else accepts a waiver of it."""
+    pools: bool = False
+    """Whether its findings name a pool, as they always do if only pool components report it."""
+    check: Callable[[T], Iterable[Violation]] = lambda _: ()
+
+    def __post_init__(self) -> None:
+        if ALL_RULES.setdefault(self.name, self) is not self:
+            raise ValueError(f"Two rules are named {self.name}.")
+
+    @property
+    def names_pools(self) -> bool:
+        return self.pools or all(kind in kinds.POOLS for kind in self.on)
+
+    def finding(
+        self, key: str, message: str, fix: str | None = None, pool: str | None = None
+    ) -> Finding:
+        return Finding(self.name, self.severity, key, message, fix or self.fix, pool=pool)
 
     def findings(self, subject: T) -> Iterator[Finding]:
-        for key, message, fix, patch, certain, pool, assumed in self.check(subject):
-            severity = self.severity if certain and not assumed else Severity.WARNING
-            yield Finding(
-                self.name, severity, key, message, fix, patch, pool=pool, is_assumption=assumed
-            )
+        for it in self.check(subject):
+            found = self.finding(it.key, it.message, it.fix, it.pool)
+            found = replace(found, patch=it.patch, is_assumption=it.is_assumption, about=it.about)
+            yield found.lowered(it.is_assumption or not it.certain)
 
 
 def register(
-    registry: dict[str, Rule[T]], severity: Severity, name: str, *, names_pools: bool = False
+    group: dict[str, Rule[T]],
+    severity: Severity,
+    name: str,
+    *,
+    names_pools: bool = False,
+    on: Collection[str] = (kinds.DOCTOR,),
 ) -> Callable[[Callable[..., Iterable[Violation]]], Rule[T]]:
     """Makes a rule of a function, whose docstring explains the rule and then gives "Fix:".
 
@@ -99,17 +125,27 @@ def register(
     def decorate(function: Callable[..., Iterable[Violation]]) -> Rule[T]:
         def on_each_site(subject: Any) -> Iterator[Violation]:
             for site in subject.sites:
-                yield from (v._replace(pool=site.node.pool) for v in function(subject, site))
+                found = function(subject, site)
+                yield from (v._replace(pool=site.node.pool, about=site.node.name) for v in found)
 
         explanation, _, fix = " ".join((function.__doc__ or "").split()).partition(" Fix: ")
         has_site = "site" in function.__annotations__
         check = on_each_site if has_site else function
-        registry[name] = Rule(name, severity, explanation, fix, check, has_site or names_pools)
-        return registry[name]
+        group[name] = Rule(severity, name, explanation, fix, on, has_site or names_pools, check)
+        return group[name]
 
     return decorate
 
 
+ALL_RULES: dict[str, Rule[Any]] = {}
+"""Every rule of the modules that have been imported."""
 RULES: dict[str, Rule[Subject]] = {}
-error = partial(register, RULES, Severity.ERROR)
-warning = partial(register, RULES, Severity.WARNING)
+"""The rules that judge values and pools."""
+
+_JUDGE_VALUES = (kinds.OPERATOR, kinds.CHECK, kinds.DOCTOR)
+error = partial(register, RULES, Severity.ERROR, on=_JUDGE_VALUES)
+warning = partial(register, RULES, Severity.WARNING, on=_JUDGE_VALUES)
+
+# These declare a rule that has no function of its own. The code beside it calls `finding`.
+error_rule = partial(Rule[None], Severity.ERROR)
+warning_rule = partial(Rule[None], Severity.WARNING)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from gpufleet.core.chart.keys import Kind
-from gpufleet.core.findings import Finding, Severity
+from gpufleet.core.findings import Finding
 from gpufleet.core.rules.subject import Subject
 from gpufleet.core.values import Placeholder, has_placeholder, merge, nested
 
@@ -16,7 +16,7 @@ def downgraded_if_unsure(
     for finding in find(subject):
         holds = all((finding.rule, finding.key) in found for found in otherwise)
         is_sure = holds and not _is_unseen(subject, finding.key)
-        yield finding if is_sure else replace(finding, severity=Severity.WARNING)
+        yield finding.lowered(not is_sure)
 
 
 def _switched(subject: Subject) -> Iterator[Subject]:

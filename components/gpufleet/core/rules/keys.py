@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
+from gpufleet.core import kinds
 from gpufleet.core.chart.key_types import mistakes_in
 from gpufleet.core.chart.keys import keys_of
 from gpufleet.core.chart.lines import LINES
@@ -50,7 +51,7 @@ _TESTED_FOR_EMPTINESS = re.compile(
 )
 
 
-@warning("repeated-key")
+@warning("repeated-key", on=[kinds.CHECK])
 def repeated_key(subject: Subject) -> Iterator[Violation]:
     """A key is written twice in one mapping. Helm keeps the last, and drops everything under the
     first without a word.
@@ -62,7 +63,7 @@ def repeated_key(subject: Subject) -> Iterator[Violation]:
         yield Violation(key, message, "Join the two into one.")
 
 
-@warning("values-not-read")
+@warning("values-not-read", on=[kinds.CHECK])
 def values_not_read(subject: Subject) -> Iterator[Violation]:
     """A release takes more values from a place that `check` cannot read, so its other findings
     may be wrong. Those about a key that these values could change are then warnings.
@@ -71,7 +72,8 @@ def values_not_read(subject: Subject) -> Iterator[Violation]:
     """
     for place in subject.unread_values:
         message = f"More values come from {place}, which was not read."
-        yield Violation("valuesFrom", message, "Pass them as another file, before this one.")
+        fix = "Pass them as another file, before this one."
+        yield Violation("valuesFrom", message, fix, about=place)
 
 
 @warning("ignored-key")

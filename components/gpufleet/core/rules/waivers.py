@@ -1,29 +1,40 @@
-"""A waiver is a rule's name, or `rule:pool` to skip the rule on one pool alone."""
+"""Finds waivers that can have no effect where they are given."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from gpufleet.core.findings import INVALID_SETTING, Finding, Severity, invalid
-from gpufleet.core.rules.base import RULES
-from gpufleet.core.rules.update_rules import ADOPTION_DIFFERS
-from gpufleet.core.text import did_you_mean, not_among
-
-
-def is_waived(rule: str, pool: str | None, waivers: Collection[str]) -> bool:
-    return rule in waivers or (pool is not None and f"{rule}:{pool}" in waivers)
+from gpufleet.core.findings import Finding, invalid
+from gpufleet.core.rules.base import ALL_RULES
+from gpufleet.core.text import did_you_mean, listed, not_among
 
 
-def mistakes_in_waivers(waivers: Iterable[str], pools: Collection[str]) -> Iterator[Finding]:
+def mistakes_in_waivers(
+    waivers: Iterable[str], reporters: Sequence[str], pools: Collection[str] | None = None
+) -> Iterator[Finding]:
+    """Yields an error for each waiver that none of the `reporters` could use.
+
+    :param reporters: The component or command that is given the waivers, then those that it serves.
+    :param pools: The pools that a waiver may name. None if they are not all known.
+    """
+    usable = [name for name, rule in ALL_RULES.items() if any(it in rule.on for it in reporters)]
     for waiver in sorted(set(waivers)):
-        rule, colon, pool = waiver.partition(":")
-        if rule not in RULES:
-            fix = f"{did_you_mean(rule, RULES)}docs/rules.md lists the rules."
-            yield invalid("waive", f"{rule!r} is not a rule that can be waived.", fix)
-        elif rule == ADOPTION_DIFFERS.name:
-            fix = "Take the release over as it runs, and change it in a later update."
-            yield invalid("waive", f"{rule} cannot be waived.", fix)
-        elif colon and not RULES[rule].names_pools:
-            yield invalid("waive", f"{rule} is about the whole release.", f"Remove ':{pool}'.")
-        elif colon and pool not in pools:
-            # This is only a warning, because a migration's pools come and go with its stages.
+        name, colon, pool = waiver.partition(":")
+        rule = ALL_RULES.get(name)
+        if rule and not rule.on:
+            yield invalid("waive", f"{name} cannot be waived.", rule.fix)
+        elif not rule or name not in usable:
+            hint = f"It belongs to {listed(rule.on)}. " if rule else did_you_mean(name, usable)
+            message = f"{name!r} is not a rule that {reporters[0]} reports."
+            yield invalid("waive", message, f"{hint}docs/rules.md lists the rules.")
+        elif colon and not rule.names_pools:
+            yield invalid("waive", f"{name} is about the whole release.", f"Remove ':{pool}'.")
+        elif pools is not None:
+            yield from unknown_pools([waiver], pools)
+
+
+def unknown_pools(waivers: Iterable[str], pools: Collection[str]) -> Iterator[Finding]:
+    """Yields an error for each `rule:pool` whose pool is not among these."""
+    for waiver in sorted(set(waivers)):
+        _, colon, pool = waiver.partition(":")
+        if colon and pool not in pools:
             message, fix = not_among(pool, f"a pool here, so {waiver} has no effect", pools)
-            yield Finding(INVALID_SETTING, Severity.WARNING, "waive", message, fix)
+            yield invalid("waive", message, fix if pools else "Remove it.")

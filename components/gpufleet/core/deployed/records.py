@@ -1,0 +1,37 @@
+"""The keys of the `record` output, in which a component saves what the next update compares with.
+
+An update with `--target` saves the record even if it skips the children. So a record also lists the
+keys that its update set out to change, and the next update reads those from the children. It does
+not read every key there, because a transform may have changed some.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from gpufleet.core.plan.changes import changed_keys
+
+RECORD = "record"
+UNCONFIRMED = "unconfirmed"
+"""The keys that the update set out to change."""
+RETAINED_PATHS = "not_ours"
+JUST_ADOPTED = "just_adopted"
+"""True if the update took the Helm release over, and so had Pulumi retain it."""
+REVISION = "revision"
+"""The revision of the Helm release that the record describes."""
+
+
+def confirmed(
+    recorded: Mapping[str, Any], shown: Mapping[str, Any], unconfirmed: Iterable[str]
+) -> dict[str, Any]:
+    """Returns the deployed values, from the record and from what the children have `shown`."""
+    in_doubt = {key: shown[key] for key in unconfirmed if shown.get(key) is not None}
+    return {**shown, **recorded, **in_doubt}
+
+
+def to_confirm(
+    deployed: Mapping[str, Any], shown: Mapping[str, Any], wanted: Mapping[str, Any]
+) -> list[str]:
+    """Returns the keys that this update changes, among those that the children show truly."""
+    comparable = sorted(wanted.keys() & shown.keys() & deployed.keys())
+    truly_shown = (key for key in comparable if not changed_keys(deployed[key], shown[key]))
+    return [key for key in truly_shown if changed_keys(deployed[key], wanted[key])]

@@ -1,0 +1,159 @@
+"""The verdict on a whole run: a line for each disturbed pool, and one refusal with every error."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from typing import Any
+
+import pulumi
+
+from gpufleet.core import kinds
+from gpufleet.core.deployed.state import Deployed, State
+from gpufleet.core.findings import Finding, Findings, merged
+from gpufleet.core.plan.impact import Impact
+from gpufleet.core.rules.base import error_rule
+from gpufleet.core.text import printable
+from gpufleet.engine import protection, sdk
+from gpufleet.engine.environment import RESOURCE_SECONDS, Environment
+from gpufleet.engine.errors import RefusedInProgram
+from gpufleet.engine.gate import UPDATE_UNCHECKED, Gate, publish
+from gpufleet.engine.run import Case, Run
+
+RemovalCheck = Callable[[Run, State, Deployed], Iterator[Finding | Impact]]
+
+ACCEPT = "GPUFLEET_ACCEPT"
+STATE_UNREADABLE = error_rule(
+    "state-unreadable",
+    "gpufleet tried three times to read the stack's state, and could not. Without the state it "
+    "cannot tell what the update deletes or disturbs, so no pool would be protected.",
+    f"Try again. To go on with no safeguard, run this one command with {ACCEPT}=state-unreadable.",
+    on=kinds.COMPONENTS,
+)
+
+
+class Verdict:
+    def __init__(self, run: Run, environment: Environment, check_removal: RemovalCheck) -> None:
+        self._run, self._environment, self._check_removal = run, environment, check_removal
+        self.gates: dict[Case, Gate] = {}
+        self._removals: dict[Deployed, list[Impact]] = {}
+        self._announced: set[Impact] = set()
+        self._conclusion: asyncio.Future[Any] | None = None
+        self._callback_server: Any = None
+        self._expect_end()
+
+    def admit(self, case: Case) -> Gate:
+        self._callback_server = sdk.share_callback_server(self._callback_server)
+        self._run.cases.append(case)
+        self.gates[case] = Gate(case, self)
+        self._expect_end()
+        return self.gates[case]
+
+    def may_start(self) -> Awaitable[bool]:
+        """Whether the checks have a state to compare with, or may go on without one."""
+        return self._run.once(STATE_UNREADABLE.name, self._check_state)
+
+    async def stop_if_refused(self, case: Case) -> None:
+        """Raises the refusal if this component is refused, or one of the pools that it serves."""
+        gates = [self.gates[it] for it in (case, *case.serves)]
+        for gate in gates:
+            await gate.checked
+        if any(gate.is_refused for gate in gates):
+            ended = self._environment.ended
+            if self._conclusion and ended and ended.done():
+                await asyncio.shield(self._conclusion)  # The other components add their errors.
+            raise self.refusal()
+
+    async def finish(self, gates: Sequence[Gate]) -> None:
+        """Waits for these components' checks, and then runs their stage END."""
+        run = self._run
+        while not run.errors and (waiting := [it.done for it in gates if not it.done.done()]):
+            for done in (await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED))[0]:
+                if not run.errors:
+                    done.result()
+        if gates:
+            # The run is refused by now, and some components may be waiting for the refused one.
+            await asyncio.wait([gate.done for gate in gates], timeout=RESOURCE_SECONDS)
+        for gate in gates:
+            if not (run.errors and gate.done.done() and gate.done.exception()):
+                await gate.finish()
+
+    async def check_removals(self, among: Collection[Deployed] | None = None) -> None:
+        """Judges the components that have left the program, which Pulumi is about to delete.
+
+        :param among: The only ones that are known to have left, if more may yet be declared.
+        """
+        run = self._run
+        if not await self.may_start() or run.errors:
+            return
+        state, kept = await run.state, {case.old for case in run.cases}
+        for old in (it for it in state.components if it not in kept):
+            if among is None or old in among:
+                results = [*self._check_removal(run, state, old)]
+                self._removals[old] = impacts = [it for it in results if isinstance(it, Impact)]
+                # It has no waivers of its own any more. Protection takes only its cluster's.
+                stopped = protection.stopped(run, state, old, impacts)
+                publish(run, self._waiving(self._beside(state, old)).add(stopped), None)
+                found = (it for it in results if isinstance(it, Finding))
+                publish(run, self._waiving(run.cases).add(found), None)
+
+    async def announce(self) -> None:
+        run = self._run
+        impacts: list[Any] = [(case, it) for case in run.cases for it in case.impacts]
+        impacts += ((old, it) for old, found in self._removals.items() for it in found)
+        run.impact = protection.lines(run, await run.state, impacts)
+        for impact in run.impact:
+            if run.is_live and impact not in self._announced:
+                pulumi.log.warn(printable(str(impact)))
+        self._announced.update(run.impact)
+
+    def refusal(self) -> RefusedInProgram:
+        subject = f"The update of stack {pulumi.get_stack()!r}"
+        return RefusedInProgram(subject, merged(self._run.errors))
+
+    def _expect_end(self) -> None:
+        """A component that is declared inside an `apply` can come after the conclusion."""
+        ended = self._environment.ended
+        if ended and (self._conclusion is None or self._conclusion.done()):
+            self._conclusion = asyncio.ensure_future(self._conclude(ended))
+            pulumi.Output.from_input(self._conclusion)  # Pulumi waits for every Output.
+
+    async def _conclude(self, ended: Awaitable[Exception | None]) -> None:
+        if error := await ended:
+            if self._run.errors:
+                raise error
+            return
+        gates: list[Gate] = []
+        while len(gates) < len(self.gates):
+            await self.finish(gates := [*self.gates.values()])
+        # Pulumi deletes only after the program has succeeded, so this is early enough.
+        await self.check_removals()
+        await self.announce()
+        if self._run.errors:
+            raise self.refusal()
+
+    async def _check_state(self) -> bool:
+        if not (reason := (await self._run.state).failure):
+            return True
+        await self._environment.wait_for_releases()  # Any component may waive it.
+        message = f"The stack's state cannot be read: {reason.rstrip('.')}."
+        is_accepted = STATE_UNREADABLE.name in os.environ.get(ACCEPT, "").replace(",", " ").split()
+        waiving = self._waiving(self._run.cases)
+        if is_accepted or waiving.waives(STATE_UNREADABLE.name):
+            message += " So gpufleet cannot say what this update disturbs, and protects no pool."
+            publish(self._run, waiving.add([UPDATE_UNCHECKED.finding("state", message)]), None)
+            return True
+        publish(self._run, [STATE_UNREADABLE.finding("state", message)], None)
+        return False
+
+    def _beside(self, state: State, old: Deployed) -> list[Case]:
+        """Returns the components that stay in the cluster of one that has left."""
+        cluster = protection.cluster_of(state, old)
+        return [
+            case
+            for case in self._run.cases
+            if protection.cluster_of(state, case) is cluster
+            or (old.cluster_name and old.cluster_name == case.cluster_name)
+        ]
+
+    def _waiving(self, cases: Sequence[Case]) -> Findings:
+        return Findings([waiver for case in cases for waiver in case.waive])

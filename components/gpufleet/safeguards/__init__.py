@@ -1,0 +1,1 @@
+"""The checks that several components share, each beside the rules that it reports."""

@@ -1,0 +1,107 @@
+"""Judges a pool that shares a release's cluster, but is not in its `pools`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from gpufleet.core import kinds
+from gpufleet.core.chart.lines import CHART_NAME
+from gpufleet.core.findings import errors
+from gpufleet.core.plan.release import ReleasePlan
+from gpufleet.core.rules.base import error_rule
+from gpufleet.core.rules.waivers import unknown_pools
+from gpufleet.engine.checks import Results, note
+from gpufleet.engine.run import Case
+from gpufleet.safeguards.releases import dropped_pools
+
+POOL_LEFT_OUT = error_rule(
+    "pool-left-out",
+    "A pool is in the cluster of a DevicePluginRelease, but not in its `pools`, so its nodes get "
+    "no plugin. Under the operator, such a pool draws whichever rules the release's values break "
+    "for it.",
+    "Add the pool to the release's `pools`.",
+    on=(*kinds.RELEASES, *kinds.POOLS),
+    pools=True,
+)
+
+
+async def check_left_out_early(case: Case, plan: ReleasePlan, retired: Sequence[object]) -> Results:
+    """Stops a release before it changes, if it drops a pool that the program still declares."""
+    if await dropped_pools(case):
+        for pool in _left_out(case, retired):
+            if _is_beside(pool, case):
+                yield (it for it in _judged(case, plan, pool, is_certain=True) if not callable(it))
+
+
+async def check_left_out(case: Case, plan: ReleasePlan, retired: Sequence[object]) -> Results:
+    """:param retired: Pool components that a migration has taken out of the release on purpose."""
+    environment, names = case.run.environment, [pool.name for pool in case.pools]
+    # Until the whole program is known, another release may yet take a pool that seems left out.
+    is_whole = bool(environment and await environment.is_whole())
+    for pool in _left_out(case, retired):
+        if (is_certain := _is_beside(pool, case)) or (is_whole and _may_be_beside(pool, case)):
+            names.append(pool.pools[0].name)
+            yield _judged(case, plan, pool, is_certain=is_certain)
+    # This is only a warning, because a migration's pools come and go with its stages.
+    for finding in (
+        unknown_pools(case.waive, [*names, *await dropped_pools(case)]) if is_whole else ()
+    ):
+        yield finding.lowered()
+
+
+def _left_out(release: Case, retired: Sequence[object]) -> list[Case]:
+    """Returns the pool components that no release serves, either as such or by a description."""
+    pools = [
+        it for it in release.run.cases if it.kind in kinds.POOLS and it.resource not in retired
+    ]
+    described = {
+        id(pool) for it in release.run.cases if it.kind in kinds.RELEASES for pool in it.pools
+    }
+    own = {pool.name for pool in release.pools}
+    return [it for it in pools if id(it.pools[0]) not in described and it.pools[0].name not in own]
+
+
+def _judged(release: Case, plan: ReleasePlan, left_out: Case, *, is_certain: bool) -> Iterator[Any]:
+    (pool,) = left_out.pools
+    if plan.chart == CHART_NAME:
+        found = plan.findings_if_joined_by(pool, release.waivers)
+    else:
+        message = "The plugin runs only on the pools that it is given."
+        found = [POOL_LEFT_OUT.finding("pools", message)] if pool.runs_containers else []
+    why = f"Pool {pool.name!r} is not in the `pools` of {release.name!r}."
+    fix = "Add it to `pools`, so that the values are derived for it too."
+    if errors(found):
+        yield partial(release.run.unserved.append, pool)
+    elif not found:
+        text = f"Pool {pool.name!r} is not in `pools`, though the values happen to suit it."
+        yield note(release, f"{text} Add it, so that they keep doing so.")
+    if not left_out.waives(POOL_LEFT_OUT):
+        for it in found:
+            yield replace(it, message=f"{why} {it.message}", fix=fix, pool=pool.name).lowered(
+                not is_certain
+            )
+
+
+def _components_of(release: Case) -> list[Any]:
+    return [it.resource for it in release.serves if it.kind in kinds.POOLS]
+
+
+def _is_beside(pool: Case, release: Case) -> bool:
+    """Whether a pool is certain to be in the release's cluster."""
+    component: Any = pool.resource
+    return any(it.cluster_identity == component.cluster_identity for it in _components_of(release))
+
+
+def _may_be_beside(pool: Case, release: Case) -> bool:
+    """Whether nothing rules that out. Described pools, Talos pools and Outputs name no cluster."""
+    component: Any = pool.resource
+    if pool.pools[0].platform.family != release.pools[0].platform.family:
+        return False
+    names = (
+        (value, member.cluster.get(setting))
+        for member in _components_of(release)
+        for setting, value in component.cluster.items()
+    )
+    is_elsewhere = any(isinstance(a, str) and isinstance(b, str) and a != b for a, b in names)
+    return not is_elsewhere and not any(_is_beside(pool, other) for other in release.run.cases)

@@ -1,0 +1,243 @@
+"""Compares a release with the one that runs, and says what the difference does to its pools."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from gpufleet.core import kinds
+from gpufleet.core.deployed.reading import shown_by_children
+from gpufleet.core.deployed.records import UNCONFIRMED, to_confirm
+from gpufleet.core.deployed.state import Deployed, DeployedRelease, Resource, applied_spec
+from gpufleet.core.kube.objects import NVIDIA_DRIVERS, name_of
+from gpufleet.core.plan.changes import changed_keys, with_changes
+from gpufleet.core.plan.driver_objects import driver_name
+from gpufleet.core.plan.impact import GONE, NOT_KNOWN_YET, Effect, Impact, Unknown
+from gpufleet.core.plan.release_impact import (
+    Installed,
+    effect_of_driver_field,
+    has_driver,
+    release_impacts,
+)
+from gpufleet.core.pools.pool import Pool
+from gpufleet.core.text import listed
+from gpufleet.core.values import Opaque, leaves, lookup, merge
+from gpufleet.core.versions import is_same_release
+from gpufleet.engine.checks import Edit, Results
+from gpufleet.engine.inputs import resolved
+from gpufleet.engine.run import Case
+from gpufleet.safeguards.helm import EDITED_BY_HAND, running_revisions
+from gpufleet.safeguards.identity import standing_of
+from gpufleet.safeguards.objects import drifted_fields
+from gpufleet.safeguards.pools import is_hidden, uncompared
+from gpufleet.safeguards.removals import is_still_protected
+
+WANTED = ("chart", "version", "namespace", "name", "values", "drivers", "existing_drivers")
+"""The keys of a release's record that say what it installs. They are the fields of `Installed`."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A release as its record describes it, and as the program wants it."""
+
+    component: Deployed
+    old: DeployedRelease
+    new: Installed
+    renames: Mapping[str, str]
+    """The new name of each pool that has one, by its deployed name."""
+    pools: Sequence[Pool]
+    """The pools that both serve."""
+    hidden: Opaque | None
+    """What stands for the values if they cannot be read. They are then empty on both sides."""
+
+    @property
+    def is_changed(self) -> bool:
+        """Whether the program changes the Helm release."""
+        old, new = self.old, self.new
+        is_moved = old.identity != new.identity or isinstance(self.hidden, Unknown)
+        return is_moved or bool(changed_keys(old.values, old.comparable(new).values))
+
+    @property
+    def drivers(self) -> dict[str, Resource]:
+        """The deployed NVIDIADrivers, by the new name of their pool."""
+        return {self.renames.get(pool, pool): it for pool, it in self.component.drivers.items()}
+
+    def impacts_since(self, old: DeployedRelease) -> Iterator[Impact]:
+        return release_impacts(old.renamed(self.renames), old.comparable(self.new), self.pools)
+
+
+async def compare(case: Case) -> Comparison | None:
+    """Returns None for a release that is new. A check that keeps old values must come first."""
+    component = case.old
+    if not (component and (old := component.release)):
+        return None
+    wanted = await resolved({key: case.record[key] for key in WANTED})
+    hidden = wanted["values"] if isinstance(wanted["values"], Opaque) else None
+    if hidden := hidden or (Opaque() if old.is_hidden else None):
+        old, wanted["values"] = replace(old, values={}), {}
+    renames = await _renames(case, component, old)
+    served = {renames.get(name, name) for name in old.pools}
+    pools = [it for it in case.pools if it.name in served or _may_be_served(case, old, it)]
+    return Comparison(component, old, Installed(**wanted), renames, pools, hidden)
+
+
+async def check_release(case: Case) -> Results:
+    if not (it := await compare(case)):
+        return
+    old, new = it.old, it.new
+    if not (old.is_policy or it.hidden):
+        shown = shown_by_children(it.component, old.chart)
+        yield {UNCONFIRMED: to_confirm(vars(old), shown, vars(new))}
+    yield [*_kept_drivers(case, it), *it.impacts_since(old), *_unseen(case, it)]
+    yield _check_running_release(case, it)
+    yield _check_running_drivers(case, it)
+
+
+def _unseen(case: Case, it: Comparison) -> Iterator[Any]:
+    """Judges what is left when the values, or some of them, cannot be compared."""
+    sides = (it.old.values, it.new.values)
+    secret = {key for side in sides for key, value in leaves(side) if is_hidden(value)}
+    yield from uncompared(case, ["values"] if is_hidden(it.hidden) else secret)
+    for pool in it.pools if it.hidden else ():
+        before = it.old.pools.get(pool.name)
+        if before and before.get("driver_version") != pool.driver_version:
+            yield Impact(pool.name, Effect.EVICTS_GPU_PODS, "`driver_version` changed")
+        elif isinstance(it.hidden, Unknown):
+            yield Impact(pool.name, Effect.EVICTS_GPU_PODS, f"`values` {NOT_KNOWN_YET}").pending()
+
+
+async def _check_running_release(case: Case, it: Comparison) -> Results:
+    """Compares with what Helm runs, which `helm upgrade` or a failed update may have changed."""
+    old, revisions = it.old, await running_revisions(case)
+    if it.hidden or old.is_policy:
+        return
+    if it.is_changed and case.cluster and case.cluster.failure:
+        cause = "the running release cannot be read, and may have other values than the state"
+        for pool in filter(has_driver, it.pools):
+            yield Impact(pool.name, Effect.EVICTS_GPU_PODS, cause, is_certain=False)
+    sent = old.sent if isinstance(old.sent, Mapping) else vars(old)
+    for revision in revisions:
+        values = with_changes(old.values, sent.get("values"), revision.values) or {}
+        version = revision.chart.get("version") or old.version
+        is_as_sent = any(
+            is_same_release(version, str(v)) for v in (old.version, sent.get("version"))
+        )
+        running = replace(old, values=values, version=old.version if is_as_sent else version)
+        # A difference that the program has since taken over is not undone.
+        keys = {*changed_keys(old.values, values)} & {*changed_keys(values, it.new.values)}
+        keys |= {"chart_version"} if running.version not in (old.version, it.new.version) else set()
+        if not keys:
+            continue
+        what = f"revision {revision.number} of the Helm release"
+        if len(revisions) == 1:
+            message = f"The state does not have what {what} runs with: {listed(sorted(keys))}."
+            fix = "Put that in the program if it should stay. The next Helm upgrade undoes it."
+            yield EDITED_BY_HAND.finding("values", message, fix)
+        # After a failed upgrade, any object may be as either revision has it. An unchanged program
+        # undoes the difference only with --refresh, which a program cannot see.
+        is_certain = it.is_changed and len(revisions) == 1
+        for impact in it.impacts_since(running):
+            cause, is_sure = f"{impact.cause} since {what}", is_certain and impact.is_certain
+            yield impact._replace(cause=cause, is_certain=is_sure)
+
+
+async def _check_running_drivers(case: Case, it: Comparison) -> Results:
+    """Reports an NVIDIADriver that someone has edited or deleted in the cluster."""
+    cluster, new = case.cluster, it.new
+    if not (cluster and it.drivers and case.is_live) or (await standing_of(case)).is_elsewhere:
+        return
+    live = await cluster.read(lambda reader: {name_of(d): d for d in reader.items(NVIDIA_DRIVERS)})
+    for pool, child in it.drivers.items():
+        if pool not in new.drivers:
+            continue
+        name, seen = name_of(child.outputs), child.outputs.get("spec")
+        applied = applied_spec(child.outputs)
+        now = seen if live is None else lookup(live.get(name), "spec")
+        # An edit that the program has since taken over is not undone.
+        differing = set(drifted_fields(new.drivers[pool], now))
+        fields = [field for field in drifted_fields(applied, now) if field in differing]
+        if now is None:
+            yield EDITED_BY_HAND.finding("pools", f"The NVIDIADriver {name} is gone.", pool=pool)
+        elif fields:
+            message = f"The NVIDIADriver {name} was edited in the cluster: {listed(fields)}."
+            yield EDITED_BY_HAND.finding("pools", message, pool=pool)
+            is_undone = any(
+                [*drifted_fields(applied, seen), *changed_keys(applied, new.drivers[pool])]
+            )
+            for field in fields:
+                if effect := effect_of_driver_field(field, new):
+                    cause = (
+                        f"its driver's `{field}` was edited by hand, which a refresh or a change"
+                    )
+                    yield Impact(pool, effect, f"{cause} undoes", is_undone)
+
+
+def _makers(case: Case) -> dict[str, Case]:
+    """Returns the components that make the release's pools, by the pool's name."""
+    return {it.pools[0].name: it for it in case.serves if it.kind in kinds.POOLS}
+
+
+def _may_be_served(case: Case, old: DeployedRelease, pool: Pool) -> bool:
+    """Guesses for a record that lists no pools: a pool is new if its driver or component is."""
+    if old.lists_every_pool or (old.drivers and pool.name in case.record["drivers"]):
+        return False
+    return pool.name not in _makers(case) or any(
+        it.pool == pool.name for it in case.state.components
+    )
+
+
+async def _renames(case: Case, component: Deployed, old: DeployedRelease) -> dict[str, str]:
+    """Finds the pools that have an alias, or that select the very nodes of one that has gone."""
+    selectors = {
+        pool: lookup(it.outputs, "spec.nodeSelector") for pool, it in component.drivers.items()
+    }
+    selectors |= {name: it["node_selector"] for name, it in old.pools.items() if it}
+    added = [pool for pool in case.pools if pool.name not in selectors]
+    gone = selectors.keys() - {pool.name for pool in case.pools}
+    pairs = ((name, pool) for name in sorted(gone) for pool in added)
+    renames = {name: pool.name for name, pool in pairs if selectors[name] == pool.node_selector}
+    for name, maker in _makers(case).items():
+        if (before := (await maker.ready()).old) and before.pool and before.pool != name:
+            renames[before.pool] = name
+    return renames
+
+
+def _kept_drivers(case: Case, it: Comparison) -> Iterator[Edit]:
+    """Has a renamed pool keep its NVIDIADriver, since a new one would reinstall the driver."""
+    taken = {name_of(child.outputs) for child in it.drivers.values()}
+    for pool in (pool for pool in case.pools if pool.name in it.new.drivers):
+        name, child = driver_name(pool), it.drivers.get(pool.name)
+        while child is None and name in taken:
+            name += ".new"  # No pool's name has a dot.
+        name, suffix = name_of(child.outputs) if child else name, f"nvidiadriver-{pool.name}"
+        if name != driver_name(pool):
+            yield Edit.inputs(suffix, partial(merge, override={"metadata": {"name": name}}))
+        if child and child.name != f"{case.name}-{suffix}":
+            yield Edit.options(suffix, aliases=[child.urn])
+
+
+async def dropped_pools(case: Case) -> list[str]:
+    """Returns the deployed names of the pools that the release served, and now does not."""
+    if not (it := await compare(case)):
+        return []
+    return sorted(it.old.pools.keys() - {pool.name for pool in case.pools} - it.renames.keys())
+
+
+async def check_dropped_pools(case: Case, drained: Sequence[str]) -> Results:
+    """:param drained: Pools that a migration has emptied, so that no work is lost as they leave."""
+    run, old = case.run, case.old
+    if not (old and (dropped := [it for it in await dropped_pools(case) if it not in drained])):
+        return
+    makers = {name: case.state.makers_of(old, name) for name in dropped}
+    # Only a pool that has a component can still be declared elsewhere in the program.
+    removed = await run.removed(*{it.kind for found in makers.values() for it in found})
+    for name in dropped:
+        has_own_driver = name in old.drivers
+        loss = ", so any node of it that still runs loses its driver" if has_own_driver else ""
+        stays = makers[name] and all(it.is_retained or it not in removed for it in makers[name])
+        is_protected = is_still_protected(run, case.state, old, name)
+        if not stays:
+            yield Impact(name, Effect.DELETES_POOL, GONE + loss, is_protected=is_protected)
+        elif loss:
+            cause = f"it has left `pools`{loss}"
+            yield Impact(name, Effect.EVICTS_GPU_PODS, cause, is_protected=is_protected)

@@ -1,0 +1,83 @@
+"""Judges a component that has left the program, before Pulumi deletes it."""
+
+from collections.abc import Iterator
+from shlex import quote
+
+from gpufleet.core import kinds
+from gpufleet.core.deployed.state import Deployed, State
+from gpufleet.core.findings import Finding
+from gpufleet.core.plan.impact import GONE, Effect, Impact
+from gpufleet.core.rules.base import error_rule
+from gpufleet.core.values import lookup
+from gpufleet.engine.protection import cluster_of
+from gpufleet.engine.run import Run
+from gpufleet.engine.verdict import Verdict
+from gpufleet.safeguards.deletions import is_deleted_with, unretained_namespaces
+
+OWNED_TWICE = error_rule(
+    "owned-twice",
+    "The state holds one Kubernetes object under two components, and one of them has left the "
+    "program. Deleting that one would delete the object that the other still needs.",
+    "Run the `pulumi state delete` command that the finding gives. It spares the cluster.",
+    on=kinds.COMPONENTS,
+)
+
+
+def verdict_on(run: Run) -> Verdict | None:
+    """Starts to guard a run, if that has not happened yet. No check runs on Pulumi's own mocks."""
+    if not (environment := run.environment):
+        return None
+    return run.shared(Verdict, lambda: Verdict(run, environment, _check_removal))
+
+
+def _check_removal(run: Run, state: State, old: Deployed) -> Iterator[Finding | Impact]:
+    yield from [*_owned_twice(run, old)] or unretained_namespaces(old, old.children)
+    if old.pool and not old.is_retained:
+        is_protected = bool(old.description.get("protect_workloads"))
+        impact = Impact(old.pool, Effect.DELETES_POOL, GONE, is_protected=is_protected)
+        if _has_successor(run, state, old):
+            cause = "another resource takes its place"
+            impact = impact._replace(effect=Effect.REPLACES_POOL, cause=cause)
+        yield impact
+    if old.release and not old.retains_release:
+        cause = f"its release {old.name!r} is no longer in the program"
+        for name in old.release.pools:
+            is_protected = is_still_protected(run, state, old, name)
+            yield Impact(name, Effect.EVICTS_GPU_PODS, cause, is_protected=is_protected)
+
+
+def is_still_protected(run: Run, state: State, release: Deployed, pool: str) -> bool:
+    """Whether a pool that a release no longer serves is protected.
+
+    Only the pool's own component can turn its protection off. A namesake cannot.
+    """
+    makers = state.makers_of(release, pool)
+    staying = [case for case in run.cases if case.old in makers]
+    if any(case.pools[0].protect_workloads for case in staying):
+        return True
+    was_protected = release.release and release.release.pools[pool].get("protect_workloads")
+    return bool(was_protected) and not (makers and len(staying) == len(makers))
+
+
+def _has_successor(run: Run, state: State, old: Deployed) -> bool:
+    """Whether a new component makes a pool of the same name in the same cluster."""
+    return any(
+        cluster_of(state, case) is cluster_of(state, old) or case.cluster_name == old.cluster_name
+        for case in run.cases
+        if case.kind in kinds.POOLS and not case.old and case.pools[0].name == old.pool
+    )
+
+
+def _owned_twice(run: Run, old: Deployed) -> Iterator[Finding]:
+    leaving = {
+        lookup(it.outputs, "metadata.uid"): it for it in old.objects if is_deleted_with(old, it)
+    }
+    staying = (child for case in run.cases if leaving and case.old for child in case.old.objects)
+    for uid in sorted(
+        filter(None, leaving.keys() & {lookup(it.outputs, "metadata.uid") for it in staying})
+    ):
+        child = leaving[uid]
+        what = f"{child.outputs['kind']} {child.outputs['metadata']['name']}"
+        message = f"Deleting {child.name!r} would delete the {what}, which is still in use."
+        fix = f"Run: pulumi state delete {quote(child.urn)} --target-dependents --yes"
+        yield OWNED_TWICE.finding("state", message, fix)
