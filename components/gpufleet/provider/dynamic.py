@@ -9,6 +9,7 @@ from typing import Any
 
 import grpc
 from google.protobuf.json_format import MessageToDict
+from google.protobuf.struct_pb2 import Struct
 from pulumi.runtime import rpc
 from pulumi.runtime._grpc_settings import _GRPC_CHANNEL_OPTIONS
 from pulumi.runtime.proto import engine_pb2, engine_pb2_grpc, provider_pb2_grpc
@@ -16,7 +17,7 @@ from pulumi.runtime.proto import engine_pb2, engine_pb2_grpc, provider_pb2_grpc
 from gpufleet.core.findings import ServiceError
 from gpufleet.core.secret_texts import Secrets
 
-_CALLS = {
+CALLS = {
     "Check": {"inputs": "news"},
     "Diff": {},
     "Create": {"properties": "properties"},
@@ -39,21 +40,22 @@ class DynamicHost:
         self._engine_address, self._secrets = engine_address, secrets
         self._stub: asyncio.Task[Any] | None = None
 
-    async def call(self, name: str, request: Any) -> Any:
+    async def forward(self, name: str, request: Any, context: Any) -> Any:
         """The host takes no secrets. For such a provider the engine opens them and seals them."""
         self._stub = self._stub or asyncio.create_task(self._start())
-        structs = {
-            field.name: MessageToDict(value)
-            for field, value in request.ListFields()
-            if field.message_type and field.message_type.name == "Struct"
-        }
-        for field, value in structs.items():
-            _replace(getattr(request, field), _opened(value))
-        response = await getattr(await asyncio.shield(self._stub), name)(request)
-        for field, source in _CALLS[name].items():
+        originals = {}
+        for field, value in request.ListFields():
+            if isinstance(value, Struct):
+                originals[field.name] = MessageToDict(value)
+                _replace(value, _opened(originals[field.name]))
+        try:
+            response = await getattr(await asyncio.shield(self._stub), name)(request)
+        except grpc.aio.AioRpcError as error:
+            await context.abort(error.code(), self._secrets.hidden_in(error.details() or ""))
+        for field, source in CALLS[name].items():
             if response.HasField(field):
                 struct = getattr(response, field)
-                _replace(struct, _sealed(MessageToDict(struct), structs.get(source, {})))
+                _replace(struct, _sealed(MessageToDict(struct), originals.get(source, {})))
         return response
 
     async def _start(self) -> Any:
@@ -78,7 +80,7 @@ class DynamicHost:
                 await engine.Log(engine_pb2.LogRequest(severity=engine_pb2.INFO, message=text))
 
 
-def _replace(struct: Any, content: dict[str, Any]) -> None:
+def _replace(struct: Struct, content: dict[str, Any]) -> None:
     struct.Clear()
     struct.update(content)
 

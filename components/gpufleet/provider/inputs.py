@@ -1,6 +1,5 @@
 """Turns what the engine sends into the arguments that a Python program would give."""
 
-import asyncio
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -18,8 +17,9 @@ from gpufleet.core.values import from_pulumi
 from gpufleet.provider import schema
 from gpufleet.provider.schema import Spec
 
-_GIVE_DESCRIPTIONS = "Give each pool's `description`, or a name, a platform and other settings."
-_GIVE_PLAIN = "Give a plain value: one that is no secret, and that a preview knows."
+_POOL_FIX = "Give each pool's `description`, or a name, a platform and other settings."
+_PLAIN_FIX = "Give a plain value: one that is no secret, and that a preview knows."
+_SECRET, _OUTPUT = rpc._special_secret_sig, rpc._special_output_value_sig
 
 
 class _Origin(NamedTuple):
@@ -47,14 +47,14 @@ class Inputs:
         return args
 
     def _read(self, wire: Any, spec: Spec, origin: _Origin, key: str) -> Any:
-        signature = wire[rpc._special_sig_key] if _is_special(wire) else None
-        if signature == rpc._special_secret_sig:
-            return self._read(wire["value"], spec, origin._replace(is_secret=True), key)
-        if signature == rpc._special_output_value_sig:
-            said = dict(wire.items())
-            urns = origin.dependencies.union(said.get("dependencies", ()))
-            origin = _Origin(origin.is_secret or said.get("secret", False), urns)
-            return self._read(said.get("value", rpc.UNKNOWN), spec, origin, key)
+        if schema.is_a(spec, schema.ANY):
+            # The rules skip Outputs, so Helm values that come whole from one are made plain.
+            origin = origin._replace(dependencies=frozenset())
+        while (signature := _signature_of(wire)) in (_SECRET, _OUTPUT):
+            wrapper = dict(wire.items())
+            is_secret = origin.is_secret or signature == _SECRET or wrapper.get("secret", False)
+            origin = _Origin(is_secret, origin.dependencies.union(wrapper.get("dependencies", ())))
+            wire = wrapper.get("value", rpc.UNKNOWN)
         if any(schema.is_a(it, schema.POOL) for it in (spec, schema.item_of(spec))):
             if not isinstance(wire, ListValue):
                 return self._member(wire, origin, key)
@@ -63,8 +63,7 @@ class Inputs:
             self._problems.add(key, message, "Give one of its outputs, or its text.")
             return None
         if isinstance(wire, ListValue):
-            item = schema.item_of(spec)
-            return [self._read(it, item, _inside(origin, item), key) for it in wire.items()]
+            return [self._read(it, schema.item_of(spec), origin, key) for it in wire.items()]
         if isinstance(wire, Struct):
             return self._mapping(wire, spec, origin, key)
         return self._leaf(from_pulumi(wire), spec, origin, key)
@@ -75,9 +74,7 @@ class Inputs:
         for name in sorted(wire):
             own = schema.python_name(name) if name in properties else name
             item = properties.get(name) or schema.value_of(spec)
-            found[own] = self._read(
-                wire[name], item, _inside(origin, item), f"{key}.{own}".lstrip(".")
-            )
+            found[own] = self._read(wire[name], item, origin, f"{key}.{own}".lstrip("."))
         return found
 
     def _leaf(self, value: Any, spec: Spec, origin: _Origin, key: str) -> Any:
@@ -90,7 +87,7 @@ class Inputs:
         if spec.get("plain"):
             if is_hidden:
                 name = key.rpartition(".")[2]
-                self._problems.findings.append(must_be_plain(key, name, _GIVE_PLAIN))
+                self._problems.findings.append(must_be_plain(key, name, _PLAIN_FIX))
             return None if is_hidden else value
         if value == rpc.UNKNOWN:
             return _output(pulumi.UNKNOWN, origin)
@@ -102,17 +99,16 @@ class Inputs:
 
     def _member(self, wire: Any, origin: _Origin, key: str) -> Pool | PoolComponent | None:
         """The component that has this description, or else a bare pool."""
-        problems = self._problems
-        if not isinstance(wire, Struct) or _is_special(wire):
+        if not isinstance(wire, Struct) or _signature_of(wire):
             message = "It holds something that is not known yet, or is not a pool's description."
-            problems.add(key, message, _GIVE_DESCRIPTIONS)
+            self._problems.add(key, message, _POOL_FIX)
             return None
         settings = self._mapping(wire, schema.POOL, origin, key)
         name, platform = settings.pop("name", None), settings.pop("platform", None)
-        if problems.findings:
+        if self._problems.findings:
             return None
         if not (isinstance(name, str) and isinstance(platform, str)):
-            problems.add(key, "A pool needs a name and a platform, as text.", _GIVE_DESCRIPTIONS)
+            self._problems.add(key, "A pool needs a name and a platform, as text.", _POOL_FIX)
             return None
         pool = Pool(name, platform, **settings)
         alike = [it for it in self.pools if it.pool == pool]
@@ -121,20 +117,12 @@ class Inputs:
         return sources[0] if len(sources) == 1 else pool
 
 
-def _inside(origin: _Origin, item: Spec) -> _Origin:
-    """The rules pass over an Output, so Helm values that come whole from one are made plain."""
-    return origin._replace(dependencies=frozenset()) if schema.is_a(item, schema.ANY) else origin
-
-
-def _is_special(wire: Any) -> bool:
-    return isinstance(wire, Struct) and rpc._special_sig_key in wire
+def _signature_of(wire: Any) -> Any:
+    is_special = isinstance(wire, Struct) and rpc._special_sig_key in wire
+    return wire[rpc._special_sig_key] if is_special else None
 
 
 def _output(value: Any, origin: _Origin) -> pulumi.Output[Any]:
-    def done(result: Any) -> asyncio.Future[Any]:
-        future: asyncio.Future[Any] = asyncio.Future()
-        future.set_result(result)
-        return future
-
-    resources: set[pulumi.Resource] = {*map(DependencyResource, origin.dependencies)}
-    return pulumi.Output(resources, done(value), done(True), done(origin.is_secret))
+    urns = [DependencyResource(urn).urn for urn in origin.dependencies]
+    output = pulumi.Output.from_input(urns).apply(lambda _: value)
+    return pulumi.Output.secret(output) if origin.is_secret else output

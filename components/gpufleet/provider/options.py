@@ -33,11 +33,11 @@ class Options:
         opts = ProviderServicer._construct_options(request)
         if opts.parent:
             # The SDK's stand-in lacks these, although the SDK reads them from any parent.
-            vars(opts.parent).update(
-                _name=Identity.of(request.parent).name, _aliases=[], _protect=None
-            )
+            parent_name = Identity.of(request.parent).name
+            vars(opts.parent).update(_name=parent_name, _aliases=[], _protect=None)
         opts.providers = {name: self._provider(name, ref) for name, ref in given.items()}
-        opts.providers |= {_DYNAMIC: await self._own_provider()}
+        self._own = self._own or await self._find_own_provider()
+        opts.providers |= {_DYNAMIC: self._own}
         opts.depends_on = [await self._dependency(urn) for urn in sorted(request.dependencies)]
         # The SDK reads an option that is not set as false, which children would then inherit.
         opts.protect, opts.retain_on_delete = opts.protect or None, opts.retain_on_delete or None
@@ -58,13 +58,11 @@ class Options:
                     resource.__dict__["id"] = pulumi.Output.from_input(pulumi.UNKNOWN)
         return self._dependencies[urn]
 
-    async def _own_provider(self) -> pulumi.ProviderResource:
+    async def _find_own_provider(self) -> pulumi.ProviderResource:
         """It serves the dynamic resources, since the engine would run them in the wrong Python."""
-        for urn in () if self._own else self._own_urns:
+        for urn in self._own_urns:
             with suppress(ServiceError):
-                self._own = DependencyProviderResource(f"{urn}::{await id_of(urn)}")
-                self._own.package = _DYNAMIC
-                break
-        if not self._own:
-            raise ServiceError("This Pulumi does not tell a provider its own name. Upgrade Pulumi.")
-        return self._own
+                provider = DependencyProviderResource(f"{urn}::{await id_of(urn)}")
+                provider.package = _DYNAMIC
+                return provider
+        raise ServiceError("This Pulumi does not tell a provider its own name. Upgrade Pulumi.")

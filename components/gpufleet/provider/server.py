@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import grpc
@@ -15,7 +16,7 @@ from pulumi.runtime.proto import provider_pb2, provider_pb2_grpc
 from gpufleet.core.deployed.state import Identity
 from gpufleet.core.secret_texts import Secrets
 from gpufleet.provider import schema
-from gpufleet.provider.dynamic import DynamicHost
+from gpufleet.provider.dynamic import CALLS, DynamicHost
 from gpufleet.provider.program import Failed, Program
 
 _NO_PROVIDER_OF_YOUR_OWN = (
@@ -24,27 +25,16 @@ _NO_PROVIDER_OF_YOUR_OWN = (
 )
 
 
-def _forwarded(name: str) -> Any:
-    async def forward(self: "_Servicer", request: Any, context: Any) -> Any:
-        try:
-            return await self.dynamic.call(name, request)
-        except grpc.aio.AioRpcError as error:
-            await context.abort(error.code(), self.secrets.hidden_in(error.details() or ""))
-
-    return forward
-
-
 class _Servicer(ProviderServicer):
     def __init__(self, engine_address: str) -> None:
         provider = Provider(schema.package()["version"], schema.FILE.read_text(encoding="utf-8"))
         super().__init__(provider, [], engine_address)
         self.secrets = Secrets()
-        self.dynamic = DynamicHost(engine_address, self.secrets)
         self._urn = ""
         self._program: Program | None = None
-
-    Check, Diff, Create = _forwarded("Check"), _forwarded("Diff"), _forwarded("Create")
-    Read, Update, Delete = _forwarded("Read"), _forwarded("Update"), _forwarded("Delete")
+        host = DynamicHost(engine_address, self.secrets)
+        for name in CALLS:
+            setattr(self, name, partial(host.forward, name))
 
     async def CheckConfig(self, request: Any, context: Any) -> Any:
         self._urn = request.urn
@@ -62,10 +52,8 @@ class _Servicer(ProviderServicer):
 
     async def Construct(self, request: Any, context: Any) -> Any:
         if not self._program:
-            own_urns = self._own_urns(request)
-            self._program = Program(
-                request, self.engine_address, own_urns, self.secrets, self._construct_response
-            )
+            urns, serialize = self._own_urns(request), self._construct_response
+            self._program = Program(request, self.engine_address, urns, self.secrets, serialize)
         try:
             return await self._program.construct(request)
         except Failed as failure:
