@@ -1,4 +1,4 @@
-"""The plugin for other languages, as far as it can be tested without an engine."""
+"""Tests the parts of the plugin for other languages that need no Pulumi engine."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from pulumi.runtime import rpc
 from gpufleet import Architecture, EksGpuNodePool, Gpu, Pool, Refused, testing
 from gpufleet.provider import schema
 from gpufleet.provider.inputs import Inputs
-from gpufleet.provider.outputs import spelt
+from gpufleet.provider.outputs import camel_cased
 from scripts import declarations
 from scripts import schema as generator
 from support import ROOT
@@ -27,7 +27,7 @@ def secret(value):
 
 
 def output(*value, urn="urn:pulumi:s::p::x:y:Z::other"):
-    """With no value, it is not known yet."""
+    """Returns an Output as the engine sends it. Without a value, the Output is unknown."""
     known = {"value": value[0]} if value else {}
     return {rpc._special_sig_key: rpc._special_output_value_sig, "dependencies": [urn], **known}
 
@@ -157,8 +157,9 @@ def test_two_uses_of_one_secret_are_one_output_but_two_unknowns_are_not():
     ],
 )
 def test_a_description_survives_the_way_out_and_back(settings):
-    pool = Pool("gpus", "kubeadm", **settings)
-    assert read("GpuOperatorRelease", {"pools": [spelt(pool, schema.POOL)]}) == {"pools": [pool]}
+    pools = [Pool("gpus", "kubeadm", **settings)]
+    sent = camel_cased(pools, {"items": schema.POOL})
+    assert read("GpuOperatorRelease", {"pools": sent}) == {"pools": pools}
 
 
 @in_a_program
@@ -168,7 +169,7 @@ def test_a_description_stands_for_the_component_that_it_came_from():
         opts = pulumi.ResourceOptions(parent=pulumi.ComponentResource(f"x:y:{cluster}", cluster))
         pool = EksGpuNodePool("a", opts, cluster_name=cluster, instance_types=["g6.xlarge"])
         inputs.pools[pool] = f"urn:pulumi:s::p::x:y:Z::{cluster}"
-    sent = spelt(pool, schema.POOL)
+    sent = camel_cased(pool, schema.POOL)
 
     def member(description):
         return read("GpuOperatorRelease", {"pools": [description]}, inputs)["pools"][0]

@@ -1,1 +1,1 @@
-"""Serves the components to programs in other languages. A Python program never loads it."""
+"""The plugin that serves the components to other languages. A Python program never loads it."""

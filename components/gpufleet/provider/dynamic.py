@@ -1,6 +1,6 @@
-"""Runs the dynamic resources in this Python, behind the provider of the components.
+"""Runs the components' dynamic resources, such as the CUDA check, in the plugin's own Python.
 
-The engine would run them with whichever `python3` is on the PATH, which lacks gpufleet.
+Otherwise the engine would run them with whichever `python3` is on the PATH, which lacks gpufleet.
 """
 
 import asyncio
@@ -25,10 +25,13 @@ CALLS = {
     "Update": {"properties": "news"},
     "Delete": {},
 }
-"""For each call, the fields of its answer, and the field of its request with the same secrets."""
+"""The calls that the host answers, each with the fields of its response that can hold secrets.
 
-# Pulumi's own host, which ends when its input closes. So it cannot outlive us, even on a kill.
-_HOST = """
+For example, whatever is secret in the `news` of a Check request is secret in the `inputs` returned.
+"""
+
+# This script runs Pulumi's host until stdin closes, so it ends even if the plugin is killed.
+_HOST_SCRIPT = """
 import os, runpy, sys, threading
 threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start()
 runpy.run_module("pulumi.dynamic", run_name="__main__", alter_sys=True)
@@ -36,18 +39,20 @@ runpy.run_module("pulumi.dynamic", run_name="__main__", alter_sys=True)
 
 
 class DynamicHost:
+    """Pulumi's host for dynamic resources, run as a subprocess that starts on first use."""
+
     def __init__(self, engine_address: str, secrets: Secrets) -> None:
         self._engine_address, self._secrets = engine_address, secrets
         self._stub: asyncio.Task[Any] | None = None
 
     async def forward(self, name: str, request: Any, context: Any) -> Any:
-        """The host takes no secrets. For such a provider the engine opens them and seals them."""
+        """Passes a call to the host. It cannot read secrets, so this unwraps and rewraps them."""
         self._stub = self._stub or asyncio.create_task(self._start())
         originals = {}
         for field, value in request.ListFields():
             if isinstance(value, Struct):
                 originals[field.name] = MessageToDict(value)
-                _replace(value, _opened(originals[field.name]))
+                _overwrite(value, _unwrap_secrets(originals[field.name]))
         try:
             response = await getattr(await asyncio.shield(self._stub), name)(request)
         except grpc.aio.AioRpcError as error:
@@ -55,13 +60,14 @@ class DynamicHost:
         for field, source in CALLS[name].items():
             if response.HasField(field):
                 struct = getattr(response, field)
-                _replace(struct, _sealed(MessageToDict(struct), originals.get(source, {})))
+                _overwrite(struct, _rewrap_secrets(MessageToDict(struct), originals.get(source)))
         return response
 
     async def _start(self) -> Any:
+        """Starts the subprocess, and returns a gRPC client for the port that it prints."""
         pipe = asyncio.subprocess.PIPE
         self._process = await asyncio.create_subprocess_exec(
-            sys.executable, "-P", "-u", "-c", _HOST, stdin=pipe, stdout=pipe, stderr=pipe
+            sys.executable, "-P", "-u", "-c", _HOST_SCRIPT, stdin=pipe, stdout=pipe, stderr=pipe
         )
         assert self._process.stdout and self._process.stderr
         self._relays = [asyncio.create_task(self._relay(self._process.stderr))]
@@ -72,7 +78,7 @@ class DynamicHost:
         return provider_pb2_grpc.ResourceProviderStub(channel)
 
     async def _relay(self, printed: asyncio.StreamReader) -> None:
-        """The engine shows what the host of dynamic resources prints, but not what we print."""
+        """Sends what the host prints to the engine's log. Printing it here would not show it."""
         async with grpc.aio.insecure_channel(self._engine_address) as channel:
             engine: Any = engine_pb2_grpc.EngineStub(channel)
             async for line in printed:
@@ -80,20 +86,20 @@ class DynamicHost:
                 await engine.Log(engine_pb2.LogRequest(severity=engine_pb2.INFO, message=text))
 
 
-def _replace(struct: Struct, content: dict[str, Any]) -> None:
+def _overwrite(struct: Struct, content: dict[str, Any]) -> None:
     struct.Clear()
     struct.update(content)
 
 
-def _opened(value: Any) -> Any:
+def _unwrap_secrets(value: Any) -> Any:
     value = rpc.unwrap_rpc_secret(value)
     if isinstance(value, dict):
-        return {key: _opened(item) for key, item in value.items()}
-    return [_opened(item) for item in value] if isinstance(value, list) else value
+        return {key: _unwrap_secrets(item) for key, item in value.items()}
+    return [_unwrap_secrets(item) for item in value] if isinstance(value, list) else value
 
 
-def _sealed(value: Any, source: Any) -> Any:
-    """`value`, with a secret wherever `source` has one."""
+def _rewrap_secrets(value: Any, source: Any) -> Any:
+    """Marks as secret each part of `value` that is secret, or holds a secret, in `source`."""
     if isinstance(value, dict) and isinstance(source, dict) and not rpc.is_rpc_secret(source):
-        return {key: _sealed(item, source.get(key)) for key, item in value.items()}
-    return value if _opened(source) == source else rpc.wrap_rpc_secret(value)
+        return {key: _rewrap_secrets(item, source.get(key)) for key, item in value.items()}
+    return value if _unwrap_secrets(source) == source else rpc.wrap_rpc_secret(value)

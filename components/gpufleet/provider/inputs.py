@@ -23,7 +23,7 @@ _SECRET, _OUTPUT = rpc._special_secret_sig, rpc._special_output_value_sig
 
 
 class _Origin(NamedTuple):
-    """What the Outputs around a value say about it."""
+    """Whether a value came inside a secret, and the URNs of the resources that it depends on."""
 
     is_secret: bool = False
     dependencies: frozenset[str] = frozenset()
@@ -35,20 +35,22 @@ class Inputs:
     def __init__(self, secrets: Secrets | None = None) -> None:
         self._secrets = secrets or Secrets()
         self.pools: dict[PoolComponent, str] = {}
-        """The pool components so far, each with the URN that its description depends on."""
+        """Maps each pool component built so far to the URN that its description depends on."""
         self._outputs: dict[tuple[Any, ...], pulumi.Output[Any]] = {}
         self._problems = Problems("")
 
     def read(self, subject: str, inputs: Struct, properties: Mapping[str, Spec]) -> dict[str, Any]:
+        """Returns one component's keyword arguments. Raises Refused, with every problem found."""
         self._problems = Problems(subject)
-        args = self._mapping(inputs, {"properties": properties}, _Origin(), "")
+        args = self._read_mapping(inputs, {"properties": properties}, _Origin(), "")
         if self._problems.findings:
             raise Refused(subject, merged(self._problems.findings))
         return args
 
     def _read(self, wire: Any, spec: Spec, origin: _Origin, key: str) -> Any:
+        """Converts one protobuf value of the type `spec`. `key` is its path, for messages."""
         if schema.is_a(spec, schema.ANY):
-            # The rules skip Outputs, so Helm values that come whole from one are made plain.
+            # Rules cannot read an Output, so Helm values inside one large Output become plain.
             origin = origin._replace(dependencies=frozenset())
         while (signature := _signature_of(wire)) in (_SECRET, _OUTPUT):
             wrapper = dict(wire.items())
@@ -57,7 +59,7 @@ class Inputs:
             wire = wrapper.get("value", rpc.UNKNOWN)
         if any(schema.is_a(it, schema.POOL) for it in (spec, schema.item_of(spec))):
             if not isinstance(wire, ListValue):
-                return self._member(wire, origin, key)
+                return self._read_pool(wire, origin, key)
         elif signature:
             message = "It is a resource, an asset or an archive."
             self._problems.add(key, message, "Give one of its outputs, or its text.")
@@ -65,20 +67,22 @@ class Inputs:
         if isinstance(wire, ListValue):
             return [self._read(it, schema.item_of(spec), origin, key) for it in wire.items()]
         if isinstance(wire, Struct):
-            return self._mapping(wire, spec, origin, key)
-        return self._leaf(from_pulumi(wire), spec, origin, key)
+            return self._read_mapping(wire, spec, origin, key)
+        return self._read_scalar(from_pulumi(wire), spec, origin, key)
 
-    def _mapping(self, wire: Struct, spec: Spec, origin: _Origin, key: str) -> dict[str, Any]:
+    def _read_mapping(self, wire: Struct, spec: Spec, origin: _Origin, key: str) -> dict[str, Any]:
+        """Converts a mapping. Settings get their Python names, and the user's own keys stay."""
         properties, found = schema.properties_of(spec), {}
-        # The wire has no order, and a program must give the same resources each time.
+        # Protobuf keeps no order of keys, so sort them to get the same resources on every run.
         for name in sorted(wire):
-            own = schema.python_name(name) if name in properties else name
+            python_name = schema.python_name(name) if name in properties else name
             item = properties.get(name) or schema.value_of(spec)
-            found[own] = self._read(wire[name], item, origin, f"{key}.{own}".lstrip("."))
+            path = f"{key}.{python_name}".lstrip(".")
+            found[python_name] = self._read(wire[name], item, origin, path)
         return found
 
-    def _leaf(self, value: Any, spec: Spec, origin: _Origin, key: str) -> Any:
-        """A secret never becomes plain, so that no message can show it."""
+    def _read_scalar(self, value: Any, spec: Spec, origin: _Origin, key: str) -> Any:
+        """Returns a scalar as a plain value or as an Output. A secret never becomes plain."""
         is_hidden = origin.is_secret or value == rpc.UNKNOWN
         if value is None or not (is_hidden or origin.dependencies):
             return value
@@ -91,19 +95,19 @@ class Inputs:
             return None if is_hidden else value
         if value == rpc.UNKNOWN:
             return _output(pulumi.UNKNOWN, origin)
-        # The checks take two uses of one Output for the same cluster.
+        # Equal values share one Output, because the checks recognise a cluster by that object.
         identity = (value, type(value), origin)
         if identity not in self._outputs:
             self._outputs[identity] = _output(value, origin)
         return self._outputs[identity]
 
-    def _member(self, wire: Any, origin: _Origin, key: str) -> Pool | PoolComponent | None:
-        """The component that has this description, or else a bare pool."""
+    def _read_pool(self, wire: Any, origin: _Origin, key: str) -> Pool | PoolComponent | None:
+        """Returns the pool component that has this description, or a `Pool` if none has it."""
         if not isinstance(wire, Struct) or _signature_of(wire):
             message = "It holds something that is not known yet, or is not a pool's description."
             self._problems.add(key, message, _POOL_FIX)
             return None
-        settings = self._mapping(wire, schema.POOL, origin, key)
+        settings = self._read_mapping(wire, schema.POOL, origin, key)
         name, platform = settings.pop("name", None), settings.pop("platform", None)
         if self._problems.findings:
             return None
@@ -112,17 +116,19 @@ class Inputs:
             return None
         pool = Pool(name, platform, **settings)
         alike = [it for it in self.pools if it.pool == pool]
-        # Two clusters may have pools that are described alike.
+        # Pools in two clusters can have equal descriptions. Prefer the one that this came from.
         sources = [it for it in alike if self.pools[it] in origin.dependencies] or alike
         return sources[0] if len(sources) == 1 else pool
 
 
 def _signature_of(wire: Any) -> Any:
+    """Returns the tag that marks a secret, an Output, a resource or an asset, or else None."""
     is_special = isinstance(wire, Struct) and rpc._special_sig_key in wire
     return wire[rpc._special_sig_key] if is_special else None
 
 
 def _output(value: Any, origin: _Origin) -> pulumi.Output[Any]:
+    """Wraps `value` in an Output that has the dependencies and the secrecy of `origin`."""
     urns = [DependencyResource(urn).urn for urn in origin.dependencies]
     output = pulumi.Output.from_input(urns).apply(lambda _: value)
     return pulumi.Output.secret(output) if origin.is_secret else output

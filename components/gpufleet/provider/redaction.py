@@ -1,4 +1,4 @@
-"""Keeps the program's secrets out of what the plugin prints, wherever a message came from."""
+"""Hides the program's secrets in every message that the plugin logs, including the SDK's own."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from gpufleet.core.secret_texts import Secrets
 
 
 class RedactingEngine:
-    """Stands in front of the engine's stub, through which the SDK logs."""
+    """Wraps the SDK's gRPC client for the engine. It redacts `Log` calls and passes on the rest."""
 
     def __init__(self, engine: Any, secrets: Secrets) -> None:
         self._engine, self._secrets = engine, secrets

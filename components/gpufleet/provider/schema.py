@@ -1,4 +1,4 @@
-"""The package's schema, which `make schema` writes from the components' Python types."""
+"""Reads the package's schema, which `make schema` writes from the components' Python types."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 Spec = dict[str, Any]
-"""A type, or a property, in Pulumi's schema format."""
+"""The definition of a type or a property, in Pulumi's schema format."""
 
 NAME = "gpufleet"
 FILE = Path(__file__).with_name("schema.json")
@@ -30,22 +30,23 @@ def is_a(spec: Spec, reference: Spec) -> bool:
 
 
 def item_of(spec: Spec) -> Spec:
-    """The type of a list's items."""
-    return _part(spec, "items") or ANY
+    """Returns the type of a list's items."""
+    return _field_of(spec, "items") or ANY
 
 
 def properties_of(spec: Spec) -> Mapping[str, Spec]:
-    """Empty for a mapping whose keys are the user's own."""
-    return _part(spec, "properties") or {}
+    """Returns an object's properties by name. A mapping with the user's own keys has none."""
+    return _field_of(spec, "properties") or {}
 
 
 def value_of(spec: Spec) -> Spec:
-    """The type of a mapping's values."""
-    return _part(spec, "additionalProperties") or ANY
+    """Returns the type of a mapping's values."""
+    return _field_of(spec, "additionalProperties") or ANY
 
 
-def _part(spec: Spec, key: str) -> Spec | None:
+def _field_of(spec: Spec, key: str) -> Spec | None:
+    """Looks up `key` in a type, following its `$ref` and trying each choice of its `oneOf`."""
     token = spec.get("$ref", "").removeprefix("#/types/")
     spec = package()["types"].get(token, spec)
-    parts = (_part(choice, key) for choice in spec.get("oneOf", ()))
+    parts = (_field_of(choice, key) for choice in spec.get("oneOf", ()))
     return spec.get(key) or next(filter(None, parts), None)
