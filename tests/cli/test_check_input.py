@@ -168,7 +168,7 @@ UNREADABLE = {
     "Latin-1": ("a: 1\n# é\n".encode("latin-1"), "1.yaml:2:"),
     "control character": ("a: 1\nb: \x01\n", "1.yaml:2:"),
     "another chart": (FLUX.replace("gpu-operator", "nginx"), "Found HelmRelease"),
-    "too large": ("#" * 5_000_001, "5 MB"),
+    "too large": ("#" * (5 * 2**20 + 1), "5 MiB"),
     "too deep": ("a: " + "[" * 100 + "]" * 100, "100 deep"),
     "far too deep": ("[" * 1_000_000, "100 deep"),
     "too deep through aliases": (CHAIN, "100 deep"),
@@ -183,6 +183,10 @@ def test_unreadable_input_exits_with_2_and_says_why(check, name):
     result = check("kubeadm", content)
     assert result.status == 2
     assert phrase in result.stderr
+
+
+def test_the_largest_allowed_file_is_read(check):
+    assert check("kubeadm", "#" * (5 * 2**20)).status == 0
 
 
 def test_the_deepest_allowed_nesting_is_read(check):

@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from gitops import argo, flux, helm_chart, manifest
-from gpufleet.core.helm_yaml import MAX_EVENTS
 from gpufleet.core.values import merge
+from gpufleet.core.yaml_text import MAX_EVENTS
 
 OFF = {"driver": {"enabled": False}, "toolkit": {"enabled": False}}
 NOT_READ = ("values-not-read", "warning", "valuesFrom")

@@ -31,7 +31,7 @@ ENDLESS = {
         "more than 100 deep",
     ),
     "tokens": ("a: [" + "1," * 200_000 + "]", "over 150,000 YAML tokens"),
-    "size": ("#" * (yaml_text.MAX_BYTES + 1), "larger than 5 MB"),
+    "size": ("#" * (yaml_text.MAX_BYTES + 1), "larger than 5 MiB"),
     "type": ("a: !!int b", "cannot be read as the type"),
     "bytes": ("a:\n  b: !!binary aGk=", ":2: config cannot hold a !!binary"),
 }

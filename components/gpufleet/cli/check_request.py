@@ -13,7 +13,6 @@ from gpufleet.core import rules
 from gpufleet.core.findings import Problems
 from gpufleet.core.helm_yaml import Place
 from gpufleet.core.inputs.files import (
-    MAX_BYTES,
     STDIN,
     Files,
     Outside,
@@ -27,6 +26,7 @@ from gpufleet.core.inputs.pool_facts import Assignment, CheckedPool, StatedPool,
 from gpufleet.core.inputs.recognition import is_our_chart
 from gpufleet.core.inputs.release import Release, Remark
 from gpufleet.core.versions import minor_of
+from gpufleet.core.yaml_text import MAX_BYTES
 
 if TYPE_CHECKING:
     from gpufleet.core.inputs.config_file import Config

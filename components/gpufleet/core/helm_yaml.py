@@ -1,21 +1,15 @@
-"""Reads YAML and JSON as Helm does, remembering lines and refusing input that would blow up."""
+"""Reads YAML and JSON as Helm does, and remembers the line on which each key is written."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import yaml
 
 from gpufleet.core import yaml_text
 
-MAX_DEPTH = 100
-MAX_ALIASED_SIZE = 100_000
-# Half a second's reading, and over ten times the chart with its CRDs.
-MAX_EVENTS = 150_000
-
-_TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
 _TRUE = ("y", "yes", "on", "true")
+_TYPE_TAGS = (":int", ":bool", ":float", ":null")
 _SURROGATE_PAIR = re.compile(r"(?<!\\)\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
 
 
@@ -29,15 +23,15 @@ class BadYaml(Exception):
 class Place(NamedTuple):
     file: str
     line: int | None = None
-    """None stands for the whole file."""
+    """None means the whole file."""
     is_block: bool = False
-    """The key on this line holds a text that starts on the next one."""
+    """Whether the key on this line holds a text that starts on the next line, as after `key: |`."""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}" if self.line else self.file
 
     def within(self, line: int) -> int:
-        """The file's line for a line of the text that stands here."""
+        """Converts a line number in the text that is written at this place to one in the file."""
         if self.line is None:
             return line
         return self.line + line if self.is_block else self.line
@@ -56,21 +50,13 @@ class Located(dict[str, Any]):
     def put(self, key: str, value: Any, place: Place) -> None:
         self[key], self.places[key] = value, place
 
-
-@dataclass
-class Budget:
-    """What has been read so far. Texts that share one are limited together."""
-
-    events: int = 0
-    aliased: int = 0
-
-    @property
-    def is_spent(self) -> bool:
-        return self.events > MAX_EVENTS or self.aliased > MAX_ALIASED_SIZE
+    def put_all(self, other: "Located") -> None:
+        self.update(other)
+        self.places.update(other.places)
 
 
 def repeats_in(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Place]]:
-    """The path of each key that is written twice, and the place of the last."""
+    """Yields the path of each key that is written twice, and the place where it is last written."""
     if isinstance(value, Located):
         yield from (((*path, name), value.places[name]) for name in value.repeated)
     for name, item in value.items() if isinstance(value, dict) else enumerate(value):
@@ -79,7 +65,7 @@ def repeats_in(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[s
 
 
 def read_scalar(text: str) -> Any:
-    """An unquoted scalar. As in Helm, `no` is false, 1e3 a number, and 1:30 or a date a string."""
+    """Reads an unquoted scalar as Helm does: `no` is false, 1e3 is a number, and a date is text."""
     if yaml_text.NULL.match(text):
         return None
     if yaml_text.BOOL.match(text) or yaml_text.OLD_BOOL.match(text):
@@ -97,130 +83,93 @@ def read_scalar(text: str) -> Any:
     return text
 
 
-class _Built(NamedTuple):
-    value: Any
-    size: int = 1
-    height: int = 0
-
-
 class _Builder:
-    def __init__(self, events: Iterator[Any], place: Place, budget: Budget) -> None:
-        self._events = self._counted(events)
+    """Builds values from the parser's events."""
+
+    def __init__(self, events: Iterator[Any], place: Place) -> None:
+        self._events = events
         self._place = place
-        self._anchors: dict[str, _Built] = {}
-        self._budget = budget
+        self._anchors: dict[str, Any] = {}
 
-    def read(self) -> list[Any]:
+    def documents(self) -> list[Any]:
         starts = (event for event in self._events if isinstance(event, yaml.DocumentStartEvent))
-        documents = (self._node(next(self._events), ()).value for _ in starts)
+        documents = (self._value(next(self._events)) for _ in starts)
         return [document for document in documents if document is not None]
-
-    def _counted(self, events: Iterator[Any]) -> Iterator[Any]:
-        for event in events:
-            self._budget.events += 1
-            if self._budget.events > MAX_EVENTS:
-                reason = f"the input has over {MAX_EVENTS:,} YAML tokens; give the operator's part"
-                raise BadYaml(self._line(event), reason)
-            yield event
 
     def _line(self, event: Any) -> int:
         return self._place.within(event.start_mark.line + 1)
 
-    def _node(self, event: Any, path: tuple[str, ...]) -> _Built:
-        if isinstance(event, yaml.AliasEvent):
-            built = self._alias(event)
-        elif isinstance(event, yaml.ScalarEvent):
-            is_typed = (
-                event.tag.endswith((":int", ":bool", ":float", ":null"))
-                if event.tag
-                else not event.style
-            )
+    def _value(self, event: Any) -> Any:
+        if isinstance(event, yaml.ScalarEvent):
+            is_typed = event.tag.endswith(_TYPE_TAGS) if event.tag else not event.style
             value = read_scalar(event.value) if is_typed else event.value
-            built = _Built(value, 1 + len(event.value) // 100)
-        elif len(path) >= MAX_DEPTH:
-            built = _Built(None, height=1)
+        elif isinstance(event, yaml.MappingStartEvent):
+            value = self._mapping(self._line(event))
         elif isinstance(event, yaml.SequenceStartEvent):
-            built = self._sequence(path)
+            value = []
+            while not isinstance(item := next(self._events), yaml.SequenceEndEvent):
+                value.append(self._value(item))
+        elif event.anchor in self._anchors:
+            value = self._anchors[event.anchor]
         else:
-            built = self._mapping(self._line(event), path)
-        if len(path) + built.height > MAX_DEPTH:
-            raise BadYaml(self._line(event), _TOO_DEEP)
-        if event.anchor:
-            self._anchors[event.anchor] = built
-        return built
-
-    def _alias(self, event: Any) -> _Built:
-        if event.anchor not in self._anchors:
             # The alias is not named, because it may be a password that starts with an asterisk.
             reason = "the alias has no anchor before it; put a text that starts with * in quotes"
             raise BadYaml(self._line(event), reason)
-        self._budget.aliased += self._anchors[event.anchor].size
-        if self._budget.aliased > MAX_ALIASED_SIZE:
-            reason = f"its aliases expand to over {MAX_ALIASED_SIZE:,} values"
-            raise BadYaml(self._line(event), reason)
-        return self._anchors[event.anchor]
+        if event.anchor:
+            self._anchors[event.anchor] = value
+        return value
 
-    def _sequence(self, path: tuple[str, ...]) -> _Built:
-        items: list[_Built] = []
-        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
-            items.append(self._node(event, (*path, str(len(items)))))
-        return _collected([item.value for item in items], items)
-
-    def _mapping(self, first_line: int, path: tuple[str, ...]) -> _Built:
+    def _mapping(self, first_line: int) -> Located:
         file = self._place.file
-        mapping, children, written = Located(Place(file, first_line)), [], set()
-        repeated = []
+        mapping, written, repeated = Located(Place(file, first_line)), set(), []
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
-            line, name = self._line(event), self._node(event, path).value
+            line, name = self._line(event), self._value(event)
             if isinstance(name, dict | list) or name is None:
                 raise BadYaml(line, "a key must be a name; is a {{ template }} left unrendered?")
             name = name if isinstance(name, str) else str(name).lower()
-            children.append(child := self._node(start := next(self._events), (*path, name)))
+            value = self._value(start := next(self._events))
             if name == "<<" and not getattr(event, "style", None):
-                _merge_into(mapping, child.value, line)
+                _merge_into(mapping, value, line)
                 continue
             if name in written:
                 repeated.append(name)
             written.add(name)
             is_block = getattr(start, "style", None) in ("|", ">")
-            mapping.put(name, child.value, Place(file, line, is_block))
+            mapping.put(name, value, Place(file, line, is_block))
         mapping.repeated, mapping.end_line = tuple(repeated), self._line(event)
-        return _collected(mapping, children)
-
-
-def _collected(value: Any, children: list[_Built]) -> _Built:
-    height = 1 + max((child.height for child in children), default=0)
-    return _Built(value, 1 + sum(child.size for child in children), height)
+        return mapping
 
 
 def _merge_into(mapping: Located, merged: Any, line: int) -> None:
-    """Helm lets a merge override the keys written before it, which YAML's own rules do not."""
+    """Applies a `<<` key. In Helm, unlike in YAML's own rules, it overrides the keys before it."""
     for source in reversed(merged) if isinstance(merged, list) else [merged]:
         if not isinstance(source, Located):
             raise BadYaml(line, "<< must be given a mapping, or a list of them")
-        mapping.update(source)
-        mapping.places.update(source.places)
+        mapping.put_all(source)
 
 
 def read_documents(
-    text: str, place: Place | None = None, budget: Budget | None = None
+    text: str, place: Place | None = None, budget: yaml_text.Budget | None = None
 ) -> list[Any]:
-    """The documents in the text that stands at `place`, without the empty ones. Raises BadYaml."""
-    place = place or Place("")
+    """Reads every document that is not empty. `place` says where the text is. Raises BadYaml."""
+    place, budget = place or Place(""), budget or yaml_text.Budget()
     if text.lstrip().startswith("{"):
         # JSON allows tabs between tokens, and escapes that YAML lacks.
         text = _SURROGATE_PAIR.sub("?", re.sub(r"(?m)^\t+", " ", text))
     try:
-        return _Builder(yaml.parse(text, yaml_text.Loader), place, budget or Budget()).read()
+        return _Builder(yaml_text.limited_events(text, budget), place).documents()
     except yaml.MarkedYAMLError as error:
         own_line = (error.problem_mark.line if error.problem_mark else 0) + 1
         line = place.within(own_line)
-        if "nesting depth" in str(error.problem):  # The parser's own limit, met as it looks ahead.
-            raise BadYaml(line, _TOO_DEEP) from None
+        if isinstance(error, yaml_text.TooLarge):
+            advice = "; give the operator's part" if budget.events > yaml_text.MAX_EVENTS else ""
+            raise BadYaml(line, f"{error.problem}{advice}") from None
+        if "nesting depth" in str(error.problem):  # The parser met its own limit, looking ahead.
+            raise BadYaml(line, yaml_text.TOO_DEEP) from None
         start = place.within(error.context_mark.line + 1) if error.context_mark else line
         context = f" ({error.context} from line {start})" if start != line else ""
-        unseen = yaml_text.unseen_cause(text, own_line)
-        raise BadYaml(line, f"{error.problem}{context}{unseen}") from None
+        hint = yaml_text.hint_for_error(text, own_line)
+        raise BadYaml(line, f"{error.problem}{context}{hint}") from None
     except yaml.reader.ReaderError as error:
         line = place.within(text.encode()[: error.position].count(b"\n") + 1)
         raise BadYaml(line, error.reason) from None

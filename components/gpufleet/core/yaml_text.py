@@ -1,4 +1,4 @@
-"""YAML as the Go programs around us read it.
+"""Reads and writes YAML as Go programs such as Pulumi do, and limits the size of what is read.
 
 PyYAML alone reads the PCI address 0000:01:00.0 as the number 60, and writes the string 1e3
 in a way that Go reads as a number.
@@ -6,9 +6,10 @@ in a way that Go reads as a number.
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import yaml
 
@@ -23,9 +24,10 @@ _NOT_FINITE = re.compile(r"^(?:[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))$")
 MAX_BYTES = 5 * 2**20
 MAX_DEPTH = 100
 MAX_ALIASED_SIZE = 100_000
-MAX_EVENTS = 150_000
+MAX_EVENTS = 150_000  # These take half a second to read. The chart has under 10,000.
+TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
 
-_UNSEEN = {
+_INVISIBLE_MISTAKES = {
     r"^ *\t": "a tab for indentation",
     "\xa0": "a no-break space",
     "^```": "a Markdown fence",
@@ -77,73 +79,114 @@ for _kind, _pattern in (("bool", OLD_BOOL), ("int", INT), ("float", FLOAT)):
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 
-def decode(data: bytes) -> str:
-    """Text saved as UTF-8, or as UTF-16 or UTF-32 with or without a byte order mark."""
+class BadText(ValueError):
+    """A file is too large, or is not text."""
 
-    return data.decode(json.detect_encoding(data))
+    def __init__(self, reason: str, line: int | None = None) -> None:
+        super().__init__(reason)
+        self.line = line
+
+
+def read_bytes(path: Path | str) -> bytes:
+    """Reads up to one byte over the limit, so that `decode` can tell that a file is too large."""
+    with open(path, "rb") as file:  # noqa: PTH123
+        # Asking for the limit at once would allocate that much for each small file.
+        start = file.read(2**16)
+        return start if len(start) < 2**16 else start + file.read(MAX_BYTES + 1 - 2**16)
+
+
+def decode(data: bytes) -> str:
+    """Decodes UTF-8, UTF-16 or UTF-32, with or without a byte order mark. Raises BadText."""
+    if len(data) > MAX_BYTES:
+        raise BadText(f"it is larger than {MAX_BYTES // 2**20} MiB")
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data[: error.start].count(b"\n") + 1
+        raise BadText(f"line {line} is neither UTF-8 nor UTF-16; save it as UTF-8", line) from None
 
 
 def read_text(path: Path) -> str:
-    """Raises OSError, or a ValueError that says why the content is of no use."""
-    with path.open("rb") as file:
-        data = file.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise ValueError(f"it is larger than {MAX_BYTES // 2**20} MB")
-    try:
-        return decode(data)
-    except UnicodeDecodeError as error:
-        line = data[: error.start].count(b"\n") + 1
-        raise ValueError(f"it is not text: line {line} is neither UTF-8 nor UTF-16") from None
+    """Reads a text file. Raises OSError or BadText."""
+    return decode(read_bytes(path))
 
 
-def unseen_cause(text: str, line: int) -> str:
-    """Names what an editor does not show, on the line of an error or the one before it."""
+def hint_for_error(text: str, line: int) -> str:
+    """Names an easily missed mistake, such as a tab, on an error's line or the one before it."""
     for number, content in enumerate(text.split("\n", line)[:line], 1):
-        for pattern, cause in _UNSEEN.items():
+        for pattern, cause in _INVISIBLE_MISTAKES.items():
             if number >= line - 1 and re.search(pattern, content):
                 return f"; line {number} has {cause}"
     return ""
 
 
 class TooLarge(yaml.MarkedYAMLError):
-    """The text is YAML, but whatever walked its values would take too long or never end."""
+    """The text is YAML, but walking its values would take too long or never end."""
+
+
+@dataclass
+class Budget:
+    """Counts how much YAML has been read. Texts that share a budget are limited together."""
+
+    events: int = 0
+    aliased: int = 0
+
+    @property
+    def is_spent(self) -> bool:
+        return self.events > MAX_EVENTS or self.aliased > MAX_ALIASED_SIZE
+
+
+def limited_events(text: str, budget: Budget) -> Iterator[Any]:
+    """Yields the parser's events, and raises TooLarge as soon as the text is over a limit.
+
+    It measures what each alias would expand to, without expanding it.
+    """
+    anchors: dict[str | None, tuple[int, int]] = {}  # The size and height of each anchor's value.
+    parents: list[list[Any]] = []  # The anchor, size and height of each open collection.
+    event: Any
+    for event in yaml.parse(text, Loader):
+        budget.events += 1
+        size = height = 0
+        if isinstance(event, yaml.ScalarEvent):
+            size, height = anchors[event.anchor] = 1 + len(event.value) // 100, 0
+        elif isinstance(event, yaml.CollectionStartEvent):
+            parents.append([event.anchor, 1, 1])
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, size, height = parents.pop()
+            anchors[anchor] = size, height
+        elif isinstance(event, yaml.AliasEvent):
+            size, height = anchors.get(event.anchor, (0, 0))
+            budget.aliased += size
+        if size and parents:
+            parents[-1][1] += size
+            parents[-1][2] = max(parents[-1][2], height + 1)
+        problem = None
+        if len(parents) + height > MAX_DEPTH:
+            problem = TOO_DEEP
+        elif budget.aliased > MAX_ALIASED_SIZE:
+            problem = f"its aliases expand to over {MAX_ALIASED_SIZE:,} values"
+        elif budget.events > MAX_EVENTS:
+            problem = f"it has over {MAX_EVENTS:,} YAML tokens"
+        if problem:
+            raise TooLarge(problem=problem, problem_mark=event.start_mark)
+        yield event
 
 
 def check_limits(text: str) -> None:
-    """Measures what the aliases expand to, without expanding them. Raises YAMLError."""
-    anchors: dict[str, tuple[int, int] | None] = {}  # The size and height, or None while open.
-    parents: list[list[Any]] = []  # The anchor, size and height of each open collection.
-    aliased = 0
-    for count, event in enumerate(yaml.parse(text, Loader), 1):
-        problem, anchor, size, height = None, getattr(event, "anchor", None), 0, 0
+    """Raises YAMLError unless PyYAML would load the text as values of a bounded size."""
+    open_anchors = []
+    for event in limited_events(text, Budget()):
         if isinstance(event, yaml.CollectionStartEvent):
-            parents.append([anchor, 1, 0])
-            anchors[anchor or ""] = None
+            open_anchors.append(event.anchor)
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, size, height = parents.pop()
-            anchors[anchor or ""] = (size, height := height + 1)
-        elif isinstance(event, yaml.ScalarEvent):
-            anchors[anchor or ""] = (size := 1 + len(event.value) // 100, 0)
-        elif isinstance(event, yaml.AliasEvent):
-            if (measured := anchors.get(anchor or "", (0, 0))) is None:
-                problem = f"the alias *{anchor} is inside the value that it stands for"
-            size, height = measured or (0, 0)
-            aliased += size
-        if size and parents:
-            parents[-1][1:] = parents[-1][1] + size, max(parents[-1][2], height)
-        if len(parents) + height > MAX_DEPTH:
-            problem = f"it is nested more than {MAX_DEPTH} deep"
-        elif aliased > MAX_ALIASED_SIZE:
-            problem = f"its aliases expand to over {MAX_ALIASED_SIZE:,} values"
-        elif count > MAX_EVENTS:
-            problem = f"it has over {MAX_EVENTS:,} YAML tokens"
-        if problem:
-            mark: Any = event.start_mark
-            raise TooLarge(problem=problem, problem_mark=mark)
+            open_anchors.pop()
+        elif isinstance(event, yaml.AliasEvent) and event.anchor in open_anchors:
+            problem = f"the alias *{event.anchor} is inside the value that it stands for"
+            raise TooLarge(problem=problem, problem_mark=cast(Any, event.start_mark))
 
 
 def load_all(text: str, loader: Any = Loader) -> list[Any]:
-    """The documents, without the empty ones. Raises YAMLError."""
+    """Loads every document that is not empty. Raises YAMLError."""
     try:
         check_limits(text)
         return [document for document in yaml.load_all(text, loader) if document is not None]

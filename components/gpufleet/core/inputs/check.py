@@ -12,7 +12,7 @@ from gpufleet.core.chart.lines import DEFAULT_VERSION
 from gpufleet.core.chart.observed_pool import observed
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.findings import Finding, Severity
-from gpufleet.core.helm_yaml import BadYaml, Budget, Located, Place, read_documents
+from gpufleet.core.helm_yaml import BadYaml, Located, Place, read_documents
 from gpufleet.core.inputs import templates
 from gpufleet.core.inputs.layers import ValuesLayer
 from gpufleet.core.inputs.neighbours import kind_of, name_in
@@ -22,6 +22,7 @@ from gpufleet.core.rules.component_warnings import PASSED_OVER, finding_of
 from gpufleet.core.rules.keys import repeated_key, values_not_read
 from gpufleet.core.text import one_line
 from gpufleet.core.values import Placeholder, lookup, mappings_in, nested
+from gpufleet.core.yaml_text import Budget
 
 _CONFIG_MAP_SECTIONS = ("devicePlugin.config", "migManager.config", "dcgmExporter.config")
 

@@ -114,7 +114,7 @@ class Scanner:
             return ""
         except Unreadable as fault:
             with suppress(Unreadable):
-                self._note(file, fault, self.files.data(file).decode("ascii", "ignore"))
+                self._note(file, fault, self.files.read_bytes(file).decode("ascii", "ignore"))
                 return ""
             self.remarks.append(Remark(fault.place, str(fault), is_warning=True))
             return ""

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpufleet.core import yaml_text
-from gpufleet.core.helm_yaml import BadYaml, Budget, Place, read_documents
+from gpufleet.core.helm_yaml import BadYaml, Place, read_documents
 from gpufleet.core.inputs import templates
+from gpufleet.core.yaml_text import Budget
 
 STDIN = "<stdin>"
-MAX_BYTES = 5_000_000
 TEMPLATE_SUFFIXES = (".gotmpl", ".tpl", ".tmpl", ".tftpl", ".j2", ".jinja", ".template")
 
 OUTSIDE = "outside the folder that is checked and its git repository"
@@ -145,17 +145,13 @@ class Files:
             self.outside.setdefault(identity(name), Outside(name))
         return is_inside
 
-    def data(self, name: str) -> bytes:
-        """Reads up to one byte over the limit, so that the caller can tell that it is too large."""
+    def read_bytes(self, name: str) -> bytes:
         if name == STDIN:
             return self._stdin
         if not self.may_read(name):
             raise Outside(name)
         try:
-            with open(name, "rb") as file:  # noqa: PTH123
-                # Asking for the limit at once would allocate that much for each small file.
-                start = file.read(2**16)
-                return start if len(start) < 2**16 else start + file.read(MAX_BYTES + 1 - 2**16)
+            return yaml_text.read_bytes(name)
         except (OSError, ValueError) as error:
             reason = f"cannot be read: {getattr(error, 'strerror', error)}."
             raise Unreadable(Place(name), reason, joint=" ") from None
@@ -163,15 +159,10 @@ class Files:
     def text(self, name: str, *, keep: bool = True) -> str:
         if name in self._texts:
             return self._texts[name]
-        data = self.data(name)
-        if len(data) > MAX_BYTES:
-            reason = "is larger than 5 MB, which no values file is."
-            raise Unreadable(Place(name), reason, joint=" ")
         try:
-            text = yaml_text.decode(data)
-        except UnicodeDecodeError as error:
-            place = Place(name, data[: error.start].count(b"\n") + 1)
-            raise Unreadable(place, "it is neither UTF-8 nor UTF-16. Save it as UTF-8.") from None
+            text = yaml_text.decode(self.read_bytes(name))
+        except yaml_text.BadText as error:
+            raise Unreadable(Place(name, error.line), f"{error}.") from None
         if keep:
             self._texts[name] = text
         return text

@@ -7,11 +7,12 @@ from typing import Any
 import jsonpatch
 import jsonpointer
 
-from gpufleet.core.helm_yaml import MAX_DEPTH, Located, Place
+from gpufleet.core.helm_yaml import Located, Place
 from gpufleet.core.inputs.files import Unreadable
 from gpufleet.core.inputs.layers import place_in
 from gpufleet.core.inputs.templates import with_text_changed
 from gpufleet.core.values import Values, lookup, mappings_in, merge
+from gpufleet.core.yaml_text import MAX_DEPTH
 
 _PLAIN_NAME = re.compile(r"[\w-]+")
 _SELECTOR_TERM = re.compile(r"\s*(!?)([\w./-]+)\s*(?:(==?|!=)\s*([\w.-]*))?\s*")

@@ -95,7 +95,7 @@ def read_settings(path: Path) -> dict[str, Any]:
         document, *others = yaml_text.load_all(text, _Loader) or [None]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        cause = yaml_text.unseen_cause(text, line)
+        cause = yaml_text.hint_for_error(text, line)
         raise BadProject(f"{path}:{line}: {error.problem}{cause}") from None
     except (OSError, ValueError, yaml.YAMLError) as error:
         raise BadProject(f"{path} cannot be read: {error}") from None

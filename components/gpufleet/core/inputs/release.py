@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gpufleet.core.chart.lines import CHART_NAME
-from gpufleet.core.helm_yaml import MAX_ALIASED_SIZE, MAX_EVENTS, Budget, Located, Place, repeats_in
+from gpufleet.core.helm_yaml import Located, Place, repeats_in
 from gpufleet.core.inputs import recognition, set_syntax, templates
 from gpufleet.core.inputs.files import (
     OUTSIDE,
@@ -24,6 +24,7 @@ from gpufleet.core.inputs.neighbours import Context
 from gpufleet.core.secret_texts import short_address
 from gpufleet.core.values import Placeholder, Values, as_text, lookup, merge
 from gpufleet.core.versions import minor_of
+from gpufleet.core.yaml_text import MAX_ALIASED_SIZE, MAX_EVENTS, Budget
 
 
 class Remark(NamedTuple):

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from gpufleet.core.helm_yaml import MAX_DEPTH
 from gpufleet.core.values import Placeholder, as_text
+from gpufleet.core.yaml_text import MAX_DEPTH
 
 Steps = tuple[str | int, ...]
 
