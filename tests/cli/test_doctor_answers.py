@@ -3,6 +3,8 @@
 import copy
 import json
 import random
+import socket
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 from urllib.parse import urlsplit
@@ -38,7 +40,8 @@ def healthy():
 def server(tmp_path, capsys, monkeypatch):
     """An answer is a document, or a status, a body and headers. A list gives them in turn."""
     state = SimpleNamespace(answers=healthy(), asked=[], pauses=[])
-    monkeypatch.setattr(client, "time", SimpleNamespace(sleep=state.pauses.append))
+    clock = SimpleNamespace(sleep=state.pauses.append, time=time.time)
+    monkeypatch.setattr("urllib3.util.retry.time", clock)
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -129,9 +132,9 @@ def test_null_is_how_go_writes_nothing(server):
     ("retry_after", "pauses"),
     [
         ("3", [3, 3]),
-        ("soon", [0.5, 1]),
-        ("-1", [0.5, 1]),
-        ("Wed, 21 Oct 2015 07:28:00 GMT", [0, 0]),
+        ("soon", [1]),
+        ("-1", [1]),
+        ("Wed, 21 Oct 2015 07:28:00 GMT", [1]),
     ],
 )
 def test_a_busy_server_is_asked_again_when_it_says(server, retry_after, pauses):
@@ -143,7 +146,26 @@ def test_a_busy_server_is_asked_again_when_it_says(server, retry_after, pauses):
 def test_the_waiting_has_an_end(server):
     for kind in ("events", "gpu-operator", "resourcequotas"):
         server.answers[kind] = (*BUSY, ("Retry-After", "3600"))
-    assert (server.run().status, server.pauses) == ("healthy", [20])
+    assert (server.run().status, sum(server.pauses)) == ("healthy", 18)
+
+
+@pytest.mark.parametrize("status", [500, 503, 504])
+def test_a_failing_server_is_asked_again_only_if_it_says_when(server, status):
+    nodes = server.answers["nodes"]
+    server.answers["nodes"] = [(status, "{}", ("Retry-After", "2")), nodes]
+    assert (server.run().status, server.pauses) == ("healthy", [2])
+    server.answers["nodes"] = [(status, "{}"), nodes]
+    assert (server.run().code, server.pauses) == (2, [2])
+
+
+def test_a_dead_server_is_not_waited_for(server):
+    with socket.socket() as closed:
+        closed.bind((LOOPBACK, 0))
+        config = json.loads(server.kubeconfig.read_text())
+        config["clusters"][0]["cluster"]["server"] = f"http://{LOOPBACK}:{closed.getsockname()[1]}"
+        server.kubeconfig.write_text(json.dumps(config))
+        done = server.run()
+    assert (done.code, "cannot be reached" in done.err, server.pauses) == (2, True, [])
 
 
 def test_an_eviction_that_a_budget_refuses_is_not_repeated(server):

@@ -1,12 +1,11 @@
-"""Reaches a live cluster. A Reader can only GET.
+"""A small client for a live cluster's API server.
 
-The Kubernetes library is slow to import, and many a preview does not need it, so that is put off.
+The Kubernetes library is slow to import and many previews never need it, so it is imported late.
 """
 
 import json
 import logging
 import re
-import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from threading import Lock
@@ -24,9 +23,6 @@ _PAGE_SIZE = 500
 _MOST_PAGES = 2000
 _CONNECT_SECONDS, _READ_SECONDS, _LOG_SECONDS = 10, 60, 5
 _LONGEST_MESSAGE = 2000
-_RETRIES = 6
-_PATIENCE_SECONDS = 20
-"""How long one read may wait in all for a server that says it is busy."""
 IMPORTING = Lock()
 """Dynamic providers run in threads, and two that import an HTTP library at once can deadlock."""
 
@@ -44,7 +40,7 @@ _OLD_AUTHORITY = (
 
 
 class Unreadable(ServiceError):
-    is_transient = True  # A long wait outlasts many a network fault.
+    is_transient = True  # A network fault may pass, so a caller that is waiting tries again.
 
 
 class Forbidden(Unreadable):
@@ -56,7 +52,7 @@ class Untrusted(Unreadable):
 
 
 class Rejected(Unreadable):
-    """The server understood, and said no."""
+    """The API server understood the request and refused it."""
 
     def __init__(self, reason: str, details: Any) -> None:
         super().__init__(reason)
@@ -64,7 +60,7 @@ class Rejected(Unreadable):
 
 
 class _LoginErrors(logging.Handler):
-    """The client logs a failed login command and carries on without credentials."""
+    """Catches the error of a failed login command, which the Kubernetes library only logs."""
 
     def emit(self, record: logging.LogRecord) -> None:
         self.reason = record.getMessage()
@@ -77,7 +73,6 @@ def _api_client(kubeconfig: str | None, context: str | None) -> Any:
         from kubernetes import client, config  # noqa: PLC0415
 
     settings = client.Configuration()
-    settings.retries = False
     login = _LoginErrors(logging.ERROR)
     logging.root.addHandler(login)
     try:
@@ -100,6 +95,8 @@ def _api_client(kubeconfig: str | None, context: str | None) -> Any:
 
 
 class Reader:
+    """Reads from a cluster, and has no method that changes anything."""
+
     def __init__(self, kubeconfig: str | None = None, context: str | None = None) -> None:
         """:param kubeconfig: A path or contents. Default: the usual kubeconfig."""
         self._api = _api_client(kubeconfig, context)
@@ -113,12 +110,19 @@ class Reader:
         self._api.close()
 
     def get(self, path: str, **query: str | int) -> Any:
-        """The decoded object, or None if the server does not have it."""
-        response = self._patiently(f"{path}?{urlencode(query, errors='replace')}")
+        """Returns the object at the path, or None if the server does not have it."""
+        from gpufleet.cluster.retries import WHILE_BUSY  # noqa: PLC0415
+
+        # Once waiting has not helped, the next reads do not wait until the server has recovered.
+        retries = False if self._is_overloaded else WHILE_BUSY
+        address = f"{path}?{urlencode(query, errors='replace')}"
+        response = self._send("GET", address, retries=retries)
+        has_retry_after = "Retry-After" in response.headers
+        self._is_overloaded = WHILE_BUSY.is_retry("GET", response.status, has_retry_after)
         return _decoded(response.status, response.data, self._settings.host)
 
     def log(self, path: str, container: str, *, previous: bool) -> str | None:
-        """The end of a container's log, or None if the server has none."""
+        """Returns the end of a container's log, or None if the server has none."""
         query = {"container": container, "previous": str(previous).lower(), "tailLines": 100}
         address = f"{path}?{urlencode({**query, 'limitBytes': 2**18}, errors='replace')}"
         response = self._send("GET", address, seconds=_LOG_SECONDS)
@@ -128,28 +132,6 @@ class Reader:
             raise Unreadable(f"The API server answered {response.status} for {path}.")
         return str(response.data.decode(errors="replace"))
 
-    def _patiently(self, path: str) -> Any:
-        """Repeats a GET that was throttled. To an eviction the same status is a final answer."""
-        left: float = 0 if self._is_overloaded else _PATIENCE_SECONDS
-        response = self._send("GET", path)
-        for attempt in range(_RETRIES):
-            asked = response.response.headers.get("Retry-After")
-            if left <= 0 or not (response.status == 429 or (response.status >= 500 and asked)):
-                break
-            pause = min(_seconds_in(asked, 2**attempt / 2), left)
-            time.sleep(pause)
-            left -= pause
-            response = self._send("GET", path)
-        else:
-            left = 0
-        # So that a run of reads does not wait as long again for each.
-        self._is_overloaded = left <= 0 and response.status >= 429
-        return response
-
-    def _request(self, method: str, path: str, body: Any = None, kind: str = "json") -> Any:
-        response = self._send(method, path, body, kind)
-        return _decoded(response.status, response.data, self._settings.host)
-
     def _send(
         self,
         method: str,
@@ -157,32 +139,36 @@ class Reader:
         body: Any = None,
         kind: str = "json",
         seconds: int = _READ_SECONDS,
+        retries: Any = False,
     ) -> Any:
-        from kubernetes.client import ApiException  # noqa: PLC0415
+        from urllib3 import Timeout  # noqa: PLC0415
         from urllib3.exceptions import HTTPError  # noqa: PLC0415
 
         server = self._settings.host
         headers = {auth["key"]: auth["value"] for auth in self._settings.auth_settings().values()}
         headers |= {"Accept": "application/json", "Content-Type": f"application/{kind}"}
-        url, timeout = server.rstrip("/") + path, (_CONNECT_SECONDS, seconds)
         try:
-            response = self._api.rest_client.request(
-                method, url, headers=headers, body=body, _request_timeout=timeout
+            return self._api.rest_client.pool_manager.request(
+                method,
+                server.rstrip("/") + path,
+                body=None if body is None else json.dumps(body),
+                headers=headers,
+                timeout=Timeout(connect=_CONNECT_SECONDS, read=seconds),
+                retries=retries,
             )
-            response.read()
-        except (HTTPError, ApiException) as error:
+        except HTTPError as error:
             reason = error.__cause__ or getattr(error, "reason", None) or error
             if flaw := _STRICT_CHECKS.search(str(reason)):
                 raise Untrusted(_OLD_AUTHORITY.format(server=server, flaw=flaw[0])) from None
             raise Unreadable(f"The API server at {server} cannot be reached: {reason}") from None
-        return response
 
     def items(
         self, path: str, *, required: bool = False, as_sent: bool = False, **query: str | int
     ) -> Iterator[Any]:
-        """Every item, a page at a time. Nothing if the server lacks a kind not `required`.
+        """Yields every item of a list, which it reads a page at a time.
 
-        :param as_sent: The caller copes with an item that is not an object with metadata.
+        :param required: Makes it an error if the server does not have this kind of object.
+        :param as_sent: Also yields items that have no name, which are otherwise an error.
         """
         server, tokens = self._settings.host, set[str]()
         while (page := self.get(path, limit=_PAGE_SIZE, **query)) is not None:
@@ -208,23 +194,30 @@ class Reader:
 
 
 class Writer(Reader):
-    """Each method returns the server's answer, or None if the object does not exist."""
+    """Changes a cluster. A write is never repeated: to an eviction, a 429 is a final answer.
+
+    Each method returns the server's answer, or None if the object does not exist.
+    """
+
+    def _request(self, method: str, path: str, body: Any, kind: str = "json") -> Any:
+        response = self._send(method, path, body, kind)
+        return _decoded(response.status, response.data, self._settings.host)
 
     def create(self, path: str, manifest: Any) -> Any:
         return self._request("POST", path, manifest)
 
     def patch(self, path: str, changes: Any) -> Any:
-        """A merge patch: None removes a key, and keys left out stay."""
+        """Applies a merge patch, in which None removes a key and keys that are left out stay."""
         return self._request("PATCH", path, changes, "merge-patch+json")
 
     def delete(self, path: str, uid: str | None = None) -> Any:
-        """:param uid: Spares a newer object of the same name."""
+        """Deletes an object. With `uid`, a newer object of the same name is not deleted."""
         options = {"propagationPolicy": "Background", "preconditions": {"uid": uid} if uid else {}}
         return self._request("DELETE", path, options)
 
 
 def path_of(item: Mapping[str, Any]) -> str:
-    """Where the API server keeps an object. The plural is right for every kind that we make."""
+    """Returns an object's API path. The guessed plural is right for each kind that we create."""
     version, metadata = item["apiVersion"], item["metadata"]
     plural = re.sub("(?<=s)$", "e", re.sub("y$", "ie", item["kind"].lower())) + "s"
     namespace = f"/namespaces/{metadata['namespace']}" if metadata.get("namespace") else ""
@@ -238,7 +231,8 @@ def _is_object(item: Any) -> bool:
 
 
 def _is_list(page: Mapping[str, Any], path: str, is_required: bool) -> bool:
-    """Go writes an empty list as null, and some proxies leave the kind out."""
+    """Whether the answer is a page of a Kubernetes list, and not some other JSON."""
+    # Go writes an empty list as null, and some proxies leave the kind out.
     items, kind = page.get("items"), page.get("kind")
     if not isinstance(items, list | None):
         return False
@@ -250,16 +244,6 @@ def _is_list(page: Mapping[str, Any], path: str, is_required: bool) -> bool:
     if kind is None:
         return items is not None and (not is_required or bool(items) or "metadata" in page)
     return str(kind).endswith("List")
-
-
-def _seconds_in(retry_after: str | None, otherwise: float) -> float:
-    from urllib3 import Retry  # noqa: PLC0415
-    from urllib3.exceptions import InvalidHeader  # noqa: PLC0415
-
-    try:
-        return Retry().parse_retry_after(retry_after or "")
-    except (InvalidHeader, ValueError, OverflowError):
-        return otherwise
 
 
 def _decoded(status: int, body: bytes, server: str) -> Any:
