@@ -1,13 +1,15 @@
 """A pool is plain data, and each of its settings is declared once."""
 
+import copy
 import json
+import pickle
 from dataclasses import fields
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpufleet import Architecture, Gpu, Pool, Refused
+from gpufleet import Architecture, EksGpuNodePool, Gpu, Pool, Refused, testing
 from gpufleet.config import PoolSettings
 from gpufleet.core.catalog.gpus import GPUS
 from gpufleet.core.catalog.platforms import PLATFORMS
@@ -64,6 +66,37 @@ def test_a_pool_on_any_platform_survives_json(platform):
     assert Pool(**json.loads(json.dumps(pool.description))) == pool
 
 
+def copies_of(pool):
+    copies = [copy.copy(pool), copy.deepcopy(pool), pickle.loads(pickle.dumps(pool))]
+    for again in copies:
+        assert (again, hash(again), again.description) == (pool, hash(pool), pool.description)
+    return copies
+
+
+@pytest.mark.parametrize("more", EXCLUSIVE_SETTINGS)
+def test_a_pool_can_be_copied_and_pickled(more):
+    settings = {"platform": "kubeadm", "labels": {"team": "ml"}, "taints": ["b=c:NoSchedule"]}
+    pool = Pool("gpus", **settings | more)
+    plan = plan_operator([pool])
+    for again in copies_of(pool):
+        planned = plan_operator([again])
+        assert (planned.values, planned.findings) == (plan.values, plan.findings)
+        with pytest.raises(TypeError):
+            again.labels["team"] = "other"
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_a_pool_on_any_platform_can_be_copied_and_pickled(platform):
+    copies_of(Pool("gpus", platform, gpu="L4"))
+
+
+def test_a_components_pool_can_be_copied_and_pickled():
+    made = []
+    settings = {"instance_types": ["p5.48xlarge"], "efa": True, "subnet_ids": ["subnet-1"]}
+    testing.run(lambda: made.append(EksGpuNodePool("gpus", cluster_name="prod", **settings)))
+    assert [pool.efa_count for pool in copies_of(made[0].pool)] == [32] * 3
+
+
 def test_a_gpus_name_may_be_an_unquoted_number():
     pool = Pool("a", "kubeadm", gpu={"name": 5090, "architecture": "blackwell"})
     assert pool.gpu == Gpu("5090", Architecture.BLACKWELL)
@@ -74,7 +107,7 @@ def test_the_round_trip_tries_every_setting():
 
 
 def test_every_setting_has_its_field():
-    renamed = {"gpus": "gpu", "_selector": "node_selector"}
+    renamed = {"gpus": "gpu", "_labels": "labels", "_selector": "node_selector"}
     stored = {renamed.get(field.name, field.name) for field in fields(Pool)}
     assert stored == {"name", "platform", *PoolSettings.__annotations__}
 

@@ -21,7 +21,7 @@ from gpufleet.core.pools.vgpu import VgpuProfile
 MAX_POOLS = 250
 """The limit for one release, because each pool can add a toleration to the operator's pods."""
 
-_SETTING_OF_FIELD = {"gpus": "gpu", "_selector": "node_selector"}
+_SETTING_OF_FIELD = {"gpus": "gpu", "_labels": "labels", "_selector": "node_selector"}
 
 
 class Workload(StrEnum):
@@ -42,13 +42,13 @@ class Pool:
     os: str
     gpus: tuple[Gpu, ...]
     sharing: Sharing
-    labels: Mapping[str, str]
+    _labels: dict[str, str]
     taints: tuple[Taint, ...]
     workload: Workload
     pci_ids: tuple[str, ...]
     vgpu_profile: VgpuProfile | None
     vgpu_manager_image: Image | None
-    _selector: Mapping[str, str]
+    _selector: dict[str, str]
     gpu_count: int | None = None
     machine_types: tuple[str, ...] = ()
     min_size: int | None = None
@@ -82,19 +82,19 @@ class Pool:
             "os": normalised_os(given("os") or row.os),
             "gpus": gpus,
             "sharing": read_sharing(given("sharing"), gpus, problems),
-            "labels": MappingProxyType(dict(given("labels", {}))),
+            "_labels": dict(given("labels", {})),
             "taints": parsing.read_taints(given("taints", ()), problems),
             "upcoming_taints": _read_upcoming_taints(given("upcoming_taints", ()), problems),
             "workload": _read_workload(given("workload", Workload.CONTAINER), problems),
             "pci_ids": device_ids,
-            # False is left out of the description, so that released pools keep theirs.
+            # None keeps these out of `description`, which deployed stacks store and compare.
             "secure_boot": given("secure_boot") or None,
             "cloud_plugin": given("cloud_plugin") or None,
             "runtime": parsing.read_runtime(given("runtime"), problems),
             "kernel": parsing.read_kernel(given("kernel"), problems),
             "vgpu_profile": parsing.read_vgpu_profile(given("vgpu_profile"), problems),
             "vgpu_manager_image": parsing.read_manager_image(given("vgpu_manager_image"), problems),
-            "_selector": MappingProxyType(dict(given("node_selector") or {label_keys.POOL: name})),
+            "_selector": dict(given("node_selector") or {label_keys.POOL: name}),
         }
         for field in fields(self):
             value = parsed.get(field.name, given(field.name, field.default))
@@ -117,12 +117,17 @@ class Pool:
         return {_SETTING_OF_FIELD.get(k, k): _as_setting(v) for k, v in values if v is not None}
 
     @property
+    def labels(self) -> Mapping[str, str]:
+        """The labels that the user gave, as a read-only mapping."""
+        return MappingProxyType(self._labels)
+
+    @property
     def system(self) -> System:
         return system_of(self.os)
 
     @property
     def needs_shared_driver(self) -> bool:
-        """Whether only the ClusterPolicy's one driver can serve its OS."""
+        """Whether the pool's OS needs the ClusterPolicy's driver, as no NVIDIADriver serves it."""
         return self.system.id == self.platform.shared_driver_system
 
     @property
@@ -229,7 +234,7 @@ class Pool:
         return not branches or any(map(gpu.runs_on, branches))
 
     def needs_operators(self, layer: Layer) -> bool:
-        """Whether its containers rely on the operator for that layer."""
+        """Whether the pool runs containers, and the operator provides that layer for them."""
         return self.runs_containers and self.owners[layer] is Owner.OPERATOR
 
     def as_json(self) -> dict[str, Any]:
