@@ -141,6 +141,12 @@ def test_every_reason_against_part_of_a_gpu_is_given_at_once():
     ]
 
 
+def test_a_known_machine_may_be_described_but_not_contradicted():
+    edge = {"machine_type": "a3-edgegpu-8g", "gpu_type": "nvidia-h100-80gb", "gpu_count": 8}
+    assert testing.run(pool(**edge, gpu="H100")).pools[0].gpu_count == 8
+    assert_refused(pool(**edge, gpu="H200"), "gpu", "is H100")
+
+
 @pytest.mark.parametrize("machine", ["a3-highgpu-8g", "a3-megagpu-8g", "g4-standard-48"])
 def test_the_whole_machines_are_sold_on_demand(machine):
     assert testing.run(pool(machine_type=machine, spot=False)).findings == []

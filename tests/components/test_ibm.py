@@ -34,6 +34,12 @@ def test_the_flavor_gives_the_gpus(flavor, gpu, count):
 def test_a_newer_flavor_takes_its_gpu_from_the_user():
     (pool,) = testing.run(program(flavor="gx4d.232x3840.8b300", gpu="B300")).pools
     assert (pool.gpu.name, pool.gpu_count) == ("B300", 8)
+    (pool,) = testing.run(program(flavor="gx5.232x3840.4r100", gpu="Rubin")).pools
+    assert (pool.gpu.name, pool.gpu_count) == ("Rubin", 4)
+
+
+def test_a_known_flavor_refuses_another_gpu():
+    assert_refused(program(flavor="gx4d.232x3840.8b300", gpu="B200"), "gpu", "has the B300")
 
 
 def test_labels_taints_and_the_key_reach_the_resource_in_ibms_form():

@@ -16,8 +16,6 @@ _MODELS = {
     "h200": "H200",
     "b300": "B300",
 }
-_MAY_BE_RESTATED = ("b300",)
-"""Released programs state the GPU of these themselves."""
 _OTHER_MAKERS = ("gaudi", "mi3")
 _EXAMPLE = "Use a GPU flavor such as gx3.16x80.l4; `ibmcloud oc flavors` lists a zone's."
 
@@ -28,7 +26,7 @@ class Flavor(NamedTuple):
 
 
 def read_flavor(name: str, stated: Gpu | None, problems: Problems) -> Flavor:
-    """:param stated: The GPU of a flavor that is newer than this table."""
+    """Reads the GPUs from a flavor's name. `stated` is the model for a flavor that is not known."""
     parts = _FLAVOR.fullmatch(name)
     if not parts:
         problems.add("flavor", f"{name!r} is not a worker flavor.", _EXAMPLE)
@@ -37,8 +35,7 @@ def read_flavor(name: str, stated: Gpu | None, problems: Problems) -> Flavor:
     elif parts["model"].startswith(_OTHER_MAKERS):
         problems.add("flavor", f"The accelerators of {name} are not NVIDIA's.", _EXAMPLE)
     else:
-        is_restated = stated and parts["model"] in _MAY_BE_RESTATED
-        known = None if is_restated else GPUS.get(_MODELS.get(parts["model"], ""))
+        known = GPUS.get(_MODELS.get(parts["model"], ""))
         if not (known or stated):
             message = f"gpufleet does not know the GPU of {name}."
             problems.add("flavor", message, "Check its spelling, or state the model in gpu.")

@@ -18,7 +18,7 @@ class Instance(NamedTuple):
 
 
 def _family(name: str, gpu: str, sizes: str, architecture: str = X86) -> dict[str, Instance]:
-    """Sizes have one GPU unless they say otherwise: `12xlarge:4`."""
+    """Makes the rows of one family. A size has one GPU unless it says more, as in `12xlarge:4`."""
     split = (size.partition(":") for size in sizes.split())
     return {
         f"{name}.{size}": Instance(GPUS[gpu], int(count or 1), architecture)
@@ -56,8 +56,8 @@ INSTANCES: Mapping[str, Instance] = {
     # AWS has published only this name. The rest is that of NVIDIA's Vera Rubin tray.
     **_family("p7-verarubin", "Rubin", "88xlarge:4", ARM),
 }
-_MAY_BE_RESTATED = ("p6e-", "p7-")
-"""Released programs describe these themselves, so a stated GPU wins over the table."""
+_PROVISIONAL = ("p6e-", "p7-")
+"""Not every fact about these families is confirmed, so what the user states wins over the table."""
 
 # EC2 names its GPU families g or p. An `a` after the generation means AMD, a `g` Graviton or Grace.
 _GPU_FAMILY = re.compile(r"(g|gr|p)\d+(?!\d|ad?\.)[a-z0-9-]*\.[a-z0-9-]+")
@@ -70,8 +70,8 @@ def is_gpu_type(name: str) -> bool:
 
 
 def is_settled(name: str) -> bool:
-    """Whether the table's word on it is final."""
-    return name in INSTANCES and not name.startswith(_MAY_BE_RESTATED)
+    """Whether the table knows the type so well that the user may not contradict it."""
+    return name in INSTANCES and not name.startswith(_PROVISIONAL)
 
 
 def resolve_instances(
@@ -83,12 +83,12 @@ def resolve_instances(
     architecture: str | None = None,
     describe_with: str = "gpu and gpu_count",
 ) -> list[Instance]:
-    """The instances that the types name. The keywords describe a type that the table lacks."""
+    """Looks up each instance type. The keywords describe a type that the table lacks."""
     found: dict[str, Instance] = {}
     for name in types:
         guess = ARM if _ARM_FAMILY.match(name) else X86
         if gpu and not is_settled(name) and (known := INSTANCES.get(name)):
-            # Another architecture than before would replace the group.
+            # A deployed group has the architecture that its name suggests. A change replaces it.
             found[name] = Instance(gpu, gpu_count or known.gpu_count, architecture or guess)
         elif name in INSTANCES:
             found[name] = INSTANCES[name]
@@ -114,7 +114,7 @@ def resolve_instances(
 
 
 def _sizes_like(name: str) -> str:
-    """Another family has another GPU, so only the type's own family is offered."""
+    """Suggests known types of the same family. Another family would have another GPU."""
     family = re.split(r"[. _]", name.strip().lower())[0]
     sizes = [known for known in INSTANCES if known.startswith(f"{family}.")]
     if not sizes:

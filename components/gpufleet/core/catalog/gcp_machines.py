@@ -87,8 +87,6 @@ class Machine(NamedTuple):
     only_image: str | None = None
     has_partial_gpu: bool = False
     is_arm: bool = False
-    may_be_restated: bool = False
-    """Released programs describe it themselves, so a whole description wins over the table."""
 
 
 _A4X = Machine(
@@ -100,10 +98,9 @@ _A4X = Machine(
     needs_placement_policy=True,
     only_image="cos",
     is_arm=True,
-    may_be_restated=True,
 )
 _WITH_RDMA = Machine(32, is_on_demand=False, rdma_count=8)
-_PARTIAL_G4 = Machine(only_image="cos", has_partial_gpu=True, may_be_restated=True)
+_PARTIAL_G4 = Machine(only_image="cos", has_partial_gpu=True)
 _MACHINES = {
     **{f"a2-ultragpu-{gpus}g": Machine(gpus) for gpus in _AS_NAMED},
     **{
@@ -112,7 +109,7 @@ _MACHINES = {
     },
     "a3-highgpu-8g": Machine(16, other_fabric="GPUDirect-TCPX"),
     "a3-megagpu-8g": Machine(16, other_fabric="GPUDirect-TCPXO"),
-    "a3-edgegpu-8g": Machine(16, other_fabric="GPUDirect-TCPX", may_be_restated=True),
+    "a3-edgegpu-8g": Machine(16, other_fabric="GPUDirect-TCPX"),
     "a3-ultragpu-8g": _WITH_RDMA,
     "a4-highgpu-8g": _WITH_RDMA,
     "a4x-highgpu-4g": _A4X,
@@ -145,7 +142,7 @@ def attachable_ssds(machine_type: str) -> list[int]:
 
 
 def boot_disk_type(machine_type: str) -> str:
-    """The newest series take no Persistent Disk."""
+    """Chooses the boot disk's type. The newest series take no Persistent Disk."""
     takes_pd = is_n1(machine_type) or re.match(r"g2|a2|a3-(high|mega)", machine_type)
     return "pd-balanced" if takes_pd else "hyperdisk-balanced"
 
@@ -158,11 +155,12 @@ def resolve_accelerator(
     *,
     gpu: Gpu | None = None,
 ) -> Accelerator | None:
-    """`gpu` describes the accelerator of a machine type that the table lacks."""
+    """Works out a machine type's accelerator. `gpu` is the model for a type that is not known."""
     if gpu_type == _RETIRED:
         message = f"Google ended support for {_RETIRED} on 2026-09-15."
         problems.add("gpu_type", message, f"Use one of: {listed(_N1_VCPU_LIMITS)}.")
-    elif gpu and gpu_type and gpu_count and machine_of(machine_type).may_be_restated:
+    elif gpu and gpu_type and gpu_count and machine_of(machine_type).has_partial_gpu:
+        # A deployed pool may name such an accelerator in another way, and a change replaces it.
         return Accelerator(gpu_type, gpu_count, gpu)
     elif machine_type in BUILT_IN:
         return _built_in(machine_type, gpu_type, gpu_count, problems)
@@ -186,7 +184,7 @@ def resolve_accelerator(
 
 
 def _sizes_like(machine_type: str) -> str:
-    """Another series has another GPU, so only the type's own series is offered."""
+    """Suggests known types of the same series. Another series would have another GPU."""
     series = machine_type.partition("-")[0]
     sizes = [known for known in BUILT_IN if known.startswith(f"{series}-")]
     if not sizes:

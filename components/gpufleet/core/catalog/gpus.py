@@ -131,8 +131,8 @@ _ROWS = (
         "20b2": "GA100 [A100 SXM4 80GB]",
         "20b5": "GA100 [A100 PCIe 80GB]",
     }, _MIG_80GB, nvswitch=True),
-    # Released programs name a stand-in for the A800, L20, H800 and H20, beside the card's PCI ID.
-    # So these rows have no IDs, with which such a program would be refused.
+    # The A800, L20, H800 and H20 have no PCI IDs here. A deployed pool may give such an ID
+    # together with a similar model's name, and would be refused if the ID were known.
     _gpu("A800", "ampere", 515, {}, f"1g.5gb 2g.10gb 3g.20gb 4g.20gb 7g.40gb {_MIG_80GB}"),
     _gpu("L20", "ada", 535, {}),
     _gpu("H800", "hopper", 525, {}, _MIG_80GB, nvswitch=True),

@@ -34,7 +34,7 @@ def _parsed(
 
 
 def several(given: Any) -> Iterable[Any]:
-    """Lets a caller give one item in place of a list."""
+    """Returns the items of a setting that may be one item, a list of them, or None."""
     if given is None:
         return ()
     return given if isinstance(given, list | tuple | set | Iterator) else [given]
@@ -50,7 +50,7 @@ def read_manager_image(given: str | None, problems: Problems) -> Image | None:
 
 
 def read_platform(given: str, problems: Problems) -> Platform:
-    """Refuses at once if it is unknown, because the other settings depend on it."""
+    """Looks up a platform. An unknown one is refused at once, as other settings depend on it."""
     if platform := PLATFORMS.get(str(given).strip().lower()):
         return platform
     problems.add("platform", *unknown_platform(given))
@@ -67,7 +67,7 @@ def read_kernel(text: str | None, problems: Problems) -> str | None:
 
 
 def read_runtime(text: str | None, problems: Problems) -> str | None:
-    """In the form that a live node reports, so that the rules read only one."""
+    """Rewrites a container runtime as a live node reports it, such as `containerd://1.7.27`."""
     if not text:
         return None
     match = _RUNTIME.fullmatch(text.strip().lower())
@@ -106,7 +106,7 @@ def read_gpus(
     seen = {id_: model for id_ in device_ids if (model := gpu_with_device(id_))}
     for device_id, model in seen.items():
         is_stated = any(device_id in gpu.devices for gpu in stated)
-        # Released programs name a stand-in for such a card. The rule gpu-differs judges those.
+        # A desktop card may only drive a screen, so it draws just the warning gpu-differs.
         if stated and not is_stated and model.name not in CARDS:
             problems.add(
                 "gpu",
@@ -114,11 +114,11 @@ def read_gpus(
                 f"is {model.name}.",
                 "Correct gpu, or leave it out so that it follows the PCI devices.",
             )
-    return tuple(dict.fromkeys(stated or _doing_the_work([*seen.values()])))
+    return tuple(dict.fromkeys(stated or _without_display_cards([*seen.values()])))
 
 
-def _doing_the_work(found: Sequence[Gpu]) -> list[Gpu]:
-    """A small card beside another kind of GPU may only drive a screen, so it chooses no driver."""
+def _without_display_cards(found: Sequence[Gpu]) -> list[Gpu]:
+    """Drops the desktop cards beside another kind of GPU, since they may only drive a screen."""
     others = [gpu for gpu in found if gpu.name not in CARDS]
     is_one_kind = len({gpu.architecture for gpu in found}) == 1
     return others or (list(found) if is_one_kind else [])
