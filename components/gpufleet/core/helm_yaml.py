@@ -75,12 +75,16 @@ def read_scalar(text: str) -> Any:
             if yaml_text.INT.match(text):
                 return yaml_text.read_int(text)
             if yaml_text.FLOAT.match(text):
-                number = float(text.replace("_", ""))
-                # Helm passes values through JSON, which has one kind of number.
-                return int(number) if number.is_integer() and abs(number) < 1e15 else number
+                return read_float(text.replace("_", ""))
         except ValueError:
             pass
     return text
+
+
+def read_float(text: str) -> int | float:
+    """Reads 4.0 as 4, because Helm passes values through JSON, which has one kind of number."""
+    number = float(text)
+    return int(number) if number.is_integer() and abs(number) < 1e15 else number
 
 
 class _Builder:

@@ -1,6 +1,6 @@
 """Helm values: nested mappings, addressed by dotted paths and merged as Helm merges them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 Values = dict[str, Any]
@@ -36,8 +36,9 @@ def merge(base: Mapping[str, Any], override: Mapping[str, Any]) -> Values:
     return merged
 
 
-def lookup(values: Any, path: str, default: Any = None) -> Any:
-    for part in path.split("."):
+def lookup(values: Any, path: str | Sequence[str], default: Any = None) -> Any:
+    """Returns the value at a path, which is either dotted text or a sequence of keys."""
+    for part in path.split(".") if isinstance(path, str) else path:
         if not isinstance(values, Mapping) or part not in values:
             return default
         values = values[part]
@@ -49,8 +50,9 @@ def is_in(key: str, paths: str) -> bool:
     return any(f"{key}.".startswith(f"{path}.") for path in paths.split())
 
 
-def nested(path: str, value: Any) -> Values:
-    head, _, rest = path.partition(".")
+def nested(path: str | Sequence[str], value: Any) -> Values:
+    """Puts a value at a path: `nested("a.b", 1)` is `{"a": {"b": 1}}`."""
+    head, *rest = path.split(".") if isinstance(path, str) else path
     return {head: nested(rest, value) if rest else value}
 
 
@@ -89,6 +91,11 @@ def shown(value: Any) -> Any:
 def mappings_in(value: Any) -> list[Mapping[str, Any]]:
     """The well-formed entries of what should be a list of mappings."""
     return [item for item in value if isinstance(item, Mapping)] if isinstance(value, list) else []
+
+
+def texts_in(value: Any) -> list[str]:
+    """The well-formed entries of what should be a list of strings."""
+    return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []
 
 
 def env_list(variables: Mapping[str, Any]) -> list[dict[str, Any]]:

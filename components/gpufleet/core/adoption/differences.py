@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from gpufleet.core.adoption.paths import Path, at, is_empty, path_of, placed, spelt, stated
+from gpufleet.core.adoption.paths import Path, is_empty, path_of, spelt, stated
 from gpufleet.core.adoption.running import RunningRelease
 from gpufleet.core.adoption.secrets import SECRETS_COMMAND, unset_secrets, without_secrets
 from gpufleet.core.chart.harmless import hidden_values
@@ -15,7 +15,7 @@ from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.rules.component_warnings import finding_of
 from gpufleet.core.rules.update_rules import ADOPTION_DIFFERS, ADOPTION_UNDOES_EDIT
 from gpufleet.core.text import listed
-from gpufleet.core.values import SECRET, Opaque, Values, map_leaves, merge, shown
+from gpufleet.core.values import SECRET, Opaque, Values, lookup, map_leaves, merge, nested, shown
 from gpufleet.core.versions import is_same_release
 
 _DEFAULT_DRIVER = path_of("driver.nvidiaDriverCRD.deployDefaultCR")
@@ -53,14 +53,14 @@ def overrides_for(running: RunningRelease, derived: Mapping[str, Any]) -> Values
 def _override(difference: Difference, running: RunningRelease) -> Values:
     path, now, wanted = difference
     if now is not None:
-        return placed(path, now)
+        return nested(path, now)
     # A template tests a key of its own for emptiness, but copies a mapping such as `resources`.
     is_tested = isinstance(wanted, str) and ".".join(path) in running.chart_values.keys
     if is_tested or isinstance(wanted, list):
-        return placed(path, type(wanted)())
+        return nested(path, type(wanted)())
     starts = (path[:end] for end in range(1, len(path)))
-    removed = (it for it in starts if at(running.chart_values.given, it) is None)
-    return placed(next(removed, path), None)
+    removed = (it for it in starts if lookup(running.chart_values.given, it) is None)
+    return nested(next(removed, path), None)
 
 
 def unkept(running: RunningRelease) -> Iterator[Finding]:
@@ -115,14 +115,14 @@ def _described(difference: Difference, plan: ReleasePlan) -> str:
     def hidden(value: Any) -> Any:
         if is_hidden:
             value = map_leaves(value, lambda leaf: leaf if isinstance(leaf, bool) else SECRET)
-        whole = placed(path, shown(value))
+        whole = nested(path, shown(value))
         return without_secrets(whole, dict(hidden_values(whole)))
 
     # A key that may be a secret hides its mapping, and so ends the path.
     shown_path = next(iter(dict(stated({"": hidden(True)}))))[1:]
 
     def written(value: Any) -> str:
-        return "nothing" if is_empty(value) else json.dumps(at(hidden(value), shown_path))
+        return "nothing" if is_empty(value) else json.dumps(lookup(hidden(value), shown_path))
 
     key = spelt(shown_path) or "values"
     return f"{key}: {written(now)} runs, and the program has {written(wanted)}"

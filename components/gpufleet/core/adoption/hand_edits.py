@@ -1,11 +1,13 @@
 """Tells what people changed in a live object from what the API server did to it."""
 
 import base64
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gpufleet.core.adoption.paths import Path, is_empty
 from gpufleet.core.kube.objects import Object
+from gpufleet.core.kube.quantities import amount
 from gpufleet.core.values import lookup, mappings_in, merge
 
 _NOT_COMPARED = {"apiVersion", "kind", "metadata", "status", "stringData"}
@@ -78,10 +80,5 @@ def _undone(rendered: Any, live: Any, path: str) -> Iterator[str]:
 
 
 def _is_same_quantity(one: Any, other: Any) -> bool:
-    # The Kubernetes library is slow to import, and few commands come this far.
-    from kubernetes.utils import parse_quantity  # noqa: PLC0415
-
-    try:
-        return bool(parse_quantity(str(one)) == parse_quantity(str(other)))
-    except ValueError:
-        return False
+    first, second = amount(one), amount(other)
+    return first is not None and second is not None and math.isclose(first, second, rel_tol=1e-14)

@@ -36,16 +36,6 @@ def stated(values: Mapping[str, Any], above: Path = ()) -> Iterator[tuple[Path, 
             yield (*above, name), value
 
 
-def at(values: Any, path: Path) -> Any:
-    for name in path:
-        values = values.get(name) if isinstance(values, Mapping) else None
-    return values
-
-
-def placed(path: Path, value: Any) -> Values:
-    return {path[0]: placed(path[1:], value) if path[1:] else value}
-
-
 def without(values: Mapping[str, Any], path: Path) -> Values:
     name, below = path[0], values.get(path[0])
     if not path[1:]:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from gpufleet.core.adoption.hand_edits import policy_edits, undone_fields, without_blanks
-from gpufleet.core.adoption.paths import Path, at, path_of, placed, without
+from gpufleet.core.adoption.paths import Path, path_of, without
 from gpufleet.core.chart import cluster_policy
 from gpufleet.core.chart.keys import keys_of
 from gpufleet.core.chart.lines import nearest_line
@@ -90,7 +90,7 @@ class RunningRelease:
             if live and rendered["kind"] in POLICY_CRDS:
                 values = self._with_policy_edits(values, rendered, live)
             for path, key in self._keys_behind(rendered).items() if live else ():
-                now, before = at(live, path), at(rendered, path)
+                now, before = lookup(live, path), lookup(rendered, path)
                 if rendered["kind"] == "NVIDIADriver" and now is not None:
                     before = lookup(merge(self.defaults, values), key)
                 if without_blanks(now) != without_blanks(before):
@@ -141,7 +141,7 @@ class RunningRelease:
                 if path[: len(start := path_of(policy_key))] == start:
                     path = (*path_of(values_key), *path[len(start) :])
             if any(".".join(path[:end]) in keys for end in range(1, len(path) + 1)):
-                values = without(values, path) if now is None else merge(values, placed(path, now))
+                values = without(values, path) if now is None else merge(values, nested(path, now))
         return values
 
 

@@ -96,14 +96,12 @@ class Scanner:
             found = self._deployed.setdefault(folder, [])
             for here, folders, names in os.walk(folder) if self.files.may_read(folder) else ():
                 own = [name for name in KUSTOMIZATION_NAMES if name in names][:1]
-                is_closed = own or "Chart.yaml" in names
-                folders[:] = [] if is_closed else sorted(set(folders) - _CACHES)
-                manifests = (
-                    own if is_closed else [n for n in names if n.endswith((".yaml", ".yml"))]
-                )
-                found += filter(
-                    is_file, (os.path.normpath(f"{here}/{n}") for n in sorted(manifests))
-                )
+                if own or "Chart.yaml" in names:
+                    folders[:], manifests = [], own
+                else:
+                    folders[:] = sorted(set(folders) - _CACHES)
+                    manifests = sorted(name for name in names if name.endswith((".yaml", ".yml")))
+                found += filter(is_file, (os.path.normpath(f"{here}/{n}") for n in manifests))
         return self._deployed[folder]
 
     def text(self, file: str) -> str:

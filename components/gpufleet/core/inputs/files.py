@@ -21,7 +21,13 @@ TEMPLATE_SUFFIXES = (".gotmpl", ".tpl", ".tmpl", ".tftpl", ".j2", ".jinja", ".te
 
 OUTSIDE = "outside the folder that is checked and its git repository"
 
+# `helm get values` prints this line above the values.
 _HELM_HEADING = re.compile(r"\A(\s*)(USER-SUPPLIED|COMPUTED) VALUES:[ \t]*")
+
+# Unlike pathlib's methods, these return False for a name that is too long or cannot be looked up.
+is_file, is_folder = os.path.isfile, os.path.isdir
+identity = os.path.abspath
+"""Gives one spelling for each path, so that paths can be compared."""
 
 
 class Unreadable(Exception):
@@ -78,7 +84,7 @@ def folder_of(file: str) -> str:
 
 def folders_above(file: str) -> Iterator[str]:
     """Absolute paths, from the file's own folder upwards."""
-    folder = os.path.abspath(file)  # noqa: PTH100  (pathlib is several times slower)
+    folder = identity(file)  # pathlib would be several times slower here.
     while folder != (folder := os.path.dirname(folder)):  # noqa: PTH120
         yield folder
 
@@ -86,20 +92,6 @@ def folders_above(file: str) -> Iterator[str]:
 def repository_of(file: str) -> str | None:
     """The top folder of the git repository that holds the file."""
     return next((f for f in folders_above(file) if os.path.lexists(f"{f}/.git")), None)
-
-
-def is_file(name: str) -> bool:
-    """Unlike pathlib, this is false for a name that is too long or cannot be looked up."""
-    return os.path.isfile(name)  # noqa: PTH113
-
-
-def is_folder(name: str) -> bool:
-    return os.path.isdir(name)  # noqa: PTH112
-
-
-def identity(name: str) -> str:
-    """The same for every way to spell a path."""
-    return os.path.abspath(name)  # noqa: PTH100
 
 
 def located(name: str) -> str:

@@ -20,6 +20,7 @@ from gpufleet.core.rules.component_warnings import NOT_OPERATOR_VALUES
 
 COMMAND_LINE = "<command line>"
 _TOOL_FILE = re.compile(r"(^|/)(helmfile|fleet|kustomization|Chart)\.[\w.]+$")
+_MAY_BE_VALUES = "may hold the operator's values. Name it on the command line to check it."
 _NOT_VALUES = (
     f"its keys are not those of the {CHART_NAME} chart, so it was not checked. "
     f"If Helm is given it all the same, add --waive {NOT_OPERATOR_VALUES.name}."
@@ -45,21 +46,15 @@ def gather(
 ) -> Gathered:
     for path in paths:
         files.allow(path)
-    return _Gatherer(paths, files, is_ignored, takes_any_values).gather()
+    return _Gatherer(paths, Scanner(files, is_ignored), takes_any_values).gather()
 
 
 class _Gatherer:
-    def __init__(
-        self,
-        paths: Sequence[str],
-        files: Files,
-        is_ignored: Callable[[str], bool],
-        any_values: bool,
-    ) -> None:
+    def __init__(self, paths: Sequence[str], scanner: Scanner, takes_any_values: bool) -> None:
         self._paths = paths
-        self._files = files
-        self._takes_any_values = any_values
-        self._scanner = Scanner(files, is_ignored)
+        self._files = scanner.files
+        self._takes_any_values = takes_any_values
+        self._scanner = scanner
         self._objects = ObjectReader(self._scanner, paths)
         self._result = Gathered()
         self._named: list[tuple[int, str]] = []
@@ -103,28 +98,25 @@ class _Gatherer:
                     self._read_file(position, file, is_named=False)
 
     def _read_file(self, position: int, file: str, *, is_named: bool) -> None:
-        if is_named and self._may_name_files(file):
-            self._files.allow_beside(file)
         if is_terraform(file):
-            text = self._files.text(file) if is_named else self._scanner.text(file)
-            self._read_terraform(position, file, text, is_named=is_named)
+            self._read_terraform(position, file, is_named=is_named)
             return
         if is_named:
-            self._scanner.remember(file, objects_in(self._files.parsed(file).documents))
+            documents = objects_in(self._files.parsed(file).documents)
+            self._scanner.remember(file, documents)
+            # Plain values name no other file, so `-f ~/values.yaml` does not open the home folder.
+            if not all(map(_is_values, documents)):
+                self._files.allow_beside(file)
         for body in self._scanner.documents(file):
             self._found.append(Found(position, is_named, form := kinds.form_of(body), body))
             if is_named:
                 self._result.other_forms.add(form)
 
-    def _may_name_files(self, file: str) -> bool:
-        """Plain values name none, so `-f ~/values.yaml` does not open the home folder."""
-        if is_terraform(file):
-            return True
-        return not all(map(_is_values, objects_in(self._files.parsed(file).documents)))
-
-    def _read_terraform(self, position: int, file: str, text: str, *, is_named: bool) -> None:
+    def _read_terraform(self, position: int, file: str, *, is_named: bool) -> None:
         if is_named:
+            self._files.allow_beside(file)
             self._result.other_forms.add("Terraform")
+        text = self._files.text(file) if is_named else self._scanner.text(file)
         if is_named or "helm_release" in text:
             # Loading the HCL library takes longer than a whole check of a values file.
             terraform = import_module("gpufleet.core.inputs.readers.terraform")
@@ -189,11 +181,10 @@ class _Gatherer:
                 if verdict is Likeness.CERTAIN:
                     loose[file] = found
                 elif verdict is Likeness.LIKELY:
-                    self._result.remarks.append(loose_values.may_be_values(file))
+                    self._result.remarks.append(Remark(Place(file), f"{file} {_MAY_BE_VALUES}"))
         others = [release for _, release in self._releases]
-        made = list(
-            loose_values.releases_of([it.body for it in loose.values()], self._files, others)
-        )
+        documents = [found.body for found in loose.values()]
+        made = list(loose_values.releases_of(documents, self._files, others))
         # An umbrella chart with a file for each cluster is not installed without one.
         charts = {identity(file) for _, release in made for file in release.sources}
         self._releases = [p for p in self._releases if identity(p[1].place.file) not in charts]

@@ -48,9 +48,10 @@ def _add_before(release: Release, given: Sequence[GivenValues]) -> None:
     front = 0
     for number, item in enumerate(given):
         gap = filled.get(number) or (gaps.pop(0) if gaps else None)
-        index, before = release.layers.index(gap) if gap else front, len(release.layers)
-        with release.inserting(index):
-            item.add_to(release)
-        front = max(front, index + len(release.layers) - before)
+        index = release.layers.index(gap) if gap else front
+        release.layers, later = release.layers[:index], release.layers[index:]
+        item.add_to(release)
+        front = max(front, len(release.layers))
+        release.layers += later
         if gap:
             release.layers.remove(gap)

@@ -1,7 +1,6 @@
 """Applies the `--set` options of a pasted Helm command, in the order in which Helm does."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 
 from gpufleet.core.helm_yaml import Place
 from gpufleet.core.inputs import set_syntax
@@ -20,21 +19,20 @@ def add_settings(release: Release, settings: Mapping[str, Sequence[str]]) -> Non
                 if option == "--set-json" and text.lstrip().startswith("{"):
                     release.add_values(set_syntax.read_json(text.lstrip(), 0, "it")[0], place)
                 else:
-                    release.add_assignments(_assignments(option, text, release), place)
+                    release.add_assignments(_assignments(option, text, release.files), place)
             except set_syntax.BadSetting as reason:
                 raise Unreadable(Place(f"{option} number {number}"), f"{reason}.") from None
 
 
-def _named_text(files: Files, name: str) -> str:
-    files.allow(name)
-    return files.text(name)
+def _assignments(option: str, text: str, files: Files) -> Iterator[set_syntax.Assignment]:
+    def read_file(name: str) -> str:
+        files.allow(name)
+        return files.text(name)
 
-
-def _assignments(option: str, text: str, release: Release) -> Iterator[set_syntax.Assignment]:
     if option == "--set-json":
         return set_syntax.read_json_settings(text)
     if option == "--set-literal":
         return set_syntax.read_literal_setting(text)
     if option == "--set-file":
-        return set_syntax.read_settings(text, partial(_named_text, release.files))
+        return set_syntax.read_settings(text, read_file)
     return set_syntax.read_settings(text, str if option == "--set-string" else set_syntax.typed)

@@ -56,8 +56,7 @@ def place_in(holder: Any, key: str, default: Place) -> Place:
 
 
 def under(path: str | Sequence[str], outer: Form = dict) -> Form:
-    steps = path.split(".") if isinstance(path, str) else path
-    return lambda patch: outer(assigned({}, steps, patch))
+    return lambda patch: outer(nested(path, patch))
 
 
 def as_string_at(path: str) -> Form:

@@ -11,7 +11,7 @@ from gpufleet.core.helm_yaml import Located, Place
 from gpufleet.core.inputs.files import Files, beside, folder_of, identity
 from gpufleet.core.inputs.readers.local_chart import chart_in
 from gpufleet.core.inputs.recognition import Likeness, has_foreign_keys, likeness, nesting_key
-from gpufleet.core.inputs.release import Release, Remark
+from gpufleet.core.inputs.release import Release
 
 _HINT = re.compile(r"(?i)gpu|nvidia|nvcr\.io|'version': '?\d{3}\.\d")
 _BASE_NAMES = ("values", "common", "base", "values-common", "values-base", "common-values")
@@ -30,11 +30,6 @@ def likeness_in_folder(document: Located, file: str) -> Likeness:
         return Likeness.POSSIBLE
     has_hint = _HINT.search(path) or _HINT.search(str(document))
     return Likeness.CERTAIN if has_hint and not has_foreign_keys(values) else Likeness.LIKELY
-
-
-def may_be_values(file: str) -> Remark:
-    message = f"{file} may hold the operator's values. Name it on the command line to check it."
-    return Remark(Place(file), message)
 
 
 def releases_of(

@@ -80,9 +80,7 @@ class ObjectReader:
 
     def _build(self, root: Found) -> list[Item]:
         try:
-            return self._overlays.build(
-                root.body, is_kustomization=root.form == kinds.KUSTOMIZATION
-            )
+            return self._overlays.build(root.item)
         except Unreadable as fault:
             self._scanner.faults[identity(fault.place.file)] = fault
             return []

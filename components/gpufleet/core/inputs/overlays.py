@@ -5,7 +5,7 @@ A Flux Kustomization, and an Argo CD Application that deploys a folder, are foll
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -26,9 +26,9 @@ from gpufleet.core.inputs.files import (
 from gpufleet.core.inputs.layers import place_in
 from gpufleet.core.inputs.neighbours import FLUX_KUSTOMIZATION, kind_of, name_in
 from gpufleet.core.inputs.readers import argo, kustomize_charts
-from gpufleet.core.inputs.readers.kinds import HELM_CHARTS, KEPT_KINDS
+from gpufleet.core.inputs.readers.kinds import HELM_CHARTS, KEPT_KINDS, KUSTOMIZATION
 from gpufleet.core.secret_texts import short_address
-from gpufleet.core.values import Values, lookup, mappings_in
+from gpufleet.core.values import Values, lookup, mappings_in, texts_in
 
 _INCLUDES = ("resources", "bases")
 _PATCH_LISTS = ("patchesStrategicMerge", "patches", "patchesJson6902")
@@ -84,19 +84,19 @@ class Overlays:
         if kind_of(document) in (FLUX_KUSTOMIZATION, "Application"):
             paths = [folder for folder, _ in self._deployed_by(document)]
         else:
-            paths = list(_paths(document, *_INCLUDES, "components"))
+            paths = _paths(document, *_INCLUDES, "components")
         for path in paths:
             yield from map(identity, self._files_for(path))
 
     def deploys(self, document: Located) -> bool:
         return any(self._deployed_by(document))
 
-    def build(self, root: Located, *, is_kustomization: bool) -> list[Item]:
-        """All that one cluster gets from a kustomization or a deploying object."""
-        own = Item(str(kind_of(root)), root)
-        items = self._kustomized(root, []) if is_kustomization else [own]
-        if is_kustomization and PurePath(root.start.file).name in KUSTOMIZATION_NAMES:
-            self.used.add(identity(root.start.file))
+    def build(self, root: Item) -> list[Item]:
+        items, file = [root], root.body.start.file
+        if root.kind == KUSTOMIZATION:
+            items = self._kustomized(root.body, [])
+            if PurePath(file).name in KUSTOMIZATION_NAMES:
+                self.used.add(identity(file))
         seen: set[tuple[str, Place]] = set()
         for item in items:  # It grows as the deploying objects in it are followed.
             for folder, options in self._deployed_by(item.body):
@@ -104,7 +104,7 @@ class Overlays:
                     seen.add(key)
                     found = self._changed(self._path(folder), options, item.body.start.file, folder)
                     items += self._through((*item.via, item.body.start.file), found)
-        return list({id(item.body): item for item in items if item is not own}.values())
+        return list({id(item.body): item for item in items if item is not root}.values())
 
     def _deployed_by(self, item: Located) -> Iterator[tuple[str, Any]]:
         """Each folder that the object deploys, with the options that hold its patches."""
@@ -191,14 +191,14 @@ class Overlays:
 
     def _config_map(self, entry: Mapping[str, Any], start: Place) -> Located:
         data, made = Located(start), Located(start)
-        for written in _texts(entry, "files"):
+        for written in texts_in(entry.get("files")):
             key, _, path = written.rpartition("=")
             # Most generated files are not the operator's. One that is missing leaves a gap.
             with suppress(Unreadable):
                 if is_file(file := beside(start.file, path)):
                     data.put(key or path.rpartition("/")[2], self._files.text(file), Place(file))
                     self.used.add(identity(file))
-        for written in _texts(entry, "literals"):
+        for written in texts_in(entry.get("literals")):
             key, _, text = written.partition("=")
             data.put(key, text, place_in(entry, "literals", start)._replace(is_block=False))
         fields = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": entry.get("name")}}
@@ -210,7 +210,7 @@ class Overlays:
         """The items after the components and patches that the options list."""
         if not isinstance(options, Located):
             return items
-        for path in _texts(options, "components"):
+        for path in texts_in(options.get("components")):
             if not self._files.may_read(component_path := os.path.normpath(f"{folder}/{path}")):
                 doubt = Doubt(options.places["components"], f"the component {path}")
                 items = [_doubted(item, doubt) for item in items]
@@ -238,24 +238,23 @@ class Overlays:
 
     def _patched(self, items: list[Item], entry: Any, place: Place) -> list[Item]:
         target = lookup(entry, "target")
-        if isinstance(target, Mapping):
-            concerned = (i for i in items if _may_be_selected(i, target))
-            if not any(concerned):
-                return items
+        is_targeted = isinstance(target, Mapping)
+
+        def is_meant(item: Item) -> bool:
+            return is_targeted and _is_selected(item, target) is not False
+
+        if is_targeted and not any(map(is_meant, items)):
+            return items
         try:
             file, documents = self._read_patch(entry, place, has_target=target is not None)
         except Outside as fault:
             doubt = Doubt(place, f"the patch {fault.place}")
-            scope = target if isinstance(target, Mapping) else None
-            return [
-                _doubted(i, doubt) if not scope or _may_be_selected(i, scope) else i for i in items
-            ]
+            is_for_any = not (is_targeted and target)
+            return [_doubted(i, doubt) if is_for_any or is_meant(i) else i for i in items]
         except Unreadable as fault:
-            if not isinstance(target, Mapping):
-                return items
-            return [i._replace(fault=fault) if _may_be_selected(i, target) else i for i in items]
+            return [item._replace(fault=fault) if is_meant(item) else item for item in items]
         for patch in documents:
-            aim = target if isinstance(target, Mapping) else _target_of(patch)
+            aim = target if is_targeted else _target_of(patch)
             changed = [_with_patch(item, patch, aim, place) for item in items] if aim else items
             if file and any(new is not old for new, old in zip(changed, items, strict=True)):
                 self.used.add(identity(file))
@@ -279,22 +278,14 @@ class Overlays:
         return file, self._scanner.documents(file)
 
 
-def _texts(holder: Mapping[str, Any], key: str) -> list[str]:
-    items = holder.get(key)
-    return [item for item in items if isinstance(item, str)] if isinstance(items, list) else []
-
-
-def _paths(document: Located, *keys: str) -> Iterable[str]:
-    return (beside(document.start.file, path) for key in keys for path in _texts(document, key))
+def _paths(document: Located, *keys: str) -> list[str]:
+    paths = (path for key in keys for path in texts_in(document.get(key)))
+    return [beside(document.start.file, path) for path in paths]
 
 
 def _target_of(patch: Any) -> Mapping[str, Any]:
     kind, name = lookup(patch, "kind"), lookup(patch, "metadata.name")
     return {"kind": kind, "name": name} if kind and name else {}
-
-
-def _may_be_selected(item: Item, target: Mapping[str, Any]) -> bool:
-    return _is_selected(item, target) is not False
 
 
 def _is_selected(item: Item, target: Mapping[str, Any]) -> bool | None:

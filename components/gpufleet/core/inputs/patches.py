@@ -103,7 +103,7 @@ def is_selected(item: Mapping[str, Any], added: Values, target: Mapping[str, Any
             verdicts.append(old or new)
     for key, field in (("labelSelector", "labels"), ("annotationSelector", "annotations")):
         if target.get(key):
-            verdicts += (_holds(term, now.get(field)) for term in str(target[key]).split(","))
+            verdicts += (_meets(term, now.get(field)) for term in str(target[key]).split(","))
     return False if False in verdicts else None if None in verdicts else True
 
 
@@ -119,11 +119,11 @@ def _matches(pattern: str, text: str) -> bool | None:
         return None
 
 
-def _holds(term: str, marks: Any) -> bool | None:
+def _meets(term: str, labels: Any) -> bool | None:
     if not (match := _SELECTOR_TERM.fullmatch(term)):
         return None
     negation, key, operator, value = match.groups()
-    own = marks.get(key) if isinstance(marks, Mapping) else None
+    own = lookup(labels, [key])
     if not operator:
         return (own is None) == bool(negation)
     return (own is not None and str(own).lower() == value.lower()) != (operator == "!=")

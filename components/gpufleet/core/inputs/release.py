@@ -140,9 +140,8 @@ class Release:
         if version in (None, "", "*") or re.fullmatch(r">[^<]*", str(version)):
             return  # It means the newest.
         if self.is_unknown(version) or not minor_of(version):
-            self.remark(
-                place, "The chart's version cannot be worked out, so the newest is assumed."
-            )
+            message = "The chart's version cannot be worked out, so the newest is assumed."
+            self.remark(place, message)
             self.chart_version = None
         else:
             # An unquoted 25.10 is read as the number 25.1, and no line has that name.
@@ -222,8 +221,7 @@ class Release:
 
     def add_at(self, holder: Any, key: str, form: Form) -> None:
         """Adds the values under a key, which may be a mapping or a string of YAML."""
-        values = holder.get(key) if isinstance(holder, Mapping) else None
-        place = place_in(holder, key, self.place)
+        values, place = lookup(holder, [key]), place_in(holder, key, self.place)
         if isinstance(holder, Located) and key in holder.repeated:
             self.repeats[key] = place
         if isinstance(values, str):
@@ -270,7 +268,11 @@ class Release:
         self._cost.events += parsed.cost.events
         self._cost.aliased += parsed.cost.aliased
         if self._cost.is_spent:
-            raise too_much(place)
+            reason = (
+                f"the release's values have over {MAX_EVENTS:,} YAML tokens together, or their "
+                f"aliases expand to over {MAX_ALIASED_SIZE:,} values."
+            )
+            raise Unreadable(place, reason)
         for line, _ in parsed.shaping:
             raise unreadable_template(Place(place.file, place.within(line)))
         for document in parsed.documents:
@@ -328,18 +330,3 @@ class Release:
         except set_syntax.BadSetting as reason:
             shown = str(name).partition("=")[0]
             self._fail(Unreadable(place, f"Helm cannot read the parameter {shown}: {reason}."))
-
-    @contextmanager
-    def inserting(self, index: int) -> Iterator[None]:
-        """What is added inside goes before the layer at this index."""
-        later, self.layers = self.layers[index:], self.layers[:index]
-        yield
-        self.layers += later
-
-
-def too_much(place: Place) -> Unreadable:
-    return Unreadable(
-        place,
-        f"the release's values have over {MAX_EVENTS:,} YAML tokens together, or their aliases "
-        f"expand to over {MAX_ALIASED_SIZE:,} values.",
-    )

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from gpufleet.core.helm_yaml import read_float
 from gpufleet.core.values import Placeholder, as_text
 from gpufleet.core.yaml_text import MAX_DEPTH
 
@@ -74,17 +75,12 @@ def read_json_settings(text: str) -> Iterator[Assignment]:
 def read_json(text: str, at: int, what: str) -> tuple[Any, int]:
     """The JSON value that starts at an offset, and the offset of its end."""
 
-    def number(digits: str) -> int | float:
-        value = float(digits)
-        return int(value) if value.is_integer() and abs(value) < 1e15 else value
-
     def refuse(word: str) -> None:
         raise ValueError(word)
 
+    decoder = json.JSONDecoder(parse_float=read_float, parse_constant=refuse)
     try:
-        value, end = json.JSONDecoder(parse_float=number, parse_constant=refuse).raw_decode(
-            text, at
-        )
+        value, end = decoder.raw_decode(text, at)
     except ValueError:
         raise BadSetting(f"{what} is not JSON") from None
     except RecursionError:

@@ -83,10 +83,8 @@ def _add_values(release: Release, source: Mapping[str, Any], form: Form) -> None
     helm = source.get("helm")
     if release.is_unknown(helm):
         release.add_gap("the expression in helm", place_in(source, "helm", release.place))
-    paths, place = (
-        release.listed_at(helm, "valueFiles"),
-        place_in(helm, "valueFiles", release.place),
-    )
+    paths = release.listed_at(helm, "valueFiles")
+    place = place_in(helm, "valueFiles", release.place)
     found = [_values_file(release, source, str(path)) for path in paths]
     # Unless one file is here, they may all be in another repository.
     may_skip = lookup(helm, "ignoreMissingValueFiles") and any(map(is_file, filter(None, found)))

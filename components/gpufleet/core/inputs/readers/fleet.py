@@ -18,10 +18,8 @@ _UNKNOWN = re.compile(rf"{templates.ACTION_OR_VARIABLE.pattern}|^global\.fleet\.
 _SELECTORS = {"clusterName", "clusterGroup", "clusterSelector", "clusterGroupSelector"}
 
 
-def is_fleet_file(document: Mapping[str, Any]) -> bool:
-    is_named = isinstance(document, Located) and document.start.file.endswith(
-        ("fleet.yaml", "fleet.yml")
-    )
+def is_fleet_file(document: Located) -> bool:
+    is_named = document.start.file.endswith(("fleet.yaml", "fleet.yml"))
     has_options = document.keys() & {"helm", "kustomize", "defaultNamespace"}
     has_chart = isinstance(lookup(document, "helm.chart"), str)
     return bool(has_chart or "targetCustomizations" in document or (is_named and has_options))

@@ -83,8 +83,7 @@ def _add_reference(
     kind, name = reference.get("kind"), str(reference.get("name"))
     key, place = str(reference.get("valuesKey", "values.yaml")), release.place
     source = context.named("ConfigMap", name, namespace) if kind == "ConfigMap" else None
-    data = lookup(source, "data")
-    text = data.get(key) if isinstance(data, Mapping) else None
+    data, text = lookup(source, "data"), lookup(source, ("data", key))
     if target := reference.get("targetPath"):
         value = text.strip() if isinstance(text, str) else Placeholder(f"<the {kind} {name}>")
         is_quoted = isinstance(value, str) and len(value) > 1 and value[0] == value[-1] in "'\""

@@ -23,7 +23,6 @@ from gpufleet.core.inputs.files import (
     parse,
     unreadable_template,
 )
-from gpufleet.core.inputs.layers import place_in
 from gpufleet.core.values import Placeholder, as_text, has_placeholder, shown
 
 MAX_CHARACTERS = 500_000
@@ -249,11 +248,10 @@ class Module:
             case "concat", _:
                 return [it for each in arguments for it in (each if type(each) is list else [each])]
             case "merge", [Located() as first, *_] if all(type(it) is Located for it in arguments):
-                made_map = Located(first.start)
+                merged = Located(first.start)
                 for each in arguments:
-                    for key, value in each.items():
-                        made_map.put(key, value, place_in(each, key, first.start))
-                return made_map
+                    merged.put_all(each)
+                return merged
         return Placeholder(f"${{{name}(...)}}")
 
     def _file(self, path: str, variables: Any) -> Any:
@@ -265,9 +263,8 @@ class Module:
         self._spend(len(text) // 100, file)
         if variables is None:
             return _at(text, Place(file))
-        return self._rendered(
-            text, Place(file), variables if isinstance(variables, Mapping) else {}
-        )
+        scope = variables if isinstance(variables, Mapping) else {}
+        return self._rendered(text, Place(file), scope)
 
 
 def _unescaped(text: str) -> str:

@@ -15,7 +15,7 @@ from gpufleet.core.inputs.recognition import is_our_chart
 from gpufleet.core.inputs.release import Release
 from gpufleet.core.inputs.templates import with_text_changed
 from gpufleet.core.secret_texts import short_address
-from gpufleet.core.values import Placeholder, lookup, mappings_in
+from gpufleet.core.values import Placeholder, lookup, mappings_in, texts_in
 
 _PATCHES = ("strategicMergePatches", "jsonPatches", "transformers", "postRenderer")
 _SETTERS: Mapping[str, Callable[[str], Any]] = {
@@ -65,8 +65,7 @@ def read(helmfile: Located, context: Context) -> Iterator[Release]:
 
 def _environments(entry: Located, files: Files) -> list[str]:
     """The names that lead to a file, of the declared ones if the helmfile declares any."""
-    file, items = entry.start.file, entry.get("values")
-    paths = [it for it in items if isinstance(it, str)] if isinstance(items, list) else []
+    file, paths = entry.start.file, texts_in(entry.get("values"))
     names: set[str] = set()
     for path in paths:
         parts = _expression(_ENVIRONMENT).split(beside(file, path))

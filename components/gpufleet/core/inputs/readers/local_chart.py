@@ -21,18 +21,14 @@ class LocalChart(NamedTuple):
     """The entry for the operator's chart. None if this chart is the operator's own."""
     version: Any
 
-    @property
-    def defaults(self) -> str:
-        return beside(self.file, "values.yaml")
-
     def add_to(self, release: Release) -> None:
         release.sources.append(self.file)
         release.is_direct = not self.dependency
         if self.dependency:
             release.nest = str(self.dependency.get("alias") or self.dependency["name"])
         release.note_version(self.version, place_in(self.dependency, "version", Place(self.file)))
-        if is_file(self.defaults):
-            release.add_file(self.defaults)
+        if is_file(defaults := beside(self.file, "values.yaml")):
+            release.add_file(defaults)
 
 
 def is_chart_file(document: Mapping[str, Any]) -> bool:
@@ -45,15 +41,12 @@ def described_by(chart: Located) -> LocalChart | None:
         if is_our_chart(entry.get("name"), entry.get("repository")):
             return LocalChart(chart.start.file, entry, entry.get("version"))
     # People also give the operator's name to a chart of extra objects.
-    if is_file(beside(chart.start.file, "templates/clusterpolicy.yaml")):
+    has_policy = is_file(beside(chart.start.file, "templates/clusterpolicy.yaml"))
+    if has_policy and is_our_chart(chart.get("name"), chart.get("home")):
         versions = (chart.get(key) for key in ("appVersion", "version"))
         version = next((v for v in versions if "devel" not in str(v) and v), None)
-        return LocalChart(chart.start.file, None, version) if _is_named_ours(chart) else None
+        return LocalChart(chart.start.file, None, version)
     return None
-
-
-def _is_named_ours(chart: Located) -> bool:
-    return is_our_chart(chart.get("name"), chart.get("home"))
 
 
 def chart_in(files: Files, folder: str | None) -> LocalChart | None:
