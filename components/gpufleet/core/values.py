@@ -7,13 +7,13 @@ Values = dict[str, Any]
 
 NFD = "node-feature-discovery"
 SECRET = "[secret]"
-"""Stands for a secret in a plan."""
+"""The text that is printed in place of a secret."""
 
 
 class Setting(NamedTuple):
     key: str
     value: Any
-    """None stands for the chart's default."""
+    """None means the chart's default."""
     reason: str
 
 
@@ -25,7 +25,7 @@ class Opaque:
 
 
 def merge(base: Mapping[str, Any], override: Mapping[str, Any]) -> Values:
-    """Mappings merge; anything else, lists and null included, replaces."""
+    """Merges mappings key by key, as Helm does. Any other value, even a list or null, replaces."""
     merged = dict(base)
     for key, value in override.items():
         if isinstance(value, Mapping):
@@ -84,17 +84,17 @@ def from_pulumi(value: Any) -> Any:
 
 
 def shown(value: Any) -> Any:
-    """`value` as it can be printed or written to a file."""
+    """Replaces each secret or unknown value with text, so that the result can be printed."""
     return map_leaves(value, lambda leaf: repr(leaf) if isinstance(leaf, Opaque) else leaf)
 
 
 def mappings_in(value: Any) -> list[Mapping[str, Any]]:
-    """The well-formed entries of what should be a list of mappings."""
+    """Returns the mappings in a list, and nothing if the value is not a list."""
     return [item for item in value if isinstance(item, Mapping)] if isinstance(value, list) else []
 
 
 def texts_in(value: Any) -> list[str]:
-    """The well-formed entries of what should be a list of strings."""
+    """Returns the strings in a list, and nothing if the value is not a list."""
     return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []
 
 

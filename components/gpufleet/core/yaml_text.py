@@ -42,7 +42,7 @@ def read_int(text: str) -> int:
 
 
 class Loader(_SafeLoader):  # type: ignore[misc]
-    """Reads scalars as Pulumi and talosctl do."""
+    """Loads YAML with the rules for numbers and booleans that Pulumi and talosctl have."""
 
     yaml_implicit_resolvers: dict[str | None, Any] = {}  # noqa: RUF012
 

@@ -1,4 +1,4 @@
-"""Where a program differs from the release that runs."""
+"""Finds where a program differs from the release that is running."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -26,11 +26,11 @@ class Difference(NamedTuple):
     path: Path
     running: Any
     wanted: Any
-    """Either is None if that side has nothing there."""
+    """`running` or `wanted` is None if that side has no value at the path."""
 
 
 def differences(running: RunningRelease, values: Mapping[str, Any]) -> Iterator[Difference]:
-    """Compares what the chart would see, so writing out a default makes no difference."""
+    """Yields the values that differ. Both sides get the chart's defaults first."""
     now = dict(stated(running.chart_values.given))
     wanted = dict(stated(merge(running.defaults, values)))
     is_per_pool = running.chart_values.on("driver.nvidiaDriverCRD.enabled")
@@ -43,7 +43,7 @@ def differences(running: RunningRelease, values: Mapping[str, Any]) -> Iterator[
 
 
 def overrides_for(running: RunningRelease, derived: Mapping[str, Any]) -> Values:
-    """The fewest values that turn the derived ones into those that run."""
+    """Returns the fewest overrides that turn the derived values into the running ones."""
     overrides: Values = {}
     for difference in differences(running, derived):
         overrides = merge(overrides, _override(difference, running))
@@ -64,7 +64,7 @@ def _override(difference: Difference, running: RunningRelease) -> Values:
 
 
 def unkept(running: RunningRelease) -> Iterator[Finding]:
-    """What no program can keep as it is."""
+    """Reports the edits by hand that any takeover would undo, whatever the program says."""
     for kind, name, field in running.edits_that_helm_undoes:
         change = f"was edited by hand in {field}" if field else "was deleted by hand"
         message = f"The release's {kind} {name} {change}, which taking it over would undo."
@@ -74,8 +74,9 @@ def unkept(running: RunningRelease) -> Iterator[Finding]:
 def mismatches(
     running: RunningRelease, plan: ReleasePlan, version: str, values: Mapping[str, Any]
 ) -> Iterator[Finding]:
-    """:param version: That of the chart that would be installed.
-    :param values: The plan's, with the contents of each Output that is known.
+    """Reports everything that the program would change by taking the release over.
+
+    `version` is that of the chart to install. `values` are the plan's, with known Outputs resolved.
     """
     revision = running.revision
     for setting, now, wanted in (

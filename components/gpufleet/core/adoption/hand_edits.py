@@ -22,9 +22,9 @@ _MERGE_KEYS = {
 def policy_edits(
     rendered: Any, live: Any, schema: Mapping[str, Any], path: Path = ()
 ) -> Iterator[tuple[Path, Any]]:
-    """Each edited field with its value now, which is None if it was removed.
+    """Yields each edited field of a policy with its live value, which is None if it was removed.
 
-    The API server adds the schema's defaults, and drops the fields that the schema lacks.
+    It is no edit when the API server adds a default of the schema, or drops a field that it lacks.
     """
     if isinstance(rendered or live, Mapping) and isinstance(live or rendered, Mapping):
         before, now, fields = rendered or {}, live or {}, schema.get("properties")
@@ -47,7 +47,10 @@ def without_blanks(value: Any) -> Any:
 
 
 def undone_fields(rendered: Object, live: Object) -> Iterator[str]:
-    """The fields that Helm would set back. It keeps added ones, and all of a custom resource."""
+    """Yields the edited fields that Helm would set back.
+
+    Helm keeps a field that was added, and every edit to a custom resource.
+    """
     group = rendered["apiVersion"].rpartition("/")[0]
     if "." in group and not group.endswith(".k8s.io"):
         return

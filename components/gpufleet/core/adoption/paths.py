@@ -14,7 +14,7 @@ def path_of(key: str) -> Path:
 
 
 def spelt(path: tuple[str | int, ...]) -> str:
-    """As `pulumi config set --path` takes it."""
+    """Writes a path as `pulumi config set --path` takes it."""
 
     def part(name: str | int) -> str:
         is_plain = isinstance(name, str) and name.replace("-", "").replace("_", "").isalnum()
@@ -28,7 +28,7 @@ def is_empty(value: Any) -> bool:
 
 
 def stated(values: Mapping[str, Any], above: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """Each leaf that is not empty. To a template, an empty one is the same as none."""
+    """Yields each value that is not empty, with its path. Templates treat an empty one as unset."""
     for name, value in values.items():
         if isinstance(value, Mapping):
             yield from stated(value, (*above, name))

@@ -66,7 +66,7 @@ class RunningRelease:
 
     @property
     def operator_version(self) -> str:
-        """A copy of the chart from GitHub has a placeholder, but names the operator's image."""
+        """The operator's version. A chart from GitHub has a dummy one, so its image tag counts."""
         if not is_before(self.chart_version, "20"):
             return self.chart_version.partition("+")[0]
         tag = lookup(self.revision.values, "operator.version")
@@ -74,7 +74,7 @@ class RunningRelease:
 
     @cached_property
     def defaults(self) -> Values:
-        """The defaults of this very release of the chart, and for any other key its line's."""
+        """The defaults of the installed chart. For keys that it lacks, those of its chart line."""
         known: Values = {}
         for path, key in keys_of(nearest_line(self.operator_version).name).items():
             if key.default is not None:
@@ -104,7 +104,7 @@ class RunningRelease:
 
     @property
     def edits_that_helm_undoes(self) -> Iterator[Edit]:
-        """Those that `values` cannot keep."""
+        """The edits by hand that cannot be expressed in `values`, and so would be lost."""
         for rendered, live in self.live:
             kind, name = rendered["kind"], name_of(rendered)
             kept = tuple(".".join(path) for path in self._keys_behind(rendered))
@@ -112,7 +112,7 @@ class RunningRelease:
             yield from (Edit(kind, name, it) for it in undone if not it.startswith(kept))
 
     def unsettled(self) -> Finding | None:
-        """Why its last revision may not be what runs."""
+        """Returns a finding if the last revision is stuck or failed, and so may not be running."""
         if (stuck := interruption_of(self.revision)) or not self.deployed_before:
             return stuck
         latest, number = self.revision, str(self.deployed_before.number)
@@ -122,7 +122,7 @@ class RunningRelease:
         return finding_of(ADOPTION_DIFFERS, "release", message, fix)
 
     def _keys_behind(self, rendered: Object) -> dict[Path, str]:
-        """The fields that people edit in place, each with the key that the chart copies to it."""
+        """Maps each field that people often edit by hand to the key of the values that sets it."""
         kind, name = rendered["kind"], name_of(rendered)
         if kind == "NVIDIADriver" and name == "default":
             return {("spec", it): f"driver.{it}" for it in (*DRIVER_IDENTITY, "env", "args")}

@@ -73,7 +73,7 @@ class Machine(NamedTuple):
     """What sets a machine type apart, besides its GPUs."""
 
     local_ssds: int | None = 0
-    """How many it comes with, which GKE fills in. None if that is not known."""
+    """How many local SSDs it comes with, which GKE fills in. None if that is not known."""
     is_on_demand: bool = True
     is_spot: bool = True
     is_flexible: bool = True

@@ -1,1 +1,1 @@
-"""Reads the files in which people keep Helm values."""
+"""Finds the operator's releases in a user's files, for `check`, and reads Pulumi projects."""

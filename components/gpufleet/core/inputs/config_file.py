@@ -1,4 +1,4 @@
-"""Reads gpufleet.yaml, which says which pools and waivers go with which paths of a repository."""
+"""Reads gpufleet.yaml, which says which pools and waivers apply to which paths of a repository."""
 
 import os
 import re
@@ -25,7 +25,7 @@ _MOST_WILDCARDS = 8
 
 
 class BadConfig(Exception):
-    """Its arguments are all the mistakes in the file."""
+    """The config file has mistakes. Each argument describes one."""
 
 
 class PathEntry(NamedTuple):
@@ -49,7 +49,7 @@ class Config:
         return identity(path) == identity(self.file) or self.ignore.match_file(relative)
 
     def assignment(self, release: Release) -> Assignment:
-        """The pools come from the outermost file that has any: an overlay's, before its base's."""
+        """Chooses a release's pools, waivers and chart version. An overlay's pools come first."""
         entries: list[PathEntry] = []
         own = (release.place.file, *reversed(release.sources))
         for file in dict.fromkeys((*release.via, *own)):
@@ -76,7 +76,7 @@ class Config:
 
 
 def read_config(file: str, files: Files) -> Config:
-    """Raises BadConfig."""
+    """Reads and validates the file. Raises BadConfig."""
     files.allow(file)
     try:
         parsed = files.parsed(file)
@@ -99,6 +99,8 @@ def read_config(file: str, files: Files) -> Config:
 
 @dataclass
 class _Reader:
+    """Reads the parts of the config file, and collects every mistake instead of stopping."""
+
     mistakes: list[str] = field(default_factory=list)
 
     def add(self, place: Place, *sentences: str) -> None:
@@ -114,7 +116,7 @@ class _Reader:
         return value
 
     def items(self, holder: Located, key: str) -> list[Any]:
-        """One item may stand without a list around it."""
+        """Returns the list under a key. A single item counts as a list of one."""
         value = holder.get(key)
         return value if isinstance(value, list) else [] if value is None else [value]
 

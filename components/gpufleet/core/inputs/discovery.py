@@ -1,4 +1,4 @@
-"""Finds the files in a folder that may concern the operator, and passes over the rest unread."""
+"""Finds the files in a folder that may concern the operator, and does not parse the others."""
 
 import os
 import re
@@ -51,13 +51,14 @@ _NAMES_THE_CHART = re.compile(
 
 
 @cache
-def _sections(*, only_ours: bool) -> re.Pattern[str]:
-    names = "|".join(recognition.telling_sections(only_ours=only_ours))
+def _section_pattern(*, only_ours: bool) -> re.Pattern[str]:
+    """Matches a line that starts one of the chart's top-level keys, in YAML or in JSON."""
+    names = "|".join(recognition.distinctive_sections(only_ours=only_ours))
     return re.compile(rf"""(?m)^(?:\{{\s{{0,4}}"?|\s{{0,4}}")?(?:{names})"?:""")
 
 
 class Scanner:
-    """Reads files that the user did not name. A fault counts only in a file about the operator."""
+    """Reads the files in folders. It reports a broken file only if that concerns the operator."""
 
     def __init__(self, files: Files, is_ignored: Callable[[str], bool]) -> None:
         self.files = files
@@ -69,7 +70,7 @@ class Scanner:
         self._deployed: dict[str, list[str]] = {}
 
     def walk(self, top: str) -> Iterator[str]:
-        """Links to folders are not followed, so that no walk goes round in a circle."""
+        """Yields the files of a readable type. It follows no link to a folder, to avoid loops."""
         for folder, folders, names in os.walk(top, onerror=self._note_closed_folder):
             paths = {name: os.path.normpath(f"{folder}/{name}") for name in (*folders, *names)}
             folders[:] = sorted(
@@ -91,7 +92,7 @@ class Scanner:
         self.remarks.append(Remark(Place(str(error.filename)), message, is_warning=True))
 
     def deployed_from(self, folder: str) -> list[str]:
-        """A folder's kustomization. Without one, Flux takes every file below that has none."""
+        """Lists what Flux deploys from a folder: its kustomization, or else the YAML below it."""
         if folder not in self._deployed:
             found = self._deployed.setdefault(folder, [])
             for here, folders, names in os.walk(folder) if self.files.may_read(folder) else ():
@@ -105,14 +106,14 @@ class Scanner:
         return self._deployed[folder]
 
     def text(self, file: str) -> str:
-        """Empty if the file cannot be read."""
+        """Returns the file's text, or an empty string if it cannot be read."""
         try:
             text = self.files.text(file, keep=False)
         except Outside:
             return ""
         except Unreadable as fault:
             with suppress(Unreadable):
-                self._note(file, fault, self.files.read_bytes(file).decode("ascii", "ignore"))
+                self._note_fault(file, fault, self.files.read_bytes(file).decode("ascii", "ignore"))
                 return ""
             self.remarks.append(Remark(fault.place, str(fault), is_warning=True))
             return ""
@@ -124,23 +125,24 @@ class Scanner:
         key = identity(file)
         if key not in self._documents:
             self._documents[key], text = [], self.text(file)
-            is_telling = file.endswith(KUSTOMIZATION_NAMES) or _MAY_CONCERN_US.search(text)
-            is_telling = is_telling or _sections(only_ours=False).search(text)
-            if is_telling and not file.endswith(_SCRIPT_SUFFIXES):
+            is_relevant = file.endswith(KUSTOMIZATION_NAMES) or _MAY_CONCERN_US.search(text)
+            is_relevant = is_relevant or _section_pattern(only_ours=False).search(text)
+            if is_relevant and not file.endswith(_SCRIPT_SUFFIXES):
                 try:
                     self._documents[key] = objects_in(self.files.parsed(file, text).documents)
                 except Unreadable as fault:
-                    self._note(file, fault, text)
+                    self._note_fault(file, fault, text)
         return self._documents[key]
 
     def remember(self, file: str, documents: list[Located]) -> None:
         self._documents[identity(file)] = documents
 
-    def _note(self, file: str, fault: Unreadable, text: str) -> None:
+    def _note_fault(self, file: str, fault: Unreadable, text: str) -> None:
+        """Records the fault if the file's text looks as if it concerns the operator."""
         is_policy = re.search(r"apiVersion:\s*.?nvidia\.com/", text) and "ClusterPolicy" in text
         is_object = CHART_NAME in text and re.search(r"(?m)^kind: *.?(Helm|Application)", text)
-        is_values = _sections(only_ours=True).search(text) or (
-            CHART_NAME in file and _sections(only_ours=False).search(text)
+        is_values = _section_pattern(only_ours=True).search(text) or (
+            CHART_NAME in file and _section_pattern(only_ours=False).search(text)
         )
         is_overlay = file.endswith(KUSTOMIZATION_NAMES) and CHART_NAME in file + text
         is_ours = is_policy or is_object or is_values or is_overlay or _NAMES_THE_CHART.search(text)
@@ -153,7 +155,7 @@ def is_terraform(file: str) -> bool:
 
 
 def objects_in(documents: list[Any]) -> list[Located]:
-    """The mappings among the documents, with the items of a List in its place."""
+    """Returns the documents that are mappings. A Kubernetes List is replaced by its items."""
     found: list[Any] = []
     for document in documents:
         is_list = isinstance(document, Located) and str(kind_of(document)).endswith("List")

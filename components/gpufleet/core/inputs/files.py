@@ -1,7 +1,7 @@
-"""Reads the input's files, each once, and finds the files that they name.
+"""Reads the files that `check` is given, and finds the files that they refer to.
 
-A file under review can name any path, and `check` quotes from what it reads. So it reads only the
-files that the user names, and those in the folders that are checked or in their git repositories.
+A file under review can refer to any path, and `check` quotes from what it reads. So it reads only
+the files that the user names, and those in the checked folders or in their git repositories.
 """
 
 import os
@@ -48,19 +48,21 @@ def unreadable_template(place: Place) -> Unreadable:
     return Unreadable(place, reason)
 
 
-class Parsed(NamedTuple):
+class ParsedYaml(NamedTuple):
+    """The documents of a YAML text, and how much of the size limits they used."""
+
     documents: list[Any]
     cost: Budget
     template_fault: Unreadable | None = None
-    """Why the text is not YAML as it stands, if it was read as a template."""
-    shaping: Sequence[templates.Shaping] = ()
+    """Set if the text was readable only as a template. It is raised where no template belongs."""
+    template_lines: Sequence[templates.TemplateOnlyLine] = ()
 
 
-def parse(text: str, place: Place) -> Parsed:
-    """`place` is a whole file, or the key that holds the text. Raises Unreadable."""
+def parse(text: str, place: Place) -> ParsedYaml:
+    """Parses YAML, which may be a template. `place` says where the text is. Raises Unreadable."""
     text, cost = _HELM_HEADING.sub(r"\1", text), Budget()
     try:
-        return Parsed(read_documents(text, place, cost), cost)
+        return ParsedYaml(read_documents(text, place, cost), cost)
     except BadYaml as error:
         at = Place(place.file, error.line)
         if cost.is_spent or not (masked := templates.masked(text)).actions:
@@ -71,10 +73,11 @@ def parse(text: str, place: Place) -> Parsed:
         reason = f"it is not YAML, or is a template that must be rendered first: {error.reason}."
         raise Unreadable(Place(place.file, error.line), reason) from None
     fault = Unreadable(at, "it is a template. Render it, and check the result.")
-    return Parsed(masked.restored(documents), cost, fault, masked.shaping)
+    return ParsedYaml(masked.restored(documents), cost, fault, masked.template_lines)
 
 
 def beside(file: str, path: str) -> str:
+    """Resolves a path that is relative to the folder of `file`."""
     return os.path.normpath(Path(file).parent / path)
 
 
@@ -83,35 +86,37 @@ def folder_of(file: str) -> str:
 
 
 def folders_above(file: str) -> Iterator[str]:
-    """Absolute paths, from the file's own folder upwards."""
+    """Yields the absolute path of the file's folder, and then of each folder above it."""
     folder = identity(file)  # pathlib would be several times slower here.
     while folder != (folder := os.path.dirname(folder)):  # noqa: PTH120
         yield folder
 
 
 def repository_of(file: str) -> str | None:
-    """The top folder of the git repository that holds the file."""
+    """Returns the top folder of the git repository that holds the file, if there is one."""
     return next((f for f in folders_above(file) if os.path.lexists(f"{f}/.git")), None)
 
 
 def located(name: str) -> str:
-    """The absolute path, with the links among its folders followed, but not the file's own."""
+    """Returns the absolute path. It resolves links among the folders, but not the file's own."""
     return f"{os.path.realpath(folder_of(name)).rstrip('/')}/{Path(name).name}"
 
 
 class Files:
+    """Decides which files may be read, and reads and parses each of them once."""
+
     def __init__(self, stdin: bytes = b"") -> None:
         self._stdin = stdin
         self._folders: list[str] = []
         self._named: set[str] = set()
         self._roots: set[Path] = set()
         self.outside: dict[str, Outside] = {}
-        """What was wanted but not read, by its absolute path."""
+        """The files that were needed but may not be read, by absolute path."""
         self._texts: dict[str, str] = {}
-        self._parsed: dict[str, Parsed | Unreadable] = {}
+        self._parsed: dict[str, ParsedYaml | Unreadable] = {}
 
     def allow(self, name: str) -> None:
-        """Lets a file or a folder that the user has named be read."""
+        """Allows reading a file or a folder that the user has named."""
         if is_folder(name):
             self._folders.append(name)
             self.allow_beside(f"{name}/file")
@@ -119,11 +124,11 @@ class Files:
             self._named.add(os.path.realpath(name))
 
     def allow_beside(self, file: str) -> None:
-        """Lets the file's git repository be read, or its folder if it is in none."""
+        """Allows reading the file's git repository, or its folder if it is in no repository."""
         self._roots.add(Path(repository_of(located(file)) or folder_of(located(file))))
 
     def is_inside(self, name: str) -> bool:
-        """Whether the file or folder may be read, wherever its links lead."""
+        """Whether the file or folder may be read. A link is judged by where it leads."""
         if name == STDIN or "\0" in name or (real := os.path.realpath(name)) in self._named:
             return True
         path = Path(real)
@@ -132,7 +137,7 @@ class Files:
         return any(".git" not in relative.parts for relative in below)
 
     def may_read(self, name: str) -> bool:
-        """Like `is_inside`, and notes what is not, so that the user is told."""
+        """Like `is_inside`, but it also records a refusal, so that the user is told."""
         if not (is_inside := self.is_inside(name)):
             self.outside.setdefault(identity(name), Outside(name))
         return is_inside
@@ -159,8 +164,8 @@ class Files:
             self._texts[name] = text
         return text
 
-    def parsed(self, name: str, text: str | None = None) -> Parsed:
-        """`text` saves reading the file again."""
+    def parsed(self, name: str, text: str | None = None) -> ParsedYaml:
+        """Parses a file, or raises Unreadable. A caller that already has the text may pass it."""
         if text is not None:
             self._texts.setdefault(name, text)
         if name not in self._parsed:
@@ -172,26 +177,26 @@ class Files:
             raise result
         return result
 
-    def shaping(self, name: str) -> Sequence[templates.Shaping]:
+    def template_lines(self, name: str) -> Sequence[templates.TemplateOnlyLine]:
         parsed = self._parsed.get(name)
-        return parsed.shaping if isinstance(parsed, Parsed) else ()
+        return parsed.template_lines if isinstance(parsed, ParsedYaml) else ()
 
     def in_repository(self, file: str, path: str) -> str | None:
-        """Finds a path that `file` gives from the top of a repository, as Argo CD and Flux do."""
-        for top in self.tops(file):
+        """Finds a path that is relative to the top of `file`'s repository, as in Argo CD."""
+        for top in self._possible_tops(file):
             if is_file(found := os.path.normpath(f"{top}/{path}")) or is_folder(found):
                 return found
         return None
 
-    def tops(self, file: str) -> list[str]:
-        """The folders that may be the top of the file's repository, the likeliest first."""
+    def _possible_tops(self, file: str) -> list[str]:
+        """Lists the folders that may be the top of the file's repository, the likeliest first."""
         above, git = list(folders_above(file)), repository_of(file)
-        top = git or next((f for f in reversed(above) if f in self._starts), None)
-        # With neither, the file lies in some other tree, which may begin a few folders up.
+        top = git or next((f for f in reversed(above) if f in self._checked_folders), None)
+        # Outside git and the checked folders, the top is taken to be at most four folders up.
         likely = above[: above.index(top) + 1] if top else above[: min(4, len(above) - 2)] or above
         ordered = [*likely[-1:], *likely[:-1]] if git else likely
         return ordered if Path(file).is_absolute() else [os.path.relpath(f) for f in ordered]
 
     @cached_property
-    def _starts(self) -> set[str]:
+    def _checked_folders(self) -> set[str]:
         return {identity(folder) for folder in (".", *self._folders)}

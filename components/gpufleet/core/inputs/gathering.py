@@ -10,7 +10,7 @@ from gpufleet.core.helm_yaml import Located, Place
 from gpufleet.core.inputs import loose_values
 from gpufleet.core.inputs.discovery import Scanner, is_terraform, objects_in
 from gpufleet.core.inputs.files import Files, Unreadable, identity, is_folder
-from gpufleet.core.inputs.given_values import GivenValues, share_out
+from gpufleet.core.inputs.given_values import GivenValues, add_to_releases
 from gpufleet.core.inputs.neighbours import Context, Neighbours
 from gpufleet.core.inputs.objects import Found, ObjectReader
 from gpufleet.core.inputs.readers import argo, kinds
@@ -32,9 +32,9 @@ class Gathered:
     releases: list[Release] = field(default_factory=list)
     faults: list[Unreadable] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
-    """About the input as a whole. Each release has remarks of its own."""
+    """The remarks about the input as a whole. Each release has remarks of its own."""
     other_forms: set[str] = field(default_factory=set)
-    """What the named files hold, to say why no release was found."""
+    """The kinds of document in the named files, for the message when no release is found."""
 
 
 def gather(
@@ -75,7 +75,7 @@ class _Gatherer:
         self._read_loose_values(used)
         if not self._releases and (given or not paths):
             self._releases.append((-1, self._plain_release(given)))
-        share_out(given, self._releases)
+        add_to_releases(given, self._releases)
         self._releases.sort(key=lambda it: (it[0], (*it[1].via, it[1].place.file)[0]))
         result.releases = [release for _, release in self._releases]
         result.faults += self._scanner.faults.values()
@@ -129,7 +129,7 @@ class _Gatherer:
                     self._scanner.faults[identity(file)] = fault
 
     def _read_umbrella_charts(self) -> None:
-        """An umbrella chart that another release installs is no release by itself."""
+        """Makes a release of each umbrella chart that no other release installs."""
         used = self._used()
         open_ended = next((f for f in self._found if argo.may_install_any_chart(f.body)), None)
         for found in self._found:
@@ -147,7 +147,7 @@ class _Gatherer:
         return self._objects.used | set(map(identity, sources))
 
     def _given_values(self, used: set[str]) -> Iterator[GivenValues]:
-        """The named files of plain values, except those that a release has already read."""
+        """Yields the named files of plain values, except those that a release has read."""
         for position, file in self._named:
             if is_terraform(file):
                 continue
@@ -185,7 +185,7 @@ class _Gatherer:
         others = [release for _, release in self._releases]
         documents = [found.body for found in loose.values()]
         made = list(loose_values.releases_of(documents, self._files, others))
-        # An umbrella chart with a file for each cluster is not installed without one.
+        # If an umbrella chart has a values file for each cluster, it is no release by itself.
         charts = {identity(file) for _, release in made for file in release.sources}
         self._releases = [p for p in self._releases if identity(p[1].place.file) not in charts]
         for file, release in made:
@@ -193,7 +193,7 @@ class _Gatherer:
             self._releases.append((loose[file].position, release))
 
     def _plain_release(self, given: Sequence[GivenValues]) -> Release:
-        """Plain values that no object installs. Every object in the input goes with them."""
+        """Makes the release for values that no object installs. All objects belong to it."""
         place = Place(given[-1].file if given else COMMAND_LINE)
         neighbours = Neighbours((found.body for found in self._found), ())
         context = Context(self._files, ((neighbours, place.file),), is_ordered=True)

@@ -11,10 +11,12 @@ from gpufleet.core.inputs.release import Release
 
 
 class GivenValues(NamedTuple):
+    """A values file on the command line, with its position among the paths there."""
+
     position: int
     file: str
     document: Located | None = None
-    """Set if the file holds Kubernetes objects as well."""
+    """The one document that has the values, if the file holds Kubernetes objects as well."""
 
     def add_to(self, release: Release) -> None:
         if self.document is None:
@@ -23,8 +25,12 @@ class GivenValues(NamedTuple):
             release.add_values(self.document, Place(self.file))
 
 
-def share_out(given: Sequence[GivenValues], releases: Sequence[tuple[int, Release]]) -> None:
-    """A release takes the nearest files before its position, and those after the last release."""
+def add_to_releases(given: Sequence[GivenValues], releases: Sequence[tuple[int, Release]]) -> None:
+    """Adds each values file to the releases that it is meant for, going by the order of paths.
+
+    In `check a.yaml release.yaml b.yaml`, the release's own values override a.yaml, and b.yaml
+    overrides both. A release with no files just before it takes those of the previous release.
+    """
     if not given:
         return
     positions = sorted({position for position, _ in releases})
@@ -39,7 +45,7 @@ def share_out(given: Sequence[GivenValues], releases: Sequence[tuple[int, Releas
 
 
 def _add_before(release: Release, given: Sequence[GivenValues]) -> None:
-    """A file fills the gap of its name. One that matches none fills the first gap that is left."""
+    """Puts each file in the gap of its name, or else in the first free gap, or else in front."""
     gaps, filled = release.gaps, dict[int, Gap]()
     for number, item in enumerate(given):
         names = (PurePath(item.file).name, PurePath(item.file).stem)

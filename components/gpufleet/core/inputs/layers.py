@@ -1,4 +1,4 @@
-"""Values from one place in the input: where a key stands there, and how a fix is written there."""
+"""The sources of a release's values: where each key is written, and how to write a fix there."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -17,56 +17,60 @@ from gpufleet.core.inputs.set_syntax import (
 from gpufleet.core.values import Values, mappings_in, nested, shown
 
 Form = Callable[[Mapping[str, Any]], Values]
-"""Turns values into what must be written in one place to set them."""
+"""Wraps a fix in the form that its file needs, such as under `spec.values` in a HelmRelease."""
 
 
 class ValuesLayer(NamedTuple):
-    """Later layers win."""
+    """The values from one source, such as a file or a `--set`. A later layer overrides it."""
 
     place: Place
     values: Mapping[str, Any]
     written: Any
-    """The mapping as it stands in the file, which knows its places."""
+    """The mapping as it is written in the file, which knows the line of each key."""
     form: Form = dict
     assignment: Assignment | None = None
-    """Set for a parameter, which can change one item of a list where values replace the list."""
+    """Set if the layer is a `--set`, which can change one item of a list and keep the others."""
 
     def deepest(self, parts: Sequence[str]) -> tuple[int, Place]:
-        """How much of the path is written here, and the place where that ends."""
+        """Returns how many parts of a key's path this layer has, and where the last one is."""
         level, depth, place = self.written, 0, self.place
         for part in parts:
             if not isinstance(level, Mapping) or part not in level:
-                # A parameter is no home for the keys beside its own.
+                # A finding about another key must not point at this parameter.
                 return (-1 if self.assignment else depth), place
             level, depth, place = level[part], depth + 1, place_in(level, part, place)
         return depth, place
 
 
 class Gap(NamedTuple):
-    """Stands among the layers for values that were not read."""
+    """Takes the place of a layer whose values could not be read, such as those in a Secret."""
 
     what: str
     place: Place
     name: str | None = None
-    """The name of the file or object, by which a file that the user passes is matched to it."""
+    """The name of the missing file or object. A file of this name on the command line fills it."""
 
 
 def place_in(holder: Any, key: str, default: Place) -> Place:
+    """Returns where a key of `holder` is written, or `default` if that is not known."""
     return holder.places.get(key, default) if isinstance(holder, Located) else default
 
 
 def under(path: str | Sequence[str], outer: Form = dict) -> Form:
+    """Makes a Form that nests a fix under the path."""
     return lambda patch: outer(nested(path, patch))
 
 
 def as_string_at(path: str) -> Form:
+    """Makes a Form that writes a fix as a string of YAML at the path."""
     return lambda patch: nested(path, yaml_text.dump(shown(patch)))
 
 
 def among_parameters(key: str, parameters: Any, outer: Form = dict) -> Form:
-    """For a list of names and values. A fix replaces the list, so it repeats the other items.
+    """Makes a Form that writes a fix into a list of `name` and `value` items.
 
-    There is no fix to show if one of those items may be a secret.
+    The fix replaces the list, so it repeats the other items. If one of them may be a secret, no fix
+    is shown.
     """
 
     def form(patch: Mapping[str, Any]) -> Values:
@@ -87,5 +91,5 @@ def _are_harmless(parameters: Sequence[Mapping[str, Any]]) -> bool:
     for steps, item in named:
         own = steps[1:] if is_our_key(steps[0]) else steps
         values = assigned(values, own, item.get("values") or item.get("value"))
-    # A parameter that a later one overrides is printed too, but is not among the values.
+    # An overridden parameter would be printed without being judged, so no name may repeat.
     return len({steps for steps, _ in named}) == len(named) and is_harmless(values)

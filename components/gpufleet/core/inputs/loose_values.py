@@ -1,4 +1,4 @@
-"""Makes releases of the values files that no release names, which a script may give to Helm."""
+"""Makes releases of values files that no release refers to, as a script may pass them to Helm."""
 
 import os
 import re
@@ -19,7 +19,7 @@ _UNKNOWN_PART = re.compile(r"\{\{.*?\}\}|\$\{.*?\}")
 
 
 def likeness_in_folder(document: Located, file: str) -> Likeness:
-    """CERTAIN for a file that is checked unasked. LIKELY for one that is only mentioned."""
+    """Judges a file that was found in a folder. CERTAIN is checked, and LIKELY only mentioned."""
     key = nesting_key(document)
     values, path = (document[key] or {}) if key else document, os.path.relpath(file)
     if (found := likeness(values)) is not Likeness.LIKELY:
@@ -35,10 +35,10 @@ def likeness_in_folder(document: Located, file: str) -> Likeness:
 def releases_of(
     documents: Sequence[Located], files: Files, others: Sequence[Release]
 ) -> Iterator[tuple[str, Release]]:
-    """Each release with the file that it is made of."""
+    """Yields each file with a release for it. A shared base file gets no release of its own."""
     loose = {document.start.file: nesting_key(document) for document in documents}
     umbrellas = [it.place.file for it in others if PurePath(it.place.file).name == "Chart.yaml"]
-    wanted = {_pattern(gap.name) for other in others for gap in other.gaps if gap.name}
+    wanted = {_glob_for(gap.name) for other in others for gap in other.gaps if gap.name}
     bases = {str(PurePath(f).parent): f for f in loose if PurePath(f).stem in _BASE_NAMES}
     added_to = {bases.get(str(PurePath(f).parent)) for f in loose if f not in bases.values()}
     for file in (file for file in loose if file not in added_to):
@@ -63,5 +63,6 @@ def releases_of(
         yield file, release
 
 
-def _pattern(name: str) -> str:
+def _glob_for(name: str) -> str:
+    """Makes a glob that matches any file that a templated name could stand for."""
     return "*/" + _UNKNOWN_PART.sub("*", name).rpartition("/")[2][:200].replace("[", "[[]")

@@ -1,7 +1,7 @@
-"""Finds the Kubernetes objects that go with a release, such as the ConfigMap with its values.
+"""Finds the Kubernetes objects that belong to a release, such as the ConfigMap with its values.
 
-A repository may hold many clusters whose objects have the same names. So an object goes with the
-releases that are nearest to it in the tree of folders, and with no others.
+A repository may hold many clusters whose objects have the same names. So an object belongs only to
+the releases that are nearest to it in the tree of folders.
 """
 
 from collections import defaultdict
@@ -16,8 +16,8 @@ from gpufleet.core.values import lookup
 FLUX_SOURCES = "source.toolkit.fluxcd.io"
 FLUX_CHART = "Flux HelmChart"
 FLUX_KUSTOMIZATION = "Flux Kustomization"
-# Kinds that several projects use, and the name here for each one that is not the usual one.
-_NAMESAKES = {
+# Other projects have kinds with the same names as these two of Flux, so they get new names here.
+_RENAMED_KINDS = {
     ("HelmChart", FLUX_SOURCES): FLUX_CHART,
     ("Kustomization", "kustomize.toolkit.fluxcd.io"): FLUX_KUSTOMIZATION,
 }
@@ -30,7 +30,7 @@ def kind_of(document: Mapping[str, Any]) -> str | None:
     kind, group = str(document["kind"]), str(document["apiVersion"]).partition("/")[0]
     if kind == "ClusterPolicy" and group != "nvidia.com":
         return f"{group} {kind}"
-    return _NAMESAKES.get((kind, group), kind)
+    return _RENAMED_KINDS.get((kind, group), kind)
 
 
 def name_in(document: Mapping[str, Any]) -> str:
@@ -44,6 +44,8 @@ def _scopes(file: str) -> Iterator[str]:
 
 
 class Neighbours:
+    """Files each object under the nearest file or folder above it that holds a release."""
+
     def __init__(self, objects: Iterable[Located], release_files: Iterable[str]) -> None:
         occupied = {_EVERYWHERE, *(scope for file in release_files for scope in _scopes(file))}
         self._named: dict[tuple[str, str | None, str], list[Located]] = defaultdict(list)
@@ -55,7 +57,7 @@ class Neighbours:
                 self._drivers[home].append(item)
             self._named[home, kind, name_in(item)].append(item)
             if home == identity(item.start.file):
-                # A release in the next file may name it too.
+                # A release in a nearby file may refer to it too.
                 self._named[next(homes), kind, name_in(item)].append(item)
 
     def named(self, file: str, kind: str, name: str) -> list[Located]:
@@ -71,16 +73,16 @@ class Neighbours:
 
 @dataclass(frozen=True)
 class Context:
-    """What a reader can look up for one release."""
+    """Gives a reader the files and the objects that are near the release that it reads."""
 
     files: Files
     views: tuple[tuple[Neighbours, str], ...] = ()
-    """Each set of objects to search, with the file from which to look. Earlier ones win."""
+    """The sets of objects to search in turn, each with the file from which the search starts."""
     is_ordered: bool = False
-    """The user listed the files, so of two objects with one name the later wins."""
+    """Whether the user listed the files. If so, the later of two objects with one name wins."""
 
     def named(self, kind: str, name: Any, namespace: Any = None) -> Located | None:
-        """None if there is no such object, or there are several that differ."""
+        """Finds an object. Returns None if there is none, or if several different ones match."""
         for neighbours, file in self.views:
             if found := neighbours.named(file, kind, str(name)):
                 found = [o for o in found if lookup(o, "metadata.namespace") == namespace] or found

@@ -17,8 +17,10 @@ from gpufleet.core.inputs.release import Release
 
 
 class Found(NamedTuple):
+    """A document that was found in the input."""
+
     position: int
-    """Which of the paths on the command line led to it."""
+    """The index of the path on the command line that led to the document."""
     is_named: bool
     form: str
     body: Located
@@ -39,16 +41,16 @@ class ObjectReader:
         self._overlays = Overlays(scanner)
         self._neighbours = Neighbours((), ())
         self.used = self._overlays.used
-        """The files that an overlay or a patch has taken in."""
+        """The files that are part of an overlay or were applied as a patch."""
 
     def read(self, everything: Sequence[Found]) -> Iterator[tuple[int, Release]]:
-        """Each release with the position of the path that led to it."""
+        """Yields each release, with the position of the path that led to it."""
         builds = list(self._builds(everything))
         loose = [found for found in everything if identity(found.file) not in self.used]
         objects = {id(found.body): found.body for found in loose}
         anchors = [found.file for found in loose if _may_be_release(found.item)]
         for root, items in builds:
-            # A build with a release keeps its objects, since other overlays have their own.
+            # An overlay with a release does not share its objects: other overlays have their own.
             if any(map(_may_be_release, items)):
                 anchors.append(root.file)
             else:
@@ -67,7 +69,7 @@ class ObjectReader:
         return Context(self._scanner.files, views, is_ordered=found.is_named)
 
     def _builds(self, everything: Sequence[Found]) -> Iterator[tuple[Found, list[Item]]]:
-        """A base is built only as a part of the overlays that use it, unless the user names it."""
+        """Builds each overlay. A base is built by itself only if the user names it."""
         overlays = self._overlays
         roots = [f for f in everything if f.form == kinds.KUSTOMIZATION or overlays.deploys(f.body)]
         included = {file for root in roots for file in overlays.included_by(root.body)}
@@ -75,7 +77,7 @@ class ObjectReader:
         outer = [root for root in roots if identity(root.file) not in included]
         inner = (root for root in roots if identity(root.file) in included)
         yield from ((root, self._build(root)) for root in outer)
-        # What is left includes itself by way of other files.
+        # A base that is still unused is in a cycle of includes. Building it reports that.
         yield from ((r, self._build(r)) for r in inner if identity(r.file) not in self.used)
 
     def _build(self, root: Found) -> list[Item]:
@@ -95,7 +97,7 @@ class ObjectReader:
             yield from self._releases(root, item, self.context(root, (own, file)), variant)
 
     def _with_patches(self, readable: Sequence[Found]) -> Iterable[tuple[Found, Item]]:
-        """Applies the patches that no kustomization names. One with no base stays by itself."""
+        """Applies the patches that no kustomization lists. A patch with no base is kept as is."""
         whole = [found for found in readable if not kinds.is_patch(found.form, found.body)]
         result = {(id(found.body), ""): (found, found.item) for found in whole}
         namesakes = defaultdict(list)
@@ -132,7 +134,7 @@ class ObjectReader:
             if base := item.patched_base:
                 message = f"{base} was checked only with its patches. Name it to check it alone."
                 release.remark(Place(base), message)
-            for place, what, text in item.doubts:
+            for place, what, text in item.unapplied:
                 if text:
                     release.pass_over_patch(place, what, text)
                 else:
@@ -141,7 +143,7 @@ class ObjectReader:
 
 
 def _may_be_release(item: Item) -> bool:
-    """A quick guess, for sharing out the other objects before any reader has run."""
+    """Guesses whether the item is a release. Objects are given to releases before any is read."""
     if item.kind in ("ClusterPolicy", kinds.HELM_CHARTS):
         return True
     if item.kind == kinds.VALUES:
@@ -154,7 +156,7 @@ def _is_beside(file: str, other: str) -> bool:
 
 
 def _base_of(patch: Found, namesakes: Sequence[Found]) -> Found | None:
-    """On the command line, the release before the patch. In a folder, the only one it can mean."""
+    """Finds the object that a patch changes: the one named before it, or the only one that fits."""
     if patch.is_named:
         place = (patch.position, patch.body.start.line or 0)
         earlier = [it for it in namesakes if (it.position, it.body.start.line or 0) < place]

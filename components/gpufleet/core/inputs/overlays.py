@@ -1,6 +1,6 @@
-"""Builds kustomizations as far as the operator's objects go, so that each overlay is one release.
+"""Works out what Kustomize would do to the operator's objects. Each overlay becomes a release.
 
-A Flux Kustomization, and an Argo CD Application that deploys a folder, are followed too.
+It also follows a Flux Kustomization, or an Argo CD Application, to the folder that it deploys.
 """
 
 import os
@@ -46,41 +46,41 @@ _MAX_COPIES = 1_000
 _MAX_NESTING = 50
 
 
-class Doubt(NamedTuple):
-    """A change to an item that is not followed."""
+class UnappliedPatch(NamedTuple):
+    """A patch or a transformer that may change an item, but that gpufleet cannot apply."""
 
     place: Place
     what: str
     text: str = ""
-    """The text of a patch to what the chart renders. Empty if it may change the values."""
+    """The patch's text, if it changes the rendered objects. Empty if it may change the values."""
 
 
 class Item(NamedTuple):
-    """An object, or an entry of `helmCharts`, after the patches so far."""
+    """An object, or an entry of `helmCharts`, with the patches so far applied to it."""
 
     kind: str
     body: Located
     via: tuple[str, ...] = ()
-    doubts: tuple[Doubt, ...] = ()
+    unapplied: tuple[UnappliedPatch, ...] = ()
     fault: Unreadable | None = None
     metadata: Values = {}  # noqa: RUF012
     """The name, namespace and labels that kustomizations have given it."""
     patched_base: str | None = None
-    """The first kustomization whose version of it a later one has changed."""
+    """The first kustomization that included the item, if an overlay has patched it since."""
 
 
 class Overlays:
     def __init__(self, scanner: Scanner) -> None:
         self._scanner = scanner
         self._files = scanner.files
-        self._built: dict[str, list[Item]] = {}
-        self._open: list[str] = []
+        self._items_by_file: dict[str, list[Item]] = {}
+        self._being_built: list[str] = []
         self._count = 0
         self.used: set[str] = set()
-        """The files that some build has taken in."""
+        """The files that are part of some build."""
 
     def included_by(self, document: Located) -> Iterator[str]:
-        """The files that a kustomization or a deploying object names directly."""
+        """Yields the files that a kustomization, or an object that deploys a folder, includes."""
         if kind_of(document) in (FLUX_KUSTOMIZATION, "Application"):
             paths = [folder for folder, _ in self._deployed_by(document)]
         else:
@@ -92,22 +92,25 @@ class Overlays:
         return any(self._deployed_by(document))
 
     def build(self, root: Item) -> list[Item]:
+        """Lists the items that a kustomization, or an object that deploys a folder, results in."""
         items, file = [root], root.body.start.file
         if root.kind == KUSTOMIZATION:
-            items = self._kustomized(root.body, [])
+            items = self._kustomize(root.body, [])
             if PurePath(file).name in KUSTOMIZATION_NAMES:
                 self.used.add(identity(file))
         seen: set[tuple[str, Place]] = set()
-        for item in items:  # It grows as the deploying objects in it are followed.
+        for item in items:  # The list grows whenever an item deploys another folder.
             for folder, options in self._deployed_by(item.body):
                 if (key := (identity(folder), item.body.start)) not in seen:
                     seen.add(key)
-                    found = self._changed(self._path(folder), options, item.body.start.file, folder)
-                    items += self._through((*item.via, item.body.start.file), found)
+                    found = self._with_changes(
+                        self._items_at(folder), options, item.body.start.file, folder
+                    )
+                    items += self._included_via((*item.via, item.body.start.file), found)
         return list({id(item.body): item for item in items if item is not root}.values())
 
     def _deployed_by(self, item: Located) -> Iterator[tuple[str, Any]]:
-        """Each folder that the object deploys, with the options that hold its patches."""
+        """Yields each folder that the object deploys, with the mapping that lists its patches."""
         file, kind, found = item.start.file, kind_of(item), []
         if kind == FLUX_KUSTOMIZATION and isinstance(path := lookup(item, "spec.path"), str):
             found = [(self._files.in_repository(file, path), item["spec"])]
@@ -116,56 +119,59 @@ class Overlays:
             found = [(argo.folder_of(s, self._files, file), s.get("kustomize")) for s in sources]
         for folder, options in found:
             is_plain = folder and is_folder(folder) and not is_file(f"{folder}/Chart.yaml")
-            # An object that deploys its own folder adds nothing to it.
+            # An object may deploy the folder that it is in, which is being read already.
             if folder and is_plain and not identity(file).startswith(identity(folder) + os.sep):
                 yield folder, options
 
     def _files_for(self, path: str) -> list[str]:
-        """A file itself, or a folder's kustomization, or else what Flux takes from the folder."""
+        """Lists the files that an entry of `resources` stands for. It may be a folder."""
         if not is_folder(path):
             return [path] if is_file(path) else []
         return self._scanner.deployed_from(path)
 
-    def _path(self, path: str) -> list[Item]:
-        return [item for file in self._files_for(path) for item in self._file(file)]
+    def _items_at(self, path: str) -> list[Item]:
+        return [item for file in self._files_for(path) for item in self._items_in_file(file)]
 
-    def _file(self, file: str) -> list[Item]:
+    def _items_in_file(self, file: str) -> list[Item]:
         key = identity(file)
         self.used.add(key)
-        if key not in self._built:
+        if key not in self._items_by_file:
             documents = self._scanner.documents(file)
             if PurePath(file).name in KUSTOMIZATION_NAMES and documents:
-                self._built[key] = self._kustomized(documents[0], [])
+                self._items_by_file[key] = self._kustomize(documents[0], [])
             else:
                 kinds = ((kind_of(document), document) for document in documents)
-                self._built[key] = [Item(k, body) for k, body in kinds if k and k in KEPT_KINDS]
-        return self._built[key]
+                self._items_by_file[key] = [
+                    Item(k, body) for k, body in kinds if k and k in KEPT_KINDS
+                ]
+        return self._items_by_file[key]
 
-    def _kustomized(self, document: Located, inherited: list[Item]) -> list[Item]:
-        """A component is given the items of the kustomization that uses it."""
+    def _kustomize(self, document: Located, inherited: list[Item]) -> list[Item]:
+        """Builds one kustomization. A Component inherits the items of the one that uses it."""
         file = document.start.file
-        if identity(file) in self._open or len(self._open) > _MAX_NESTING:
+        if identity(file) in self._being_built or len(self._being_built) > _MAX_NESTING:
             reason = f"it includes itself, or its bases are nested more than {_MAX_NESTING} deep."
             raise Unreadable(Place(file), reason)
-        self._open.append(identity(file))
+        self._being_built.append(identity(file))
         try:
-            own = [item for path in _paths(document, *_INCLUDES) for item in self._path(path)]
+            own = [item for path in _paths(document, *_INCLUDES) for item in self._items_at(path)]
             charts = (e for e in mappings_in(document.get("helmCharts")) if isinstance(e, Located))
             own += (
                 Item(HELM_CHARTS, e) for e in charts if kustomize_charts.is_ours(e, self._files)
             )
-            items = self._generated(document, inherited + own)
-            items = self._changed(items, document, file, folder_of(file))
+            items = self._with_config_maps(document, inherited + own)
+            items = self._with_changes(items, document, file, folder_of(file))
         finally:
-            self._open.pop()
+            self._being_built.pop()
         if document.keys() & _METADATA_KEYS:
             items = [
                 i._replace(metadata=patches.added_metadata(document, name_in(i.body), i.metadata))
                 for i in items
             ]
-        return items if document.get("kind") == "Component" else self._through((file,), items)
+        return items if document.get("kind") == "Component" else self._included_via((file,), items)
 
-    def _through(self, files: tuple[str, ...], items: list[Item]) -> list[Item]:
+    def _included_via(self, files: tuple[str, ...], items: list[Item]) -> list[Item]:
+        """Records that these files include the items, and drops the duplicates."""
         self._spend(len(items), files[-1])
         once = {id(item.body): item for item in items}.values()
         if max(Counter(item.body.start for item in once).values(), default=0) > _MAX_COPIES:
@@ -178,7 +184,7 @@ class Overlays:
         if self._count > _MAX_ITEMS:
             raise Unreadable(Place(file), f"the overlays expand to over {_MAX_ITEMS:,} objects.")
 
-    def _generated(self, document: Located, items: list[Item]) -> list[Item]:
+    def _with_config_maps(self, document: Located, items: list[Item]) -> list[Item]:
         for entry in mappings_in(document.get("configMapGenerator")):
             made = self._config_map(entry, document.start)
             same = [i for i in items if (i.kind, name_in(i.body)) == ("ConfigMap", name_in(made))]
@@ -206,29 +212,30 @@ class Overlays:
             made.put(key, value, start)
         return made
 
-    def _changed(self, items: list[Item], options: Any, file: str, folder: str) -> list[Item]:
-        """The items after the components and patches that the options list."""
+    def _with_changes(self, items: list[Item], options: Any, file: str, folder: str) -> list[Item]:
+        """Applies the components and patches that `options` lists."""
         if not isinstance(options, Located):
             return items
         for path in texts_in(options.get("components")):
             if not self._files.may_read(component_path := os.path.normpath(f"{folder}/{path}")):
-                doubt = Doubt(options.places["components"], f"the component {path}")
-                items = [_doubted(item, doubt) for item in items]
+                skipped = UnappliedPatch(options.places["components"], f"the component {path}")
+                items = [_with_unapplied(item, skipped) for item in items]
             for found in self._files_for(component_path):
                 self._spend(200, file)
                 self.used.add(identity(found))
                 for component in self._scanner.documents(found)[:1]:
-                    items = self._kustomized(component, items)
+                    items = self._kustomize(component, items)
         for key in _PATCH_LISTS if items else ():
             for entry in options[key] if isinstance(options.get(key), list) else ():
                 items = self._patched(items, entry, options.places[key])
         for key in (key for key in _NOT_FOLLOWED if options.get(key)):
-            text = self._with_named_files(options[key], file)
-            doubt = Doubt(options.places[key], f"the kustomization's {key}")
-            items = [_doubted(i, doubt) if _is_named_in(i, text) else i for i in items]
+            text = self._text_with_files(options[key], file)
+            skipped = UnappliedPatch(options.places[key], f"the kustomization's {key}")
+            items = [_with_unapplied(i, skipped) if _is_named_in(i, text) else i for i in items]
         return items
 
-    def _with_named_files(self, entries: Any, file: str) -> str:
+    def _text_with_files(self, entries: Any, file: str) -> str:
+        """Returns the entries as text, followed by the text of each file that they name."""
         text = str(entries)
         for entry in entries if isinstance(entries, list) else ():
             with suppress(Unreadable):
@@ -248,9 +255,9 @@ class Overlays:
         try:
             file, documents = self._read_patch(entry, place, has_target=target is not None)
         except Outside as fault:
-            doubt = Doubt(place, f"the patch {fault.place}")
+            skipped = UnappliedPatch(place, f"the patch {fault.place}")
             is_for_any = not (is_targeted and target)
-            return [_doubted(i, doubt) if is_for_any or is_meant(i) else i for i in items]
+            return [_with_unapplied(i, skipped) if is_for_any or is_meant(i) else i for i in items]
         except Unreadable as fault:
             return [item._replace(fault=fault) if is_meant(item) else item for item in items]
         for patch in documents:
@@ -298,19 +305,23 @@ def _is_named_in(item: Item, text: str) -> bool:
     return ("ClusterPolicy" if item.kind == HELM_CHARTS else str(item.body.get("kind"))) in text
 
 
-def _doubted(item: Item, doubt: Doubt) -> Item:
-    return item._replace(doubts=(*item.doubts, doubt))
+def _with_unapplied(item: Item, skipped: UnappliedPatch) -> Item:
+    return item._replace(unapplied=(*item.unapplied, skipped))
 
 
 def _with_patch(item: Item, patch: Any, target: Mapping[str, Any], place: Place) -> Item | None:
-    """None if the patch deletes the item."""
+    """Applies the patch if its target selects the item. Returns None if it deletes the item."""
     is_selected = _is_selected(item, target)
     if is_selected is False:
         return item
     if item.kind == HELM_CHARTS:
-        return _doubted(item, Doubt(place, f"A patch of the {target['kind']}", str(patch)))
+        return _with_unapplied(
+            item, UnappliedPatch(place, f"A patch of the {target['kind']}", str(patch))
+        )
     if is_selected is None:
-        return _doubted(item, Doubt(place, "a patch whose target cannot be worked out"))
+        return _with_unapplied(
+            item, UnappliedPatch(place, "a patch whose target cannot be worked out")
+        )
     if patches.deletes(patch):
         return None
     item = item._replace(patched_base=item.patched_base or next(iter(item.via), None))

@@ -19,7 +19,7 @@ _SELECTOR_TERM = re.compile(r"\s*(!?)([\w./-]+)\s*(?:(==?|!=)\s*([\w.-]*))?\s*")
 
 
 def merged(base: Any, patch: Any) -> Any:
-    """A strategic merge. For custom resources, that replaces lists and deletes what is null."""
+    """Applies a strategic merge patch as for a custom resource: lists replace, and null deletes."""
     if not isinstance(patch, Located):
         return patch
     is_fresh = not isinstance(base, Located) or patch.get("$patch") == "replace"
@@ -57,7 +57,7 @@ def with_operations(item: Located, operations: Sequence[Any], place: Place) -> L
 def _apply(item: Located, operation: Any, place: Place) -> None:
     path = lookup(operation, "path")
     is_valid = isinstance(path, str) and path and isinstance(operation.get("from", ""), str)
-    # Each copy could double the object, and nothing else counts its size.
+    # `copy` is refused, because each one could double the object's size without any limit.
     if not is_valid or path.count("/") > MAX_DEPTH or operation.get("op") == "copy":
         raise jsonpatch.InvalidJsonPatch
     parent, key = jsonpointer.JsonPointer(path).to_last(item)
@@ -72,7 +72,7 @@ def _apply(item: Located, operation: Any, place: Place) -> None:
 
 
 def added_metadata(kustomization: Mapping[str, Any], name: str, earlier: Values) -> Values:
-    """What the kustomizations so far have put in the metadata of an object with this name."""
+    """Adds the name affixes, namespace, labels and annotations of a kustomization to `earlier`."""
     prefix, suffix = (kustomization.get(key) or "" for key in ("namePrefix", "nameSuffix"))
     added = merge(earlier, {"name": f"{prefix}{earlier.get('name', name)}{suffix}"})
     pairs = [entry.get("pairs") for entry in mappings_in(kustomization.get("labels"))]
@@ -87,7 +87,7 @@ def added_metadata(kustomization: Mapping[str, Any], name: str, earlier: Values)
 
 
 def is_selected(item: Mapping[str, Any], added: Values, target: Mapping[str, Any]) -> bool | None:
-    """Whether a patch's target takes in the object. None if that cannot be worked out."""
+    """Whether a patch's target selects the object. None if that cannot be worked out."""
     group, _, version = str(item.get("apiVersion")).rpartition("/")
     fixed = {"kind": item.get("kind"), "group": group, "version": version}
     verdicts = [_matches(str(target[key]), str(it)) for key, it in fixed.items() if target.get(key)]
@@ -98,7 +98,7 @@ def is_selected(item: Mapping[str, Any], added: Values, target: Mapping[str, Any
     # An object with no namespace matches any, since Flux or Argo CD may set it.
     for key in ("name", "namespace") if now.get("namespace") else ("name",):
         if target.get(key):
-            # Kustomize takes the name and namespace as written, and as they are now.
+            # Kustomize matches both the original name or namespace and the current one.
             old, new = (_matches(str(target[key]), str(it.get(key))) for it in (written, now))
             verdicts.append(old or new)
     for key, field in (("labelSelector", "labels"), ("annotationSelector", "annotations")):
@@ -120,6 +120,7 @@ def _matches(pattern: str, text: str) -> bool | None:
 
 
 def _meets(term: str, labels: Any) -> bool | None:
+    """Whether the labels meet one term of a selector. None if the term is not understood."""
     if not (match := _SELECTOR_TERM.fullmatch(term)):
         return None
     negation, key, operator, value = match.groups()

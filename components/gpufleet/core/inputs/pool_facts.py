@@ -1,4 +1,4 @@
-"""What a user states about a pool, in options or in the config file."""
+"""Validates what a user says about a pool, in the options of `check` or in gpufleet.yaml."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -20,7 +20,7 @@ _ARCHITECTURES = {"amd64": "amd64", "x86_64": "amd64", "arm64": "arm64", "aarch6
 
 @dataclass(frozen=True)
 class StatedPool:
-    """The facts as the user wrote them."""
+    """A pool's facts as the user wrote them, before they are validated."""
 
     platform: str
     gpu: str | None = None
@@ -36,7 +36,7 @@ class StatedPool:
 
 
 class CheckedPool(NamedTuple):
-    """A pool that values are checked for."""
+    """A pool for which `check` judges the values."""
 
     platform: str
     gpu: Gpu | None
@@ -44,7 +44,7 @@ class CheckedPool(NamedTuple):
 
 
 class Assignment(NamedTuple):
-    """How one release is to be checked."""
+    """The pools, waivers and chart version with which one release is checked."""
 
     pools: Sequence[CheckedPool]
     waive: Sequence[str]
@@ -52,7 +52,7 @@ class Assignment(NamedTuple):
 
 
 def read_pool(stated: StatedPool, problems: Problems, name: str | None = None) -> CheckedPool:
-    """Adds each mistake to `problems`, under the name of its field."""
+    """Validates a pool's facts. Each mistake is added to `problems` under its field's name."""
     if stated.platform.strip().lower() not in PLATFORMS:
         problems.add("platform", *unknown_platform(stated.platform))
     gpu = gpu_in_product(stated.gpu) if stated.gpu else None
@@ -88,7 +88,7 @@ def _os(text: str | None, problems: Problems) -> str:
 
 
 def _is_plausible_os(os: str) -> bool:
-    """An OS without a row passes as an ID and a version, unless it looks like a misspelling."""
+    """Whether the OS is known, or else is an ID and a version that look like no misspelling."""
     id_, _, version = os.partition(" ")
     is_other = re.fullmatch(r"v?\d[\w.]*", version) and not nearest(id_, SYSTEMS, cutoff=0.8)
     return id_ in SYSTEMS or bool(is_other)

@@ -19,7 +19,7 @@ class BadProject(Exception):
 
 
 class _Loader(yaml_text.Loader):
-    """Config reaches a program as JSON, which lacks some of YAML's types."""
+    """Refuses the YAML types that JSON lacks, because config reaches a program as JSON."""
 
     def refuse(self, node: yaml.Node) -> NoReturn:
         problem = f"config cannot hold a !!{node.tag.rpartition(':')[2]}; write it as plain text"
@@ -59,7 +59,7 @@ class Project:
         )
 
     def config(self, stack: str) -> tuple[dict[str, Any], list[str]]:
-        """The config, with a placeholder for each encrypted value, and the keys that hold one."""
+        """Returns a stack's config, with secrets as placeholders, and the keys that have one."""
         if self.stack_files and stack not in self.stack_files:
             raise BadProject(
                 f"There is no Pulumi.{stack}.yaml. {did_you_mean(stack, self.stack_files)}"
@@ -77,7 +77,7 @@ class Project:
 
 
 def project_file(start: Path) -> tuple[Path, dict[str, Any]]:
-    """The nearest Pulumi.yaml, and what it says."""
+    """Finds the nearest Pulumi.yaml, and returns its path and its settings."""
     candidates = (d / f"Pulumi{ext}" for d in (start, *start.parents) for ext in _EXTENSIONS)
     path = next((candidate for candidate in candidates if candidate.is_file()), None)
     if path is None:

@@ -1,4 +1,4 @@
-"""Tells the operator's chart and its values from those of everything else."""
+"""Recognises the operator's chart and its values among those of other charts."""
 
 import re
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ _OUR_CHART = re.compile(
     rf"(^|/)(nvidia-)?{CHART_NAME}(-(chart|helm|oci|repo|release|v?\d[\w.]*))*([/:@.]|$)"
 )
 _OTHER_VENDORS = re.compile(r"(?i)\b(rocm|amd|moore-?threads|mthreads|metax|iluvatar)\b")
-# Keys of the chart that say nothing, since any chart may have them.
+# Any chart may have these keys, so they are no evidence.
 _GENERIC = ("nameOverride", "fullnameOverride", "global", "extraObjects", "enabled")
 # Sections of the chart that other charts have too.
 _SHARED = (
@@ -36,13 +36,13 @@ class Likeness(Enum):
 
     FOREIGN = auto()
     POSSIBLE = auto()
-    """Nothing speaks for it or against it, as with an empty file."""
+    """There is no evidence either way, as with an empty file."""
     LIKELY = auto()
     CERTAIN = auto()
 
 
 def is_our_chart(chart: Any, repository: Any = None) -> bool:
-    """`chart` is a name, a path or an address. Other vendors' charts have the same name."""
+    """Whether a chart's name, path or address means NVIDIA's gpu-operator, and not AMD's, say."""
     is_named = isinstance(chart, str) and _OUR_CHART.search(chart)
     # The last two parts of an address are its owner and the chart. A folder may be called amd.
     is_other = _OTHER_VENDORS.search(str(repository)) or (
@@ -58,7 +58,7 @@ def is_our_key(key: object) -> bool:
 
 @cache
 def sections() -> Mapping[str, frozenset[str]]:
-    """The top-level keys of every line of the chart, each with the keys directly under it."""
+    """Maps each top-level key, of any version of the chart, to the keys directly under it."""
     found: dict[str, set[str]] = {}
     for line in LINES:
         for path in keys_of(line):
@@ -67,13 +67,13 @@ def sections() -> Mapping[str, frozenset[str]]:
     return {top: frozenset(below) for top, below in found.items()}
 
 
-def telling_sections(*, only_ours: bool) -> list[str]:
-    """The top-level keys by which a file's text is worth parsing."""
+def distinctive_sections(*, only_ours: bool) -> list[str]:
+    """Lists the top-level keys that hint at this chart. `only_ours` drops those others have too."""
     return [key for key in sections() if key not in (*_GENERIC, *(_SHARED if only_ours else ()))]
 
 
 def nesting_key(values: Mapping[str, Any]) -> str | None:
-    """The key under which an umbrella chart's values hold the operator's."""
+    """Finds the key that holds the operator's values, if these are an umbrella chart's values."""
     for key, below in values.items():
         if key == CHART_NAME and isinstance(below, Mapping | None):
             return key
@@ -87,7 +87,7 @@ def _is_likely(values: Mapping[str, Any]) -> bool:
 
 
 def likeness(values: Mapping[str, Any]) -> Likeness:
-    judged = [_of_key(key, values[key]) for key in list(values)[:_MOST_KEYS_JUDGED]]
+    judged = [_key_likeness(key, values[key]) for key in list(values)[:_MOST_KEYS_JUDGED]]
     ours, foreign = judged.count(Likeness.LIKELY), judged.count(Likeness.FOREIGN)
     if certain := judged.count(Likeness.CERTAIN):
         # Some large charts have a dcgmExporter of their own.
@@ -99,10 +99,12 @@ def likeness(values: Mapping[str, Any]) -> Likeness:
 
 
 def has_foreign_keys(values: Mapping[str, Any]) -> bool:
-    return any(_of_key(k, values[k]) is Likeness.FOREIGN for k in list(values)[:_MOST_KEYS_JUDGED])
+    return any(
+        _key_likeness(k, values[k]) is Likeness.FOREIGN for k in list(values)[:_MOST_KEYS_JUDGED]
+    )
 
 
-def _of_key(key: str, value: Any) -> Likeness:
+def _key_likeness(key: str, value: Any) -> Likeness:
     if key in _GENERIC or key in _MISPLACED or key.startswith(("x-", ".", "_")):
         return Likeness.POSSIBLE
     name, _, dotted = key.partition(".")

@@ -1,4 +1,4 @@
-"""One release of the operator: its values in the order in which they apply, and their places."""
+"""Collects the values of one release of the operator, in the order in which Helm applies them."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -13,7 +13,7 @@ from gpufleet.core.inputs.files import (
     OUTSIDE,
     TEMPLATE_SUFFIXES,
     Files,
-    Parsed,
+    ParsedYaml,
     Unreadable,
     is_file,
     parse,
@@ -28,45 +28,49 @@ from gpufleet.core.yaml_text import MAX_ALIASED_SIZE, MAX_EVENTS, Budget
 
 
 class Remark(NamedTuple):
-    """Something that was passed over, or assumed, while reading."""
+    """Tells the user about something that was skipped or assumed while reading."""
 
     place: Place
     message: str
     is_warning: bool = False
-    """It may change the verdict. Other remarks go in the closing note."""
+    """Whether it may change the verdict. Other remarks are listed in the closing note."""
 
 
 @dataclass
 class Release:
-    """The methods that add values keep a fault in `failure`, so that other releases are read."""
+    """One installation of the chart, which a reader fills with layers of values.
+
+    The methods that add values record an error in `failure` instead of raising it, so that the
+    other releases are still checked.
+    """
 
     files: Files
     place: Place
     name: str | None = None
     variant: str | None = None
-    """Tells it from others that come from the same place: an overlay, a target or an element."""
-    unknown: re.Pattern[str] = templates.ACTION
-    """Matches text that the deploying tool replaces before Helm sees it."""
+    """Names the overlay, target or list element, if one object makes several releases."""
+    template_syntax: re.Pattern[str] = templates.ACTION
+    """Matches text such as `{{ .x }}`, which the deploying tool replaces before Helm sees it."""
     chart_version: str | None = None
-    nest: str | None = None
+    umbrella_key: str | None = None
     """The key that holds the operator's values, if the chart is known to be an umbrella."""
     is_direct: bool = False
-    """The chart is known to be NVIDIA's own, and no umbrella."""
+    """Whether the chart is known to be NVIDIA's own, and not an umbrella chart around it."""
     is_policy: bool = False
     via: tuple[str, ...] = ()
-    """The files that bring it to a cluster, such as an overlay and then its base."""
+    """The files through which the release is deployed, such as an overlay and then its base."""
     off: str | None = None
-    """What switches the release off."""
+    """Why the release is switched off, such as `count is 0`. None if it is on."""
     layers: list[ValuesLayer | Gap] = field(default_factory=list)
     context: Context | None = None
-    """Finds the NVIDIADrivers and ConfigMaps that go with it."""
+    """Finds the NVIDIADrivers and ConfigMaps that belong to the release."""
     repeats: dict[str, Place] = field(default_factory=dict)
-    """Keys that are written twice, with the place of the second."""
+    """The keys that are written twice, each with the place where it is last written."""
     remarks: list[Remark] = field(default_factory=list)
     later_patches: list[str] = field(default_factory=list)
-    """The text of patches that change what Helm renders."""
+    """The text of each patch that changes the objects after Helm has rendered them."""
     sources: list[str] = field(default_factory=list)
-    """Every file that has a part in it."""
+    """Every file that the release was read from."""
     failure: Unreadable | None = None
     _cost: Budget = field(default_factory=Budget)
 
@@ -112,14 +116,15 @@ class Release:
         self.remark(place, message, is_warning=True)
         self.later_patches.append(str(patch))
 
-    def require_fixed_shape(self, holder: Any) -> None:
+    def require_fixed_keys(self, holder: Any) -> None:
+        """Fails the release if a template's `if` or loop decides which keys `holder` has."""
         if isinstance(holder, Located):
             file = holder.start.file
-            for line in templates.lines_that_shape(holder, self.files.shaping(file)):
+            for line in templates.lines_that_decide_keys(holder, self.files.template_lines(file)):
                 self._fail(unreadable_template(Place(file, line)))
 
-    def listed_at(self, holder: Any, key: str) -> list[Any]:
-        """The items of a list that adds values. One that is not known yet leaves a gap."""
+    def list_at(self, holder: Any, key: str) -> list[Any]:
+        """Returns the list under a key such as `valuesFiles`. A templated list adds a gap."""
         items, place = lookup(holder, key), place_in(holder, key, self.place)
         if self.is_unknown(items):
             self.add_gap(f"the expression in {key}", place)
@@ -129,22 +134,24 @@ class Release:
 
     def is_unknown(self, value: Any) -> bool:
         is_text = isinstance(value, str)
-        return isinstance(value, Placeholder) or bool(is_text and self.unknown.search(value))
+        return isinstance(value, Placeholder) or bool(
+            is_text and self.template_syntax.search(value)
+        )
 
     def note_name(self, *names: Any) -> None:
-        """Takes the first that is stated and known."""
+        """Names the release after the first candidate that is neither empty nor a template."""
         known = (n for n in names if isinstance(n, str | int) and n and not self.is_unknown(n))
         self.name = next(map(str, known), self.name)
 
     def note_version(self, version: Any, place: Place) -> None:
         if version in (None, "", "*") or re.fullmatch(r">[^<]*", str(version)):
-            return  # It means the newest.
+            return  # Each of these means the newest version.
         if self.is_unknown(version) or not minor_of(version):
             message = "The chart's version cannot be worked out, so the newest is assumed."
             self.remark(place, message)
             self.chart_version = None
         else:
-            # An unquoted 25.10 is read as the number 25.1, and no line has that name.
+            # YAML reads an unquoted 25.10 as the number 25.1, but the chart has no version 25.1.
             self.chart_version = "25.10" if version == 25.1 else str(version)
 
     def add_gap(
@@ -160,7 +167,7 @@ class Release:
             self._fail(Unreadable(place, "values must be a mapping of keys to values."))
             return
         values = values or {}
-        if key := self.nest or recognition.nesting_key(values):
+        if key := self.umbrella_key or recognition.nesting_key(values):
             self._remark_on_nesting(values, key, place)
             form, place = under([key], form), place_in(values, key, place)
             values = values.get(key) or {}
@@ -177,7 +184,7 @@ class Release:
         self.layers.append(ValuesLayer(place, known, values, form))
 
     def _note_switch(self, key: str, enabled: Any) -> None:
-        """An umbrella chart switches its dependency with a key that is not the operator's."""
+        """Records an umbrella chart's `enabled` key, which turns the operator's chart off."""
         if enabled is not None:
             self.off = f"{key}.enabled is false" if enabled is False else None
 
@@ -196,7 +203,7 @@ class Release:
                 self.remark(place_in(values, name, place), message, is_warning=True)
 
     def with_placeholders(self, value: Any, place: Place, path: str = "") -> Any:
-        """A copy with a Placeholder for each value that is not known yet."""
+        """Copies values, with a Placeholder for each that is not known until deployment."""
         if isinstance(value, Mapping):
             marked = {}
             for key, item in value.items():
@@ -230,7 +237,7 @@ class Release:
             self.add_values(values, place, form)
 
     def add_text(self, text: str, place: Place, form: Form = dict) -> None:
-        """`form` is used only if the text is empty. Otherwise a fix is given as plain values."""
+        """Adds values that are a string of YAML. Fixes use `form` only if the text is empty."""
         # What follows a variable's name is its default, which may be a secret.
         if variable := re.fullmatch(r"\s*\$\{\s*([\w.]*+)[^{}]*\}\s*", text):
             self.add_gap(f"the variable ${{{variable[1]}}}", place)
@@ -243,19 +250,21 @@ class Release:
         if not self.files.is_inside(file):
             self.add_gap(f"the file {file} ({OUTSIDE})", self.place, file)
             return
-        usual = self.unknown
+        usual = self.template_syntax
         if file.endswith(TEMPLATE_SUFFIXES):
-            self.unknown = re.compile(f"{usual.pattern}|{templates.ACTION_OR_VARIABLE.pattern}")
+            self.template_syntax = re.compile(
+                f"{usual.pattern}|{templates.ACTION_OR_VARIABLE.pattern}"
+            )
         self.sources.append(file)
         with self.keeping_faults():
             parsed = self.files.parsed(file)
             if parsed.template_fault and not file.endswith(TEMPLATE_SUFFIXES):
                 raise parsed.template_fault
             self._add_parsed(parsed, Place(file))
-        self.unknown = usual
+        self.template_syntax = usual
 
-    def follow(self, file: str | None, written: Any, place: Place) -> None:
-        """Adds a values file that the release names as `written`, or a gap if it is not here."""
+    def add_file_or_gap(self, file: str | None, written: Any, place: Place) -> None:
+        """Adds a values file, or a gap if it is missing. `written` is how the input names it."""
         shown = short_address(str(written))
         if file and not self.files.is_inside(file):
             self.add_gap(f"the file {shown} ({OUTSIDE})", place, shown)
@@ -264,7 +273,7 @@ class Release:
         else:
             self.add_gap(f"the file {shown}", place, shown)
 
-    def _add_parsed(self, parsed: Parsed, place: Place, form: Form = dict) -> None:
+    def _add_parsed(self, parsed: ParsedYaml, place: Place, form: Form = dict) -> None:
         self._cost.events += parsed.cost.events
         self._cost.aliased += parsed.cost.aliased
         if self._cost.is_spent:
@@ -273,7 +282,7 @@ class Release:
                 f"aliases expand to over {MAX_ALIASED_SIZE:,} values."
             )
             raise Unreadable(place, reason)
-        for line, _ in parsed.shaping:
+        for line, _ in parsed.template_lines:
             raise unreadable_template(Place(place.file, place.within(line)))
         for document in parsed.documents:
             if isinstance(lookup(document, "sops.mac"), str):
@@ -286,15 +295,17 @@ class Release:
     def add_assignments(
         self, assignments: Iterable[set_syntax.Assignment], place: Place, form: Form = dict
     ) -> None:
-        """Raises BadSetting."""
+        """Adds a layer for each `--set` assignment. Raises BadSetting."""
         for steps, value in assignments:
             top, inner = str(steps[0]), form
-            is_nested = top == self.nest if self.nest else top == CHART_NAME
+            is_nested = top == self.umbrella_key if self.umbrella_key else top == CHART_NAME
             if is_nested and len(steps) == 1:
                 self.add_values({top: value}, place, form)
                 continue
-            if self.nest and not is_nested:
-                self._remark_on_nesting(set_syntax.assigned({}, steps, value), self.nest, place)
+            if self.umbrella_key and not is_nested:
+                self._remark_on_nesting(
+                    set_syntax.assigned({}, steps, value), self.umbrella_key, place
+                )
                 continue
             if is_nested:
                 steps, inner = steps[1:], under([top], form)
@@ -316,7 +327,7 @@ class Release:
         form: Form = dict,
         convert: Callable[[str], Any] = set_syntax.typed,
     ) -> None:
-        """Adds what a tool passes to Helm as `--set name=value`. A list is taken as it is."""
+        """Adds a parameter that a tool passes to Helm as `--set name=value`."""
         if self.is_unknown(name):
             self.add_gap("a parameter whose name is not known until deployment", place)
             return

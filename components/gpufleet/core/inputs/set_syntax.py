@@ -10,6 +10,7 @@ from gpufleet.core.values import Placeholder, as_text
 from gpufleet.core.yaml_text import MAX_DEPTH
 
 Steps = tuple[str | int, ...]
+"""The path that a name stands for: `env[0].name` is `("env", 0, "name")`."""
 
 # Helm's own limits.
 _MAX_INDEX = 65_536
@@ -34,17 +35,17 @@ class Assignment(NamedTuple):
 
 
 def typed(text: str) -> Any:
-    """`--set` knows fewer types than a values file does: 1.5, 007 and `no` stay strings."""
+    """Converts a value as `--set` does. Unlike in a values file, 1.5, 007 and `no` stay strings."""
     if re.fullmatch(r"[-+][0-9]{1,19}|[1-9][0-9]{0,18}", text) and -(2**63) <= int(text) < 2**63:
         return int(text)
     return _WORDS.get(text.lower(), text)
 
 
 def read_settings(text: str, convert: Callable[[str], Any] = typed) -> Iterator[Assignment]:
-    """For `--set`. `convert` is `str` for `--set-string`, and reads a file for `--set-file`."""
+    """Parses `--set`. `convert` is `str` for `--set-string`, and reads a file for `--set-file`."""
     at = 0
     while at < len(text):
-        steps, at = _name(text, at)
+        steps, at = _read_name(text, at)
         if text.startswith("{", at):
             items = []
             while text[at] != "}":
@@ -63,7 +64,7 @@ def read_settings(text: str, convert: Callable[[str], Any] = typed) -> Iterator[
 def read_json_settings(text: str) -> Iterator[Assignment]:
     at = 0
     while at < len(text):
-        steps, at = _name(text, at)
+        steps, at = _read_name(text, at)
         value, at = None, _take(_SPACE, text, at)[1]
         if text[at : at + 1] not in ("", ","):
             value, at = read_json(text, at, f"the value of {name_of(steps)}")
@@ -73,7 +74,7 @@ def read_json_settings(text: str) -> Iterator[Assignment]:
 
 
 def read_json(text: str, at: int, what: str) -> tuple[Any, int]:
-    """The JSON value that starts at an offset, and the offset of its end."""
+    """Parses the JSON value that starts at an offset. Returns it and the offset of its end."""
 
     def refuse(word: str) -> None:
         raise ValueError(word)
@@ -95,20 +96,20 @@ def read_json(text: str, at: int, what: str) -> tuple[Any, int]:
 
 
 def read_literal_setting(text: str) -> Iterator[Assignment]:
-    """For `--set-literal`, in which commas and backslashes mean nothing."""
-    steps, at = _name(text, 0, _LITERAL_KEY)
+    """Parses `--set-literal`, in which commas and backslashes are ordinary characters."""
+    steps, at = _read_name(text, 0, _LITERAL_KEY)
     yield Assignment(steps, text[at:])
 
 
 def with_commas_escaped(value: Any) -> Any:
-    """Most tools do this to a parameter's value, unless it is a list such as `{a,b}`."""
+    """Escapes the commas in a parameter's value as most tools do, except in a list like `{a,b}`."""
     if not isinstance(value, str) or (value.startswith("{") and value.endswith("}")):
         return value
     return re.sub(r"(?<!\\),", r"\\,", value)
 
 
 def steps_of(name: str) -> Steps:
-    return _name(f"{name}=", 0)[0]
+    return _read_name(f"{name}=", 0)[0]
 
 
 def _take(pattern: re.Pattern[str], text: str, at: int) -> tuple[str, int]:
@@ -118,8 +119,8 @@ def _take(pattern: re.Pattern[str], text: str, at: int) -> tuple[str, int]:
     return match[0] if is_literal else re.sub(r"(?s)\\(.?)", r"\1", match[0]), match.end()
 
 
-def _name(text: str, start: int, pattern: re.Pattern[str] = _KEY) -> tuple[Steps, int]:
-    """The steps of the name at an offset, and the offset after its `=`."""
+def _read_name(text: str, start: int, pattern: re.Pattern[str] = _KEY) -> tuple[Steps, int]:
+    """Parses the name that starts at an offset. Returns its steps and the offset after its `=`."""
     steps: list[str | int] = []
     at = start
     while True:
@@ -148,7 +149,7 @@ def name_of(steps: Sequence[str | int]) -> str:
 
 
 def assigned(old: Any, steps: Sequence[str | int], value: Any) -> Any:
-    """A copy of `old` with the value at that path."""
+    """Returns a copy of `old` that has the value at that path."""
     if not steps:
         return value
     if isinstance(old, Placeholder):
@@ -164,7 +165,7 @@ def assigned(old: Any, steps: Sequence[str | int], value: Any) -> Any:
 
 
 def as_parameters(value: Any, steps: Steps = ()) -> Iterator[tuple[str, str]]:
-    """The names and values with which `--set` gives these values."""
+    """Yields the `--set` names and values that would produce this value."""
     if isinstance(value, Mapping | list):
         for step, item in value.items() if isinstance(value, Mapping) else enumerate(value):
             yield from as_parameters(item, (*steps, step))

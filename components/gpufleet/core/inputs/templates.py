@@ -1,4 +1,4 @@
-"""Reads YAML with `{{ template }}` actions in it, if its shape does not depend on them."""
+"""Reads YAML that contains template actions such as `{{ .Values.x }}`, without rendering it."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -21,22 +21,24 @@ _CONTROL = re.compile(r"\{%|\{\{-?\s*(if|else|end|range|with|define)\b")
 _MASK = re.compile(r"__action(\d+)__")
 
 
-class Shaping(NamedTuple):
-    """A line that holds nothing but actions, so that it decides which keys there are."""
+class TemplateOnlyLine(NamedTuple):
+    """A line with nothing but actions, such as `{{ if .x }}`, which can add or remove keys."""
 
     line: int
     next_content: int
-    """For `if`, `end` and the like, the next line with YAML on it. For other actions, this line."""
+    """After `if`, `end` and the like, the next line that has YAML. Otherwise this same line."""
 
 
 class Masked(NamedTuple):
-    """Text in which a plain word stands for each action. Every line keeps its number."""
+    """A template in which a plain word replaces each action, so that it can be parsed as YAML."""
 
     text: str
     actions: Sequence[str]
-    shaping: Sequence[Shaping]
+    template_lines: Sequence[TemplateOnlyLine]
 
     def restored(self, value: Any) -> Any:
+        """Puts the actions back into a value that was parsed from the masked text."""
+
         def action(mask: re.Match[str]) -> str:
             return self.actions[int(mask[1])] if int(mask[1]) < len(self.actions) else mask[0]
 
@@ -44,6 +46,7 @@ class Masked(NamedTuple):
 
 
 def masked(text: str) -> Masked:
+    """Masks the actions in a template. Every line keeps its number."""
     actions: list[str] = []
 
     def mask(action: re.Match[str]) -> str:
@@ -52,7 +55,7 @@ def masked(text: str) -> Masked:
         return word + "\n" * action[0].count("\n")
 
     lines = _WHOLE_ACTION.sub(mask, _MASK.sub("_", text)).split("\n")
-    shaping, next_content = [], len(lines) + 2
+    template_lines, next_content = [], len(lines) + 2
     for number in range(len(lines), 0, -1):
         line = lines[number - 1]
         rest = _MASK.sub("", line).strip()
@@ -60,19 +63,21 @@ def masked(text: str) -> Masked:
             next_content = number
         elif found := _MASK.findall(line.partition("#")[0]):
             is_control = all(_CONTROL.match(actions[int(index)]) for index in found)
-            shaping.append(Shaping(number, next_content if is_control else number))
+            template_lines.append(TemplateOnlyLine(number, next_content if is_control else number))
             lines[number - 1] = ""
-    return Masked("\n".join([*lines, ""]), actions, shaping[::-1])
+    return Masked("\n".join([*lines, ""]), actions, template_lines[::-1])
 
 
-def lines_that_shape(mapping: Located, shaping: Sequence[Shaping]) -> Iterator[int]:
-    """An `if` around the whole mapping is not among them."""
+def lines_that_decide_keys(
+    mapping: Located, template_lines: Sequence[TemplateOnlyLine]
+) -> Iterator[int]:
+    """Yields the lines that can change the mapping's keys. An `if` around all of it cannot."""
     start, end = mapping.start.line or 0, mapping.end_line or 0
-    return (line for line, next_content in shaping if start < line and next_content < end)
+    return (line for line, next_content in template_lines if start < line and next_content < end)
 
 
 def with_text_changed(value: Any, change: Callable[[str], Any]) -> Any:
-    """A copy with each string and key changed. Mappings keep their places."""
+    """Copies a value, with `change` applied to each string and key. Keys keep their places."""
     if isinstance(value, str):
         return change(value)
     if isinstance(value, list):

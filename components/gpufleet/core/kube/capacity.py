@@ -1,4 +1,4 @@
-"""What live Nodes and Pods say about room for GPU work."""
+"""Reads how many GPUs a live Node offers, and how many a Pod uses."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator

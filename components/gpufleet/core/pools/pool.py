@@ -169,7 +169,7 @@ class Pool:
 
     @property
     def count_per_node(self) -> int | None:
-        """How many of `resource_name` a node offers. Where nodes differ, it is the least."""
+        """How many of `resource_name` a node offers. If the nodes differ, the smallest number."""
         per_gpu = self.sharing.count_per_gpu(self.gpus)
         return self.gpu_count * per_gpu if self.gpu_count and per_gpu else None
 
@@ -212,7 +212,7 @@ class Pool:
 
     @property
     def owners(self) -> dict[Layer, Owner]:
-        """Who is meant to provide each layer."""
+        """Maps the driver, the toolkit and the device plugin to whoever provides each."""
         row = self.platform
         if not self.runs_containers:
             vgpu_manager = Owner.IMAGE if self.host_driver else Owner.OPERATOR
@@ -326,7 +326,7 @@ def _read_workload(given: str, problems: Problems) -> Workload:
 
 
 def _as_setting(value: Any) -> Any:
-    """A field's value in the plain form that the constructor reads."""
+    """Converts a field's value back to the plain form that the constructor takes."""
     match value:
         case Platform():
             return value.name

@@ -31,49 +31,49 @@ def is_patch(application: Mapping[str, Any]) -> bool:
 
 
 def may_install_any_chart(item: Mapping[str, Any]) -> bool:
-    """Whether it gives values to charts whose folders are found only at deployment."""
+    """Whether the object gives values to a chart whose path is a template, and so may be any."""
     sources = sources_of(lookup(item, "spec.template") or item)
     return any("{{" in str(source.get("path")) and source.get("helm") for source in sources)
 
 
 def folder_of(source: Mapping[str, Any], files: Files, file: str) -> str | None:
-    """The folder that a source deploys, if this repository has it."""
+    """Returns the folder that a source deploys, if this repository has it."""
     path = source.get("path")
     is_remote = source.get("chart") or str(source.get("repoURL")).startswith("oci://")
     return files.in_repository(file, path) if isinstance(path, str) and not is_remote else None
 
 
 def read_application(item: Located, context: Context, outer: Form = dict) -> Iterator[Release]:
-    # A patch cannot name one item of a list, so there it starts inside the item.
+    # A fix cannot address one item of `sources`, so it is then written relative to that item.
     helm = under("helm") if lookup(item, "spec.sources") else under("spec.source.helm", outer)
     for source in sources_of(item):
         if release := _with_chart(item, source, context.files):
             release.note_name(lookup(source, "helm.releaseName"), lookup(item, "metadata.name"))
-            release.require_fixed_shape(source)
+            release.require_fixed_keys(source)
             _add_values(release, source, helm)
             yield release
 
 
 def _with_chart(item: Located, source: Mapping[str, Any], files: Files) -> Release | None:
-    """A release with the chart's version and defaults, if the source installs the operator."""
+    """Starts a release with the chart's version and defaults. None if it is another chart."""
     chart, path, repository = (source.get(key) for key in ("chart", "path", "repoURL"))
     release, folder = Release(files, item.start), folder_of(source, files, item.start.file)
     place = place_in(source, "path", item.start)
     if local := chart_in(files, folder):
         local.add_to(release)
         return release
-    is_lending = "ref" in source and not chart
+    is_only_for_files = "ref" in source and not chart
     is_no_chart = folder and path != "." and not lookup(source, "helm")
     is_plain = is_no_chart or source.keys() & {"kustomize", "directory"}
     name = chart or (path if path != "." else None) or repository
-    if is_lending or is_plain or not is_our_chart(name, repository if chart else None):
+    if is_only_for_files or is_plain or not is_our_chart(name, repository if chart else None):
         return None
     if chart or path in (None, "", ".") or "/nvidia/" in str(repository).lower():
         version = source.get("targetRevision")
         release.note_version(version, place_in(source, "targetRevision", place))
     else:
-        # A chart of one's own has defaults of its own.
-        release.follow(folder and f"{folder}/values.yaml", f"{path}/values.yaml", place)
+        # This is the user's own chart, which has its own default values.
+        release.add_file_or_gap(folder and f"{folder}/values.yaml", f"{path}/values.yaml", place)
     if "plugin" in source:
         release.add_gap("the Argo CD plugin", place_in(source, "plugin", place))
     return release
@@ -83,10 +83,10 @@ def _add_values(release: Release, source: Mapping[str, Any], form: Form) -> None
     helm = source.get("helm")
     if release.is_unknown(helm):
         release.add_gap("the expression in helm", place_in(source, "helm", release.place))
-    paths = release.listed_at(helm, "valueFiles")
+    paths = release.list_at(helm, "valueFiles")
     place = place_in(helm, "valueFiles", release.place)
     found = [_values_file(release, source, str(path)) for path in paths]
-    # Unless one file is here, they may all be in another repository.
+    # If none of the files is here, they may all be in another repository, and so are not skipped.
     may_skip = lookup(helm, "ignoreMissingValueFiles") and any(map(is_file, filter(None, found)))
     for path, file in zip(paths, found, strict=True):
         if path == "values.yaml" and source.get("path") and release.layers:
@@ -95,7 +95,7 @@ def _add_values(release: Release, source: Mapping[str, Any], form: Form) -> None
         if is_absent and may_skip:
             release.remark(place, f"The optional file {file} is not there.")
         else:
-            release.follow(file, path, place)
+            release.add_file_or_gap(file, path, place)
     # Argo CD ignores `values` when there is a `valuesObject`.
     has_text, has_object = (lookup(helm, key) for key in ("values", "valuesObject"))
     if has_text and has_object:
@@ -104,7 +104,7 @@ def _add_values(release: Release, source: Mapping[str, Any], form: Form) -> None
     key = "values" if has_text and not has_object else "valuesObject"
     release.add_at(helm, key, under("valuesObject", form))
 
-    parameters = mappings_in(release.listed_at(helm, "parameters"))
+    parameters = mappings_in(release.list_at(helm, "parameters"))
     for entry in parameters:
         value = set_syntax.with_commas_escaped(entry.get("value"))
         release.add_parameter(
@@ -114,13 +114,13 @@ def _add_values(release: Release, source: Mapping[str, Any], form: Form) -> None
             among_parameters("parameters", parameters, form),
             str if entry.get("forceString") else set_syntax.typed,
         )
-    for entry in mappings_in(release.listed_at(helm, "fileParameters")):
+    for entry in mappings_in(release.list_at(helm, "fileParameters")):
         value = Placeholder(f"<the file {entry.get('path')}>")
         release.add_parameter(entry.get("name"), value, place_in(entry, "name", release.place))
 
 
 def _values_file(release: Release, source: Mapping[str, Any], path: str) -> str | None:
-    """Where the file would be, if its folder is in this repository."""
+    """Returns the path that an entry of `valueFiles` means, if its folder is in this repository."""
     files, file = release.files, release.place.file
     if path.startswith("$") or (path.startswith("/") and source.get("path")):
         from_top = path.partition("/")[2]
@@ -135,7 +135,7 @@ def _values_file(release: Release, source: Mapping[str, Any], path: str) -> str 
 
 
 def read_set(item: Located, context: Context) -> Iterator[Release]:
-    """One release for each element of a list generator, and one for all the other generators."""
+    """Yields a release for each element of the list generators, or just one if there are none."""
     spec = lookup(item, "spec")
     template = lookup(spec, "template")
     if not isinstance(template, Located):
@@ -164,7 +164,7 @@ def read_set(item: Located, context: Context) -> Iterator[Release]:
 
 
 def _elements(generator: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
-    """The parameters that are known for each Application. A matrix knows those of its lists."""
+    """Yields the parameters of each Application that a list, or a matrix of lists, generates."""
     children = mappings_in(lookup(generator, "matrix.generators")) or [generator]
     lists = [mappings_in(lookup(child, "list.elements")) for child in children]
     return (dict(ChainMap(*map(dict, parts))) for parts in product(*filter(None, lists)))

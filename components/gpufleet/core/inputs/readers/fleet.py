@@ -26,7 +26,7 @@ def is_fleet_file(document: Located) -> bool:
 
 
 def read(bundle: Located, context: Context) -> Iterator[Release]:
-    """One release for each customization, and one for the clusters that match none of them."""
+    """Yields a release for each customization, and one for the clusters that match none of them."""
     targets = mappings_in(bundle.get("targetCustomizations"))
     has_catch_all = any(_matches_every_cluster(target) for target in targets)
     for number, target in enumerate([*targets, *([] if has_catch_all else [{}])], 1):
@@ -51,9 +51,9 @@ def _release(bundle: Located, target: Mapping[str, Any], context: Context) -> Re
     local = None if repository else chart_in(context.files, beside(file, str(chart or ".")))
     if not (local or is_our_chart(chart or repository, repository)):
         return None
-    release = Release(context.files, Place(file), unknown=_UNKNOWN)
+    release = Release(context.files, Place(file), template_syntax=_UNKNOWN)
     release.note_name(option("releaseName"))
-    release.require_fixed_shape(bundle)
+    release.require_fixed_keys(bundle)
     release.note_version(option("version"), place_in(bundle.get("helm"), "version", bundle.start))
     if local:
         local.add_to(release)
@@ -70,18 +70,18 @@ def _release(bundle: Located, target: Mapping[str, Any], context: Context) -> Re
 
 
 def _add_values(release: Release, helm: Any) -> None:
-    """Unlike other tools, Fleet lets the files override the values that are written inline."""
+    """Adds the inline values and then the files. Unlike in other tools, the files win in Fleet."""
     release.add_at(helm, "values", under("helm.values"))
-    for path in release.listed_at(helm, "valuesFiles"):
+    for path in release.list_at(helm, "valuesFiles"):
         place = place_in(helm, "valuesFiles", release.place)
-        release.follow(beside(release.place.file, str(path)), path, place)
+        release.add_file_or_gap(beside(release.place.file, str(path)), path, place)
 
 
 def _add_values_from_the_cluster(release: Release, helm: Any) -> None:
     if isinstance(templated := lookup(helm, "templateValues"), Located):
         for key, place in templated.places.items():
             release.add_values({key: Placeholder(f"<templateValues.{key}>")}, place)
-    for entry in mappings_in(release.listed_at(helm, "valuesFrom")):
+    for entry in mappings_in(release.list_at(helm, "valuesFrom")):
         for key, kind in (("configMapKeyRef", "ConfigMap"), ("secretKeyRef", "Secret")):
             if name := lookup(entry, f"{key}.name"):
                 place = place_in(entry, key, release.place)

@@ -26,9 +26,9 @@ def read(item: Located, context: Context) -> Iterator[Release]:
     local = chart_in(context.files, folder)
     if not (local or is_our_chart(name, lookup(chart, "sourceRef.name"))):
         return
-    release = Release(context.files, item.start, unknown=templates.ACTION_OR_VARIABLE)
+    release = Release(context.files, item.start, template_syntax=templates.ACTION_OR_VARIABLE)
     release.note_name(lookup(spec, "releaseName"), lookup(item, "metadata.name"))
-    release.require_fixed_shape(spec)
+    release.require_fixed_keys(spec)
     release.note_version(chart.get("version"), place_in(chart, "version", item.start))
     if local:
         local.add_to(release)
@@ -37,11 +37,11 @@ def read(item: Located, context: Context) -> Iterator[Release]:
     elif "chartRef" in chart:
         message = f"The chart source {chart['chartRef']} was not found, so the newest is assumed."
         release.remark(place_in(spec, "chartRef", item.start), message)
-    for path in release.listed_at(chart, "valuesFiles"):
+    for path in release.list_at(chart, "valuesFiles"):
         found = context.files.in_repository(file, str(path)) if is_path else None
-        release.follow(found, path, place_in(chart, "valuesFiles", item.start))
+        release.add_file_or_gap(found, path, place_in(chart, "valuesFiles", item.start))
 
-    references = mappings_in(release.listed_at(spec, "valuesFrom"))
+    references = mappings_in(release.list_at(spec, "valuesFrom"))
     namespace = lookup(item, "metadata.namespace")
     for reference in (entry for entry in references if not entry.get("targetPath")):
         _add_reference(release, reference, context, namespace)
@@ -56,7 +56,7 @@ def read(item: Located, context: Context) -> Iterator[Release]:
 
 
 def _chart_of(item: Located, context: Context) -> Mapping[str, Any]:
-    """The chart in the form of `spec.chart.spec`. It has a `chartRef` if that leads nowhere."""
+    """Describes the chart as `spec.chart.spec` does. A `chartRef` that is not found stays in it."""
     chart, reference = (lookup(item, f"spec.{path}") for path in ("chart.spec", "chartRef"))
     chart = chart if isinstance(chart, Mapping) else {}
     if chart.get("chart"):
@@ -71,7 +71,7 @@ def _chart_of(item: Located, context: Context) -> Mapping[str, Any]:
         return {"chart": name if CHART_NAME in str(name) else name_in(item), "chartRef": name}
     if kind == FLUX_CHART:
         return spec
-    # A digest wins over a range, and a range over a tag. A tag beside a digest still describes it.
+    # Flux prefers the digest, but only the range or the tag beside it tells the version.
     version = lookup(spec, "ref.semver") or lookup(spec, "ref.tag") or lookup(spec, "ref.digest")
     is_hidden = templates.ACTION_OR_VARIABLE.search(str(spec.get("url")).rpartition("/")[2])
     return {"chart": name_in(item) if is_hidden else spec.get("url"), "version": version}

@@ -1,4 +1,4 @@
-"""Works out the Terraform expressions that need no state and no input. The rest stay unknown."""
+"""Evaluates the Terraform expressions that need no state or input. Others become Placeholders."""
 
 import json
 import os
@@ -36,20 +36,20 @@ Scope = Mapping[str, Any]
 
 
 class Text(str):
-    """A file's or a heredoc's text, which knows where it stands."""
+    """The text of a file or a heredoc, together with the place where it is written."""
 
     place: Place
 
 
 class Encoded(str):
-    """What yamlencode or jsonencode returns, with the value that it was made from."""
+    """The text that yamlencode or jsonencode returns, together with the value that it encodes."""
 
     value: Any
 
 
 class Block(NamedTuple):
     labels: tuple[str, ...]
-    """The block's type comes first."""
+    """The block's type and then its labels, such as `("resource", "helm_release", "gpu")`."""
     body: Node
     place: Place
 
@@ -88,7 +88,7 @@ def _place(file: str, node: Node) -> Place:
     return Place(file, getattr(node.meta, "line", None))
 
 
-def _at(text: str, place: Place) -> Text:
+def _text_at(text: str, place: Place) -> Text:
     located = Text(text)
     located.place = place
     return located
@@ -106,7 +106,7 @@ class Module:
         self.read_files: list[str] = []
 
     def value(self, node: Node, scope: Scope, *, uses_defaults: bool = False) -> Any:
-        """A variable's default is used only if asked for, since any caller may set another."""
+        """Evaluates an expression. Variables are unknown unless `uses_defaults` is set."""
         self._uses_defaults, self._steps, file = uses_defaults, 0, self._main.place.file
         try:
             return self._value(node, file, scope)
@@ -223,7 +223,7 @@ class Module:
             self._spend(len(made) // 100, place.file)
             return made
 
-        return _at(_TEMPLATE_PART.sub(piece, text), place)
+        return _text_at(_TEMPLATE_PART.sub(piece, text), place)
 
     def _called(self, name: str, arguments: list[Any]) -> Any:
         match name, arguments:
@@ -262,13 +262,13 @@ class Module:
         text = self._files.text(file)
         self._spend(len(text) // 100, file)
         if variables is None:
-            return _at(text, Place(file))
+            return _text_at(text, Place(file))
         scope = variables if isinstance(variables, Mapping) else {}
         return self._rendered(text, Place(file), scope)
 
 
 def _unescaped(text: str) -> str:
-    """HCL's escapes are those of JSON, apart from a rare one that is left as it is."""
+    """Resolves HCL's escapes, which are JSON's. A text with the rare `\\U` is left as it is."""
     with suppress(ValueError):
         return str(json.loads(f'"{text}"', strict=False))
     return text

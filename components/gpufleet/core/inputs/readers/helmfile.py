@@ -34,7 +34,7 @@ def is_helmfile(document: Mapping[str, Any]) -> bool:
 
 
 def read(helmfile: Located, context: Context) -> Iterator[Release]:
-    """One release for each entry, and for each environment that has a values file of its own."""
+    """Yields a release for each entry, and for each environment that has its own values file."""
     file, repositories = helmfile.start.file, mappings_in(helmfile.get("repositories"))
     addresses = {str(entry.get("name")): entry.get("url") for entry in repositories}
     for written in mappings_in(helmfile.get("releases")):
@@ -49,7 +49,7 @@ def read(helmfile: Located, context: Context) -> Iterator[Release]:
         for environment in _environments(entry, context.files) or [""]:
             release = Release(context.files, entry.start, variant=environment or None)
             release.note_name(entry.get("name"))
-            release.require_fixed_shape(written)
+            release.require_fixed_keys(written)
             release.note_version(entry.get("version"), place_in(entry, "version", entry.start))
             if local:
                 local.add_to(release)
@@ -64,7 +64,7 @@ def read(helmfile: Located, context: Context) -> Iterator[Release]:
 
 
 def _environments(entry: Located, files: Files) -> list[str]:
-    """The names that lead to a file, of the declared ones if the helmfile declares any."""
+    """Lists the environments that have a values file. If any are declared, only those count."""
     file, paths = entry.start.file, texts_in(entry.get("values"))
     names: set[str] = set()
     for path in paths:
@@ -79,7 +79,7 @@ def _environments(entry: Located, files: Files) -> list[str]:
 
 
 def _inherited(entry: Any, known: Any, used: list[str], missing: list[str]) -> Located:
-    """Applies the entry's templates. Its own lists come after theirs, and its scalars win."""
+    """Merges an entry over the templates that it inherits. Lists are joined; other values replace."""
     merged = Located(entry.start)
     sources: list[tuple[Located, Any]] = []
     for parent in mappings_in(entry.get("inherit")):
@@ -99,12 +99,13 @@ def _inherited(entry: Any, known: Any, used: list[str], missing: list[str]) -> L
 
 
 def _expression(field: str) -> re.Pattern[str]:
-    """Matches `{{ .field }}`, also inside the quotes that put it off until a later pass."""
+    """Matches `{{ .field }}`, and also its quoted form, which helmfile renders in a later pass."""
     plain = rf"\{{\{{ ?\.{re.escape(field)} ?\}}\}}"
     return re.compile(rf"\{{\{{ ?`{plain}` ?\}}\}}|{plain}")
 
 
 def _filled(entry: Located, field: str, value: Any) -> Located:
+    """Replaces `{{ .field }}` throughout the entry, if the value is plain text."""
     if not (isinstance(value, str) and 0 < len(value) < 254 and "{{" not in value):
         return entry
     pattern = _expression(field)
@@ -116,24 +117,24 @@ def _add_values(release: Release, entry: Located) -> None:
     may_be_missing = entry.get("missingFileHandler") not in (None, "Error")
     for key in ("valuesTemplate", "values"):
         place = place_in(entry, key, release.place)
-        for item in release.listed_at(entry, key):
+        for item in release.list_at(entry, key):
             if not isinstance(item, str):
                 release.add_values(item, getattr(item, "start", place), _as_last_item)
                 continue
             path = beside(release.place.file, item)
             matches = sorted(glob.glob(path)) if "\0" not in path else []  # noqa: PTH207
             for file in matches:
-                release.follow(file, item, place)
+                release.add_file_or_gap(file, item, place)
             if not matches and (release.is_unknown(item) or not may_be_missing):
-                release.follow(None, item, place)
+                release.add_file_or_gap(None, item, place)
     if not release.layers:
         release.add_values(None, release.place, _as_last_item)
-    for item in release.listed_at(entry, "secrets"):
+    for item in release.list_at(entry, "secrets"):
         is_file = isinstance(item, str)
         what = f"the encrypted file {short_address(item)}" if is_file else "the secrets"
         release.add_gap(what, entry.places["secrets"])
     for key, convert in _SETTERS.items():
-        settings = mappings_in(release.listed_at(entry, key))
+        settings = mappings_in(release.list_at(entry, key))
         for setting in settings:
             place, form = place_in(setting, "name", release.place), among_parameters(key, settings)
             release.add_parameter(setting.get("name"), _value_of(setting), place, form, convert)

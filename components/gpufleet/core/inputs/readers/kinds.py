@@ -1,4 +1,4 @@
-"""Which reader takes which document."""
+"""Says which reader reads which kind of document."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -54,7 +54,7 @@ _KUSTOMIZE_KEYS = (
 
 
 def form_of(document: Located) -> str:
-    """An object's kind, or the name of a tool's file, or VALUES for anything else."""
+    """Returns a document's Kubernetes kind, or the tool that it is for, or else VALUES."""
     if str(document.get("apiVersion")).startswith("kustomize.config.k8s.io/"):
         return KUSTOMIZATION
     if kind := kind_of(document):
@@ -69,5 +69,5 @@ def form_of(document: Located) -> str:
 
 
 def is_patch(kind: str, document: Located) -> bool:
-    """Whether it names no chart, and so can only change an object that does."""
+    """Whether the document names no chart, and so can only be a patch for one that does."""
     return kind in _IS_PATCH and _IS_PATCH[kind](document)

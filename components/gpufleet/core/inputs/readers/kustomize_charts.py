@@ -27,13 +27,13 @@ def is_ours(entry: Located, files: Files) -> bool:
 def read(entry: Located, context: Context) -> Iterator[Release]:
     release = Release(context.files, entry.start)
     release.note_name(entry.get("releaseName"))
-    release.require_fixed_shape(entry)
+    release.require_fixed_keys(entry)
     release.note_version(entry.get("version"), place_in(entry, "version", entry.start))
     if local := local_chart(entry, context.files):
         local.add_to(release)
 
     def follow(key: str, path: object) -> None:
-        release.follow(beside(entry.start.file, str(path)), path, entry.places[key])
+        release.add_file_or_gap(beside(entry.start.file, str(path)), path, entry.places[key])
 
     mode, path = entry.get("valuesMerge"), entry.get("valuesFile")
     has_inline = bool(entry.get("valuesInline"))
@@ -50,6 +50,6 @@ def read(entry: Located, context: Context) -> Iterator[Release]:
         follow("valuesFile", path)
     if (has_inline and mode != "merge") or not (has_inline or path):
         release.add_at(entry, "valuesInline", under("valuesInline"))
-    for extra in release.listed_at(entry, "additionalValuesFiles"):
+    for extra in release.list_at(entry, "additionalValuesFiles"):
         follow("additionalValuesFiles", extra)
     yield release

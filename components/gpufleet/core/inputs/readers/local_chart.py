@@ -16,16 +16,16 @@ from gpufleet.core.values import mappings_in
 
 class LocalChart(NamedTuple):
     file: str
-    """Its Chart.yaml."""
+    """The path of its Chart.yaml."""
     dependency: Mapping[str, Any] | None
-    """The entry for the operator's chart. None if this chart is the operator's own."""
+    """The operator's entry in `dependencies`. None if this is a copy of the operator's chart."""
     version: Any
 
     def add_to(self, release: Release) -> None:
         release.sources.append(self.file)
         release.is_direct = not self.dependency
         if self.dependency:
-            release.nest = str(self.dependency.get("alias") or self.dependency["name"])
+            release.umbrella_key = str(self.dependency.get("alias") or self.dependency["name"])
         release.note_version(self.version, place_in(self.dependency, "version", Place(self.file)))
         if is_file(defaults := beside(self.file, "values.yaml")):
             release.add_file(defaults)
@@ -40,7 +40,7 @@ def described_by(chart: Located) -> LocalChart | None:
     for entry in mappings_in(chart.get("dependencies")):
         if is_our_chart(entry.get("name"), entry.get("repository")):
             return LocalChart(chart.start.file, entry, entry.get("version"))
-    # People also give the operator's name to a chart of extra objects.
+    # The name is not enough, because people also give it to a chart that holds extra objects.
     has_policy = is_file(beside(chart.start.file, "templates/clusterpolicy.yaml"))
     if has_policy and is_our_chart(chart.get("name"), chart.get("home")):
         versions = (chart.get(key) for key in ("appVersion", "version"))
@@ -59,7 +59,7 @@ def chart_in(files: Files, folder: str | None) -> LocalChart | None:
 
 
 def read(chart: Located, context: Context) -> Iterator[Release]:
-    """An umbrella chart with its own defaults."""
+    """Yields the release that an umbrella chart makes with its default values."""
     if (local := described_by(chart)) and local.dependency:
         release = Release(context.files, Place(local.file))
         local.add_to(release)

@@ -16,11 +16,11 @@ def read(policy: Located, context: Context) -> Iterator[Release]:
         context.files,
         policy.start,
         helm_release_of(policy),
-        unknown=templates.ACTION_OR_VARIABLE,
+        template_syntax=templates.ACTION_OR_VARIABLE,
         is_policy=True,
     )
     spec, place = policy.get("spec"), place_in(policy, "spec", policy.start)
-    release.require_fixed_shape(policy if spec is None else spec)
+    release.require_fixed_keys(policy if spec is None else spec)
     release.note_version(cluster_policy.chart_version_of(policy), policy.start)
     if release.is_unknown(spec):
         release.add_gap("the expression in spec", place)

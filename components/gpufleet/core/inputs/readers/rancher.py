@@ -39,7 +39,7 @@ def _in_set(patch: Mapping[str, Any]) -> Values:
 
 
 def read_config(config: Located, context: Context) -> Iterator[Release]:
-    """A config whose HelmChart is in the input is read with that chart instead."""
+    """Reads a HelmChartConfig whose HelmChart is missing. `read_chart` reads the others."""
     name = name_in(config)
     if is_our_chart(name) and not context.has("HelmChart", name):
         release = Release(context.files, config.start)
@@ -52,10 +52,10 @@ def _add_values(release: Release, holder: Located) -> None:
     spec = holder.get("spec")
     release.sources.append(holder.start.file)
     release.note_name(lookup(holder, "metadata.name"))
-    release.require_fixed_shape(spec)
+    release.require_fixed_keys(spec)
     release.add_at(spec, "valuesContent", as_string_at("spec.valuesContent"))
     if lookup(spec, "values") is not None:
         release.add_at(spec, "values", under("spec.values"))
-    for secret in mappings_in(release.listed_at(spec, "valuesSecrets")):
+    for secret in mappings_in(release.list_at(spec, "valuesSecrets")):
         name = str(secret.get("name"))
         release.add_gap(f"the Secret {name}", place_in(secret, "name", holder.start), name)

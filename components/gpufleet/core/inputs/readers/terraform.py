@@ -18,7 +18,7 @@ from gpufleet.core.inputs.recognition import is_our_chart
 from gpufleet.core.inputs.release import Release
 from gpufleet.core.values import Placeholder
 
-# In the order in which the provider applies them.
+# The provider applies these in this order.
 _SETTERS = ("set", "set_list", "set_sensitive", "set_wo")
 _SECRET_SETTERS = ("set_sensitive", "set_wo")
 
@@ -52,15 +52,15 @@ def _attribute(block: Block, name: str, module: Module, scope: Scope, **how: boo
     return module.value(found[0], scope, **how) if found else None
 
 
-def _each(items: Any) -> list[dict[str, Any]] | None:
-    """What `each`, or a dynamic block's iterator, holds on every turn. None if it is unknown."""
+def _turns_of(items: Any) -> list[dict[str, Any]] | None:
+    """Lists the `key` and `value` of each turn of a `for_each`. None if the items are not known."""
     if isinstance(items, Mapping):
         return [{"key": key, "value": value} for key, value in items.items()]
     return [{"key": it, "value": it} for it in items] if isinstance(items, list) else None
 
 
 def _instances(block: Block, module: Module) -> list[tuple[str | None, Scope]]:
-    turns = _each(_attribute(block, "for_each", module, {}))
+    turns = _turns_of(_attribute(block, "for_each", module, {}))
     return [(str(turn["key"]), {"each": turn}) for turn in turns] if turns else [(None, {})]
 
 
@@ -72,7 +72,7 @@ def _with_chart(block: Block, module: Module, scope: Scope, files: Files) -> Rel
     local = None if repository else chart_in(files, beside(block.place.file, str(chart)))
     if not (local or is_our_chart(name if isinstance(chart, Placeholder) else chart, repository)):
         return None
-    release = Release(files, block.place, unknown=templates.ACTION_OR_VARIABLE)
+    release = Release(files, block.place, template_syntax=templates.ACTION_OR_VARIABLE)
     release.note_name(name)
     place = block.attributes["version"][1] if version else block.place
     release.note_version(version, place)
@@ -116,7 +116,7 @@ def _add_values(release: Release, block: Block, module: Module, scope: Scope) ->
 
 
 def _literal(value: Any) -> Any:
-    """The provider reads a literal as YAML, so it may be a whole list or mapping."""
+    """Reads a value of type `literal` as YAML, as the provider does. It may be a whole list."""
     try:
         return next(iter(yaml_text.load_all(str(value))), "")
     except yaml.YAMLError:
@@ -124,7 +124,7 @@ def _literal(value: Any) -> Any:
 
 
 def _settings(block: Block, key: str, module: Module, scope: Scope) -> Iterator[tuple[Any, Place]]:
-    """Version 2 of the provider takes blocks, and version 3 takes a list."""
+    """Yields the entries of `set` or the like: blocks in provider version 2, and a list in 3."""
 
     def fields(inner: Block, within: Scope) -> dict[str, Any]:
         return {name: _attribute(inner, name, module, within) for name in inner.attributes}
@@ -137,7 +137,7 @@ def _settings(block: Block, key: str, module: Module, scope: Scope) -> Iterator[
         if inner.labels == (key,):
             yield fields(inner, scope), inner.place
         elif inner.labels == ("dynamic", key):
-            turns = _each(_attribute(inner, "for_each", module, scope))
+            turns = _turns_of(_attribute(inner, "for_each", module, scope))
             if turns is None or "iterator" in inner.attributes:
                 yield None, inner.place
                 continue
