@@ -23,29 +23,24 @@ def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A sentence with a trailing space, or nothing when no known name is close."""
+    """Suggests the closest name, in a sentence that ends with a space. Empty if none is close."""
     return _suggesting(nearest(name, known))
-
-
-def if_misspelled(name: str, known: Iterable[str]) -> str:
-    """Like `did_you_mean`, for a name whose wrong replacement would do harm."""
-    return _suggesting(_misspelling_of(name, known))
 
 
 def _suggesting(match: str | None) -> str:
     return f"Did you mean {match!r}? " if match else ""
 
 
-def _misspelling_of(name: str, known: Iterable[str]) -> str | None:
-    """For names of things, where a neighbour is another thing: k3s is no misspelling of k0s."""
+def if_misspelled(name: str, known: Iterable[str]) -> str:
+    """A stricter `did_you_mean`, for names where a similar one is another thing, as k3s and k0s."""
     given = squashed(name)[:100]
     same_numbers = {squashed(it): it for it in known if numbers_in(it) == numbers_in(name)}
     if given in same_numbers:
-        return same_numbers[given]
+        return _suggesting(same_numbers[given])
     matches = difflib.get_close_matches(given, same_numbers, n=2, cutoff=0.8)
     ratios = [difflib.SequenceMatcher(None, given, match).ratio() for match in matches]
     is_clear = len(matches) == 1 or (matches and ratios[0] - ratios[1] > 0.05)
-    return same_numbers[matches[0]] if is_clear else None
+    return _suggesting(same_numbers[matches[0]] if is_clear else None)
 
 
 def numbers_in(name: str) -> list[str]:
@@ -64,7 +59,7 @@ def not_among(value: object, what: str, known: Iterable[object]) -> tuple[str, s
 
 
 def described(value: object) -> str:
-    """Words for a value that is in the wrong place or form. Any but a short one may be a secret."""
+    """Describes a value for a message. It quotes only short values, as others may be secrets."""
     if isinstance(value, Mapping | list):
         return "a list" if isinstance(value, list) else "a mapping"
     if value is None or isinstance(value, bool):
@@ -75,7 +70,7 @@ def described(value: object) -> str:
 
 
 def one_line(text: str) -> str:
-    """`text` with no line break, and nothing that a terminal, a CI runner or Pulumi acts on."""
+    """Escapes line breaks, and anything that a terminal, a CI runner or Pulumi would act on."""
     visible = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
     inert = _WORKFLOW_COMMAND.sub(r"\1 :", _RUNNER_COMMAND.sub(" #", visible))
     return inert.replace("<{%", "<{ %")

@@ -112,7 +112,7 @@ class RunningRelease:
             yield from (Edit(kind, name, it) for it in undone if not it.startswith(kept))
 
     def unsettled(self) -> Finding | None:
-        """Returns a finding if the last revision is stuck or failed, and so may not be running."""
+        """Returns a finding if the last revision is stuck or failed, so what runs is not known."""
         if (stuck := interruption_of(self.revision)) or not self.deployed_before:
             return stuck
         latest, number = self.revision, str(self.deployed_before.number)

@@ -73,7 +73,8 @@ class Project:
             if value is not None
         }
         config = {key: _without_secrets(value) for key, value in given.items()}
-        return config, [key for key in given if _has_secret(given[key])]
+        collections = (key for key, value in given.items() if isinstance(value, Mapping | list))
+        return config, [key for key in collections if config[key] != given[key]]
 
 
 def project_file(start: Path) -> tuple[Path, dict[str, Any]]:
@@ -111,12 +112,6 @@ def _config_in(document: Mapping[str, Any], path: Path) -> dict[str, Any]:
     if not isinstance(config, Mapping):
         raise BadProject(f"{path}: config must be a mapping.")
     return {str(key): value for key, value in config.items()}
-
-
-def _has_secret(value: Any) -> bool:
-    if isinstance(value, Mapping):
-        return value.keys() == {"secure"} or any(map(_has_secret, value.values()))
-    return isinstance(value, list) and any(map(_has_secret, value))
 
 
 def _without_secrets(value: Any) -> Any:

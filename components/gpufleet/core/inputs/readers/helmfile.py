@@ -79,7 +79,7 @@ def _environments(entry: Located, files: Files) -> list[str]:
 
 
 def _inherited(entry: Any, known: Any, used: list[str], missing: list[str]) -> Located:
-    """Merges an entry over the templates that it inherits. Lists are joined; other values replace."""
+    """Merges an entry over the templates that it inherits. Lists are joined, not replaced."""
     merged = Located(entry.start)
     sources: list[tuple[Located, Any]] = []
     for parent in mappings_in(entry.get("inherit")):
