@@ -1,19 +1,19 @@
 """Helm values: nested mappings, addressed by dotted paths and merged as Helm merges them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 Values = dict[str, Any]
 
 NFD = "node-feature-discovery"
 SECRET = "[secret]"
-"""Stands for a secret in a plan."""
+"""The text that is printed in place of a secret."""
 
 
 class Setting(NamedTuple):
     key: str
     value: Any
-    """None stands for the chart's default."""
+    """None means the chart's default."""
     reason: str
 
 
@@ -25,7 +25,7 @@ class Opaque:
 
 
 def merge(base: Mapping[str, Any], override: Mapping[str, Any]) -> Values:
-    """Mappings merge; anything else, lists and null included, replaces."""
+    """Merges mappings key by key, as Helm does. Any other value, even a list or null, replaces."""
     merged = dict(base)
     for key, value in override.items():
         if isinstance(value, Mapping):
@@ -36,8 +36,9 @@ def merge(base: Mapping[str, Any], override: Mapping[str, Any]) -> Values:
     return merged
 
 
-def lookup(values: Any, path: str, default: Any = None) -> Any:
-    for part in path.split("."):
+def lookup(values: Any, path: str | Sequence[str], default: Any = None) -> Any:
+    """Returns the value at a path, which is either dotted text or a sequence of keys."""
+    for part in path.split(".") if isinstance(path, str) else path:
         if not isinstance(values, Mapping) or part not in values:
             return default
         values = values[part]
@@ -49,8 +50,9 @@ def is_in(key: str, paths: str) -> bool:
     return any(f"{key}.".startswith(f"{path}.") for path in paths.split())
 
 
-def nested(path: str, value: Any) -> Values:
-    head, _, rest = path.partition(".")
+def nested(path: str | Sequence[str], value: Any) -> Values:
+    """Puts a value at a path: `nested("a.b", 1)` is `{"a": {"b": 1}}`."""
+    head, *rest = path.split(".") if isinstance(path, str) else path
     return {head: nested(rest, value) if rest else value}
 
 
@@ -82,13 +84,18 @@ def from_pulumi(value: Any) -> Any:
 
 
 def shown(value: Any) -> Any:
-    """`value` as it can be printed or written to a file."""
+    """Replaces each secret or unknown value with text, so that the result can be printed."""
     return map_leaves(value, lambda leaf: repr(leaf) if isinstance(leaf, Opaque) else leaf)
 
 
 def mappings_in(value: Any) -> list[Mapping[str, Any]]:
-    """The well-formed entries of what should be a list of mappings."""
+    """Returns the mappings in a list, and nothing if the value is not a list."""
     return [item for item in value if isinstance(item, Mapping)] if isinstance(value, list) else []
+
+
+def texts_in(value: Any) -> list[str]:
+    """Returns the strings in a list, and nothing if the value is not a list."""
+    return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []
 
 
 def env_list(variables: Mapping[str, Any]) -> list[dict[str, Any]]:

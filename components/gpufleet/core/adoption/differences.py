@@ -1,11 +1,11 @@
-"""Where a program differs from the release that runs."""
+"""Finds where a program differs from the release that is running."""
 
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from gpufleet.core import kinds
-from gpufleet.core.adoption.paths import Path, at, is_empty, path_of, placed, spelt, stated
+from gpufleet.core.adoption.paths import Path, is_empty, path_of, spelt, stated
 from gpufleet.core.adoption.running import ADOPTION_DIFFERS, RunningRelease
 from gpufleet.core.adoption.secrets import SECRETS_COMMAND, unset_secrets, without_secrets
 from gpufleet.core.chart.harmless import hidden_values
@@ -15,7 +15,7 @@ from gpufleet.core.plan.impact import Unknown, holds
 from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.text import listed
-from gpufleet.core.values import SECRET, Opaque, Values, map_leaves, merge, shown
+from gpufleet.core.values import SECRET, Opaque, Values, lookup, map_leaves, merge, nested, shown
 from gpufleet.core.versions import is_same_release
 
 ADOPTION_UNDOES_EDIT = error_rule(
@@ -34,11 +34,11 @@ class Difference(NamedTuple):
     path: Path
     running: Any
     wanted: Any
-    """Either is None if that side has nothing there."""
+    """`running` or `wanted` is None if that side has no value at the path."""
 
 
 def differences(running: RunningRelease, values: Mapping[str, Any]) -> Iterator[Difference]:
-    """Compares what the chart would see, so writing out a default makes no difference."""
+    """Yields the values that differ. Both sides get the chart's defaults first."""
     now = dict(stated(running.chart_values.given))
     wanted = dict(stated(merge(running.defaults, values)))
     is_per_pool = running.chart_values.on("driver.nvidiaDriverCRD.enabled")
@@ -51,7 +51,7 @@ def differences(running: RunningRelease, values: Mapping[str, Any]) -> Iterator[
 
 
 def overrides_for(running: RunningRelease, derived: Mapping[str, Any]) -> Values:
-    """The fewest values that turn the derived ones into those that run."""
+    """Returns the fewest overrides that turn the derived values into the running ones."""
     overrides: Values = {}
     for difference in differences(running, derived):
         overrides = merge(overrides, _override(difference, running))
@@ -61,18 +61,18 @@ def overrides_for(running: RunningRelease, derived: Mapping[str, Any]) -> Values
 def _override(difference: Difference, running: RunningRelease) -> Values:
     path, now, wanted = difference
     if now is not None:
-        return placed(path, now)
+        return nested(path, now)
     # A template tests a key of its own for emptiness, but copies a mapping such as `resources`.
     is_tested = isinstance(wanted, str) and ".".join(path) in running.chart_values.keys
     if is_tested or isinstance(wanted, list):
-        return placed(path, type(wanted)())
+        return nested(path, type(wanted)())
     starts = (path[:end] for end in range(1, len(path)))
-    removed = (it for it in starts if at(running.chart_values.given, it) is None)
-    return placed(next(removed, path), None)
+    removed = (it for it in starts if lookup(running.chart_values.given, it) is None)
+    return nested(next(removed, path), None)
 
 
 def unkept(running: RunningRelease) -> Iterator[Finding]:
-    """What no program can keep as it is."""
+    """Reports the edits by hand that any takeover would undo, whatever the program says."""
     for kind, name, field in running.edits_that_helm_undoes:
         change = f"was edited by hand in {field}" if field else "was deleted by hand"
         message = f"The release's {kind} {name} {change}, which taking it over would undo."
@@ -82,8 +82,9 @@ def unkept(running: RunningRelease) -> Iterator[Finding]:
 def mismatches(
     running: RunningRelease, plan: ReleasePlan, version: str, values: Mapping[str, Any]
 ) -> Iterator[Finding]:
-    """:param version: That of the chart that would be installed.
-    :param values: The plan's, with the contents of each Output that is known.
+    """Reports everything that the program would change by taking the release over.
+
+    `version` is that of the chart to install. `values` are the plan's, with known Outputs resolved.
     """
     revision = running.revision
     for setting, now, wanted in (
@@ -123,14 +124,14 @@ def _described(difference: Difference, plan: ReleasePlan) -> str:
     def hidden(value: Any) -> Any:
         if is_hidden:
             value = map_leaves(value, lambda leaf: leaf if isinstance(leaf, bool) else SECRET)
-        whole = placed(path, shown(value))
+        whole = nested(path, shown(value))
         return without_secrets(whole, dict(hidden_values(whole)))
 
     # A key that may be a secret hides its mapping, and so ends the path.
     shown_path = next(iter(dict(stated({"": hidden(True)}))))[1:]
 
     def written(value: Any) -> str:
-        return "nothing" if is_empty(value) else json.dumps(at(hidden(value), shown_path))
+        return "nothing" if is_empty(value) else json.dumps(lookup(hidden(value), shown_path))
 
     key = spelt(shown_path) or "values"
     return f"{key}: {written(now)} runs, and the program has {written(wanted)}"

@@ -1,11 +1,13 @@
 """Tells what people changed in a live object from what the API server did to it."""
 
 import base64
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gpufleet.core.adoption.paths import Path, is_empty
 from gpufleet.core.kube.objects import Object
+from gpufleet.core.kube.quantities import amount
 from gpufleet.core.values import lookup, mappings_in, merge
 
 _NOT_COMPARED = {"apiVersion", "kind", "metadata", "status", "stringData"}
@@ -20,9 +22,9 @@ _MERGE_KEYS = {
 def policy_edits(
     rendered: Any, live: Any, schema: Mapping[str, Any], path: Path = ()
 ) -> Iterator[tuple[Path, Any]]:
-    """Each edited field with its value now, which is None if it was removed.
+    """Yields each edited field of a policy with its live value, which is None if it was removed.
 
-    The API server adds the schema's defaults, and drops the fields that the schema lacks.
+    It is no edit when the API server adds a default of the schema, or drops a field that it lacks.
     """
     if isinstance(rendered or live, Mapping) and isinstance(live or rendered, Mapping):
         before, now, fields = rendered or {}, live or {}, schema.get("properties")
@@ -45,7 +47,10 @@ def without_blanks(value: Any) -> Any:
 
 
 def undone_fields(rendered: Object, live: Object) -> Iterator[str]:
-    """The fields that Helm would set back. It keeps added ones, and all of a custom resource."""
+    """Yields the edited fields that Helm would set back.
+
+    Helm keeps a field that was added, and every edit to a custom resource.
+    """
     group = rendered["apiVersion"].rpartition("/")[0]
     if "." in group and not group.endswith(".k8s.io"):
         return
@@ -78,10 +83,5 @@ def _undone(rendered: Any, live: Any, path: str) -> Iterator[str]:
 
 
 def _is_same_quantity(one: Any, other: Any) -> bool:
-    # The Kubernetes library is slow to import, and few commands come this far.
-    from kubernetes.utils import parse_quantity  # noqa: PLC0415
-
-    try:
-        return bool(parse_quantity(str(one)) == parse_quantity(str(other)))
-    except ValueError:
-        return False
+    first, second = amount(one), amount(other)
+    return first is not None and second is not None and math.isclose(first, second, rel_tol=1e-14)

@@ -14,7 +14,7 @@ def path_of(key: str) -> Path:
 
 
 def spelt(path: tuple[str | int, ...]) -> str:
-    """As `pulumi config set --path` takes it."""
+    """Writes a path as `pulumi config set --path` takes it."""
 
     def part(name: str | int) -> str:
         is_plain = isinstance(name, str) and name.replace("-", "").replace("_", "").isalnum()
@@ -28,22 +28,12 @@ def is_empty(value: Any) -> bool:
 
 
 def stated(values: Mapping[str, Any], above: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """Each leaf that is not empty. To a template, an empty one is the same as none."""
+    """Yields each value that is not empty, with its path. Templates treat an empty one as unset."""
     for name, value in values.items():
         if isinstance(value, Mapping):
             yield from stated(value, (*above, name))
         elif not is_empty(value):
             yield (*above, name), value
-
-
-def at(values: Any, path: Path) -> Any:
-    for name in path:
-        values = values.get(name) if isinstance(values, Mapping) else None
-    return values
-
-
-def placed(path: Path, value: Any) -> Values:
-    return {path[0]: placed(path[1:], value) if path[1:] else value}
 
 
 def without(values: Mapping[str, Any], path: Path) -> Values:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from gpufleet.core import kinds
 from gpufleet.core.adoption.hand_edits import policy_edits, undone_fields, without_blanks
-from gpufleet.core.adoption.paths import Path, at, path_of, placed, without
+from gpufleet.core.adoption.paths import Path, path_of, without
 from gpufleet.core.chart import cluster_policy
 from gpufleet.core.chart.keys import keys_of
 from gpufleet.core.chart.lines import nearest_line
@@ -82,7 +82,7 @@ class RunningRelease:
 
     @property
     def operator_version(self) -> str:
-        """A copy of the chart from GitHub has a placeholder, but names the operator's image."""
+        """The operator's version. A chart from GitHub has a dummy one, so its image tag counts."""
         if not is_before(self.chart_version, "20"):
             return self.chart_version.partition("+")[0]
         tag = lookup(self.revision.values, "operator.version")
@@ -90,7 +90,7 @@ class RunningRelease:
 
     @cached_property
     def defaults(self) -> Values:
-        """The defaults of this very release of the chart, and for any other key its line's."""
+        """The defaults of the installed chart. For keys that it lacks, those of its chart line."""
         known: Values = {}
         for path, key in keys_of(nearest_line(self.operator_version).name).items():
             if key.default is not None:
@@ -106,7 +106,7 @@ class RunningRelease:
             if live and rendered["kind"] in POLICY_CRDS:
                 values = self._with_policy_edits(values, rendered, live)
             for path, key in self._keys_behind(rendered).items() if live else ():
-                now, before = at(live, path), at(rendered, path)
+                now, before = lookup(live, path), lookup(rendered, path)
                 if rendered["kind"] == "NVIDIADriver" and now is not None:
                     before = lookup(merge(self.defaults, values), key)
                 if without_blanks(now) != without_blanks(before):
@@ -120,7 +120,7 @@ class RunningRelease:
 
     @property
     def edits_that_helm_undoes(self) -> Iterator[Edit]:
-        """Those that `values` cannot keep."""
+        """The edits by hand that cannot be expressed in `values`, and so would be lost."""
         for rendered, live in self.live:
             kind, name = rendered["kind"], name_of(rendered)
             kept = tuple(".".join(path) for path in self._keys_behind(rendered))
@@ -128,7 +128,7 @@ class RunningRelease:
             yield from (Edit(kind, name, it) for it in undone if not it.startswith(kept))
 
     def unsettled(self) -> Finding | None:
-        """Why its last revision may not be what runs."""
+        """Returns a finding if the last revision is stuck or failed, so what runs is not known."""
         if (stuck := interruption_of(self.revision)) or not self.deployed_before:
             return stuck
         latest, number = self.revision, str(self.deployed_before.number)
@@ -138,7 +138,7 @@ class RunningRelease:
         return ADOPTION_DIFFERS.finding("release", message, fix)
 
     def _keys_behind(self, rendered: Object) -> dict[Path, str]:
-        """The fields that people edit in place, each with the key that the chart copies to it."""
+        """Maps each field that people often edit by hand to the key of the values that sets it."""
         kind, name = rendered["kind"], name_of(rendered)
         if kind == "NVIDIADriver" and name == "default":
             return {("spec", it): f"driver.{it}" for it in (*DRIVER_IDENTITY, "env", "args")}
@@ -157,7 +157,7 @@ class RunningRelease:
                 if path[: len(start := path_of(policy_key))] == start:
                     path = (*path_of(values_key), *path[len(start) :])
             if any(".".join(path[:end]) in keys for end in range(1, len(path) + 1)):
-                values = without(values, path) if now is None else merge(values, placed(path, now))
+                values = without(values, path) if now is None else merge(values, nested(path, now))
         return values
 
 

@@ -12,7 +12,7 @@ from gpufleet.core.chart.lines import DEFAULT_VERSION
 from gpufleet.core.chart.observed_pool import observed
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.findings import Finding, Findings
-from gpufleet.core.helm_yaml import BadYaml, Budget, Located, Place, read_documents
+from gpufleet.core.helm_yaml import BadYaml, Located, Place, read_documents
 from gpufleet.core.inputs import templates
 from gpufleet.core.inputs.layers import ValuesLayer
 from gpufleet.core.inputs.neighbours import kind_of, name_in
@@ -21,6 +21,7 @@ from gpufleet.core.inputs.release import Release, Remark
 from gpufleet.core.rules.base import warning_rule
 from gpufleet.core.rules.keys import repeated_key, values_not_read
 from gpufleet.core.values import Placeholder, lookup, mappings_in, nested
+from gpufleet.core.yaml_text import Budget
 
 PASSED_OVER = warning_rule(
     "passed-over",

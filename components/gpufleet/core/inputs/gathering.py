@@ -10,7 +10,7 @@ from gpufleet.core.helm_yaml import Located, Place
 from gpufleet.core.inputs import loose_values
 from gpufleet.core.inputs.discovery import Scanner, is_terraform, objects_in
 from gpufleet.core.inputs.files import Files, Unreadable, identity, is_folder
-from gpufleet.core.inputs.given_values import GivenValues, share_out
+from gpufleet.core.inputs.given_values import GivenValues, add_to_releases
 from gpufleet.core.inputs.neighbours import Context, Neighbours
 from gpufleet.core.inputs.objects import Found, ObjectReader
 from gpufleet.core.inputs.readers import argo, kinds
@@ -29,6 +29,7 @@ NOT_OPERATOR_VALUES = error_rule(
 
 COMMAND_LINE = "<command line>"
 _TOOL_FILE = re.compile(r"(^|/)(helmfile|fleet|kustomization|Chart)\.[\w.]+$")
+_MAY_BE_VALUES = "may hold the operator's values. Name it on the command line to check it."
 _NOT_VALUES = (
     f"its keys are not those of the {CHART_NAME} chart, so it was not checked. "
     f"If Helm is given it all the same, add --waive {NOT_OPERATOR_VALUES.name}."
@@ -40,9 +41,9 @@ class Gathered:
     releases: list[Release] = field(default_factory=list)
     faults: list[Unreadable] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
-    """About the input as a whole. Each release has remarks of its own."""
+    """The remarks about the input as a whole. Each release has remarks of its own."""
     other_forms: set[str] = field(default_factory=set)
-    """What the named files hold, to say why no release was found."""
+    """The kinds of document in the named files, for the message when no release is found."""
 
 
 def gather(
@@ -54,21 +55,15 @@ def gather(
 ) -> Gathered:
     for path in paths:
         files.allow(path)
-    return _Gatherer(paths, files, is_ignored, takes_any_values).gather()
+    return _Gatherer(paths, Scanner(files, is_ignored), takes_any_values).gather()
 
 
 class _Gatherer:
-    def __init__(
-        self,
-        paths: Sequence[str],
-        files: Files,
-        is_ignored: Callable[[str], bool],
-        any_values: bool,
-    ) -> None:
+    def __init__(self, paths: Sequence[str], scanner: Scanner, takes_any_values: bool) -> None:
         self._paths = paths
-        self._files = files
-        self._takes_any_values = any_values
-        self._scanner = Scanner(files, is_ignored)
+        self._files = scanner.files
+        self._takes_any_values = takes_any_values
+        self._scanner = scanner
         self._objects = ObjectReader(self._scanner, paths)
         self._result = Gathered()
         self._named: list[tuple[int, str]] = []
@@ -89,7 +84,7 @@ class _Gatherer:
         self._read_loose_values(used)
         if not self._releases and (given or not paths):
             self._releases.append((-1, self._plain_release(given)))
-        share_out(given, self._releases)
+        add_to_releases(given, self._releases)
         self._releases.sort(key=lambda it: (it[0], (*it[1].via, it[1].place.file)[0]))
         result.releases = [release for _, release in self._releases]
         result.faults += self._scanner.faults.values()
@@ -112,28 +107,25 @@ class _Gatherer:
                     self._read_file(position, file, is_named=False)
 
     def _read_file(self, position: int, file: str, *, is_named: bool) -> None:
-        if is_named and self._may_name_files(file):
-            self._files.allow_beside(file)
         if is_terraform(file):
-            text = self._files.text(file) if is_named else self._scanner.text(file)
-            self._read_terraform(position, file, text, is_named=is_named)
+            self._read_terraform(position, file, is_named=is_named)
             return
         if is_named:
-            self._scanner.remember(file, objects_in(self._files.parsed(file).documents))
+            documents = objects_in(self._files.parsed(file).documents)
+            self._scanner.remember(file, documents)
+            # Plain values name no other file, so `-f ~/values.yaml` does not open the home folder.
+            if not all(map(_is_values, documents)):
+                self._files.allow_beside(file)
         for body in self._scanner.documents(file):
             self._found.append(Found(position, is_named, form := kinds.form_of(body), body))
             if is_named:
                 self._result.other_forms.add(form)
 
-    def _may_name_files(self, file: str) -> bool:
-        """Plain values name none, so `-f ~/values.yaml` does not open the home folder."""
-        if is_terraform(file):
-            return True
-        return not all(map(_is_values, objects_in(self._files.parsed(file).documents)))
-
-    def _read_terraform(self, position: int, file: str, text: str, *, is_named: bool) -> None:
+    def _read_terraform(self, position: int, file: str, *, is_named: bool) -> None:
         if is_named:
+            self._files.allow_beside(file)
             self._result.other_forms.add("Terraform")
+        text = self._files.text(file) if is_named else self._scanner.text(file)
         if is_named or "helm_release" in text:
             # Loading the HCL library takes longer than a whole check of a values file.
             terraform = import_module("gpufleet.core.inputs.readers.terraform")
@@ -146,7 +138,7 @@ class _Gatherer:
                     self._scanner.faults[identity(file)] = fault
 
     def _read_umbrella_charts(self) -> None:
-        """An umbrella chart that another release installs is no release by itself."""
+        """Makes a release of each umbrella chart that no other release installs."""
         used = self._used()
         open_ended = next((f for f in self._found if argo.may_install_any_chart(f.body)), None)
         for found in self._found:
@@ -164,7 +156,7 @@ class _Gatherer:
         return self._objects.used | set(map(identity, sources))
 
     def _given_values(self, used: set[str]) -> Iterator[GivenValues]:
-        """The named files of plain values, except those that a release has already read."""
+        """Yields the named files of plain values, except those that a release has read."""
         for position, file in self._named:
             if is_terraform(file):
                 continue
@@ -198,12 +190,11 @@ class _Gatherer:
                 if verdict is Likeness.CERTAIN:
                     loose[file] = found
                 elif verdict is Likeness.LIKELY:
-                    self._result.remarks.append(loose_values.may_be_values(file))
+                    self._result.remarks.append(Remark(Place(file), f"{file} {_MAY_BE_VALUES}"))
         others = [release for _, release in self._releases]
-        made = list(
-            loose_values.releases_of([it.body for it in loose.values()], self._files, others)
-        )
-        # An umbrella chart with a file for each cluster is not installed without one.
+        documents = [found.body for found in loose.values()]
+        made = list(loose_values.releases_of(documents, self._files, others))
+        # If an umbrella chart has a values file for each cluster, it is no release by itself.
         charts = {identity(file) for _, release in made for file in release.sources}
         self._releases = [p for p in self._releases if identity(p[1].place.file) not in charts]
         for file, release in made:
@@ -211,7 +202,7 @@ class _Gatherer:
             self._releases.append((loose[file].position, release))
 
     def _plain_release(self, given: Sequence[GivenValues]) -> Release:
-        """Plain values that no object installs. Every object in the input goes with them."""
+        """Makes the release for values that no object installs. All objects belong to it."""
         place = Place(given[-1].file if given else COMMAND_LINE)
         neighbours = Neighbours((found.body for found in self._found), ())
         context = Context(self._files, ((neighbours, place.file),), is_ordered=True)

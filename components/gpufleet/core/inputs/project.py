@@ -19,7 +19,7 @@ class BadProject(Exception):
 
 
 class _Loader(yaml_text.Loader):
-    """Config reaches a program as JSON, which lacks some of YAML's types."""
+    """Refuses the YAML types that JSON lacks, because config reaches a program as JSON."""
 
     def refuse(self, node: yaml.Node) -> NoReturn:
         problem = f"config cannot hold a !!{node.tag.rpartition(':')[2]}; write it as plain text"
@@ -59,7 +59,7 @@ class Project:
         )
 
     def config(self, stack: str) -> tuple[dict[str, Any], list[str]]:
-        """The config, with a placeholder for each encrypted value, and the keys that hold one."""
+        """Returns a stack's config, with secrets as placeholders, and the keys that have one."""
         if self.stack_files and stack not in self.stack_files:
             raise BadProject(
                 f"There is no Pulumi.{stack}.yaml. {did_you_mean(stack, self.stack_files)}"
@@ -73,11 +73,12 @@ class Project:
             if value is not None
         }
         config = {key: _without_secrets(value) for key, value in given.items()}
-        return config, [key for key in given if _has_secret(given[key])]
+        collections = (key for key, value in given.items() if isinstance(value, Mapping | list))
+        return config, [key for key in collections if config[key] != given[key]]
 
 
 def project_file(start: Path) -> tuple[Path, dict[str, Any]]:
-    """The nearest Pulumi.yaml, and what it says."""
+    """Finds the nearest Pulumi.yaml, and returns its path and its settings."""
     candidates = (d / f"Pulumi{ext}" for d in (start, *start.parents) for ext in _EXTENSIONS)
     path = next((candidate for candidate in candidates if candidate.is_file()), None)
     if path is None:
@@ -95,7 +96,7 @@ def read_settings(path: Path) -> dict[str, Any]:
         document, *others = yaml_text.load_all(text, _Loader) or [None]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        cause = yaml_text.unseen_cause(text, line)
+        cause = yaml_text.hint_for_error(text, line)
         raise BadProject(f"{path}:{line}: {error.problem}{cause}") from None
     except (OSError, ValueError, yaml.YAMLError) as error:
         raise BadProject(f"{path} cannot be read: {error}") from None
@@ -111,12 +112,6 @@ def _config_in(document: Mapping[str, Any], path: Path) -> dict[str, Any]:
     if not isinstance(config, Mapping):
         raise BadProject(f"{path}: config must be a mapping.")
     return {str(key): value for key, value in config.items()}
-
-
-def _has_secret(value: Any) -> bool:
-    if isinstance(value, Mapping):
-        return value.keys() == {"secure"} or any(map(_has_secret, value.values()))
-    return isinstance(value, list) and any(map(_has_secret, value))
 
 
 def _without_secrets(value: Any) -> Any:
