@@ -6,6 +6,8 @@ import pytest
 from hypothesis import settings
 
 import released
+from gpufleet.core.rules.base import ALL_RULES
+from gpufleet.engine.run import Case
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=150
@@ -21,6 +23,21 @@ def default_chart_sources(request, monkeypatch):
     if "sandbox" not in request.keywords:
         monkeypatch.delenv("GPUFLEET_CHART", raising=False)
         monkeypatch.delenv("GPUFLEET_PLUGIN_CHART", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def findings_can_be_waived_where_they_are_reported(monkeypatch):
+    """Keeps each rule's `on` true: a component that reports a rule must take a waiver of it."""
+    judged = Case.judged
+
+    def checked(case, findings):
+        findings = list(findings)
+        reporters = {case.kind, *(it.kind for it in case.serves)}
+        for rule in filter(None, (ALL_RULES.get(it.rule) for it in findings)):
+            assert not rule.on or reporters & {*rule.on}, f"Add {case.kind} to {rule.name}'s `on`."
+        return judged(case, findings)
+
+    monkeypatch.setattr(Case, "judged", checked)
 
 
 @pytest.fixture(scope="session")

@@ -78,9 +78,11 @@ def refused(stack, rule, *arguments):
 
 
 def impact_lines(printed):
-    """The preview's line for each pool, by the pool's name."""
+    """The preview's line for each pool, by the pool's name and any cluster that it names."""
     diagnostics = printed.partition("Diagnostics:")[2]
-    lines = re.findall(r"warning: ([\w-]+): ((?:may )?\w+ (?:its|the) .*, because .*)", diagnostics)
+    lines = re.findall(
+        r"warning: ([\w-]+(?: in [\w-]+)?): ((?:may )?\w+ (?:its|the) .*, because .*)", diagnostics
+    )
     assert len(lines) == len(dict(lines)), printed
     return dict(lines)
 

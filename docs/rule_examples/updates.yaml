@@ -140,9 +140,15 @@ edited-by-hand:
   good:
     story: The same version is then set in the pool's `driver_version`.
 
+state-unreadable:
+  bad:
+    story: The backend that holds the state answers every read with an error during `pulumi up`.
+  good:
+    story: The same update runs once the backend has recovered.
+
 update-unchecked:
   bad:
-    story: The kubeconfig's login has expired when `pulumi preview` runs after an edit of `values`.
+    story: The kubeconfig's login has expired when `pulumi preview` runs.
   good:
     story: The preview runs after a new login.
 

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+import saved_states
 from support import gpufleet
 
 
@@ -83,3 +84,13 @@ def test_the_table_does_not_say_that_the_operator_serves_a_pool_that_is_left_out
     )
     pools = gpufleet("plan", "eks", "--json", cwd=project).json["pools"]
     assert [set(pool["owners"].values()) for pool in pools] == [{"operator"}, {"nobody"}]
+
+
+@pytest.mark.parametrize("is_export", [True, False])
+def test_another_stacks_file_is_refused(project, is_export):
+    other = json.dumps(saved_states.load(2, "eks-mixed")[1])
+    other = other if is_export else gpufleet("plan", "eks-mixed", "--json", cwd=project).stdout
+    (project / "other.json").write_text(other)
+    done = gpufleet("plan", "eks", "--against=other.json", cwd=project)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "about the stack 'gpufleet/eks-mixed', and not about 'gpufleet/eks'" in done.stderr

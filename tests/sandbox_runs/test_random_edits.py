@@ -3,10 +3,13 @@
 import copy
 import os
 import random
+import re
 
 import pytest
 
 from fleets import alive, impact_lines, project, write
+from gpufleet.core.values import lookup
+from sandbox.processes import output_of
 from sandbox.provisioners import karpenter
 from sandbox.tools import SandboxError
 
@@ -14,6 +17,7 @@ pytestmark = pytest.mark.sandbox
 
 SEEDS = [int(seed) for seed in os.environ.get("GPUFLEET_SEEDS", "1 2").split()]
 UPDATES = 6
+POLICY = "/apis/nvidia.com/v1/clusterpolicies/cluster-policy"
 SEVERITY = ["restart", "evict", "roll", "replace", "delete"]
 PROGRAM = """
 fleet = {fleet!r}
@@ -30,6 +34,14 @@ pools = [
     kinds[p["kind"]](name, Opts(parent=team if p.get("moved") else None), **p["settings"])
     for name, p in fleet["pools"].items()
 ]
+if fleet["namesake"] is not None:
+    far = Opts(parent=pulumi.ComponentResource("my:index:Far", "far"))
+    kinds["eks"]("fixed", far, cluster_name="far", tags={{"far": "yes"}}, **fleet["namesake"])
+if late := fleet["late"]:
+    source = k8s.Provider(f"source-{{late['source']}}", context="sandbox")
+    repository = source.id.apply(lambda _: late["repository"])
+    values = fleet["release"].setdefault("values", {{}})
+    values["driver"] = {{**values.get("driver", {{}}), "repository": repository}}
 login = fleet["release"].pop("login", None)
 opts = Opts(provider=k8s.Provider("mine", context="sandbox")) if login == "provider" else None
 context = "sandbox" if login == "context" else None
@@ -38,6 +50,8 @@ GpuOperatorRelease(fleet["name"], opts, pools=pools, context=context, **fleet["r
 START = {
     "name": "gpu",
     "release": {},
+    "namesake": {},
+    "late": None,
     "pools": {
         "fixed": {"kind": "eks", "settings": {}},
         "spot": {"kind": "eks", "settings": {"spot": True}},
@@ -71,12 +85,14 @@ RELEASE = {
 }
 
 
+EDITS = {"pool": 9, "release": 4, "rename": 2, "move": 1, "remove": 1, "cluster": 2, "name": 1}
+EDITS |= {"namesake": 3, "unknown": 3}
+
+
 def edit(fleet, chance, clouds):
     name = chance.choice(sorted(fleet["pools"]))
     pool, fresh = fleet["pools"][name], f"p{chance.randrange(1000)}"
-    match chance.choices(
-        ["pool", "release", "rename", "move", "remove", "cluster", "name"], [9, 4, 2, 1, 1, 2, 1]
-    )[0]:
+    match chance.choices([*EDITS], [*EDITS.values()])[0]:
         case "pool":
             key = chance.choice(sorted(SETTINGS[pool["kind"]]))
             pool["settings"][key] = chance.choice(SETTINGS[pool["kind"]][key])
@@ -94,6 +110,27 @@ def edit(fleet, chance, clouds):
             clouds.subnets = [f"subnet-{fresh}"]
         case "name":
             fleet["name"] = fresh
+        case "namesake":
+            fleet["namesake"] = chance.choice([None, {}, {"disk_size_gib": 300}])
+        case "unknown":
+            repository = chance.choice(["nvcr.io/nvidia", "mirror.test/nvidia"])
+            fleet["late"] = {"source": fresh, "repository": repository}
+
+
+def behind_its_back(stack, fleet, chance):
+    """Sometimes changes the release with Helm. Returns the options for the next update."""
+    described = next(name for name, it in fleet["pools"].items() if it["kind"] == "described")
+    match chance.choices(["nothing", "helm", "replace"], [2, 1, 1])[0]:
+        case "helm":
+            upgrade = ["helm", "upgrade", "gpu-operator", stack.rig.env["GPUFLEET_CHART"]]
+            upgrade += ["--namespace=gpu-operator", "--reuse-values", "--no-hooks"]
+            upgrade += ["--server-side=false", f"--set=hostPaths.rootFS=/r{chance.randrange(99)}"]
+            output_of(upgrade, stack.rig.cluster.env)
+        case "replace":
+            groups = [f"{n}-nodes" for n, it in fleet["pools"].items() if it["kind"] == "eks"]
+            child = chance.choice([*groups, f"gpu-nvidiadriver-{described}"])
+            return [f"--replace=**::{child}"]
+    return []
 
 
 def running(stack, fleet):
@@ -101,6 +138,10 @@ def running(stack, fleet):
     rig, objects, found = stack.rig, alive(stack.rig.cluster), {}
     drivers = rig.cluster.api.items("/apis/nvidia.com/v1alpha1/nvidiadrivers")
     groups = [r for r in rig.clouds.resources.values() if "nodeGroupName" in r]
+    for group in [it for it in groups if it["clusterName"] == "far"]:
+        found["fixed in far"] = {"replace": group["id"], "roll": group["launchTemplate"]}
+        groups.remove(group)
+    root = lookup(rig.cluster.api.get(POLICY), "spec.hostPaths.rootFS")
     for name, pool in fleet["pools"].items():
         if pool["kind"] == "eks":
             (group,) = (it for it in groups if it["labels"]["gpufleet.io/pool"] == name)
@@ -113,7 +154,7 @@ def running(stack, fleet):
             (driver,) = drivers
             spec = driver["spec"]
             identity = (driver["metadata"]["uid"], spec["version"], spec.get("kernelModuleType"))
-            found[name] = {"evict": identity}
+            found[name] = {"evict": (*identity, spec["repository"], root)}
     return found
 
 
@@ -142,16 +183,18 @@ def test_the_operator_survives_and_each_pool_survives_or_is_named(seed):
         write(stack, PROGRAM.format(fleet=deployed)).up()
         operator = {k: v for k, v in alive(cluster).items() if k.endswith(("operator", "policy"))}
         for _ in range(UPDATES):
+            options = behind_its_back(stack, deployed, chance)
             fleet, before = copy.deepcopy(deployed), running(stack, deployed)
             for _ in range(chance.randint(1, 3)):
                 edit(fleet, chance, stack.rig.clouds)
             try:
-                printed = write(stack, PROGRAM.format(fleet=fleet)).pulumi("up", "--yes")
+                printed = write(stack, PROGRAM.format(fleet=fleet)).pulumi("up", "--yes", *options)
             except SandboxError as failure:
                 # Only our own refusal may stop it, and that comes in the preview.
                 assert "is refused" in str(failure) and "Updating (" not in str(failure), failure
                 continue
-            lines = impact_lines(printed.partition("Updating (")[0])
+            named = impact_lines(printed.partition("Updating (")[0])
+            lines = {re.sub(" in (?!far$).*", "", name): line for name, line in named.items()}
             after = running(stack, fleet)
             # A described pool is known by its nodes, whatever its name.
             renamed = {
@@ -162,14 +205,15 @@ def test_the_operator_survives_and_each_pool_survives_or_is_named(seed):
             }
             for name in before:
                 seen = worst_seen(before[name], after.get(name) or renamed.get(name))
-                if not seen and name in after:
+                if not seen and name in fleet["pools"]:
                     is_dropped = drops_a_taint(deployed["pools"][name], fleet["pools"][name])
                     seen = "evict" if is_dropped else None
                 line = lines.get(name) or next(
                     (lines.get(m, "") for m in after if after[m] is renamed.get(name)), ""
                 )
                 said = line.removeprefix("may ").split()[0].removesuffix("s") if line else None
-                assert said == seen or (said, seen) == ("restart", None), (name, deployed, fleet)
+                is_caution = seen is None and (said == "restart" or line.startswith("may "))
+                assert said == seen or is_caution, (name, line, options, deployed, fleet)
             assert alive(cluster).items() >= operator.items()
             deployed, applied = fleet, applied + 1
     assert applied

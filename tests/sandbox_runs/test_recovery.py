@@ -89,7 +89,7 @@ def test_a_protected_pool_keeps_a_driver_that_was_set_by_hand():
         assert api.get(DRIVER)["spec"]["version"] == "580.173.02"
 
 
-def test_a_cluster_or_a_state_that_cannot_be_read_breaks_nothing():
+def test_a_cluster_that_cannot_be_read_draws_a_warning():
     with project() as stack:
         pool = """
             gpufleet.KarpenterGpuNodePool(
@@ -97,8 +97,6 @@ def test_a_cluster_or_a_state_that_cannot_be_read_breaks_nothing():
             )
         """
         assert "[update-unchecked] kubeconfig" in write(stack, pool).pulumi("preview")
-        stack.rig.env |= {"PULUMI_EXPERIMENTAL": "true", "PULUMI_SKIP_CHECKPOINTS": "true"}
-        assert "[update-unchecked] state" in write(stack, RELEASE.format({})).up()
 
 
 def test_a_refresh_restores_a_deleted_karpenter_pool():

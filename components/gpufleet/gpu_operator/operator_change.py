@@ -18,7 +18,7 @@ from gpufleet.safeguards.releases import compare
 async def check_operator_change(case: Case, plan: ReleasePlan) -> Results:
     if not (it := await compare(case)):
         return
-    old, new = it.old, it.new
+    old, new = it.running[0], it.new
     findings = [*version_risks(old.version, new.version)]
     if not it.hidden:
         findings += value_risks(old, old.comparable(new))

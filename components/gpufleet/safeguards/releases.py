@@ -9,10 +9,12 @@ from gpufleet.core import kinds
 from gpufleet.core.deployed.reading import shown_by_children
 from gpufleet.core.deployed.records import UNCONFIRMED, to_confirm
 from gpufleet.core.deployed.state import Deployed, DeployedRelease, Resource, applied_spec
+from gpufleet.core.findings import Finding
+from gpufleet.core.kube.helm_revisions import Revision
 from gpufleet.core.kube.objects import NVIDIA_DRIVERS, name_of
 from gpufleet.core.plan.changes import changed_keys, with_changes
 from gpufleet.core.plan.driver_objects import driver_name
-from gpufleet.core.plan.impact import GONE, NOT_KNOWN_YET, Effect, Impact, Unknown
+from gpufleet.core.plan.impact import GONE, NOT_KNOWN_YET, Effect, Impact, Unknown, holds
 from gpufleet.core.plan.release_impact import (
     Installed,
     effect_of_driver_field,
@@ -38,10 +40,12 @@ WANTED = ("chart", "version", "namespace", "name", "values", "drivers", "existin
 
 @dataclass(frozen=True)
 class Comparison:
-    """A release as its record describes it, and as the program wants it."""
+    """A release as its record describes it, as it runs, and as the program wants it."""
 
     component: Deployed
     old: DeployedRelease
+    running: Sequence[DeployedRelease]
+    """As Helm last completed it, and then as each failed upgrade since may have left it."""
     new: Installed
     renames: Mapping[str, str]
     """The new name of each pool that has one, by its deployed name."""
@@ -72,13 +76,24 @@ async def compare(case: Case) -> Comparison | None:
     if not (component and (old := component.release)):
         return None
     wanted = await resolved({key: case.record[key] for key in WANTED})
-    hidden = wanted["values"] if isinstance(wanted["values"], Opaque) else None
-    if hidden := hidden or (Opaque() if old.is_hidden else None):
-        old, wanted["values"] = replace(old, values={}), {}
+    hidden, revisions = None, await running_revisions(case)
+    if old.is_hidden or isinstance(wanted["values"], Opaque):
+        hidden = Unknown() if holds(wanted["values"], Unknown) else Opaque()
+        old, wanted["values"], revisions = replace(old, values={}), {}, []
+    running = [_as_in(revision, old) for revision in revisions] or [old]
     renames = await _renames(case, component, old)
     served = {renames.get(name, name) for name in old.pools}
     pools = [it for it in case.pools if it.name in served or _may_be_served(case, old, it)]
-    return Comparison(component, old, Installed(**wanted), renames, pools, hidden)
+    return Comparison(component, old, running, Installed(**wanted), renames, pools, hidden)
+
+
+def _as_in(revision: Revision, old: DeployedRelease) -> DeployedRelease:
+    """Returns the release with whatever a Helm revision has that Pulumi did not send."""
+    sent = old.sent if isinstance(old.sent, Mapping) else vars(old)
+    values = with_changes(old.values, sent.get("values"), revision.values) or {}
+    version = revision.chart.get("version") or old.version
+    is_as_sent = any(is_same_release(version, str(it)) for it in (old.version, sent.get("version")))
+    return replace(old, values=values, version=old.version if is_as_sent else version)
 
 
 async def check_release(case: Case) -> Results:
@@ -88,8 +103,7 @@ async def check_release(case: Case) -> Results:
     if not (old.is_policy or it.hidden):
         shown = shown_by_children(it.component, old.chart)
         yield {UNCONFIRMED: to_confirm(vars(old), shown, vars(new))}
-    yield [*_kept_drivers(case, it), *it.impacts_since(old), *_unseen(case, it)]
-    yield _check_running_release(case, it)
+    yield [*_kept_drivers(case, it), *_impacts(case, it), *_unseen(case, it)]
     yield _check_running_drivers(case, it)
 
 
@@ -106,39 +120,36 @@ def _unseen(case: Case, it: Comparison) -> Iterator[Any]:
             yield Impact(pool.name, Effect.EVICTS_GPU_PODS, f"`values` {NOT_KNOWN_YET}").pending()
 
 
-async def _check_running_release(case: Case, it: Comparison) -> Results:
-    """Compares with what Helm runs, which `helm upgrade` or a failed update may have changed."""
-    old, revisions = it.old, await running_revisions(case)
-    if it.hidden or old.is_policy:
-        return
+def _impacts(case: Case, it: Comparison) -> Iterator[Finding | Impact]:
+    """Compares with what runs, which `helm upgrade` or a failed update may have changed."""
+    old, new, expected = it.old, it.new, [*it.impacts_since(it.old)]
     if it.is_changed and case.cluster and case.cluster.failure:
         cause = "the running release cannot be read, and may have other values than the state"
         for pool in filter(has_driver, it.pools):
-            yield Impact(pool.name, Effect.EVICTS_GPU_PODS, cause, is_certain=False)
-    sent = old.sent if isinstance(old.sent, Mapping) else vars(old)
-    for revision in revisions:
-        values = with_changes(old.values, sent.get("values"), revision.values) or {}
-        version = revision.chart.get("version") or old.version
-        is_as_sent = any(
-            is_same_release(version, str(v)) for v in (old.version, sent.get("version"))
+            expected.append(Impact(pool.name, Effect.EVICTS_GPU_PODS, cause, is_certain=False))
+    if it.running == [old]:
+        yield from expected
+        return
+    completed, *failed = it.running
+    # A difference that the program has since taken over is not undone.
+    keys = {*changed_keys(old.values, completed.values)} & {
+        *changed_keys(completed.values, new.values)
+    }
+    keys |= {"chart_version"} if completed.version not in (old.version, new.version) else set()
+    if keys:
+        message = f"The running Helm release differs from the state in {listed(sorted(keys))}."
+        fix = "Put that in the program if it should stay. The next Helm upgrade undoes it."
+        yield EDITED_BY_HAND.finding("values", message, fix)
+    possible = [[*it.impacts_since(running)] for running in it.running]
+    whose = "a Helm upgrade that failed" if failed else "the Helm release that runs"
+    for impact in (impact for found in possible for impact in found):
+        # An unchanged program undoes a difference only with --refresh, which it cannot see.
+        is_certain = all(impact in found for found in possible) and (
+            it.is_changed or impact in expected
         )
-        running = replace(old, values=values, version=old.version if is_as_sent else version)
-        # A difference that the program has since taken over is not undone.
-        keys = {*changed_keys(old.values, values)} & {*changed_keys(values, it.new.values)}
-        keys |= {"chart_version"} if running.version not in (old.version, it.new.version) else set()
-        if not keys:
-            continue
-        what = f"revision {revision.number} of the Helm release"
-        if len(revisions) == 1:
-            message = f"The state does not have what {what} runs with: {listed(sorted(keys))}."
-            fix = "Put that in the program if it should stay. The next Helm upgrade undoes it."
-            yield EDITED_BY_HAND.finding("values", message, fix)
-        # After a failed upgrade, any object may be as either revision has it. An unchanged program
-        # undoes the difference only with --refresh, which a program cannot see.
-        is_certain = it.is_changed and len(revisions) == 1
-        for impact in it.impacts_since(running):
-            cause, is_sure = f"{impact.cause} since {what}", is_certain and impact.is_certain
-            yield impact._replace(cause=cause, is_certain=is_sure)
+        if not (is_certain and impact in expected):
+            impact = impact._replace(cause=f"{impact.cause}, compared with {whose}")
+        yield impact._replace(is_certain=is_certain and impact.is_certain)
 
 
 async def _check_running_drivers(case: Case, it: Comparison) -> Results:

@@ -269,9 +269,7 @@ def _driver_impacts(
         cause = gain if after else "it loses its own driver"
         yield Impact(pool, Effect.EVICTS_GPU_PODS, cause)
         return
-    # A whole section counts as one key while it is not known, and then any field of it may change.
-    sections = _INSTALLS_THE_SHARED_DRIVER.split()
-    fields = [it for it in changed if is_in(it.key, _INSTALLS_EVERY_DRIVER) or it.key in sections]
+    fields = [it for it in changed if is_in(it.key, _INSTALLS_EVERY_DRIVER)]
     if after is None:
         shared = (it for it in changed if is_in(it.key, _INSTALLS_THE_SHARED_DRIVER))
         fields += [it._replace(key=it.key.removeprefix("driver.")) for it in shared]
