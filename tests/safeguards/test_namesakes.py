@@ -115,3 +115,16 @@ def test_a_pool_that_is_renamed_with_an_alias_is_not_deleted(kind, line):
 
     assert lines(run(program("old"), program("new", aliases=[pulumi.Alias(name="old")]))) == [line]
     assert lines(run(program("old"), program("new"))) == ["old: deletes the pool"]
+
+
+def test_an_equal_pool_that_no_release_serves_is_not_taken_for_the_served_one():
+    def program(size):
+        def declare():
+            far = pulumi.ResourceOptions(parent=pulumi.ComponentResource("my:i:Far", "far"))
+            pool_in("far", "eks", "train", far, disk_size_gib=size)
+            GpuOperatorRelease("gpu", pools=[pool_in("prod", "eks", "train", disk_size_gib=size)])
+
+        return declare
+
+    expected = ["train in far: rolls its nodes", "train in prod: rolls its nodes"]
+    assert lines(run(program(200), program(300))) == expected

@@ -71,6 +71,7 @@ pulumi.run(main)
 def test_an_unknown_driver_and_one_that_helm_set_are_seen():
     def program(version='"580.173.02"', level="info"):
         return f"""
+            import pulumi_aws as aws
             pool = Pool("a", "kubeadm", gpu="L4", protect_workloads=True)
             driver = {{"nvidiaDriverCRD": {{"enabled": False}}, "version": {version}}}
             values = {{"driver": driver, "operator": {{"logging": {{"level": "{level}"}}}}}}
@@ -80,7 +81,7 @@ def test_an_unknown_driver_and_one_that_helm_set_are_seen():
     with project() as stack:
         cluster = stack.rig.cluster
         write(stack, program()).up()
-        later = 'k8s.Provider("new", context="sandbox").id.apply(lambda _: "595.91.07")'
+        later = 'aws.iam.Role("new", assume_role_policy="{}").id.apply(lambda _: "595.91.07")'
         text = refused(write(stack, program(later)), "workloads-protected", "up", "--yes")
         previewed, _, updated = text.partition("Updating (")
         assert impact_lines(previewed)["a"].startswith("may evict its GPU pods")

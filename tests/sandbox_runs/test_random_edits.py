@@ -38,7 +38,8 @@ if fleet["namesake"] is not None:
     far = Opts(parent=pulumi.ComponentResource("my:index:Far", "far"))
     kinds["eks"]("fixed", far, cluster_name="far", tags={{"far": "yes"}}, **fleet["namesake"])
 if late := fleet["late"]:
-    source = k8s.Provider(f"source-{{late['source']}}", context="sandbox")
+    import pulumi_aws
+    source = pulumi_aws.iam.Role(late["source"], assume_role_policy="{{}}")
     repository = source.id.apply(lambda _: late["repository"])
     values = fleet["release"].setdefault("values", {{}})
     values["driver"] = {{**values.get("driver", {{}}), "repository": repository}}
@@ -213,7 +214,7 @@ def test_the_operator_survives_and_each_pool_survives_or_is_named(seed):
                 )
                 said = line.removeprefix("may ").split()[0].removesuffix("s") if line else None
                 is_caution = seen is None and (said == "restart" or line.startswith("may "))
-                assert said == seen or is_caution, (name, line, options, deployed, fleet)
+                assert said == seen or is_caution, f"{name}: {deployed}\n{fleet}\n{printed}"
             assert alive(cluster).items() >= operator.items()
             deployed, applied = fleet, applied + 1
     assert applied

@@ -113,9 +113,9 @@ class Gate:
         ended = [environment.ended] if environment and environment.ended else []
         either: list[asyncio.Future[Any]] = [self._is_complete, *ended]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        if not self._is_complete.done():
-            self.is_refused = True  # Its constructor has failed.
-            return
+        if ended and not self._is_complete.done():
+            unfinished = f"{self.case.name!r} failed in its constructor, and the program went on."
+            raise ended[0].result() or pulumi.RunError(unfinished)
         await self.case.found
         self.is_refused = not await judge.may_start()
         if self.case.cluster and not self.is_refused:

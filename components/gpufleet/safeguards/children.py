@@ -13,12 +13,13 @@ from gpufleet.cluster.operator import revisions
 from gpufleet.core import kinds
 from gpufleet.core.deployed.state import CLUSTER_POLICY, HELM_RELEASE, NVIDIA_DRIVER, Resource
 from gpufleet.core.kube.objects import name_of
-from gpufleet.core.plan.impact import Effect, Impact
+from gpufleet.core.plan.impact import Effect, Impact, Unknown
 from gpufleet.core.plan.release_impact import reinstall_impact
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.values import is_in
 from gpufleet.engine.checks import Results
-from gpufleet.engine.run import Case
+from gpufleet.engine.inputs import resolved
+from gpufleet.engine.run import Case, Declared
 from gpufleet.safeguards.identity import standing_of
 
 OBJECT_REPLACED = error_rule(
@@ -61,7 +62,7 @@ async def check_children(case: Case) -> Results:
             is_needed = is_in(_short(old), HOLD_THE_NODES) or old.type in _HOLD_THE_OPERATOR
             if is_needed and not case.old.retains_release:
                 yield _impacts(case, old, f"Pulumi deletes `{old.name}`")
-        elif await _is_replaced(case, child.resource, old):
+        elif await _is_replaced(case, child, old):
             yield _impacts(case, old, f"Pulumi replaces `{child.name}`")
             if old.is_whole_object and _short(old) in _KEEP_THEIR_NAME:
                 what = f"{_short(old)} {name_of(old.outputs)}"
@@ -70,10 +71,14 @@ async def check_children(case: Case) -> Results:
                     yield OBJECT_REPLACED.finding("opts", message)
 
 
-async def _is_replaced(case: Case, child: pulumi.Resource, old: Resource) -> bool:
+async def _is_replaced(case: Case, child: Declared, old: Resource) -> bool:
     """Only a preview shows this in time, by giving no ID to a resource that it would create."""
     is_preview = case.is_live and pulumi.runtime.is_dry_run()
-    if not (is_preview and isinstance(child, pulumi.CustomResource)) or await child.id.is_known():
+    resource = child.resource
+    if (
+        not (is_preview and isinstance(resource, pulumi.CustomResource))
+        or await resource.id.is_known()
+    ):
         return False
     # With --refresh, Pulumi also creates what someone has deleted, and that loses nothing.
     if case.cluster and old.type == HELM_RELEASE:
@@ -81,7 +86,9 @@ async def _is_replaced(case: Case, child: pulumi.Resource, old: Resource) -> boo
         return await case.cluster.read(partial(revisions, **where)) != []
     if case.cluster and old.is_whole_object:
         return await case.cluster.has(path_of(old.outputs)) is not False
-    return True
+    # A cloud's provider also shows a replacement for an input that is merely not known yet. That
+    # input is a setting or a sibling's output, and each of those is judged by itself.
+    return not any(isinstance(it, Unknown) for it in (await resolved(dict(child.props))).values())
 
 
 def _impacts(case: Case, child: Resource, cause: str) -> Iterator[Impact]:

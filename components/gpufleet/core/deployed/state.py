@@ -153,7 +153,7 @@ class State:
     def makers_of(self, release: Deployed, pool: str) -> list[Deployed]:
         """Returns the component that made one of a release's pools. A described pool has none.
 
-        A release records only descriptions, so two clusters' equal pools can both be returned.
+        Among equal pools it prefers the release's cluster, then its parents. A tie returns both.
         """
         served = release.release
         if not served or (pool not in served.pools and served.lists_every_pool):
@@ -165,10 +165,11 @@ class State:
             if it.pool == pool and (not described or it.description in (described, {}))
         ]
 
-        def shared_parents(component: Deployed) -> int:
-            return len({*(component.identity.parents or ())} & {*(release.identity.parents or ())})
+        def distance(pool: Deployed) -> tuple[bool, int]:
+            parents = {*(pool.identity.parents or ())} ^ {*(release.identity.parents or ())}
+            return pool.cluster_name != release.cluster_name, len(parents)
 
-        return [it for it in alike if shared_parents(it) == max(map(shared_parents, alike))]
+        return [it for it in alike if distance(it) == min(map(distance, alike))]
 
     def releases_of(self, component: Deployed) -> list[Deployed]:
         """Returns the release that serves a pool component. It returns several if it is unsure."""
