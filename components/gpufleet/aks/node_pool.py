@@ -9,9 +9,7 @@ import pulumi_azure as azure
 from gpufleet.aks import identity, login
 from gpufleet.aks.settings import SPOT_TAINT, AksGpuNodePoolArgs, describe, image_findings
 from gpufleet.arguments.pools import max_size_of
-from gpufleet.arguments.validation import validated
 from gpufleet.base.component import PoolComponent
-from gpufleet.core.findings import Problems
 from gpufleet.core.kube.labels import GPU_RESOURCE
 from gpufleet.engine.checks import Results, Stage
 from gpufleet.engine.errors import refusals_name_the
@@ -38,15 +36,14 @@ class AksGpuNodePool(PoolComponent):
         opts: pulumi.ResourceOptions | None = None,
         **args: Unpack[AksGpuNodePoolArgs],
     ) -> None:
-        problems = Problems(f"AksGpuNodePool {name!r}")
-        self._args = args = validated(problems.subject, AksGpuNodePoolArgs, args)
-        pool = describe(name, args, problems)
-        problems.refuse_if_any()
+        self._args = args = self._validated(_TOKEN, name, AksGpuNodePoolArgs, args)
+        pool = describe(name, args, self._problems)
+        self._problems.refuse_if_any()
         super().__init__(_TOKEN, pool, opts, waive=args["waive"])
 
         self._is_in(cluster_name=args["cluster_name"], resource_group=args["resource_group"])
         aks, self.kubeconfig = login.look_up(
-            problems.subject, args, self._case, self.cluster_identity
+            self._problems.subject, args, self._case, self.cluster_identity
         )
         self.kubernetes_version = aks.kubernetes_version
         self._watch(identity.watched(args, pool), lambda _: {})

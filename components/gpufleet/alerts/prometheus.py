@@ -76,9 +76,8 @@ async def check_prometheus(
     known = await resolved(given)
 
     def unselected(message: str, fix: str, is_certain: bool) -> Finding:
-        return ALERTS_NOT_SELECTED.finding("alerts", message, fix).lowered(
-            may_come or not is_certain
-        )
+        finding = ALERTS_NOT_SELECTED.finding("alerts", message, fix)
+        return finding.lowered(may_come or not is_certain)
 
     if not is_deployed and await cluster.read(lacks_prometheus_rules):
         message = f"The cluster has no {KIND} CRD, so the Prometheus Operator is not installed."

@@ -2,17 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import pulumi
 from pydantic import PlainValidator
 
 from gpufleet.arguments.pools import Pool
-from gpufleet.arguments.validation import BadValue
+from gpufleet.arguments.validation import BadValue, validated
 from gpufleet.core import kinds
 from gpufleet.core.deployed.records import RECORD
 from gpufleet.core.deployed.state import Deployed
-from gpufleet.core.findings import Finding, Refused
+from gpufleet.core.findings import Finding, Problems, Refused
 from gpufleet.core.plan.impact import Watched
 from gpufleet.core.pools.pool import MAX_POOLS
 from gpufleet.core.rules.waivers import mistakes_in_waivers
@@ -24,6 +24,8 @@ from gpufleet.engine.secrets import conceal_inputs, concealed
 from gpufleet.safeguards.children import check_children
 from gpufleet.safeguards.pools import SettingsCheck, check_it_was_not_moved
 from gpufleet.safeguards.removals import verdict_on
+
+Args = TypeVar("Args")
 
 CLOUDS = ("aws", "azure", "gcp")
 """The providers' packages whose account or region decides which cluster a name means."""
@@ -44,6 +46,11 @@ class Component(pulumi.ComponentResource):
         self._gate.add(check_children, stage=Stage.END)
         secrets = pulumi.ResourceOptions(transformations=[conceal_inputs])
         super().__init__(token, name, None, self._gate.options().merge(secrets))
+
+    def _validated(self, token: str, name: str, schema: type[Args], given: Any) -> Args:
+        """Returns the arguments with their defaults, and starts `_problems` for further checks."""
+        self._problems = Problems(f"{token.removeprefix(kinds.TOKEN_START)} {name!r}")
+        return validated(self._problems.subject, schema, given)
 
     def _reporters(self) -> list[str]:
         """Returns the kinds of component whose rules it can waive."""

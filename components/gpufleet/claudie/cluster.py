@@ -7,7 +7,6 @@ import pulumi
 
 from gpufleet.arguments.pools import Pool
 from gpufleet.arguments.secrets import secret
-from gpufleet.arguments.validation import validated
 from gpufleet.base.component import Component, PoolComponent, PoolGroup, printable_name
 from gpufleet.base.kubernetes_object import KubernetesObject
 from gpufleet.base.target import STABLE_NAME, ClusterTarget
@@ -74,12 +73,11 @@ class ClaudieGpuCluster(Component, PoolGroup):
         opts: pulumi.ResourceOptions | None = None,
         **args: Unpack[ClaudieGpuClusterArgs],
     ) -> None:
-        problems = Problems(f"ClaudieGpuCluster {name!r}")
-        self._args = args = validated(problems.subject, ClaudieGpuClusterArgs, args)
-        self._line = checks.check_cluster(name, args, problems)
-        entries, pools = _node_pools(args, problems)
-        problems.refuse_if_any()
-        management = ClusterTarget(problems.subject, [], args, opts)
+        self._args = args = self._validated(_TOKEN, name, ClaudieGpuClusterArgs, args)
+        self._line = checks.check_cluster(name, args, self._problems)
+        entries, pools = _node_pools(args, self._problems)
+        self._problems.refuse_if_any()
+        management = ClusterTarget(self._problems.subject, [], args, opts)
         management.require_readable("The new cluster's kubeconfig is read from Claudie's Secret")
         super().__init__(_TOKEN, name, opts, waive=args["waive"], pools=pools)
 

@@ -21,7 +21,22 @@ class KubeconfigWaitProvider(RerunProvider):
     inputs = ("management_kubeconfig", "context", "cluster")
 
     def create(self, props: Props) -> dynamic.CreateResult:
-        return dynamic.CreateResult(props["cluster"]["name"], _wait(props))
+        cluster, outputs = props["cluster"], dict(props)
+
+        def pending() -> str | None:
+            outputs["kubeconfig"] = _kubeconfig(management, cluster)
+            return None if outputs["kubeconfig"] else _progress(management, cluster)
+
+        with _management(props) as management:
+            if progress := wait(cluster["name"], props["minutes"], pending):
+                raise refusal(
+                    f"Cluster {cluster['name']!r}",
+                    "wait_minutes",
+                    f"Its kubeconfig is not in namespace {cluster['claudie_namespace']} after "
+                    f"{props['minutes']:g} minutes. Last status: {progress}",
+                    "Nothing was undone. Check Claudie's logs, and run pulumi up to wait again.",
+                )
+        return dynamic.CreateResult(cluster["name"], outputs)
 
     def read(self, id_: str, props: Props) -> dynamic.ReadResult:
         """A refresh picks up a kubeconfig that Claudie has renewed."""
@@ -54,25 +69,6 @@ def _progress(management: Any, cluster: dict[str, str]) -> str:
     own = lookup(status, "clusters", {}).get(cluster["name"], {})
     parts = (status.get("state"), own.get("phase"), own.get("message"))
     return ", ".join(filter(None, parts)) or "Claudie has not picked it up"
-
-
-def _wait(props: Props) -> Props:
-    cluster, outputs = props["cluster"], dict(props)
-
-    def pending() -> str | None:
-        outputs["kubeconfig"] = _kubeconfig(management, cluster)
-        return None if outputs["kubeconfig"] else _progress(management, cluster)
-
-    with _management(props) as management:
-        if progress := wait(cluster["name"], props["minutes"], pending):
-            raise refusal(
-                f"Cluster {cluster['name']!r}",
-                "wait_minutes",
-                f"Its kubeconfig is not in namespace {cluster['claudie_namespace']} after "
-                f"{props['minutes']:g} minutes. Last status: {progress}",
-                "Nothing was undone. Check Claudie's logs, and run pulumi up to wait again.",
-            )
-    return outputs
 
 
 class KubeconfigWait(dynamic.Resource, module="gpufleet", name="ClaudieKubeconfig"):

@@ -6,12 +6,10 @@ from typing import Unpack
 import pulumi
 
 from gpufleet.arguments.secrets import read_registry
-from gpufleet.arguments.validation import validated
 from gpufleet.base.component import pools_of
 from gpufleet.base.helm import HelmInstaller
 from gpufleet.base.release import ReleaseComponent
 from gpufleet.base.target import ClusterTarget
-from gpufleet.core.findings import Problems
 from gpufleet.core.kube.labels import GPU_RESOURCE
 from gpufleet.core.plan.dra import check_pools_agree
 from gpufleet.core.pools.claims import DEVICE_PLUGIN
@@ -41,15 +39,13 @@ class DevicePluginRelease(ReleaseComponent):
         opts: pulumi.ResourceOptions | None = None,
         **args: Unpack[DevicePluginReleaseArgs],
     ) -> None:
-        subject = f"DevicePluginRelease {name!r}"
-        args = validated(subject, DevicePluginReleaseArgs, args)
-        cluster = ClusterTarget(subject, args["pools"], args, opts)
+        args = self._validated(_TOKEN, name, DevicePluginReleaseArgs, args)
+        cluster = ClusterTarget(self._problems.subject, args["pools"], args, opts)
         pools = pools_of(args["pools"])
-        problems = Problems(subject)
-        check_cuda_settings(args, problems)
-        check_pools_agree(DEVICE_PLUGIN, pools, problems)
-        registry, secrets = read_registry(args, args["namespace"], problems)
-        problems.refuse_if_any()
+        check_cuda_settings(args, self._problems)
+        check_pools_agree(DEVICE_PLUGIN, pools, self._problems)
+        registry, secrets = read_registry(args, args["namespace"], self._problems)
+        self._problems.refuse_if_any()
         plan = plan_device_plugin(pools, args["namespace"], registry)
         plan = replace(plan, before=[*plan.before, *secrets])
         super().__init__(_TOKEN, name, plan, cluster, opts, args["waive"])

@@ -9,15 +9,8 @@ import pulumi_aws as aws
 
 from gpufleet.base.component import Component
 from gpufleet.core.findings import ServiceError
-from gpufleet.eks import agent
-from gpufleet.eks.repair import (
-    ADDON,
-    NODE_REPAIR_UNCHECKED,
-    Access,
-    Repair,
-    find_agent,
-    has_our_agent,
-)
+from gpufleet.eks import agent, repair
+from gpufleet.eks.repair import ADDON, NODE_REPAIR_UNCHECKED, Access, Repair
 from gpufleet.engine.checks import Results
 from gpufleet.engine.run import Case
 
@@ -52,7 +45,7 @@ class WatchedByAgent(Component):
         old, repairs = release.old, [pool._repair() for pool in pools]
         is_deployed = bool(release.deployed(ADDON, "monitoring-agent"))
         if old and release.is_live:
-            is_deployed = await has_our_agent([old], self._access)
+            is_deployed = await repair.has_our_agent([old], self._access)
         is_on = any(it.is_on for it in repairs)
         # Repair that was deployed without an agent does not start to act on GPU faults unasked.
         ran_without = any(it.was_on for it in repairs) and not is_deployed
@@ -70,7 +63,7 @@ class WatchedByAgent(Component):
     async def _lacks_agent(self, release: Case) -> bool:
         """Asks the cluster, since a failed install over another agent could delete that one."""
         await release.waits_for_other_work()
-        found = await find_agent(release, self._access)
+        found = await repair.find_agent(release, self._access)
         if found and release.state.failure:
             raise ServiceError("It has one, and only the stack's state says whose that is.")
         return found is None

@@ -53,19 +53,12 @@ def configuration(pools: Sequence[Pool]) -> dict[str, Any]:
     if all(name in INSTANCES and not name.startswith(_UNLISTED) for name in types):
         return {"dcgmAgent": _EVERY_TAINT}
     # These terms replace the add-on's own, so the first keeps the nodes that those select.
-    known = [
-        {"key": _INSTANCE_TYPE, "operator": "In", "values": [*INSTANCES, *_OLDER_TYPES.split()]},
-        {
-            "key": "eks.amazonaws.com/compute-type",
-            "operator": "NotIn",
-            "values": ["auto", "hybrid"],
-        },
-        {
-            "key": "sagemaker.amazonaws.com/compute-type",
-            "operator": "NotIn",
-            "values": ["hyperpod"],
-        },
-    ]
+    conditions = (
+        (_INSTANCE_TYPE, "In", [*INSTANCES, *_OLDER_TYPES.split()]),
+        ("eks.amazonaws.com/compute-type", "NotIn", ["auto", "hybrid"]),
+        ("sagemaker.amazonaws.com/compute-type", "NotIn", ["hyperpod"]),
+    )
+    known = [{"key": key, "operator": test, "values": values} for key, test, values in conditions]
     terms = {"nodeSelectorTerms": [{"matchExpressions": known}, _OUR_NODES]}
     affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
     return {"dcgmAgent": {**_EVERY_TAINT, "affinity": affinity}}
@@ -99,17 +92,28 @@ def karpenter_repairs_nodes(reader: Reader) -> bool | None:
 
 
 def shortfall(agent: Agent, pool: Pool) -> tuple[str, str] | None:
-    """A message and a fix, if the agent would report the pool's healthy nodes as broken."""
-    watched = {
-        name: node
-        for name, node in _nodes_of(pool)
-        if agent.watches_gpus and _runs_on(agent.pod, pool, node)
-    }
-    server = agent.server
-    if server is None:
-        reasons = ["has no DaemonSet dcgm-server"] if watched else []
-        return _finding(pool, reasons, ["install the whole add-on again"])
-    reasons, steps = [], []
+    """Returns a message and a fix, if the agent would report the pool's healthy nodes as broken."""
+    if not (faults := dict(_faults(agent, pool))):
+        return None
+    message = (
+        f"The cluster's {NAME} {', and '.join(faults)}. It would report every node of pool "
+        f"{pool.name!r} as broken, and node repair would replace them."
+    )
+    fix = (
+        f"Have the add-on's owner {', and '.join(faults.values())}. If this program manages the "
+        "add-on, also put it in the pool's depends_on."
+    )
+    return message, fix
+
+
+def _faults(agent: Agent, pool: Pool) -> Iterator[tuple[str, str]]:
+    """Yields each reason why dcgm-server would miss a watched node, with the step that mends it."""
+    watched = {name: node for name, node in _nodes_of(pool) if _runs_on(agent.pod, pool, node)}
+    if not (watched and agent.watches_gpus):
+        return
+    if (server := agent.server) is None:
+        yield "has no DaemonSet dcgm-server", "install the whole add-on again"
+        return
     # An add-on that keeps dcgm-server off Arm nodes does not watch their GPUs either.
     watched = {
         name: node
@@ -117,30 +121,14 @@ def shortfall(agent: Agent, pool: Pool) -> tuple[str, str] | None:
         if node[labels.ARCHITECTURE] == "amd64" or _selects(server, node)
     }
     if watched and (taints := untolerated(pool.taints, mappings_in(server.get("tolerations")))):
-        reasons.append(f"runs a dcgm-server that does not tolerate {listed(taints)}")
-        steps.append(f"add {json.dumps({'dcgmAgent': _EVERY_TAINT})} to its configuration")
+        step = f"add {json.dumps({'dcgmAgent': _EVERY_TAINT})} to its configuration"
+        yield f"runs a dcgm-server that does not tolerate {listed(taints)}", step
     if missed := [name for name, node in watched.items() if not _selects(server, node)]:
-        reasons.append(f"keeps dcgm-server off {listed(missed)} nodes")
-        term = json.dumps(_OUR_NODES)
-        steps.append(
-            f"add {term} to the nodeSelectorTerms that dcgmAgent.affinity has now, and see that "
-            "dcgmAgent.nodeSelector matches the pool"
+        step = (
+            f"add {json.dumps(_OUR_NODES)} to the nodeSelectorTerms that dcgmAgent.affinity has "
+            "now, and see that dcgmAgent.nodeSelector matches the pool"
         )
-    return _finding(pool, reasons, steps)
-
-
-def _finding(pool: Pool, reasons: Sequence[str], steps: Sequence[str]) -> tuple[str, str] | None:
-    if not reasons:
-        return None
-    message = (
-        f"The cluster's {NAME} {', and '.join(reasons)}. It would report every node of pool "
-        f"{pool.name!r} as broken, and node repair would replace them."
-    )
-    fix = (
-        f"Have the add-on's owner {', and '.join(steps)}. If this program manages the add-on, also "
-        "put it in the pool's depends_on."
-    )
-    return message, fix
+        yield f"keeps dcgm-server off {listed(missed)} nodes", step
 
 
 def _nodes_of(pool: Pool) -> Iterator[tuple[str, dict[str, str]]]:

@@ -1,11 +1,11 @@
 """A pool's user data as a Pulumi input."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import pulumi
 
+from gpufleet.arguments.validation import BadValue
 from gpufleet.eks import user_data
 from gpufleet.eks.node_settings import Ec2NodeSettings
 from gpufleet.engine.errors import refusal
@@ -22,17 +22,15 @@ def user_data_input(
     """None if the node needs none. It is a secret if any part of it is one."""
     if args["user_data"] is None and spec is None and not local_nvme:
         return None
-    render = partial(user_data.rendered, args["image"], local_nvme=local_nvme)
 
     def text_of(known: Mapping[str, Any]) -> str:
         try:
             # An Output that holds None is a mistake, unlike a setting that is left out.
             extra = None if args["user_data"] is None else known["extra"] or ""
-            return render(extra, spec=known["spec"] or {})
-        except user_data.Unusable as error:
+            return user_data.rendered(args["image"], extra, local_nvme, known["spec"] or {})
+        except BadValue as error:
             raise refusal(subject, "user_data", str(error), error.fix) from None
 
     # Encrypted config is recognised by its text, so this must come before any encoding.
-    return pulumi.Output.all(extra=concealed(args["user_data"]), spec=concealed(spec)).apply(
-        text_of
-    )
+    parts = pulumi.Output.all(extra=concealed(args["user_data"]), spec=concealed(spec))
+    return parts.apply(text_of)

@@ -128,16 +128,8 @@ def warnings_about(pool: Pool, most_nodes: int) -> Iterator[Finding]:
 class EfaNetwork:
     """Declares a pool's security group and placement group."""
 
-    def __init__(
-        self,
-        pool: Component,
-        subject: str,
-        args: Mapping[str, Any],
-        vpc_id: pulumi.Input[str],
-        *,
-        is_reserved: bool,
-    ) -> None:
-        self._name, self._subject = pool._case.name, subject
+    def __init__(self, pool: Component, args: Mapping[str, Any], vpc_id: pulumi.Input[str]) -> None:
+        self._name, self._subject = pool._case.name, pool._problems.subject
         self._lookups = pulumi.InvokeOptions(parent=pool)
         self.zone: pulumi.Input[str]
         if zone := args.get("zone"):
@@ -161,7 +153,8 @@ class EfaNetwork:
         )
         self.placement_group: pulumi.Input[str] | None = args["placement_group"]
         # Reserved capacity is placed already, and cannot start in a group that is made later.
-        self.has_own_placement = self.placement_group is None and not is_reserved
+        placed_by = ("placement_group", "capacity_reservation_id", "capacity_reservation_ids")
+        self.has_own_placement = all(args.get(key) is None for key in placed_by)
         if self.has_own_placement:
             self.placement_group = aws.ec2.PlacementGroup(
                 f"{self._name}-placement",

@@ -87,7 +87,7 @@ def recovered(pool: Deployed) -> dict[str, Any]:
     if not (group and template):
         return {}
     disks = sorted(template.get("blockDeviceMappings") or [{}], key=lambda it: it.get("deviceName"))
-    tags = dict(lookup(_first(template.get("tagSpecifications")), "tags") or {})
+    tags = dict(lookup((template.get("tagSpecifications") or [{}])[0], "tags") or {})
     reservation = "capacityReservationSpecification.capacityReservationTarget.capacityReservationId"
     is_block = group.get("capacityType") == "CAPACITY_BLOCK"
     if "Name" not in (template.get("tags") or {}):
@@ -113,7 +113,3 @@ def recovered(pool: Deployed) -> dict[str, Any]:
             group.get("labels") or {}, map(Taint.from_object, group.get("taints") or ())
         ),
     }
-
-
-def _first(items: Sequence[Any] | None) -> Any:
-    return items[0] if items else None

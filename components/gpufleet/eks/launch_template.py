@@ -40,7 +40,7 @@ def template_inputs(
     if args["capacity_block"]:
         inputs["instance_market_options"] = {"market_type": "capacity-block"}
         inputs["instance_type"] = args["instance_types"][0]
-    spec = None if args["ami_id"] is None else cluster.apply(partial(_joining, pool))
+    spec = None if args["ami_id"] is None else cluster.apply(partial(user_data.joining, pool))
     text = user_data_input(subject, args, local_nvme=args["local_nvme"], spec=spec)
     if text is not None:
         inputs["user_data"] = text.apply(lambda known: base64.b64encode(known.encode()).decode())
@@ -91,12 +91,6 @@ def _disks(args: EksPoolSettings, pool: Pool) -> list[dict[str, Any]]:
     if pool.system.has_data_disk:
         disks = {"/dev/xvda": disk, "/dev/xvdb": images}
     return [{"device_name": path, "ebs": ebs} for path, ebs in disks.items()]
-
-
-def _joining(pool: Pool, cluster: Cluster) -> dict[str, Any]:
-    return user_data.joining(
-        pool, cluster.name, cluster.endpoint, cluster.authority, cluster.service_cidr
-    )
 
 
 def _flattened(groups: list[Any]) -> list[str]:

@@ -8,11 +8,9 @@ import pulumi
 import pulumi_aws as aws
 
 from gpufleet.arguments.pools import max_size_of
-from gpufleet.arguments.validation import validated
 from gpufleet.base.component import PoolComponent
 from gpufleet.core import kinds
 from gpufleet.core.catalog.aws_instances import ARM, Instance
-from gpufleet.core.findings import Problems
 from gpufleet.core.kube.labels import EFA_RESOURCE, GPU_RESOURCE
 from gpufleet.core.plan.impact import Effect, Impact, Unknown, holds
 from gpufleet.core.pools.claims import DRA
@@ -64,11 +62,9 @@ class EksGpuNodePool(PoolComponent, WatchedByAgent):
         opts: pulumi.ResourceOptions | None = None,
         **args: Unpack[EksGpuNodePoolArgs],
     ) -> None:
-        problems = Problems(f"EksGpuNodePool {name!r}")
-        self._subject = problems.subject
-        self._args = args = validated(problems.subject, EksGpuNodePoolArgs, args)
-        pool, instances, efa_cards = describe(name, args, problems)
-        problems.refuse_if_any()
+        self._args = args = self._validated(_TOKEN, name, EksGpuNodePoolArgs, args)
+        pool, instances, efa_cards = describe(name, args, self._problems)
+        self._problems.refuse_if_any()
         super().__init__(_TOKEN, pool, opts, waive=args["waive"])
 
         self._is_in(cluster_name=args["cluster_name"])
@@ -89,13 +85,10 @@ class EksGpuNodePool(PoolComponent, WatchedByAgent):
         self._export("node_role_arn", "node_group_name")
 
     def _declare_launch_template(self, efa_cards: Sequence[int]) -> aws.ec2.LaunchTemplate:
-        args, subject, network = self._args, self._subject, None
-        if efa_cards:
-            is_reserved = args["capacity_reservation_id"] is not None
-            vpc_id = self._eks.vpc_id
-            network = efa.EfaNetwork(self, subject, args, vpc_id, is_reserved=is_reserved)
+        args = self._args
+        network = efa.EfaNetwork(self, args, self._eks.vpc_id) if efa_cards else None
         self._template_inputs = {
-            **template_inputs(subject, args, self.pool, self._eks),
+            **template_inputs(self._problems.subject, args, self.pool, self._eks),
             **network_inputs(args, self._eks, network, efa_cards),
         }
         return aws.ec2.LaunchTemplate(
@@ -128,7 +121,7 @@ class EksGpuNodePool(PoolComponent, WatchedByAgent):
             node_role_arn=self.node_role_arn,
             subnet_ids=self._eks.subnet_ids if subnets is None else subnets,
             ami_type=ami_type,
-            release_version=release_pin.checked_input(self._subject, pool.name, args),
+            release_version=release_pin.checked_input(self._problems.subject, pool.name, args),
             capacity_type=capacity_type,
             instance_types=None if args["capacity_block"] else [*pool.machine_types],
             launch_template={
@@ -175,10 +168,7 @@ class EksGpuNodePool(PoolComponent, WatchedByAgent):
             yield Edit.inputs("nodes", partial(_in_deployed_order, deployed))
         # A new version of the template would roll the nodes even after the edit is undone. So this
         # runs before the template changes, and again once its version is known.
-        certain = {it.effect for it in case.impacts if it.is_certain}
-        if found := await rolling.lack_of_room(
-            case, args, self._size.value, certain, pin.deletes_first
-        ):
+        if found := await rolling.lack_of_room(case, args, self._size.value, pin.deletes_first):
             yield found
 
     async def _check_role_is_kept(self, case: Case) -> Results:
@@ -191,22 +181,17 @@ class EksGpuNodePool(PoolComponent, WatchedByAgent):
         """Catches what the settings do not show, such as a transform of the launch template."""
         args, pin = self._args, await release_pin.compare(case, self._args)
         version = lookup(login.deployed_group(case), "launchTemplate.version")
-        if (
-            case.is_live
-            and version
-            and str(await resolved(self.launch_template.latest_version)) != version
-        ):
+        latest = self.launch_template.latest_version
+        if case.is_live and version and str(await resolved(latest)) != version:
             rolls = Impact(case.name, Effect.ROLLS_NODES, "its launch template gets a new version")
             # A preview also shows a new version for a template whose inputs are not known yet.
             is_pending = holds(await resolved(self._template_inputs), Unknown)
             yield pin.consequences(rolls.pending(is_pending))
-        if unfit := await release_pin.unfit_for_cluster(case, args, self._eks.version):
-            yield unfit
+        yield release_pin.check_fits_cluster(case, args, self._eks.version)
         lack_of_room = partial(rolling.lack_of_room, case, args, self._size.value)
-        certain = {it.effect for it in case.impacts if it.is_certain}
-        if found := await lack_of_room(certain, pin.deletes_first):
+        if found := await lack_of_room(pin.deletes_first):
             yield found
-        elif found := await lack_of_room(case.effects, pin.deletes_first):
+        elif found := await lack_of_room(pin.deletes_first, if_unsure=True):
             yield found.lowered()
 
 

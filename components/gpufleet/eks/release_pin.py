@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 import pulumi
 
 from gpufleet.core import kinds
-from gpufleet.core.findings import Finding, Problems
+from gpufleet.core.findings import Problems
 from gpufleet.core.plan.impact import NOT_KNOWN_YET, Effect, Impact, Unknown
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.versions import line_of, version_in
 from gpufleet.eks.login import deployed_group
 from gpufleet.eks.rolling import must_make_room
 from gpufleet.eks.settings import EksPoolSettings, check_release
-from gpufleet.engine.checks import Edit
+from gpufleet.engine.checks import Edit, Results
 from gpufleet.engine.errors import without_traceback
 from gpufleet.engine.inputs import resolved
 from gpufleet.engine.run import Case
@@ -87,17 +87,13 @@ class Pin(NamedTuple):
 
     def consequences(self, impact: Impact) -> Iterator[Impact]:
         """Yields what an impact comes to. Under a pin that stays, a roll becomes a replacement."""
-        if (
-            impact.effect is Effect.ROLLS_NODES
-            and self.wanted
-            and (self.is_kept or not self.is_known)
-        ):
+        may_be_kept = self.wanted and (self.is_kept or not self.is_known)
+        if impact.effect is Effect.ROLLS_NODES and may_be_kept:
             if not self.is_kept:
                 yield impact
             cause = f"{impact.cause}, and {_KEEPS_THE_PIN}"
-            impact = impact._replace(effect=Effect.REPLACES_POOL, cause=cause).pending(
-                not self.is_kept
-            )
+            replaces = impact._replace(effect=Effect.REPLACES_POOL, cause=cause)
+            impact = replaces.pending(not self.is_kept)
         if impact.effect is Effect.REPLACES_POOL and self.deletes_first:
             impact = impact._replace(cause=f"{impact.cause}. {_MAKES_ROOM}")
         yield impact
@@ -111,18 +107,18 @@ async def compare(case: Case, args: EksPoolSettings) -> Pin:
     return pin._replace(deletes_first=pin.is_kept and await must_make_room(case, args))
 
 
-async def unfit_for_cluster(case: Case, args: EksPoolSettings, version: Any) -> Finding | None:
+async def check_fits_cluster(case: Case, args: EksPoolSettings, version: Any) -> Results:
     """Reports an AL2023 release whose kubelet is not of the cluster's `version`."""
     if args["release_version"] is None or args["image"] != "al2023":
-        return None
+        return
     wanted, cluster = await resolved([args["release_version"], version])
     if not (isinstance(wanted, str) and isinstance(cluster, str)) or line_of(wanted) == cluster:
-        return None
+        return
     # A plan without `--against` has no state, so it cannot tell that the group is new.
     has_state = not case.state.failure and (case.is_live or case.state.components)
     is_created = (has_state and not deployed_group(case)) or Effect.REPLACES_POOL in case.effects
     message = f"{wanted} is not for the cluster's Kubernetes version, {cluster}."
-    return RELEASE_NOT_FOR_CLUSTER.finding("release_version", message).lowered(not is_created)
+    yield RELEASE_NOT_FOR_CLUSTER.finding("release_version", message).lowered(not is_created)
 
 
 def _let_template_change(args: pulumi.ResourceTransformArgs) -> None:

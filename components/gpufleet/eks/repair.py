@@ -64,9 +64,8 @@ async def check_node_group(case: Case, cluster: Access, repair: Repair) -> Resul
         agent = await find_agent(case, cluster)
     except ServiceError as reason:
         message = f"gpufleet cannot check the cluster's node monitoring agent. {reason}"
-        yield NODE_REPAIR_UNCHECKED.finding("node_repair", message).lowered(
-            repair.was_on or may_change
-        )
+        unchecked = NODE_REPAIR_UNCHECKED.finding("node_repair", message)
+        yield unchecked.lowered(repair.was_on or may_change)
         return
     if agent and (found := shortfall(agent, case.pools[0])):
         yield REPAIR_REPLACES_HEALTHY_NODES.finding("node_repair", *found).lowered(may_change)
@@ -81,9 +80,8 @@ async def check_karpenter_pool(case: Case, cluster: Access) -> Results:
     if agent and (found := shortfall(agent, case.pools[0])):
         is_on = await case.cluster.read(karpenter_repairs_nodes)
         if is_on is not False:
-            yield REPAIR_REPLACES_HEALTHY_NODES.finding("taints", *found).lowered(
-                may_change or not is_on
-            )
+            finding = REPAIR_REPLACES_HEALTHY_NODES.finding("taints", *found)
+            yield finding.lowered(may_change or not is_on)
 
 
 async def has_our_agent(components: Iterable[Deployed], cluster: Access) -> bool:

@@ -1,6 +1,5 @@
 """How EKS replaces a node group's nodes in an update."""
 
-from collections.abc import Collection
 from typing import Any
 
 import pulumi
@@ -49,31 +48,38 @@ def timeouts(args: EksPoolSettings) -> pulumi.CustomTimeouts:
 
 async def must_make_room(case: Case, args: EksPoolSettings) -> bool:
     """Whether a replacement should delete the old group first, as the two share a reservation."""
-    return _strategy(args) == _MINIMAL and await _keeps_its_reservation(case, args)
+    if _strategy(args) != _MINIMAL or not case.old:
+        return False
+    deployed = recovered(case.old).get("capacity_reservation_id")
+    return bool(deployed) and deployed == await resolved(args["capacity_reservation_id"])
 
 
 async def lack_of_room(
     case: Case,
     args: EksPoolSettings,
     size: pulumi.Output[int],
-    effects: Collection[Effect],
     deletes_first: bool,
+    if_unsure: bool = False,
 ) -> Finding | None:
-    """Reports effects that need room in the reservation for old and new nodes at once."""
+    """Reports an update that needs room in the reservation for old and new nodes at once.
+
+    :param if_unsure: Also counts the impacts that are not certain.
+    """
     if not await must_make_room(case, args) or (case.is_live and await resolved(size) == 0):
         return None
+    effects = {it.effect for it in case.impacts if it.is_certain or if_unsure}
     # The provider applies a new strategy only after it has rolled the nodes.
     is_ready = lookup(deployed_group(case), "updateConfig.updateStrategy") == _MINIMAL
     pool, ending = f"pool {case.name!r}", "which fails if its reservation is full."
     if Effect.REPLACES_POOL in effects:
+        if deletes_first:
+            return None
         message = f"The new group of {pool} starts before the old one stops, {ending}"
         fix = (
             "First set min_size to 0, and scale the group down to no node. If the reservation "
             "has room for both groups, waive this rule."
         )
-        return (
-            None if deletes_first else UPDATE_NEEDS_SPARE_CAPACITY.finding("min_size", message, fix)
-        )
+        return UPDATE_NEEDS_SPARE_CAPACITY.finding("min_size", message, fix)
     if Effect.ROLLS_NODES in effects and not (is_ready or args["capacity_block"]):
         message = f"EKS starts new nodes for {pool} before it stops any, {ending}"
         return UPDATE_NEEDS_SPARE_CAPACITY.finding("update_strategy", message)
@@ -84,8 +90,3 @@ def _strategy(args: EksPoolSettings) -> str:
     """On a reservation, an old node must by default stop before its successor can start."""
     is_reserved = args["capacity_reservation_id"] is not None
     return (args["update_strategy"] or "").upper() or (_MINIMAL if is_reserved else "")
-
-
-async def _keeps_its_reservation(case: Case, args: EksPoolSettings) -> bool:
-    deployed = case.old and recovered(case.old).get("capacity_reservation_id")
-    return bool(deployed) and deployed == await resolved(args["capacity_reservation_id"])

@@ -11,11 +11,13 @@ from typing import Any, cast
 
 import yaml
 
+from gpufleet.arguments.validation import BadValue
 from gpufleet.core import yaml_text
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube.labels import as_selector
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.values import lookup
+from gpufleet.eks.cluster import Cluster
 
 _MAX_BYTES = 16 * 1024
 _NODE_CONFIG = {"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig"}
@@ -40,18 +42,10 @@ commands = {json.dumps([[*_STORAGE, "init"], [*_STORAGE, "bind", "--dirs", *_FOL
 """
 
 
-class Unusable(ValueError):
-    """Its message never quotes the user data, which may hold a secret."""
-
-    def __init__(self, message: str, fix: str) -> None:
-        super().__init__(message)
-        self.fix = fix
-
-
 def check(image: str, extra: str, problems: Problems) -> None:
     try:
         rendered(image, extra)
-    except Unusable as error:
+    except BadValue as error:
         problems.add("user_data", str(error), error.fix)
 
 
@@ -64,25 +58,30 @@ def cleaned(text: object) -> str:
     return plain.lstrip("\n").rstrip() + "\n" if plain.strip() else ""
 
 
-def joining(pool: Pool, name: str, endpoint: str, authority: str, cidr: str) -> dict[str, Any]:
+def joining(pool: Pool, cluster: Cluster) -> dict[str, Any]:
     """The part of a NodeConfig that EKS writes itself, except for a custom AMI."""
     flags = [
         f"--node-labels={as_selector(dict(sorted(pool.node_labels.items())))}",
         f"--register-with-taints={','.join(sorted(map(str, pool.taints)))}",
     ]
-    cluster = {"name": name, "apiServerEndpoint": endpoint, "certificateAuthority": authority}
-    return {"cluster": {**cluster, "cidr": cidr}, "kubelet": {"flags": flags}}
+    details = {
+        "name": cluster.name,
+        "apiServerEndpoint": cluster.endpoint,
+        "certificateAuthority": cluster.authority,
+        "cidr": cluster.service_cidr,
+    }
+    return {"cluster": details, "kubelet": {"flags": flags}}
 
 
 def rendered(
-    image: str, extra: str | None, *, local_nvme: bool = False, spec: Mapping[str, Any] = {}
+    image: str, extra: str | None, local_nvme: bool = False, spec: Mapping[str, Any] = {}
 ) -> str:
-    """Raises Unusable.
+    """Raises BadValue.
 
     :param spec: More of AL2023's NodeConfig.
     """
     if extra is not None and not cleaned(extra):
-        raise Unusable("It is empty, or is not text.", "Give the text, or remove user_data.")
+        raise BadValue("It is empty, or is not text.", "Give the text, or remove user_data.")
     extra = cleaned(extra)
     _check_size(extra)
     if image == "al2023":
@@ -99,7 +98,7 @@ def rendered(
 def _check_size(text: str) -> None:
     if (size := len(text.encode())) > _MAX_BYTES:
         message = f"The user data has {size:,} bytes, and EC2 takes {_MAX_BYTES:,}."
-        raise Unusable(message, "Have a short script download the rest.")
+        raise BadValue(message, "Have a short script download the rest.")
 
 
 def _checked_toml(text: str) -> str:
@@ -107,9 +106,9 @@ def _checked_toml(text: str) -> str:
     try:
         document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError):
-        raise Unusable("It is not valid TOML, which is all that Bottlerocket reads.", fix) from None
+        raise BadValue("It is not valid TOML, which is all that Bottlerocket reads.", fix) from None
     if document.keys() != {"settings"}:
-        raise Unusable("Bottlerocket reads only what is under `settings`.", fix)
+        raise BadValue("Bottlerocket reads only what is under `settings`.", fix)
     return text
 
 
@@ -118,14 +117,14 @@ def _parts_of(text: str) -> list[Message]:
         whole = message_from_bytes(text.encode())
         if any(part.defects for part in whole.walk()):
             fix = "Check that each part starts with the boundary, and that the last one closes it."
-            raise Unusable("It starts as a MIME document, but is not a whole one.", fix)
+            raise BadValue("It starts as a MIME document, but is not a whole one.", fix)
         return [_decoded(part) for part in whole.walk() if not part.is_multipart()]
     for start, kind in _TYPE_BY_START.items():
         if text.startswith(start):
             return [_part(f'{kind}; charset="utf-8"', text)]
     if _is_node_config(text):
         return [_part(_NODE_CONFIG_TYPE, text)]
-    raise Unusable(
+    raise BadValue(
         "It is none of the forms that AL2023 reads.",
         f"Give the text of a script that starts with #!, a #cloud-config, one NodeConfig of "
         f"{_NODE_CONFIG['apiVersion']}, or a MIME document.",
@@ -136,7 +135,7 @@ def _decoded(given: Message) -> Message:
     try:
         text = cast(bytes, given.get_payload(decode=True)).decode()
     except UnicodeDecodeError:
-        raise Unusable("One of its parts is not UTF-8 text.", "Give it uncompressed.") from None
+        raise BadValue("One of its parts is not UTF-8 text.", "Give it uncompressed.") from None
     part = _part(given.get("Content-Type", "text/plain"), text)
     for name, value in given.items():
         if name.lower() not in ("content-type", "content-transfer-encoding"):

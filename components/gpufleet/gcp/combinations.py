@@ -221,11 +221,8 @@ def dranet_findings(datapath: Any, version: Any) -> Iterator[Finding]:
         message, fix = "The cluster lacks Dataplane V2.", "Use a cluster that was created with it."
         yield CLUSTER_LACKS_DRANET.finding("rdma", message, fix)
     if isinstance(version, str) and version and _numbers(version) < _numbers(_FIRST_WITH_DRANET):
-        message, fix = (
-            f"The cluster runs {version}.",
-            f"Upgrade it to {_FIRST_WITH_DRANET} or newer.",
-        )
-        yield CLUSTER_LACKS_DRANET.finding("rdma", message, fix)
+        fix = f"Upgrade it to {_FIRST_WITH_DRANET} or newer."
+        yield CLUSTER_LACKS_DRANET.finding("rdma", f"The cluster runs {version}.", fix)
 
 
 def _numbers(version: str) -> list[int]:

@@ -36,9 +36,9 @@ def watched(args: GcpSpotGpuPoolArgs, pool: Pool, accelerator: Accelerator) -> I
     yield from _later_settings(args)
     cause = "`machine_type`, `gpu_type` or `gpu_count` changed its GPUs"
     yield Watched("gpus", [accelerator.type, accelerator.count], Effect.REPLACES_POOL, cause)
-    rolling = {name: value for name, value in args.items() if name in _RECREATE_NODES}
-    for key, setting in rolling.items():
-        yield Watched(key, setting, Effect.ROLLS_NODES, f"`{key}` changed")
+    for key, setting in args.items():
+        if key in _RECREATE_NODES:
+            yield Watched(key, setting, Effect.ROLLS_NODES, f"`{key}` changed")
     if args["zones"] is not None:
         cause = "`zones` lost a zone, whose nodes are removed"
         zones = Watched("zones", [*args["zones"]], Effect.EVICTS_GPU_PODS, cause, loses_members)
@@ -50,10 +50,8 @@ def _later_settings(args: GcpSpotGpuPoolArgs) -> Iterator[Watched]:
     """In a state from before these settings existed, each counts as left out."""
 
     def later(key: str, effect: Effect) -> Watched:
-        value = args.get(key)
-        return Watched(
-            key, False if value is None else value, effect, f"`{key}` changed", former=False
-        )
+        value = False if args.get(key) is None else args.get(key)
+        return Watched(key, value, effect, f"`{key}` changed", former=False)
 
     has_own_ssds = machine_of(args["machine_type"]).local_ssds
     for key in _LATER_SETTINGS_THAT_REPLACE:

@@ -34,10 +34,8 @@ NODES_ARE_PUBLIC = error_rule(
 class RdmaNetwork:
     def __init__(self, gate: Gate, cluster: pulumi.Output[gcp.container.GetClusterResult]) -> None:
         self._gate, self._in_cluster = gate, cluster.apply(_has_private_nodes)
+        self.config: pulumi.Output[Any] = self._in_cluster.apply(self._config)
         gate.add(self._check, stage=Stage.DURING)
-
-    def config(self) -> pulumi.Output[Any]:
-        return self._in_cluster.apply(self._config)
 
     async def _config(self, in_cluster: bool) -> dict[str, Any]:
         """A pool that stays keeps its addresses, because GKE may recreate its nodes for others."""

@@ -8,9 +8,8 @@ import pulumi
 import pulumi_gcp as gcp
 
 from gpufleet.arguments.pools import max_size_of
-from gpufleet.arguments.validation import validated
 from gpufleet.base.component import PoolComponent
-from gpufleet.core.findings import Problems, invalid
+from gpufleet.core.findings import invalid
 from gpufleet.engine.checks import Results, Stage
 from gpufleet.engine.errors import refusal, refusals_name_the
 from gpufleet.engine.run import Case
@@ -40,11 +39,10 @@ class GcpSpotGpuPool(PoolComponent):
         opts: pulumi.ResourceOptions | None = None,
         **args: Unpack[GcpSpotGpuPoolArgs],
     ) -> None:
-        problems = Problems(f"GcpSpotGpuPool {name!r}")
-        self._args = args = completed(validated(problems.subject, GcpSpotGpuPoolArgs, args))
-        pool, accelerator = describe(name, args, problems)
-        if problems.findings or accelerator is None:
-            raise problems.refusal()
+        self._args = args = completed(self._validated(_TOKEN, name, GcpSpotGpuPoolArgs, args))
+        pool, accelerator = describe(name, args, self._problems)
+        if self._problems.findings or accelerator is None:
+            raise self._problems.refusal()
         super().__init__(_TOKEN, pool, opts, waive=args["waive"])
 
         self._is_in(**{key: args.get(key) for key in ("cluster_name", "location", "project")})
@@ -61,7 +59,7 @@ class GcpSpotGpuPool(PoolComponent):
             location=args["location"],
             project=args["project"],
             initial_node_count=gke.apply(lambda it: self._initial_nodes(it)[0]),
-            network_config=network.config() if network else None,
+            network_config=network.config if network else None,
             **pool_inputs(args, pool, accelerator),
             opts=self._child(
                 depends_on=self._gate.passed() if args["rdma"] else None,
@@ -79,7 +77,7 @@ class GcpSpotGpuPool(PoolComponent):
         if cluster.enable_autopilot:
             message = f"{cluster.name} is an Autopilot cluster, which cannot run the GPU Operator."
             fix = "Use a Standard cluster."
-            raise refusal(f"GcpSpotGpuPool {self.pool.name!r}", "cluster_name", message, fix)
+            raise refusal(self._problems.subject, "cluster_name", message, fix)
         return cluster
 
     def _initial_nodes(self, cluster: gcp.container.GetClusterResult) -> tuple[int, int]:

@@ -6,10 +6,8 @@ from typing import Any, Unpack
 
 import pulumi
 
-from gpufleet.arguments.validation import validated
 from gpufleet.base.component import PoolComponent
 from gpufleet.core.catalog.systems import normalised_os, system_of
-from gpufleet.core.findings import Problems
 from gpufleet.engine.errors import refusals_name_the
 from gpufleet.ibm import impact
 from gpufleet.ibm.resources import WorkerPool, Workers
@@ -40,10 +38,9 @@ class IbmGpuWorkerPool(PoolComponent):
         opts: pulumi.ResourceOptions | None = None,
         **args: Unpack[IbmGpuWorkerPoolArgs],
     ) -> None:
-        problems = Problems(f"IbmGpuWorkerPool {name!r}")
-        args = validated(problems.subject, IbmGpuWorkerPoolArgs, args)
-        pool = describe(name, args, problems)
-        problems.refuse_if_any()
+        args = self._validated(_TOKEN, name, IbmGpuWorkerPoolArgs, args)
+        pool = describe(name, args, self._problems)
+        self._problems.refuse_if_any()
         super().__init__(_TOKEN, pool, opts, waive=args["waive"])
 
         self._is_in(cluster_name=args["cluster_name"])

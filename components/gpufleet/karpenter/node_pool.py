@@ -7,14 +7,13 @@ from typing import Any, Unpack
 
 import pulumi
 
-from gpufleet.arguments.validation import validated
 from gpufleet.base.component import PoolComponent
 from gpufleet.base.kubernetes_object import KubernetesObject
 from gpufleet.base.target import ClusterTarget
 from gpufleet.cluster.client import path_of
 from gpufleet.core import kinds
 from gpufleet.core.deployed.state import Deployed
-from gpufleet.core.findings import Finding, Problems
+from gpufleet.core.findings import Finding
 from gpufleet.core.kube.labels import GPU_RESOURCE
 from gpufleet.core.kube.objects import manifest
 from gpufleet.core.kube.taints import Taint
@@ -74,52 +73,37 @@ class KarpenterGpuNodePool(PoolComponent, WatchedByAgent):
         opts: pulumi.ResourceOptions | None = None,
         **args: Unpack[KarpenterGpuNodePoolArgs],
     ) -> None:
-        problems = Problems(f"KarpenterGpuNodePool {name!r}")
-        self._args = args = validated(problems.subject, KarpenterGpuNodePoolArgs, args)
-        alias = ami_alias(args, problems)
-        pool, architectures, efa_cards = describe(name, args, problems)
-        problems.refuse_if_any()
+        self._args = args = self._validated(_TOKEN, name, KarpenterGpuNodePoolArgs, args)
+        alias = ami_alias(args, self._problems)
+        pool, architectures, efa_cards = describe(name, args, self._problems)
+        self._problems.refuse_if_any()
         super().__init__(_TOKEN, pool, opts, waive=args["waive"])
 
         self._is_in(cluster_name=args["cluster_name"])
         self._eks, self.kubeconfig = login.look_up(args, self._case)
         self._access = repair.Access(self._eks.name, self.kubeconfig)
         self.kubernetes_version = self._eks.version
-        target = ClusterTarget(problems.subject, [self], args, opts)
+        target = ClusterTarget(self._problems.subject, [self], args, opts)
         provider = target.provider(name, self, built_on_siblings=["class"] if efa_cards else [])
         self._gate.report(warnings_about(pool, args["gpu_limit"]))
-        self._is_reserved = args["capacity_reservation_ids"] is not None
         self._dra_limit = equal_limit(args["instance_types"], args["gpu_limit"])
-        self._efa = None
-        if efa_cards:
-            self._efa = efa.EfaNetwork(
-                self,
-                problems.subject,
-                args,
-                self._eks.vpc_id,
-                is_reserved=self._is_reserved,
-            )
-        spec = {**self._node_class(problems.subject, alias), **self._network(efa_cards)}
+        self._efa = efa.EfaNetwork(self, args, self._eks.vpc_id) if efa_cards else None
+        spec = {**self._node_class(alias), **self._network(efa_cards)}
         item = manifest("karpenter.k8s.aws/v1", "EC2NodeClass", name, spec=spec)
         self.node_class = declare_and_wait(
             self, item, args["wait_minutes"], self._child(provider=provider)
         )
-        unfit = families_without_driver(pool)
-        if unfit:
+        if unfit := families_without_driver(pool):
             self._gate.add(partial(_keep_hand_edits, spec=self._node_pool(architectures, ())))
-        self.node_pool = KubernetesObject(
-            f"{name}-pool",
-            manifest(
-                "karpenter.sh/v1", "NodePool", name, spec=self._node_pool(architectures, unfit)
-            ),
-            self._child(provider=provider, depends_on=[self.node_class]),
-        )
+        spec = self._node_pool(architectures, unfit)
+        item = manifest("karpenter.sh/v1", "NodePool", name, spec=spec)
+        after_class = self._child(provider=provider, depends_on=[self.node_class])
+        self.node_pool = KubernetesObject(f"{name}-pool", item, after_class)
         self.node_image = alias or args["ami_id"]
         # No other change reaches a running node, because the pool's budget for drift is zero.
         renamed = Watched("name", name, Effect.REPLACES_POOL, "its name changed")
-        moved = Watched(
-            "cluster_name", args["cluster_name"], Effect.REPLACES_POOL, "`cluster_name` changed"
-        )
+        cause = "`cluster_name` changed"
+        moved = Watched("cluster_name", args["cluster_name"], Effect.REPLACES_POOL, cause)
         taints = watched_lasting_taints(pool.taints, pool.upcoming_taints)
         cause = "`efa` is turned off, which removes its device plugin from the running nodes"
         plugin = Watched("efa", args["efa"], Effect.RESTARTS_OPERANDS, cause, operator.gt)
@@ -137,7 +121,7 @@ class KarpenterGpuNodePool(PoolComponent, WatchedByAgent):
         fix = "Set allocation to dra on the pool too." if self._dra_limit else None
         return [rule.finding("gpu_limit", message, fix, name)]
 
-    def _node_class(self, subject: str, alias: str | None) -> dict[str, Any]:
+    def _node_class(self, alias: str | None) -> dict[str, Any]:
         args = self._args
         sizes = {"/dev/xvda": args["disk_size_gib"]}
         if self.pool.system.has_data_disk:
@@ -147,7 +131,7 @@ class KarpenterGpuNodePool(PoolComponent, WatchedByAgent):
             amiFamily=None if alias else "AL2023",
             # Karpenter then writes the user data for either image, and counts the space.
             instanceStorePolicy="RAID0" if args["local_nvme"] else None,
-            userData=user_data_input(subject, args),
+            userData=user_data_input(self._problems.subject, args),
             capacityReservationSelectorTerms=_by_id(args["capacity_reservation_ids"]),
         )
         return {

@@ -72,10 +72,8 @@ async def _explain_wait(
 
 def _pending(node_class: Object) -> tuple[str, str] | None:
     """Returns why the class is not Ready, and the fix. A condition may be Unknown or stale."""
-    start, generation = (
-        f"The EC2NodeClass {name_of(node_class)}",
-        node_class["metadata"]["generation"],
-    )
+    start = f"The EC2NodeClass {name_of(node_class)}"
+    generation = node_class["metadata"]["generation"]
     conditions = mappings_in(lookup(node_class, "status.conditions"))
     if not conditions:
         fix = "Check that Karpenter is running. If it starts later, set wait_minutes to 0."

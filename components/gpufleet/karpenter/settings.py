@@ -164,9 +164,8 @@ def _check_reservations(args: KarpenterPoolSettings, problems: Problems) -> None
     known = given if isinstance(given, Sequence) else ()
     for id_ in known:
         if isinstance(id_, str) and not re.fullmatch(r"cr-[0-9a-z]+", id_):
-            problems.add(
-                key, f"{id_!r} is not a reservation's ID.", "Give one such as cr-0123abcd."
-            )
+            message = f"{id_!r} is not a reservation's ID."
+            problems.add(key, message, "Give one such as cr-0123abcd.")
     if len(known) > _MAX_RESERVATIONS:
         problems.add(key, f"Karpenter takes {_MAX_RESERVATIONS} of them.", "Use a second pool.")
 

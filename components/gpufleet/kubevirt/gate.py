@@ -20,31 +20,26 @@ class OwnershipGateProvider(RerunProvider):
     inputs = ("kubeconfig", "context", "target", "mark", "configuration")
 
     def create(self, props: Props) -> dynamic.CreateResult:
-        return dynamic.CreateResult("gate", _decide(props))
+        namespace, name = props["target"]["namespace"], props["target"]["name"]
+        wanted = props["configuration"]
+        with connected(props) as cluster:
+            resource = cluster.get(f"/apis/kubevirt.io/v1/namespaces/{namespace}/kubevirts/{name}")
+            if resource is None:
+                message = f"The cluster has no KubeVirt resource {namespace}/{name}."
+                fix = "Install KubeVirt first, or set kubevirt_name and namespace."
+                if other := next(cluster.items("/apis/kubevirt.io/v1/kubevirts"), None):
+                    name, namespace = name_of(other), namespace_of(other)
+                    fix = f"Set kubevirt_name to {name} and namespace to {namespace}."
+                raise Refused("KubevirtPassthrough", [invalid("kubevirt_name", message, fix)])
+            if hyperconverged.is_managed(resource) and KUBEVIRT_MANAGED.name not in props["waive"]:
+                hyperconverged.require_provided(wanted, resource)
+                writable = {}
+            else:
+                writable = safe_to_write(wanted, resource, props["mark"])
+        return dynamic.CreateResult("gate", {**props, "wanted": wanted, "configuration": writable})
 
     def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
         return super().diff(_id, {**olds, "configuration": olds.get("wanted")}, news)
-
-
-def _decide(props: Props) -> Props:
-    namespace, name = props["target"]["namespace"], props["target"]["name"]
-    wanted = props["configuration"]
-    with connected(props) as cluster:
-        resource = cluster.get(f"/apis/kubevirt.io/v1/namespaces/{namespace}/kubevirts/{name}")
-        if resource is None:
-            message = f"The cluster has no KubeVirt resource {namespace}/{name}."
-            fix = "Install KubeVirt first, or set kubevirt_name and namespace."
-            if other := next(cluster.items("/apis/kubevirt.io/v1/kubevirts"), None):
-                fix = (
-                    f"Set kubevirt_name to {name_of(other)} and namespace to {namespace_of(other)}."
-                )
-            raise Refused("KubevirtPassthrough", [invalid("kubevirt_name", message, fix)])
-        if hyperconverged.is_managed(resource) and KUBEVIRT_MANAGED.name not in props["waive"]:
-            hyperconverged.require_provided(wanted, resource)
-            writable = {}
-        else:
-            writable = safe_to_write(wanted, resource, props["mark"])
-    return {**props, "wanted": wanted, "configuration": writable}
 
 
 class OwnershipGate(ClusterResource, module="gpufleet", name="KubevirtGate"):

@@ -42,10 +42,8 @@ def require_provided(wanted: Mapping[str, Any], resource: Object) -> None:
     if steps:
         message = "The HyperConverged operator manages it, and would undo this change."
         fix = f"In the HyperConverged resource, {', and '.join(steps)}. Then run pulumi up again."
-        finding = KUBEVIRT_MANAGED.finding("kubevirt_name", message, fix)
-        raise Refused(
-            f"The change to KubeVirt {namespace_of(resource)}/{name_of(resource)}", [finding]
-        )
+        subject = f"The change to KubeVirt {namespace_of(resource)}/{name_of(resource)}"
+        raise Refused(subject, [KUBEVIRT_MANAGED.finding("kubevirt_name", message, fix)])
 
 
 def _as_in_hyperconverged(device: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,12 +7,10 @@ from typing import Any, Unpack
 import pulumi
 
 from gpufleet.arguments.secrets import read_license
-from gpufleet.arguments.validation import validated
 from gpufleet.base.component import Component, pools_of
 from gpufleet.base.kubernetes_object import KubernetesObject
 from gpufleet.base.target import ClusterTarget
 from gpufleet.core import yaml_text
-from gpufleet.core.findings import Problems
 from gpufleet.core.kube.objects import Manifest, manifest
 from gpufleet.core.text import listed
 from gpufleet.core.values import merge
@@ -43,8 +41,8 @@ class KubevirtPassthrough(Component):
         opts: pulumi.ResourceOptions | None = None,
         **args: Unpack[KubevirtPassthroughArgs],
     ) -> None:
-        problems = Problems(f"KubevirtPassthrough {name!r}")
-        args = validated(problems.subject, KubevirtPassthroughArgs, args)
+        args = self._validated(_TOKEN, name, KubevirtPassthroughArgs, args)
+        problems = self._problems
         cluster = ClusterTarget(problems.subject, args["pools"], args, opts)
         pools = [p for p in pools_of(args["pools"]) if not p.runs_containers]
         version = kubevirt.read_version(args["kubevirt_version"], problems)

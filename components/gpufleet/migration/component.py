@@ -9,12 +9,10 @@ from typing import Any, Unpack, cast
 import pulumi
 
 from gpufleet.arguments.pools import Pool
-from gpufleet.arguments.validation import validated
 from gpufleet.base.component import Component, PoolComponent, PoolGroup, pools_of
 from gpufleet.base.target import ClusterTarget
 from gpufleet.core import kinds
 from gpufleet.core.catalog.platforms import Layer
-from gpufleet.core.findings import Problems
 from gpufleet.core.kube.labels import IBM_POOL, as_selector
 from gpufleet.core.plan.impact import Effect, Impact
 from gpufleet.core.rules.base import warning_rule
@@ -44,7 +42,7 @@ class _Dependency:
     """A dependency on a resource that is declared later."""
 
     def __init__(self) -> None:
-        self._later: asyncio.Future[list[pulumi.Resource]] = asyncio.Future()
+        self.resources: asyncio.Future[list[pulumi.Resource]] = asyncio.Future()
         # A pool's look-up waits for its `depends_on`, and the gate waits for that look-up.
         self.opts = pulumi.ResourceOptions(transformations=[self._add_to_pool])
 
@@ -53,16 +51,9 @@ class _Dependency:
     ) -> pulumi.ResourceTransformationResult | None:
         if not isinstance(args.resource, PoolComponent):
             return None
-        later = pulumi.ResourceOptions(depends_on=pulumi.Output.from_input(self._later))
+        later = pulumi.ResourceOptions(depends_on=pulumi.Output.from_input(self.resources))
         opts = pulumi.ResourceOptions.merge(args.opts, later)
         return pulumi.ResourceTransformationResult(args.props, opts)
-
-    def resolve(self, resource: pulumi.Resource) -> None:
-        self._later.set_result([resource])
-
-    def fail(self, error: Exception) -> None:
-        """Passes the error on, so that resources that depend on this one stop waiting."""
-        self._later.set_exception(error)
 
 
 @pulumi.type_token(_TOKEN)
@@ -84,8 +75,7 @@ class GpuOsMigration(Component, PoolGroup):
         opts: pulumi.ResourceOptions | None = None,
         **args: Unpack[GpuOsMigrationArgs],
     ) -> None:
-        self._problems = Problems(f"GpuOsMigration {name!r}")
-        self._args = args = validated(self._problems.subject, GpuOsMigrationArgs, args)
+        self._args = args = self._validated(_TOKEN, name, GpuOsMigrationArgs, args)
         self._stage = Stage(args["stage"])
         self.stage = self._stage.value
         super().__init__(_TOKEN, name, opts, waive=args["waive"])
@@ -96,11 +86,12 @@ class GpuOsMigration(Component, PoolGroup):
             with without_traceback():
                 gate, driver_step = self._declare()
         except Exception as error:
-            self._after_gate.fail(error)
-            self._after_driver.fail(error)
+            # The error is passed on, so that the pools stop waiting.
+            self._after_gate.resources.set_exception(error)
+            self._after_driver.resources.set_exception(error)
             raise
-        self._after_gate.resolve(gate)
-        self._after_driver.resolve(driver_step)
+        self._after_gate.resources.set_result([gate])
+        self._after_driver.resources.set_result([driver_step])
         self._export("stage", after=())
 
     def _declare(self) -> tuple[Gate, DriverStep]:

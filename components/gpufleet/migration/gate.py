@@ -15,8 +15,7 @@ from gpufleet.core.chart.placement import SHARED_DRIVER
 from gpufleet.core.diagnosis import detection
 from gpufleet.core.findings import Refused
 from gpufleet.core.kube.objects import CLUSTER_POLICIES, CLUSTER_VERSION, name_of, policy_in_force
-from gpufleet.core.values import lookup
-from gpufleet.migration.control_plane import openshift_version
+from gpufleet.core.values import lookup, mappings_in
 from gpufleet.migration.requirements import Migration, Observed, missing
 from gpufleet.migration.stages import Stage, forbidden_move
 
@@ -38,7 +37,8 @@ def _observe(cluster: Reader, migration: Migration) -> Observed:
     pools = [*filter(None, [migration.old, migration.new])]
     relevant = [n for n in nodes if detection.advertised_by(n) or any(p.has(n) for p in pools)]
     if platform_in(migration.old.family).has_cluster_version:
-        version = openshift_version(cluster.get(CLUSTER_VERSION))
+        history = mappings_in(lookup(cluster.get(CLUSTER_VERSION), "status.history"))
+        version = next((it["version"] for it in history if it.get("state") == "Completed"), None)
     else:
         version = lookup(cluster.get("/version"), "gitVersion")
     policy = policy_in_force(cluster.items(CLUSTER_POLICIES))
@@ -48,8 +48,8 @@ def _observe(cluster: Reader, migration: Migration) -> Observed:
 class GateProvider(Provider):
     def check(self, olds: Props, news: Props) -> dynamic.CheckResult:
         """This runs in a preview too."""
-        current = Stage(olds["stage"]) if olds else None
-        reasons = [forbidden_move(current, Stage(news["stage"]))]
+        current, wanted = Stage(olds["stage"]) if olds else None, Stage(news["stage"])
+        reasons = [forbidden_move(current, wanted)]
         if current not in (None, Stage.START):
             reasons += [
                 f"The {side} pool cannot change in the middle of a migration. Go back to start "
@@ -57,9 +57,7 @@ class GateProvider(Provider):
                 for side in ("old", "new")
                 if olds.get(side) and news.get(side) and olds[side]["name"] != news[side]["name"]
             ]
-        if Stage(news["stage"]).has_reached(Stage.HANDOVER) and changed(
-            olds, news, ["shares_driver"]
-        ):
+        if wanted.has_reached(Stage.HANDOVER) and changed(olds, news, ["shares_driver"]):
             was = "shared" if olds.get("shares_driver") else "per-pool"
             reasons.append(f"driver cannot change after prepare. Set it to {was}, as it was.")
         return failures(news, "stage", [*filter(None, reasons)][:1])

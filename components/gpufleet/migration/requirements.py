@@ -1,7 +1,8 @@
 """What must be true of the live cluster before each stage."""
 
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from gpufleet.core.catalog.platforms import platform_in
@@ -16,11 +17,11 @@ from gpufleet.core.text import listed
 from gpufleet.core.values import lookup, mappings_in
 from gpufleet.core.versions import minor_of
 from gpufleet.migration import policy, workloads
-from gpufleet.migration.control_plane import IBM_UPGRADE, upgrade_advice
 from gpufleet.migration.stages import Stage
 
 RULE = "migration-gate"
 
+_IBM_UPGRADE = "ibmcloud oc cluster master update --cluster {cluster} --version {version}_openshift"
 _OR_FORCE = "To accept the loss, set force."
 
 
@@ -65,10 +66,10 @@ class Migration:
 @dataclass(frozen=True)
 class Observed:
     nodes: Sequence[Object]
-    pods: Sequence[Object] = field(default_factory=list)
+    pods: Sequence[Object]
     """They include at least the pods on GPU nodes and on the old pool."""
-    policy: Object | None = None
-    version: str | None = None
+    policy: Object | None
+    version: str | None
 
     def nodes_of(self, side: Side) -> list[Object]:
         return [node for node in self.nodes if side.has(node)]
@@ -109,14 +110,14 @@ def _gate(key: str, message: str, fix: str) -> Finding:
 def _control_plane(migration: Migration, new: Side, seen: Observed) -> Iterator[Finding]:
     wanted = migration.control_plane_version
     if wanted and (minor_of(seen.version) or (0, 0)) < (minor_of(wanted) or (0, 0)):
-        keys = (key for node in seen.nodes for key in labels_of(node))
-        is_ibm = any(key.startswith("ibm-cloud.") for key in keys)
-        command = IBM_UPGRADE if is_ibm else platform_in(new.family).upgrade_command
-        yield _gate(
-            "control_plane_version",
-            f"The control plane runs {seen.version or 'no known version'}, not {wanted} or newer.",
-            upgrade_advice(command, migration.cluster_name, wanted),
-        )
+        is_ibm = any(key.startswith("ibm-cloud.") for node in seen.nodes for key in labels_of(node))
+        command = _IBM_UPGRADE if is_ibm else platform_in(new.family).upgrade_command
+        cluster = shlex.quote(migration.cluster_name) if migration.cluster_name else "<cluster>"
+        how = f": {command.format(cluster=cluster, version=wanted)}" if command else "."
+        running = seen.version or "no known version"
+        message = f"The control plane runs {running}, not {wanted} or newer."
+        fix = f"Upgrade the control plane to {wanted}, but not the old pool's nodes{how}"
+        yield _gate("control_plane_version", message, fix)
 
 
 def _old_pool_found(migration: Migration, _new: Side, seen: Observed) -> Iterator[Finding]:

@@ -5,7 +5,7 @@ Pulumi's state holds this module's path and the providers' class names: keep the
 
 from pulumi import dynamic
 
-from gpufleet.base.dynamic import ClusterResource, Props, Provider, changed, connected
+from gpufleet.base.dynamic import ClusterResource, Props, RerunProvider, connected
 from gpufleet.cluster.client import Writer
 from gpufleet.core.kube import labels
 from gpufleet.migration.drain import drain
@@ -15,12 +15,11 @@ from gpufleet.migration.requirements import Migration
 from gpufleet.migration.stages import Stage, new_pools_labels
 
 
-class _StepProvider(Provider):
+class _StepProvider(RerunProvider):
+    inputs = ("passed", "kubeconfig", "context")
+
     def converge(self, cluster: Writer, migration: Migration, stage: Stage, passed: Props) -> None:
         raise NotImplementedError
-
-    def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
-        return dynamic.DiffResult(bool(changed(olds, news, ("passed", "kubeconfig", "context"))))
 
     def create(self, props: Props) -> dynamic.CreateResult:
         self._go_to(Stage(props["passed"]["stage"]), props)

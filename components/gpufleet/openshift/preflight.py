@@ -45,26 +45,22 @@ class PreflightProvider(RerunProvider):
         return super().diff(_id, {"catalogs": news.get("catalogs"), **olds}, news)
 
     def create(self, props: Props) -> dynamic.CreateResult:
-        return dynamic.CreateResult("preflight", _checked(props))
-
-
-def _checked(props: Props) -> Props:
-    problems = Problems(_SUBJECT)
-    with connected(props) as cluster:
-        policies = list(cluster.items(CLUSTER_POLICIES))
-        if not props["existing_policy"]:
-            _check_operators(cluster, props, problems)
-            for policy in filter(_is_someone_elses, policies):
-                message = f"The cluster has the ClusterPolicy {name_of(policy)} already."
-                fix = "Set existing_policy to keep it. Deleting it stops every GPU pod."
-                problems.add("existing_policy", message, fix)
-        elif not (in_force := policy_in_force(policies)):
-            fix = "Use existing_operator in its place, so that gpufleet makes one."
-            problems.add("existing_policy", "The cluster has no ClusterPolicy.", fix)
-        else:
-            _check_policy(cluster, in_force, props)
-        problems.refuse_if_any()
-    return props
+        problems = Problems(_SUBJECT)
+        with connected(props) as cluster:
+            policies = list(cluster.items(CLUSTER_POLICIES))
+            if not props["existing_policy"]:
+                _check_operators(cluster, props, problems)
+                for policy in filter(_is_someone_elses, policies):
+                    message = f"The cluster has the ClusterPolicy {name_of(policy)} already."
+                    fix = "Set existing_policy to keep it. Deleting it stops every GPU pod."
+                    problems.add("existing_policy", message, fix)
+            elif not (in_force := policy_in_force(policies)):
+                fix = "Use existing_operator in its place, so that gpufleet makes one."
+                problems.add("existing_policy", "The cluster has no ClusterPolicy.", fix)
+            else:
+                _check_policy(cluster, in_force, props)
+            problems.refuse_if_any()
+        return dynamic.CreateResult("preflight", props)
 
 
 def _is_someone_elses(item: Any) -> bool:

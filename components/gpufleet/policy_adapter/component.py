@@ -147,7 +147,13 @@ def _distribution(
     chosen, seen = {"kubernetes_provider": provider, "container_runtime": runtime}, None
     if automatic := [setting for setting, value in chosen.items() if value in (None, opni.AUTO)]:
         kubeconfig, context = check_readable_now(args, automatic, problems)
-        seen = _observe(kubeconfig, context, automatic[0], problems)
+        try:
+            with Reader(kubeconfig, context) as cluster:
+                seen = Observed.read(cluster)
+        except Unreadable as reason:
+            message = f"'auto' cannot read the cluster. {reason}"
+            problems.add(automatic[0], message, f"Fix that, or set {automatic[0]}.")
+            raise problems.refusal() from None
         if "kubernetes_provider" in automatic:
             provider = opni.detect_provider(seen.nodes, problems)
         if "container_runtime" in automatic:
@@ -155,15 +161,3 @@ def _distribution(
     if provider is None or runtime is None:
         raise problems.refusal()
     return provider, runtime, seen
-
-
-def _observe(
-    kubeconfig: str | None, context: str | None, setting: str, problems: Problems
-) -> Observed:
-    try:
-        with Reader(kubeconfig, context) as cluster:
-            return Observed.read(cluster)
-    except Unreadable as reason:
-        message = f"'auto' cannot read the cluster. {reason}"
-        problems.add(setting, message, f"Fix that, or set {setting}.")
-        raise problems.refusal() from None

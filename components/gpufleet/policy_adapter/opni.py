@@ -168,12 +168,9 @@ def detect_provider(nodes: Sequence[Object], problems: Problems) -> str | None:
 
 
 def detect_runtime(nodes: Sequence[Object], problems: Problems) -> str | None:
-    reported = (
-        (detection.runtime_of(node), node) for node in [*filter(detection.has_gpu, nodes)] or nodes
-    )
-    found = {
-        runtime.partition(":")[0].replace("-", ""): node for runtime, node in reported if runtime
-    }
+    candidates = [*filter(detection.has_gpu, nodes)] or nodes
+    reported = ((detection.runtime_of(node), node) for node in candidates)
+    found = {name.partition(":")[0].replace("-", ""): node for name, node in reported if name}
     return _agreed("container_runtime", found, ("containerd", "crio", "docker"), problems)
 
 

@@ -5,12 +5,11 @@ from typing import Any, Unpack
 
 import pulumi
 
-from gpufleet.arguments.validation import validated
 from gpufleet.base.component import PoolComponent
 from gpufleet.core import yaml_text
 from gpufleet.core.catalog.cards import CARDS
 from gpufleet.core.deployed.state import Deployed
-from gpufleet.core.findings import Finding, Problems, invalid
+from gpufleet.core.findings import invalid
 from gpufleet.core.kube.commands import ON_CLUSTER
 from gpufleet.core.plan.impact import Watched, node_settings, watched_labels, watched_lasting_taints
 from gpufleet.core.text import listed
@@ -59,13 +58,11 @@ class TalosGpuPatches(PoolComponent):
         opts: pulumi.ResourceOptions | None = None,
         **args: Unpack[TalosGpuPatchesArgs],
     ) -> None:
-        problems = Problems(f"TalosGpuPatches {name!r}")
-        self._subject = problems.subject
-        self._args = args = validated(problems.subject, TalosGpuPatchesArgs, args)
-        pool, machine = describe(name, args, problems)
+        self._args = args = self._validated(_TOKEN, name, TalosGpuPatchesArgs, args)
+        pool, machine = describe(name, args, self._problems)
         self._machine = machine
-        self._claim_nodes(problems)
-        problems.refuse_if_any()
+        self._claim_nodes()
+        self._problems.refuse_if_any()
         if args["nodes"]:
             require_extra("pulumiverse_talos", "talos", "TalosGpuPatches with nodes")
         super().__init__(_TOKEN, pool, opts, waive=args["waive"])
@@ -150,26 +147,25 @@ class TalosGpuPatches(PoolComponent):
 
     async def _check_nodes(self, case: Case) -> Results:
         schematic, running = self._machine.schematic, await live_nodes(case)
-        found: list[Finding] = []
         for node in self._args["nodes"]:
             address, base = await resolved([node["address"], node["base_configuration"]])
             name, live = _name_of(node), node_at(address, running)
             if not isinstance(base, Opaque) and (flaw := self._machine.flaw_in_base(base)):
                 message = f"The base_configuration of {name} {flaw[0]}."
-                found.append(invalid("nodes", message, flaw[1]))
+                yield invalid("nodes", message, flaw[1])
             if self._args["extra_extensions"] is None:
-                found += extensions.losses(name, base, live, schematic)
+                yield extensions.losses(name, base, live, schematic)
             if live:
                 is_applied = await self._wanted_apply(node) != await self._deployed_apply(node)
-                found += kubelet.downgrades(name, base, live, is_applied=is_applied)
-        yield found
+                yield kubelet.downgrades(name, base, live, is_applied=is_applied)
 
-    def _claim_nodes(self, problems: Problems) -> None:
+    def _claim_nodes(self) -> None:
         """Refuses a node that is in two pools, since each would replace its whole configuration."""
-        client = self._args["client_configuration"]
+        client, problems = self._args["client_configuration"], self._problems
         cluster = client.get(CLIENT_FIELDS[0]) if isinstance(client, dict) else id(client)
         for address in dict.fromkeys(node["address"] for node in self._args["nodes"]):
-            if holder := Run.current().claim("a Talos node", [(cluster, address)], self._subject):
+            place = (cluster, address)
+            if holder := Run.current().claim("a Talos node", [place], problems.subject):
                 message = f"{holder} already patches one of them."
                 problems.add("nodes", message, "Put each node in one pool.")
 
@@ -206,7 +202,7 @@ class TalosGpuPatches(PoolComponent):
         if factory_id != self.schematic_id:
             message = f"The factory gave it the ID {factory_id}, not {self.schematic_id}."
             fix = "Use the public factory: an Enterprise one adds its owner to the ID."
-            raise refusal(self._subject, "schematic", message, fix)
+            raise refusal(self._problems.subject, "schematic", message, fix)
         return await self._patches_to_apply()
 
     def _notes(self) -> list[str]:
@@ -242,7 +238,7 @@ class TalosGpuPatches(PoolComponent):
         if not all(value is not None for value in fields.values()):
             message = "It is not a Talos client configuration."
             fix = f"Give {listed(CLIENT_FIELDS)}."
-            raise refusal(self._subject, "client_configuration", message, fix)
+            raise refusal(self._problems.subject, "client_configuration", message, fix)
         return fields
 
 
