@@ -65,12 +65,12 @@ def _subject() -> str:
 
 
 def refusal(key: str, message: str, fix: str) -> Refused:
-    """An error to raise about one config key. Pulumi prints it without a traceback."""
+    """Returns an error to raise about one config key. Pulumi prints it without a traceback."""
     return errors.refusal(_subject(), key, message, fix)
 
 
 def unknown_name(key: str, name: str, what: str, known: Iterable[str]) -> Refused:
-    """Like `refusal`, for a name that is not among the known ones. It suggests the nearest."""
+    """Returns an error about a name that is not among the known ones. It suggests the nearest."""
     return refusal(key, *not_among(name, what, known))
 
 
@@ -137,7 +137,7 @@ def build_pools(
 
 
 def read_file(key: str, path: str) -> str:
-    """The text of the file that a config key names. If it is YAML, it is safe to load."""
+    """Returns the text of the file that a config key names. If it is YAML, it is safe to load."""
     try:
         text = yaml_text.read_text(Path(path).expanduser())
     except (OSError, ValueError, RuntimeError) as error:

@@ -4,7 +4,7 @@ from itertools import product
 import pytest
 
 from gpufleet.core.kube.objects import policy_in_force
-from gpufleet.migration.control_plane import openshift_version
+from gpufleet.migration.gate import openshift_version
 from gpufleet.migration.requirements import Migration, Observed, Side, missing
 from gpufleet.migration.stages import Stage, forbidden_move
 

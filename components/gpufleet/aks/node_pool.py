@@ -80,7 +80,8 @@ class AksGpuNodePool(PoolComponent):
         self._export("node_pool_name")
 
     def _upgrade_settings(self) -> Any:
-        """States AKS's own defaults too, since the provider would see those as a change."""
+        """Returns how an upgrade replaces nodes."""
+        # AKS's own defaults are stated too, since the provider would see those as a change.
         args = self._args
         is_reserved = args["capacity_reservation_group_id"] is not None
         if args["spot"]:
@@ -90,7 +91,7 @@ class AksGpuNodePool(PoolComponent):
         return {"max_surge": str(args["max_surge"] or "10%")}
 
     def _autoscaler_tags(self) -> dict[str, str]:
-        """Tells the autoscaler what a node offers. At zero nodes it would count whole GPUs."""
+        """Returns tags with a node's GPU shares. At zero nodes the autoscaler counts whole GPUs."""
         pool = self.pool
         offered = {GPU_RESOURCE: 0, pool.resource_name: pool.count_per_node}
         if not (pool.sharing and pool.count_per_node):

@@ -130,7 +130,8 @@ def describe(name: str, args: AksPoolSettings, problems: Problems) -> Pool:
 
 
 def _uses_aks_driver(args: AksPoolSettings, size: Size | None) -> bool:
-    """NVIDIA publishes neither a GRID guest driver nor a driver image for Azure Linux."""
+    """Whether AKS installs the driver. By default it does where the operator cannot."""
+    # NVIDIA publishes neither a GRID guest driver nor a driver image for Azure Linux.
     if args["aks_driver"] is not None:
         return args["aks_driver"]
     return bool(size and size.is_vgpu) or not IMAGES[args["image"]].is_ubuntu
@@ -157,7 +158,7 @@ def _check_limits(args: AksPoolSettings, problems: Problems) -> None:
 
 
 def image_findings(args: AksPoolSettings, cluster_version: Any) -> Iterator[Finding]:
-    """The version is not judged unless it is known."""
+    """Warns if AKS does not offer the pool's image for the cluster's version, if that is known."""
     minors, version = IMAGES[args["image"]].kubernetes_minors, minor_of(cluster_version)
     if version and version[1] not in minors:
         message = f"AKS does not offer {args['image']} on Kubernetes {cluster_version}."

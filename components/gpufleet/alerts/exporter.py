@@ -92,7 +92,7 @@ def settings(overrides: Mapping[str, Any]) -> Iterator[Setting]:
 
 
 def shortfalls(values: ChartValues, queries: str) -> Iterator[Finding]:
-    """What the user's values take away from the alerts that make these queries."""
+    """Warns where the user's values take away a metric or a label that the alerts need."""
     for key in SWITCHES:
         if not values.on(key):
             message = f"With {key} off, Prometheus gets no GPU metrics from the operator."
@@ -119,7 +119,7 @@ def shortfalls(values: ChartValues, queries: str) -> Iterator[Finding]:
 
 
 def _other_sources(values: ChartValues) -> Iterator[str]:
-    """The keys that name another list, which the exporter then reads in place of `config`."""
+    """Yields the keys that point the exporter at another list of metrics than `config`."""
     if "DCGM_EXPORTER_CONFIGMAP_DATA" in values.env("dcgmExporter"):
         yield "dcgmExporter.env"
     arguments = all_leaves(values.get("dcgmExporter.args"))

@@ -39,7 +39,7 @@ class KubeconfigWaitProvider(RerunProvider):
         return dynamic.CreateResult(cluster["name"], outputs)
 
     def read(self, id_: str, props: Props) -> dynamic.ReadResult:
-        """A refresh picks up a kubeconfig that Claudie has renewed."""
+        """Reads the kubeconfig again, so that a refresh picks up one that Claudie has renewed."""
         with _management(props) as management:
             current = _kubeconfig(management, props["cluster"])
         return dynamic.ReadResult(id_, {**props, "kubeconfig": current or props["kubeconfig"]})

@@ -18,18 +18,18 @@ _RECORD = "repairs_without_agent"
 
 
 class WatchedByAgent(Component):
-    """What a node group and a Karpenter pool give their release, so that it can add the agent."""
+    """A pool on EKS, for whose nodes a release can install the node monitoring agent."""
 
     _access: Access
 
     def _repair(self) -> Repair:
-        """Whether the pool's own settings have its nodes repaired."""
+        """Returns whether the pool's own settings have its nodes repaired."""
         return Repair()
 
     def _declare_agent(
         self, release: Component, pools: Sequence[Component], is_wanted: bool | None
     ) -> None:
-        """:param is_wanted: The release's setting `monitoring_agent`."""
+        """Has the release install the agent if needed. `is_wanted` is its `monitoring_agent`."""
         watched = [pool for pool in pools if isinstance(pool, WatchedByAgent)]
         if release._case.run.environment:
             release._gate.add(partial(self._check_agent, pools=watched, is_wanted=is_wanted))
@@ -61,7 +61,7 @@ class WatchedByAgent(Component):
             yield NODE_REPAIR_UNCHECKED.finding("monitoring_agent", message)
 
     async def _lacks_agent(self, release: Case) -> bool:
-        """Asks the cluster, since a failed install over another agent could delete that one."""
+        """Whether the cluster has no agent. A failed install over another one could delete it."""
         await release.waits_for_other_work()
         found = await repair.find_agent(release, self._access)
         if found and release.state.failure:

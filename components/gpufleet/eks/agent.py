@@ -39,7 +39,7 @@ PodSpec = Mapping[str, Any]
 
 
 class Agent(NamedTuple):
-    """One that runs in a cluster."""
+    """The agent as it runs in a cluster."""
 
     pod: PodSpec
     server: PodSpec | None
@@ -48,7 +48,7 @@ class Agent(NamedTuple):
 
 
 def configuration(pools: Sequence[Pool]) -> dict[str, Any]:
-    """The add-on's values with which `dcgm-server` reaches these pools."""
+    """Returns the add-on's values with which `dcgm-server` reaches these pools."""
     types = (name for pool in pools for name in types_in(pool.machine_types))
     if all(name in INSTANCES and not name.startswith(_UNLISTED) for name in types):
         return {"dcgmAgent": _EVERY_TAINT}
@@ -65,7 +65,7 @@ def configuration(pools: Sequence[Pool]) -> dict[str, Any]:
 
 
 def read_agent(reader: Reader) -> Agent | None:
-    """Finds it in any namespace, whether EKS or Helm installed it."""
+    """Finds the agent in any namespace, whether EKS or Helm installed it."""
 
     def daemonset(selector: str) -> Object | None:
         return next(reader.items("/apis/apps/v1/daemonsets", labelSelector=selector), None)
@@ -84,7 +84,7 @@ def read_agent(reader: Reader) -> Agent | None:
 
 
 def karpenter_repairs_nodes(reader: Reader) -> bool | None:
-    """Whether its feature gate is on. None if Karpenter does not run in the cluster itself."""
+    """Whether Karpenter's node repair is on. None if Karpenter does not run in the cluster."""
     selector = "app.kubernetes.io/name=karpenter"
     found = [*reader.items("/apis/apps/v1/deployments", labelSelector=selector)]
     containers = json.dumps([lookup(it, "spec.template.spec.containers") for it in found])
@@ -132,7 +132,7 @@ def _faults(agent: Agent, pool: Pool) -> Iterator[tuple[str, str]]:
 
 
 def _nodes_of(pool: Pool) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each of the pool's instance types, with the labels that such a node is known to have."""
+    """Yields each of the pool's instance types, with the labels that its nodes surely have."""
     common = {**pool.node_labels, "kubernetes.io/os": "linux", labels.ARCHITECTURE: "amd64"}
     if not pool.machine_types:
         yield "GPU", common
@@ -148,7 +148,7 @@ def _runs_on(pod: PodSpec, pool: Pool, node: Mapping[str, str]) -> bool:
 
 
 def _selects(pod: PodSpec, node: Mapping[str, str]) -> bool:
-    """A label that the node is not known to have may still come from the cloud or the operator."""
+    """Whether the pod may select the node. The cloud or the operator may add a missing label."""
     selector = pod.get("nodeSelector") or {}
     is_labelled = all(node.get(key, value) == value for key, value in selector.items())
     return is_labelled and admits(pod.get("affinity"), node) is not False

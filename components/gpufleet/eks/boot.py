@@ -19,7 +19,7 @@ def user_data_input(
     local_nvme: bool = False,
     spec: pulumi.Input[Mapping[str, Any]] | None = None,
 ) -> pulumi.Output[str] | None:
-    """None if the node needs none. It is a secret if any part of it is one."""
+    """Returns the nodes' user data, or None if they need none. It is secret if any part is."""
     if args["user_data"] is None and spec is None and not local_nvme:
         return None
 

@@ -1,4 +1,4 @@
-"""What follows from `efa`: the interfaces, the security group, the placement group and the zone."""
+"""Gives a pool with `efa` its interfaces, security group, placement group and zone."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial

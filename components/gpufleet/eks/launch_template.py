@@ -18,7 +18,7 @@ from gpufleet.eks.settings import EksPoolSettings
 def template_inputs(
     subject: str, args: EksPoolSettings, pool: Pool, cluster: pulumi.Output[Cluster]
 ) -> dict[str, Any]:
-    """All but those of the network."""
+    """Returns the launch template's inputs, except for those that `network_inputs` returns."""
     inputs: dict[str, Any] = {
         "block_device_mappings": _disks(args, pool),
         "metadata_options": {

@@ -148,7 +148,7 @@ class EksGpuNodePool(PoolComponent, WatchedByAgent):
         )
 
     def _repair(self) -> repair.Repair:
-        """EKS keeps the setting when a program stops giving it."""
+        """Returns whether repair was and will be on. EKS keeps it if `node_repair` is removed."""
         was_on = bool(lookup(login.deployed_group(self._case), "nodeRepairConfig.enabled"))
         given = self._args["node_repair"]
         return repair.Repair(was_on, was_on if given is None else given)
@@ -178,7 +178,7 @@ class EksGpuNodePool(PoolComponent, WatchedByAgent):
             yield ROLE_DELETED.finding("node_role_arn", message)
 
     async def _check_live_group(self, case: Case) -> Results:
-        """Catches what the settings do not show, such as a transform of the launch template."""
+        """Reports what only the outputs show, such as a transform's change to the template."""
         args, pin = self._args, await release_pin.compare(case, self._args)
         version = lookup(login.deployed_group(case), "launchTemplate.version")
         latest = self.launch_template.latest_version
@@ -191,7 +191,7 @@ class EksGpuNodePool(PoolComponent, WatchedByAgent):
         lack_of_room = partial(rolling.lack_of_room, case, args, self._size.value)
         if found := await lack_of_room(pin.deletes_first):
             yield found
-        elif found := await lack_of_room(pin.deletes_first, if_unsure=True):
+        elif found := await lack_of_room(pin.deletes_first, counts_uncertain=True):
             yield found.lowered()
 
 

@@ -86,7 +86,7 @@ class Pin(NamedTuple):
                 yield rolls(f"`release_version` goes from {self.deployed} to {self.wanted}")
 
     def consequences(self, impact: Impact) -> Iterator[Impact]:
-        """Yields what an impact comes to. Under a pin that stays, a roll becomes a replacement."""
+        """Yields the impact, but turns a roll into a replacement if the release stays the same."""
         may_be_kept = self.wanted and (self.is_kept or not self.is_known)
         if impact.effect is Effect.ROLLS_NODES and may_be_kept:
             if not self.is_kept:

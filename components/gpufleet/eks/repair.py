@@ -49,7 +49,7 @@ class Repair(NamedTuple):
 
 
 class Access(NamedTuple):
-    """A pool's cluster."""
+    """The name of a pool's cluster, and the kubeconfig that reaches it."""
 
     name: pulumi.Output[str]
     kubeconfig: pulumi.Output[str]
@@ -72,7 +72,7 @@ async def check_node_group(case: Case, cluster: Access, repair: Repair) -> Resul
 
 
 async def check_karpenter_pool(case: Case, cluster: Access) -> Results:
-    """Checks the same for a Karpenter pool, whose repair is a feature gate of Karpenter itself."""
+    """Checks that the agent can reach a Karpenter pool, unless Karpenter's node repair is off."""
     if not (case.is_live and case.cluster) or await has_our_agent(case.state.components, cluster):
         return
     may_change = await _may_change(case)

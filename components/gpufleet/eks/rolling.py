@@ -59,15 +59,15 @@ async def lack_of_room(
     args: EksPoolSettings,
     size: pulumi.Output[int],
     deletes_first: bool,
-    if_unsure: bool = False,
+    counts_uncertain: bool = False,
 ) -> Finding | None:
     """Reports an update that needs room in the reservation for old and new nodes at once.
 
-    :param if_unsure: Also counts the impacts that are not certain.
+    :param counts_uncertain: Also counts the impacts that may not happen.
     """
     if not await must_make_room(case, args) or (case.is_live and await resolved(size) == 0):
         return None
-    effects = {it.effect for it in case.impacts if it.is_certain or if_unsure}
+    effects = {it.effect for it in case.impacts if it.is_certain or counts_uncertain}
     # The provider applies a new strategy only after it has rolled the nodes.
     is_ready = lookup(deployed_group(case), "updateConfig.updateStrategy") == _MINIMAL
     pool, ending = f"pool {case.name!r}", "which fails if its reservation is full."
@@ -87,6 +87,6 @@ async def lack_of_room(
 
 
 def _strategy(args: EksPoolSettings) -> str:
-    """On a reservation, an old node must by default stop before its successor can start."""
+    # On a reservation, an old node must by default stop before its successor can start.
     is_reserved = args["capacity_reservation_id"] is not None
     return (args["update_strategy"] or "").upper() or (_MINIMAL if is_reserved else "")

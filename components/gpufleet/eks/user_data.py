@@ -50,7 +50,7 @@ def check(image: str, extra: str, problems: Problems) -> None:
 
 
 def cleaned(text: object) -> str:
-    """Empty if there is no text.
+    """Returns the text in a form in which a script runs, or "" if there is no text.
 
     A script does not run with a byte order mark, a blank first line or Windows' line ends.
     """
@@ -59,7 +59,7 @@ def cleaned(text: object) -> str:
 
 
 def joining(pool: Pool, cluster: Cluster) -> dict[str, Any]:
-    """The part of a NodeConfig that EKS writes itself, except for a custom AMI."""
+    """Returns the NodeConfig that joins a custom AMI to its cluster. EKS writes it for others."""
     flags = [
         f"--node-labels={as_selector(dict(sorted(pool.node_labels.items())))}",
         f"--register-with-taints={','.join(sorted(map(str, pool.taints)))}",
@@ -76,7 +76,7 @@ def joining(pool: Pool, cluster: Cluster) -> dict[str, Any]:
 def rendered(
     image: str, extra: str | None, local_nvme: bool = False, spec: Mapping[str, Any] = {}
 ) -> str:
-    """Raises BadValue.
+    """Returns the whole user data. Its BadValue never quotes `extra`, which may hold a secret.
 
     :param spec: More of AL2023's NodeConfig.
     """
@@ -152,7 +152,7 @@ def _is_node_config(text: str) -> bool:
 
 
 def _part(content_type: str, text: str) -> Message:
-    """It is not encoded, because Karpenter drops a part's other headers when it merges."""
+    """Returns a MIME part. It is not encoded, as Karpenter would drop the header that says so."""
     part = Message()
     part["Content-Type"] = content_type
     part.set_payload(text)

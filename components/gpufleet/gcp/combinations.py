@@ -95,7 +95,7 @@ def platform_of(args: Args) -> Platform:
 
 
 def check(args: Args, problems: Problems) -> None:
-    """:param args: With their defaults filled in."""
+    """Adds a problem for each refused combination. `args` must have its defaults filled in."""
     for one, other in _EXCLUSIVE:
         if all(args.get(key) not in (None, False) for key in (one, other)):
             message = f"GKE refuses {one} together with {other}."
@@ -167,7 +167,7 @@ def _check_nodes(args: Args, problems: Problems) -> None:
 
 
 def findings_about(args: Args, pool: Pool) -> Iterator[Finding]:
-    """A transform may change the pool, so each of these can be waived."""
+    """Yields the findings that can be waived, because a transform may have mended the pool."""
     name, machine = args["machine_type"], machine_of(args["machine_type"])
     yield from _unsold(args)
     if machine.only_image not in (None, args["image"]):
@@ -216,7 +216,7 @@ def _unsold(args: Args) -> Iterator[Finding]:
 
 
 def dranet_findings(datapath: Any, version: Any) -> Iterator[Finding]:
-    """:param datapath: The cluster's `datapath_provider`. Neither is judged unless it is text."""
+    """Reports a cluster whose `datapath_provider` or version, if known, rules DRANET out."""
     if isinstance(datapath, str) and datapath != "ADVANCED_DATAPATH":
         message, fix = "The cluster lacks Dataplane V2.", "Use a cluster that was created with it."
         yield CLUSTER_LACKS_DRANET.finding("rdma", message, fix)
@@ -226,5 +226,5 @@ def dranet_findings(datapath: Any, version: Any) -> Iterator[Finding]:
 
 
 def _numbers(version: str) -> list[int]:
-    """The number after `gke` counts too, so this is no ordinary version."""
+    """Returns a GKE version's numbers, including the one after `gke`, for a comparison."""
     return [int(number) for number in re.findall(r"\d+", version)]

@@ -47,7 +47,7 @@ def watched(args: GcpSpotGpuPoolArgs, pool: Pool, accelerator: Accelerator) -> I
 
 
 def _later_settings(args: GcpSpotGpuPoolArgs) -> Iterator[Watched]:
-    """In a state from before these settings existed, each counts as left out."""
+    """Watches the settings that an older state lacks. There, each counts as left out."""
 
     def later(key: str, effect: Effect) -> Watched:
         value = False if args.get(key) is None else args.get(key)

@@ -44,7 +44,7 @@ def pool_inputs(args: GcpPoolSettings, pool: Pool, accelerator: Accelerator) -> 
 
 
 def ssds_that_gke_fills_in(args: GcpPoolSettings) -> list[str]:
-    """The provider takes the SSDs that a machine comes with for a change, and replaces the pool."""
+    """Returns the SSD inputs to ignore. GKE fills them in, which would replace the pool."""
     bundled = machine_of(args["machine_type"]).local_ssds
     if bundled == 0:
         return []

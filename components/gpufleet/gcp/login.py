@@ -46,7 +46,7 @@ def look_up(
 
 
 async def _login_like(provider: pulumi.ProviderResource | None) -> GkeLogin:
-    """Where the provider uses application default credentials, they exist and may use GKE."""
+    """Chooses application default credentials, unless the provider has an identity of its own."""
     if isinstance(provider, gcp.Provider):
         given = [await content_of(getattr(provider, it)) for it in _OWN_IDENTITY_SETTINGS]
     else:

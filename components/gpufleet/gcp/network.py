@@ -38,7 +38,7 @@ class RdmaNetwork:
         gate.add(self._check, stage=Stage.DURING)
 
     async def _config(self, in_cluster: bool) -> dict[str, Any]:
-        """A pool that stays keeps its addresses, because GKE may recreate its nodes for others."""
+        # A pool that stays keeps its addresses, because a change may recreate its nodes.
         staying = await self._staying_pool()
         is_private = _is_private(staying) if staying else in_cluster
         # With this profile, GKE makes the RDMA networks itself.

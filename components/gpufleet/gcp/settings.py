@@ -73,7 +73,7 @@ class GcpSpotGpuPoolArgs(GcpPoolSettings, total=False):
 
 
 def completed(args: GcpSpotGpuPoolArgs) -> GcpSpotGpuPoolArgs:
-    """`args`, with the defaults that follow from other settings."""
+    """Returns `args` with the defaults that follow from other settings."""
     is_flexible = args["flex_start"] or args["queued_provisioning"]
     is_compact = args["compact_placement"] or args["placement_policy"] is not None
     location = args["location"]

@@ -76,6 +76,6 @@ class IbmGpuWorkerPool(PoolComponent):
 
 
 def _new_name(name: str, args: IbmGpuWorkerPoolArgs) -> str:
-    """The name stays the same on a second try, but differs in a replacement or another stack."""
+    """Returns the pool's name at IBM. A retry gets the same, and a replacement another."""
     parts = (pulumi.get_project(), pulumi.get_stack(), args["flavor"], args["os"])
     return f"{name}-{hashlib.sha256(repr(parts).encode()).hexdigest()[:6]}"

@@ -223,7 +223,7 @@ def _recovered(pool: Deployed) -> dict[str, Any]:
 
 
 async def _keep_hand_edits(case: Case, spec: dict[str, Any]) -> Results:
-    """Puts off excluding the unfit families, if that update would undo someone's edit.
+    """Leaves the NodePool as it is, if excluding families with no driver would undo an edit.
 
     :param spec: The NodePool's spec without that exclusion.
     """

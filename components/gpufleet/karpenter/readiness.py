@@ -1,4 +1,4 @@
-"""Has the provider wait for an EC2NodeClass, and says why it is not Ready, as that does not."""
+"""Has the provider wait for an EC2NodeClass to be Ready, and explains a long wait."""
 
 import asyncio
 import math

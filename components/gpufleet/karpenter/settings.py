@@ -92,7 +92,7 @@ class KarpenterGpuNodePoolArgs(KarpenterPoolSettings, EksClusterArgs, ClusterArg
 
 
 def ami_alias(args: KarpenterPoolSettings, problems: Problems) -> str | None:
-    """None for a custom AMI."""
+    """Returns the AMI's alias, such as `al2023@v20260801`, or None for a custom AMI."""
     version, (pattern, example) = args["ami_version"], _AMI_VERSIONS[args["image"]]
     if args["ami_id"] is not None:
         if version is not None:
@@ -110,7 +110,7 @@ def ami_alias(args: KarpenterPoolSettings, problems: Problems) -> str | None:
 def describe(
     name: str, args: KarpenterGpuNodePoolArgs, problems: Problems
 ) -> tuple[Pool, list[str], tuple[int, ...]]:
-    """The pool, its architectures as Kubernetes names them, and the cards with an EFA device."""
+    """Returns the pool, its architectures in Kubernetes' terms, and its cards that have EFA."""
     instances = [i for given in args["instance_types"] for i in _instances(given, args, problems)]
     if len({"." in given for given in args["instance_types"]}) > 1:
         message = "Karpenter would start only the types that are also in one of the families."
@@ -171,7 +171,7 @@ def _check_reservations(args: KarpenterPoolSettings, problems: Problems) -> None
 
 
 def families_without_driver(pool: Pool) -> list[str]:
-    """Those that Karpenter would choose among, if the pool names no types."""
+    """Returns the families that the image has no driver for, if the pool names no types."""
     unfit = (
         name
         for name, instance in INSTANCES.items()

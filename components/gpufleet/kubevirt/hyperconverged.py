@@ -29,7 +29,7 @@ def is_managed(resource: Object) -> bool:
 
 
 def require_provided(wanted: Mapping[str, Any], resource: Object) -> None:
-    """Raises Refused unless HyperConverged has passed on all that the pools need."""
+    """Raises Refused unless the KubeVirt resource already has all that the pools need."""
     live = lookup(resource, "spec.configuration") or {}
     devices = {
         path.rpartition(".")[2]: [*map(_as_in_hyperconverged, missing)]

@@ -39,7 +39,7 @@ _GATE = "pulumi-python:dynamic/gpufleet:MigrationGate"
 
 
 class _Dependency:
-    """A dependency on a resource that is declared later."""
+    """Makes a pool depend on `resources`, which are set once they have been declared."""
 
     def __init__(self) -> None:
         self.resources: asyncio.Future[list[pulumi.Resource]] = asyncio.Future()

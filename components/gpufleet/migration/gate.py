@@ -32,13 +32,18 @@ def pods_on(cluster: Reader, nodes: list[Any]) -> list[Any]:
     return [pod for one in selectors for pod in cluster.items("/api/v1/pods", fieldSelector=one)]
 
 
+def openshift_version(cluster_version: Any) -> str | None:
+    """Returns the newest version that is fully rolled out."""
+    history = mappings_in(lookup(cluster_version, "status.history"))
+    return next((item["version"] for item in history if item.get("state") == "Completed"), None)
+
+
 def _observe(cluster: Reader, migration: Migration) -> Observed:
     nodes = list(cluster.items("/api/v1/nodes", required=True))
     pools = [*filter(None, [migration.old, migration.new])]
     relevant = [n for n in nodes if detection.advertised_by(n) or any(p.has(n) for p in pools)]
     if platform_in(migration.old.family).has_cluster_version:
-        history = mappings_in(lookup(cluster.get(CLUSTER_VERSION), "status.history"))
-        version = next((it["version"] for it in history if it.get("state") == "Completed"), None)
+        version = openshift_version(cluster.get(CLUSTER_VERSION))
     else:
         version = lookup(cluster.get("/version"), "gitVersion")
     policy = policy_in_force(cluster.items(CLUSTER_POLICIES))
@@ -47,7 +52,7 @@ def _observe(cluster: Reader, migration: Migration) -> Observed:
 
 class GateProvider(Provider):
     def check(self, olds: Props, news: Props) -> dynamic.CheckResult:
-        """This runs in a preview too."""
+        """Refuses a skipped stage, or a change of pool or driver midway, even in a preview."""
         current, wanted = Stage(olds["stage"]) if olds else None, Stage(news["stage"])
         reasons = [forbidden_move(current, wanted)]
         if current not in (None, Stage.START):
@@ -93,7 +98,7 @@ def _pass(olds: Props, news: Props) -> Props:
 
 
 def _driver_daemonsets(cluster: Reader) -> list[dict[str, str]]:
-    """Records UIDs, so that a second try spares a DaemonSet that the operator has made since."""
+    """Returns the shared driver's DaemonSets. Their UIDs let a retry spare a newer one."""
     by_name = f"metadata.name={SHARED_DRIVER}"
     found = cluster.items("/apis/apps/v1/daemonsets", fieldSelector=by_name)
     return [{key: item["metadata"][key] for key in ("namespace", "name", "uid")} for item in found]

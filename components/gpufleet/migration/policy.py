@@ -49,7 +49,7 @@ def obstacles(policy: Object | None, stage: Stage, *, shares_driver: bool) -> It
 
 
 def _driver_tag(policy: Object) -> str | None:
-    """The operator appends an OS to any reference but a digest, and OLM's default is a digest."""
+    """Returns the driver's tag, to which the operator appends an OS. None for a digest."""
     driver = lookup(policy, "spec.driver") or {}
     reference = str(driver.get("version") or driver.get("image") or "")
     is_tag = reference and "sha256:" not in reference and not driver.get("useNvidiaDriverCRD")

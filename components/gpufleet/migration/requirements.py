@@ -67,7 +67,7 @@ class Migration:
 class Observed:
     nodes: Sequence[Object]
     pods: Sequence[Object]
-    """They include at least the pods on GPU nodes and on the old pool."""
+    """At least the pods on the GPU nodes and on the old pool."""
     policy: Object | None
     version: str | None
 
@@ -84,7 +84,7 @@ class Observed:
 def missing(
     migration: Migration, came_from: Stage | None, stage: Stage, seen: Observed
 ) -> list[Finding]:
-    """What stands in the way of the stage. The gate is open if there is nothing."""
+    """Returns what stands in the way of the stage. The gate is open if there is nothing."""
     if came_from and not stage.has_reached(came_from):
         return list(_going_back(migration, stage, seen))
     if stage is Stage.START or migration.new is None:

@@ -59,7 +59,7 @@ class GpuOsMigrationArgs(MigrationSettings, ClusterArgs, total=False):
 def check_pools(
     old: Pool | None, new: Pool | None, shares_driver: bool, problems: Problems
 ) -> None:
-    """:param old: None at a stage in which it is not built. So is `new`."""
+    """Checks that work can move between the pools. One that this stage does not build is None."""
     for key, pool in (("old", old), ("new", new)):
         if pool and not pool.runs_containers:
             message = f"Pool {pool.name!r} runs virtual machines, which a drain cannot move."

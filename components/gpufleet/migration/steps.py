@@ -35,7 +35,7 @@ class _StepProvider(RerunProvider):
         return dynamic.UpdateResult(news)
 
     def delete(self, _id: str, props: Props) -> None:
-        """A migration that is dropped halfway leaves the nodes as it found them."""
+        """Puts the nodes back as they were, if the migration is removed before it has finished."""
         if props["passed"]["stage"] != Stage.FINISH:
             self._go_to(Stage.START, props)
 
@@ -46,7 +46,7 @@ class _StepProvider(RerunProvider):
 
 
 class DriverStepProvider(_StepProvider):
-    """Runs first, so that the old pool leaves the shared driver before the new one asks for it."""
+    """Takes the old pool off the shared driver, before the new pool asks for that driver."""
 
     def converge(self, cluster: Writer, migration: Migration, stage: Stage, passed: Props) -> None:
         old = PoolNodes(cluster, migration.old)
@@ -57,7 +57,7 @@ class DriverStepProvider(_StepProvider):
 
 
 class WorkStepProvider(_StepProvider):
-    """Runs once the new pool exists."""
+    """Lets the operands onto the new pool and drains the old one, once the new pool exists."""
 
     def converge(self, cluster: Writer, migration: Migration, stage: Stage, passed: Props) -> None:
         if migration.new and stage is Stage.START:

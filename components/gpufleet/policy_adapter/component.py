@@ -1,4 +1,4 @@
-"""What Opni's GpuPolicyAdapter offered, on today's operator."""
+"""Installs today's operator from the settings that Opni's GpuPolicyAdapter took."""
 
 from collections.abc import Mapping
 from typing import Any, Unpack, cast
@@ -106,7 +106,7 @@ class GpuPolicyAdapter(Component):
         return [kinds.ADAPTER, kinds.OPERATOR]
 
     async def _check_it_was_not_renamed(self, case: Case) -> Results:
-        """Asks for the alias here. Its release would notice the rename too, but takes no alias."""
+        """Reports a rename that lacks an alias. The alias belongs here, not on the release."""
         for old in [] if case.old else await case.run.removed(case.kind):
             if any([await may_be_in(self.operator._case, it) for it in case.state.inside(old)]):
                 yield renamed(case, old)

@@ -54,7 +54,7 @@ class Observed(NamedTuple):
             return cls(nodes, is_partial=True)
 
     def settings_of(self, pool: Pool, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Its `os` and `taints`, as far as the cluster shows them."""
+        """Returns the pool's `os` and `taints`, as far as the cluster shows them."""
         if self.is_partial:
             return {}
         # A pool that has no node now is more likely to run the others' OS than the default one.
@@ -89,7 +89,7 @@ class Observed(NamedTuple):
         return [*filter(detection.has_gpu, self.nodes)] or workers or list(self.nodes)
 
     def _taints_on(self, pool: Pool) -> list[Taint]:
-        """One for each key and effect. A pool takes no more, and a toleration ignores the value."""
+        """Returns the taints on the pool's nodes. A pool takes one for each key and effect."""
         taints = sorted(it for node in self._nodes_of(pool) for it in detection.taints_of(node))
         return [*{(taint.key, taint.effect): taint for taint in taints}.values()]
 
@@ -97,7 +97,7 @@ class Observed(NamedTuple):
         return next((it for it in self.drivers if name_of(it) == driver_name(pool)), None)
 
     def _taints_kept(self, pool: Pool, values: Mapping[str, Any]) -> list[Taint]:
-        """Those that give the running operator the tolerations that it has, so nothing restarts."""
+        """Returns the taints that keep the operator's tolerations the same, so no pod restarts."""
         if driver := self._own_driver(pool):
             tolerations = mappings_in(lookup(driver, "spec.tolerations"))
         elif lookup(values, _TOLERATIONS) is None:

@@ -1,4 +1,4 @@
-"""Opni's GpuPolicyAdapter, in terms of today's operator."""
+"""Translates the settings of Opni's GpuPolicyAdapter for today's operator."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -62,7 +62,7 @@ class Translation:
 
 
 def arguments_in(manifest: Any, problems: Problems) -> Translation:
-    """A GpuPolicyAdapter manifest, as the component's arguments."""
+    """Translates a GpuPolicyAdapter manifest into the component's arguments."""
     translation = Translation()
     spec = lookup(manifest, "spec") or {}
     if lookup(manifest, "kind") != "GpuPolicyAdapter" or not isinstance(spec, Mapping):
@@ -100,7 +100,7 @@ def _known(
 def values_for(
     images: Mapping[str, Any], template: Mapping[str, Any], problems: Problems
 ) -> Translation:
-    """The template overrides derived values, though in Opni it only filled their gaps."""
+    """Translates `images` and `template` into Helm values, which override the derived ones."""
     translation = Translation()
     overrides, dropped = cluster_policy.translated(template)
     for key in dropped:
@@ -138,7 +138,7 @@ def _image_values(section: str, image: Image, translation: Translation) -> Value
 
 
 def keeping_platform_env(values: Values, variables: Mapping[str, str]) -> Values:
-    """Helm replaces a whole list, so a template's variables would displace the platform's."""
+    """Adds the platform's variables to a given `toolkit.env`, which would replace them all."""
     given = lookup(values, "toolkit.env")
     if not isinstance(given, list):
         return values
@@ -148,7 +148,7 @@ def keeping_platform_env(values: Values, variables: Mapping[str, str]) -> Values
 
 
 def default_pool(values: Values) -> dict[str, Any]:
-    """A pool of every GPU node. Its hosts are assumed to bring what the template turns off."""
+    """Describes a pool of every GPU node, whose hosts bring what the template turns off."""
     return {
         # The operator gives this label to every GPU node, so the pool needs none of its own.
         "node_selector": {GPU_PRESENT: "true"},

@@ -29,7 +29,7 @@ _NOT_EXTENSIONS = ("schematic", "modules.dep")
 
 
 def losses(name: str, base: object, live: Object | None, ours: Schematic) -> Iterator[Finding]:
-    """For a pool that does not state `extra_extensions`.
+    """Reports a node that would lose extensions, for a pool that lacks `extra_extensions`.
 
     :param live: The node in Kubernetes, which may run another image than its base names.
     """
@@ -52,6 +52,6 @@ def _other_extensions(node: Object) -> list[str]:
 
 
 def _is_customised(image: object, ours: Schematic) -> bool:
-    """An image's name shows nothing of its contents, so only three names are known to be safe."""
+    """Whether the image is other than Talos's own, the factory's plain one, or the pool's."""
     known = rf"(^|/)(siderolabs/installer|{Schematic().id}|{ours.id})([:@][^/]*)?$"
     return bool(image) and not re.search(known, str(image))

@@ -22,7 +22,7 @@ KUBELET_DOWNGRADED = error_rule(
 
 
 def downgrades(name: str, base: object, live: Object, *, is_applied: bool) -> Iterator[Finding]:
-    """:param is_applied: Whether this update sends the node its configuration."""
+    """Reports a base with an older kubelet. It is only a warning unless the base is applied."""
     reference = str(lookup(machine_in(base), "kubelet.image", "")).partition("@")[0]
     named = version_in(reference.rpartition("/")[2].partition(":")[2])
     running = version_in(kubernetes_of(live))

@@ -90,7 +90,7 @@ class TalosGpuPatches(PoolComponent):
 
     @property
     def _former_patches(self) -> list[str] | None:
-        """The patches without the USB functions that only `pci_devices` shows, if there are any."""
+        """The patches without the USB functions that only `pci_devices` shows. None if the same."""
         machine, former = self._machine, self._machine.without_companions
         has_unlisted = len(machine.pci_addresses) > len(self._args["pci_addresses"])
         return former.patches if machine != former and has_unlisted else None

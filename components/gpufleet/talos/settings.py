@@ -157,7 +157,7 @@ def describe(name: str, args: TalosGpuPatchesArgs, problems: Problems) -> tuple[
 
 
 def unstated_fabric_manager(args: TalosPoolSettings, pool: Pool) -> Iterator[Finding]:
-    """Only the user knows the board, unless the cards' IDs or their number rule NVSwitch out."""
+    """Asks for `fabric_manager`, unless the cards' IDs or their number rule NVSwitch out."""
     has_too_few = pool.gpu_count is not None and pool.gpu_count < GPUS_PER_NVSWITCH_BOARD
     if not pool.runs_containers or args["fabric_manager"] is not None or has_too_few:
         return
@@ -167,7 +167,7 @@ def unstated_fabric_manager(args: TalosPoolSettings, pool: Pool) -> Iterator[Fin
 
 
 def _rebound(args: TalosPoolSettings, gpus: Sequence[pci.PciGpu]) -> list[str]:
-    """The listed addresses keep their order, since another order would change the patches."""
+    """Returns the addresses for vfio-pci. Listed ones keep their order, so the patches stay."""
     stated = map(pci.read_address, args["pci_addresses"])
     found = [*(gpu.address for gpu in gpus), *(it for gpu in gpus for it in gpu.companions)]
     return [*dict.fromkeys([*stated, *found])]
