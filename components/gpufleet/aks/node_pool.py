@@ -9,9 +9,7 @@ import pulumi_azure as azure
 from gpufleet.aks import identity, login
 from gpufleet.aks.settings import SPOT_TAINT, AksGpuNodePoolArgs, describe, image_findings
 from gpufleet.arguments.pools import max_size_of
-from gpufleet.arguments.validation import validated
 from gpufleet.base.component import PoolComponent
-from gpufleet.core.findings import Problems
 from gpufleet.core.kube.labels import GPU_RESOURCE
 from gpufleet.engine.checks import Results, Stage
 from gpufleet.engine.errors import refusals_name_the
@@ -38,15 +36,14 @@ class AksGpuNodePool(PoolComponent):
         opts: pulumi.ResourceOptions | None = None,
         **args: Unpack[AksGpuNodePoolArgs],
     ) -> None:
-        problems = Problems(f"AksGpuNodePool {name!r}")
-        self._args = args = validated(problems.subject, AksGpuNodePoolArgs, args)
-        pool = describe(name, args, problems)
-        problems.refuse_if_any()
+        self._args = args = self._validated(_TOKEN, name, AksGpuNodePoolArgs, args)
+        pool = describe(name, args, self._problems)
+        self._problems.refuse_if_any()
         super().__init__(_TOKEN, pool, opts, waive=args["waive"])
 
         self._is_in(cluster_name=args["cluster_name"], resource_group=args["resource_group"])
         aks, self.kubeconfig = login.look_up(
-            problems.subject, args, self._case, self.cluster_identity
+            self._problems.subject, args, self._case, self.cluster_identity
         )
         self.kubernetes_version = aks.kubernetes_version
         self._watch(identity.watched(args, pool), lambda _: {})
@@ -83,7 +80,8 @@ class AksGpuNodePool(PoolComponent):
         self._export("node_pool_name")
 
     def _upgrade_settings(self) -> Any:
-        """States AKS's own defaults too, since the provider would see those as a change."""
+        """Returns how an upgrade replaces nodes."""
+        # AKS's own defaults are stated too, since the provider would see those as a change.
         args = self._args
         is_reserved = args["capacity_reservation_group_id"] is not None
         if args["spot"]:
@@ -93,7 +91,7 @@ class AksGpuNodePool(PoolComponent):
         return {"max_surge": str(args["max_surge"] or "10%")}
 
     def _autoscaler_tags(self) -> dict[str, str]:
-        """Tells the autoscaler what a node offers. At zero nodes it would count whole GPUs."""
+        """Returns tags with a node's GPU shares. At zero nodes the autoscaler counts whole GPUs."""
         pool = self.pool
         offered = {GPU_RESOURCE: 0, pool.resource_name: pool.count_per_node}
         if not (pool.sharing and pool.count_per_node):

@@ -76,9 +76,8 @@ async def check_prometheus(
     known = await resolved(given)
 
     def unselected(message: str, fix: str, is_certain: bool) -> Finding:
-        return ALERTS_NOT_SELECTED.finding("alerts", message, fix).lowered(
-            may_come or not is_certain
-        )
+        finding = ALERTS_NOT_SELECTED.finding("alerts", message, fix)
+        return finding.lowered(may_come or not is_certain)
 
     if not is_deployed and await cluster.read(lacks_prometheus_rules):
         message = f"The cluster has no {KIND} CRD, so the Prometheus Operator is not installed."
@@ -139,7 +138,7 @@ def _read(plan: ReleasePlan, reader: Reader) -> tuple[list[Object] | None, Objec
 
 
 def _with_defaults(value: Any, more: Any) -> Any:
-    """Adds what `value` lacks. In a transform, any level of it may be an Output or a secret."""
+    """Returns `value` with what it lacks from `more`. Any level may be an Output or a secret."""
     if isinstance(value, pulumi.Output):
         return value.apply(lambda known: _with_defaults(known, more))
     if sdk.is_wrapped_secret(value):

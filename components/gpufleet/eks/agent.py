@@ -39,7 +39,7 @@ PodSpec = Mapping[str, Any]
 
 
 class Agent(NamedTuple):
-    """One that runs in a cluster."""
+    """The agent as it runs in a cluster."""
 
     pod: PodSpec
     server: PodSpec | None
@@ -48,31 +48,24 @@ class Agent(NamedTuple):
 
 
 def configuration(pools: Sequence[Pool]) -> dict[str, Any]:
-    """The add-on's values with which `dcgm-server` reaches these pools."""
+    """Returns the add-on's values with which `dcgm-server` reaches these pools."""
     types = (name for pool in pools for name in types_in(pool.machine_types))
     if all(name in INSTANCES and not name.startswith(_UNLISTED) for name in types):
         return {"dcgmAgent": _EVERY_TAINT}
     # These terms replace the add-on's own, so the first keeps the nodes that those select.
-    known = [
-        {"key": _INSTANCE_TYPE, "operator": "In", "values": [*INSTANCES, *_OLDER_TYPES.split()]},
-        {
-            "key": "eks.amazonaws.com/compute-type",
-            "operator": "NotIn",
-            "values": ["auto", "hybrid"],
-        },
-        {
-            "key": "sagemaker.amazonaws.com/compute-type",
-            "operator": "NotIn",
-            "values": ["hyperpod"],
-        },
-    ]
+    conditions = (
+        (_INSTANCE_TYPE, "In", [*INSTANCES, *_OLDER_TYPES.split()]),
+        ("eks.amazonaws.com/compute-type", "NotIn", ["auto", "hybrid"]),
+        ("sagemaker.amazonaws.com/compute-type", "NotIn", ["hyperpod"]),
+    )
+    known = [{"key": key, "operator": test, "values": values} for key, test, values in conditions]
     terms = {"nodeSelectorTerms": [{"matchExpressions": known}, _OUR_NODES]}
     affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
     return {"dcgmAgent": {**_EVERY_TAINT, "affinity": affinity}}
 
 
 def read_agent(reader: Reader) -> Agent | None:
-    """Finds it in any namespace, whether EKS or Helm installed it."""
+    """Finds the agent in any namespace, whether EKS or Helm installed it."""
 
     def daemonset(selector: str) -> Object | None:
         return next(reader.items("/apis/apps/v1/daemonsets", labelSelector=selector), None)
@@ -91,7 +84,7 @@ def read_agent(reader: Reader) -> Agent | None:
 
 
 def karpenter_repairs_nodes(reader: Reader) -> bool | None:
-    """Whether its feature gate is on. None if Karpenter does not run in the cluster itself."""
+    """Whether Karpenter's node repair is on. None if Karpenter does not run in the cluster."""
     selector = "app.kubernetes.io/name=karpenter"
     found = [*reader.items("/apis/apps/v1/deployments", labelSelector=selector)]
     containers = json.dumps([lookup(it, "spec.template.spec.containers") for it in found])
@@ -99,17 +92,28 @@ def karpenter_repairs_nodes(reader: Reader) -> bool | None:
 
 
 def shortfall(agent: Agent, pool: Pool) -> tuple[str, str] | None:
-    """A message and a fix, if the agent would report the pool's healthy nodes as broken."""
-    watched = {
-        name: node
-        for name, node in _nodes_of(pool)
-        if agent.watches_gpus and _runs_on(agent.pod, pool, node)
-    }
-    server = agent.server
-    if server is None:
-        reasons = ["has no DaemonSet dcgm-server"] if watched else []
-        return _finding(pool, reasons, ["install the whole add-on again"])
-    reasons, steps = [], []
+    """Returns a message and a fix, if the agent would report the pool's healthy nodes as broken."""
+    if not (faults := dict(_faults(agent, pool))):
+        return None
+    message = (
+        f"The cluster's {NAME} {', and '.join(faults)}. It would report every node of pool "
+        f"{pool.name!r} as broken, and node repair would replace them."
+    )
+    fix = (
+        f"Have the add-on's owner {', and '.join(faults.values())}. If this program manages the "
+        "add-on, also put it in the pool's depends_on."
+    )
+    return message, fix
+
+
+def _faults(agent: Agent, pool: Pool) -> Iterator[tuple[str, str]]:
+    """Yields each reason why dcgm-server would miss a watched node, with the step that mends it."""
+    watched = {name: node for name, node in _nodes_of(pool) if _runs_on(agent.pod, pool, node)}
+    if not (watched and agent.watches_gpus):
+        return
+    if (server := agent.server) is None:
+        yield "has no DaemonSet dcgm-server", "install the whole add-on again"
+        return
     # An add-on that keeps dcgm-server off Arm nodes does not watch their GPUs either.
     watched = {
         name: node
@@ -117,34 +121,18 @@ def shortfall(agent: Agent, pool: Pool) -> tuple[str, str] | None:
         if node[labels.ARCHITECTURE] == "amd64" or _selects(server, node)
     }
     if watched and (taints := untolerated(pool.taints, mappings_in(server.get("tolerations")))):
-        reasons.append(f"runs a dcgm-server that does not tolerate {listed(taints)}")
-        steps.append(f"add {json.dumps({'dcgmAgent': _EVERY_TAINT})} to its configuration")
+        step = f"add {json.dumps({'dcgmAgent': _EVERY_TAINT})} to its configuration"
+        yield f"runs a dcgm-server that does not tolerate {listed(taints)}", step
     if missed := [name for name, node in watched.items() if not _selects(server, node)]:
-        reasons.append(f"keeps dcgm-server off {listed(missed)} nodes")
-        term = json.dumps(_OUR_NODES)
-        steps.append(
-            f"add {term} to the nodeSelectorTerms that dcgmAgent.affinity has now, and see that "
-            "dcgmAgent.nodeSelector matches the pool"
+        step = (
+            f"add {json.dumps(_OUR_NODES)} to the nodeSelectorTerms that dcgmAgent.affinity has "
+            "now, and see that dcgmAgent.nodeSelector matches the pool"
         )
-    return _finding(pool, reasons, steps)
-
-
-def _finding(pool: Pool, reasons: Sequence[str], steps: Sequence[str]) -> tuple[str, str] | None:
-    if not reasons:
-        return None
-    message = (
-        f"The cluster's {NAME} {', and '.join(reasons)}. It would report every node of pool "
-        f"{pool.name!r} as broken, and node repair would replace them."
-    )
-    fix = (
-        f"Have the add-on's owner {', and '.join(steps)}. If this program manages the add-on, also "
-        "put it in the pool's depends_on."
-    )
-    return message, fix
+        yield f"keeps dcgm-server off {listed(missed)} nodes", step
 
 
 def _nodes_of(pool: Pool) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each of the pool's instance types, with the labels that such a node is known to have."""
+    """Yields each of the pool's instance types, with the labels that its nodes surely have."""
     common = {**pool.node_labels, "kubernetes.io/os": "linux", labels.ARCHITECTURE: "amd64"}
     if not pool.machine_types:
         yield "GPU", common
@@ -160,7 +148,7 @@ def _runs_on(pod: PodSpec, pool: Pool, node: Mapping[str, str]) -> bool:
 
 
 def _selects(pod: PodSpec, node: Mapping[str, str]) -> bool:
-    """A label that the node is not known to have may still come from the cloud or the operator."""
+    """Whether the pod may select the node. The cloud or the operator may add a missing label."""
     selector = pod.get("nodeSelector") or {}
     is_labelled = all(node.get(key, value) == value for key, value in selector.items())
     return is_labelled and admits(pod.get("affinity"), node) is not False

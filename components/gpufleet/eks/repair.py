@@ -49,7 +49,7 @@ class Repair(NamedTuple):
 
 
 class Access(NamedTuple):
-    """A pool's cluster."""
+    """The name of a pool's cluster, and the kubeconfig that reaches it."""
 
     name: pulumi.Output[str]
     kubeconfig: pulumi.Output[str]
@@ -64,16 +64,15 @@ async def check_node_group(case: Case, cluster: Access, repair: Repair) -> Resul
         agent = await find_agent(case, cluster)
     except ServiceError as reason:
         message = f"gpufleet cannot check the cluster's node monitoring agent. {reason}"
-        yield NODE_REPAIR_UNCHECKED.finding("node_repair", message).lowered(
-            repair.was_on or may_change
-        )
+        unchecked = NODE_REPAIR_UNCHECKED.finding("node_repair", message)
+        yield unchecked.lowered(repair.was_on or may_change)
         return
     if agent and (found := shortfall(agent, case.pools[0])):
         yield REPAIR_REPLACES_HEALTHY_NODES.finding("node_repair", *found).lowered(may_change)
 
 
 async def check_karpenter_pool(case: Case, cluster: Access) -> Results:
-    """Checks the same for a Karpenter pool, whose repair is a feature gate of Karpenter itself."""
+    """Checks that the agent can reach a Karpenter pool, unless Karpenter's node repair is off."""
     if not (case.is_live and case.cluster) or await has_our_agent(case.state.components, cluster):
         return
     may_change = await _may_change(case)
@@ -81,9 +80,8 @@ async def check_karpenter_pool(case: Case, cluster: Access) -> Results:
     if agent and (found := shortfall(agent, case.pools[0])):
         is_on = await case.cluster.read(karpenter_repairs_nodes)
         if is_on is not False:
-            yield REPAIR_REPLACES_HEALTHY_NODES.finding("taints", *found).lowered(
-                may_change or not is_on
-            )
+            finding = REPAIR_REPLACES_HEALTHY_NODES.finding("taints", *found)
+            yield finding.lowered(may_change or not is_on)
 
 
 async def has_our_agent(components: Iterable[Deployed], cluster: Access) -> bool:

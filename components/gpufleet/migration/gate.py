@@ -15,8 +15,7 @@ from gpufleet.core.chart.placement import SHARED_DRIVER
 from gpufleet.core.diagnosis import detection
 from gpufleet.core.findings import Refused
 from gpufleet.core.kube.objects import CLUSTER_POLICIES, CLUSTER_VERSION, name_of, policy_in_force
-from gpufleet.core.values import lookup
-from gpufleet.migration.control_plane import openshift_version
+from gpufleet.core.values import lookup, mappings_in
 from gpufleet.migration.requirements import Migration, Observed, missing
 from gpufleet.migration.stages import Stage, forbidden_move
 
@@ -33,6 +32,12 @@ def pods_on(cluster: Reader, nodes: list[Any]) -> list[Any]:
     return [pod for one in selectors for pod in cluster.items("/api/v1/pods", fieldSelector=one)]
 
 
+def openshift_version(cluster_version: Any) -> str | None:
+    """Returns the newest version that is fully rolled out."""
+    history = mappings_in(lookup(cluster_version, "status.history"))
+    return next((item["version"] for item in history if item.get("state") == "Completed"), None)
+
+
 def _observe(cluster: Reader, migration: Migration) -> Observed:
     nodes = list(cluster.items("/api/v1/nodes", required=True))
     pools = [*filter(None, [migration.old, migration.new])]
@@ -47,9 +52,9 @@ def _observe(cluster: Reader, migration: Migration) -> Observed:
 
 class GateProvider(Provider):
     def check(self, olds: Props, news: Props) -> dynamic.CheckResult:
-        """This runs in a preview too."""
-        current = Stage(olds["stage"]) if olds else None
-        reasons = [forbidden_move(current, Stage(news["stage"]))]
+        """Refuses a skipped stage, or a change of pool or driver midway, even in a preview."""
+        current, wanted = Stage(olds["stage"]) if olds else None, Stage(news["stage"])
+        reasons = [forbidden_move(current, wanted)]
         if current not in (None, Stage.START):
             reasons += [
                 f"The {side} pool cannot change in the middle of a migration. Go back to start "
@@ -57,9 +62,7 @@ class GateProvider(Provider):
                 for side in ("old", "new")
                 if olds.get(side) and news.get(side) and olds[side]["name"] != news[side]["name"]
             ]
-        if Stage(news["stage"]).has_reached(Stage.HANDOVER) and changed(
-            olds, news, ["shares_driver"]
-        ):
+        if wanted.has_reached(Stage.HANDOVER) and changed(olds, news, ["shares_driver"]):
             was = "shared" if olds.get("shares_driver") else "per-pool"
             reasons.append(f"driver cannot change after prepare. Set it to {was}, as it was.")
         return failures(news, "stage", [*filter(None, reasons)][:1])
@@ -95,7 +98,7 @@ def _pass(olds: Props, news: Props) -> Props:
 
 
 def _driver_daemonsets(cluster: Reader) -> list[dict[str, str]]:
-    """Records UIDs, so that a second try spares a DaemonSet that the operator has made since."""
+    """Returns the shared driver's DaemonSets. Their UIDs let a retry spare a newer one."""
     by_name = f"metadata.name={SHARED_DRIVER}"
     found = cluster.items("/apis/apps/v1/daemonsets", fieldSelector=by_name)
     return [{key: item["metadata"][key] for key in ("namespace", "name", "uid")} for item in found]

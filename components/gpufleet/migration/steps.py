@@ -5,7 +5,7 @@ Pulumi's state holds this module's path and the providers' class names: keep the
 
 from pulumi import dynamic
 
-from gpufleet.base.dynamic import ClusterResource, Props, Provider, changed, connected
+from gpufleet.base.dynamic import ClusterResource, Props, RerunProvider, connected
 from gpufleet.cluster.client import Writer
 from gpufleet.core.kube import labels
 from gpufleet.migration.drain import drain
@@ -15,12 +15,11 @@ from gpufleet.migration.requirements import Migration
 from gpufleet.migration.stages import Stage, new_pools_labels
 
 
-class _StepProvider(Provider):
+class _StepProvider(RerunProvider):
+    inputs = ("passed", "kubeconfig", "context")
+
     def converge(self, cluster: Writer, migration: Migration, stage: Stage, passed: Props) -> None:
         raise NotImplementedError
-
-    def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
-        return dynamic.DiffResult(bool(changed(olds, news, ("passed", "kubeconfig", "context"))))
 
     def create(self, props: Props) -> dynamic.CreateResult:
         self._go_to(Stage(props["passed"]["stage"]), props)
@@ -36,7 +35,7 @@ class _StepProvider(Provider):
         return dynamic.UpdateResult(news)
 
     def delete(self, _id: str, props: Props) -> None:
-        """A migration that is dropped halfway leaves the nodes as it found them."""
+        """Puts the nodes back as they were, if the migration is removed before it has finished."""
         if props["passed"]["stage"] != Stage.FINISH:
             self._go_to(Stage.START, props)
 
@@ -47,7 +46,7 @@ class _StepProvider(Provider):
 
 
 class DriverStepProvider(_StepProvider):
-    """Runs first, so that the old pool leaves the shared driver before the new one asks for it."""
+    """Takes the old pool off the shared driver, before the new pool asks for that driver."""
 
     def converge(self, cluster: Writer, migration: Migration, stage: Stage, passed: Props) -> None:
         old = PoolNodes(cluster, migration.old)
@@ -58,7 +57,7 @@ class DriverStepProvider(_StepProvider):
 
 
 class WorkStepProvider(_StepProvider):
-    """Runs once the new pool exists."""
+    """Lets the operands onto the new pool and drains the old one, once the new pool exists."""
 
     def converge(self, cluster: Writer, migration: Migration, stage: Stage, passed: Props) -> None:
         if migration.new and stage is Stage.START:

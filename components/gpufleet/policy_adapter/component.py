@@ -1,4 +1,4 @@
-"""What Opni's GpuPolicyAdapter offered, on today's operator."""
+"""Installs today's operator from the settings that Opni's GpuPolicyAdapter took."""
 
 from collections.abc import Mapping
 from typing import Any, Unpack, cast
@@ -106,7 +106,7 @@ class GpuPolicyAdapter(Component):
         return [kinds.ADAPTER, kinds.OPERATOR]
 
     async def _check_it_was_not_renamed(self, case: Case) -> Results:
-        """Asks for the alias here. Its release would notice the rename too, but takes no alias."""
+        """Reports a rename that lacks an alias. The alias belongs here, not on the release."""
         for old in [] if case.old else await case.run.removed(case.kind):
             if any([await may_be_in(self.operator._case, it) for it in case.state.inside(old)]):
                 yield renamed(case, old)
@@ -147,7 +147,13 @@ def _distribution(
     chosen, seen = {"kubernetes_provider": provider, "container_runtime": runtime}, None
     if automatic := [setting for setting, value in chosen.items() if value in (None, opni.AUTO)]:
         kubeconfig, context = check_readable_now(args, automatic, problems)
-        seen = _observe(kubeconfig, context, automatic[0], problems)
+        try:
+            with Reader(kubeconfig, context) as cluster:
+                seen = Observed.read(cluster)
+        except Unreadable as reason:
+            message = f"'auto' cannot read the cluster. {reason}"
+            problems.add(automatic[0], message, f"Fix that, or set {automatic[0]}.")
+            raise problems.refusal() from None
         if "kubernetes_provider" in automatic:
             provider = opni.detect_provider(seen.nodes, problems)
         if "container_runtime" in automatic:
@@ -155,15 +161,3 @@ def _distribution(
     if provider is None or runtime is None:
         raise problems.refusal()
     return provider, runtime, seen
-
-
-def _observe(
-    kubeconfig: str | None, context: str | None, setting: str, problems: Problems
-) -> Observed:
-    try:
-        with Reader(kubeconfig, context) as cluster:
-            return Observed.read(cluster)
-    except Unreadable as reason:
-        message = f"'auto' cannot read the cluster. {reason}"
-        problems.add(setting, message, f"Fix that, or set {setting}.")
-        raise problems.refusal() from None
