@@ -156,9 +156,9 @@ def test_a_chart_of_another_line_is_refused(source, is_known, charts):
 def test_an_upgrade_keeps_the_driver_and_says_if_it_is_reloaded(old, new, values, pool, expected):
     before = testing.run(release(old, values, pool=pool))
     after = testing.run(release(new, values, pool=pool), against=before)
-    ((_, effect, cause, is_certain),) = after.impact
-    assert (effect, is_certain) == expected
-    assert f"from {old} to {new}" in cause
+    (impact,) = after.impact
+    assert (impact.effect, impact.is_certain) == expected
+    assert f"from {old} to {new}" in impact.cause
 
     def versions(result):
         own = [it["spec"]["version"] for it in of_type(result, ":NVIDIADriver")]

@@ -247,11 +247,11 @@ def test_a_usb_function_that_was_not_rebound_reboots_no_node(mode, patches):
         assert result.impact == []
 
 
-def test_the_wrong_modules_for_a_card_that_was_only_found_can_be_waived():
+def test_the_wrong_modules_for_a_card_that_was_only_found_are_refused():
     pascal = {"gpu": None, "pci_ids": ["10de:1b80"]}
     assert "nonfree-kmod-nvidia" in made(**pascal).schematic
     (finding,) = refusal(talos(**pascal, kernel_modules="open"))
-    assert "nvidia-open" in made(**pascal, kernel_modules="open", waive=[finding.rule]).schematic
+    assert (finding.rule, finding.key) == ("invalid-setting", "kernel_modules")
 
 
 def test_a_display_card_is_passed_through_after_the_pools_own_gpu():

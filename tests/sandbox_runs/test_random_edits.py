@@ -118,20 +118,18 @@ def edit(fleet, chance, clouds):
             fleet["late"] = {"source": fresh, "repository": repository}
 
 
-def behind_its_back(stack, fleet, chance):
-    """Sometimes changes the release with Helm. Returns the options for the next update."""
-    described = next(name for name, it in fleet["pools"].items() if it["kind"] == "described")
-    match chance.choices(["nothing", "helm", "replace"], [2, 1, 1])[0]:
-        case "helm":
-            upgrade = ["helm", "upgrade", "gpu-operator", stack.rig.env["GPUFLEET_CHART"]]
-            upgrade += ["--namespace=gpu-operator", "--reuse-values", "--no-hooks"]
-            upgrade += ["--server-side=false", f"--set=hostPaths.rootFS=/r{chance.randrange(99)}"]
-            output_of(upgrade, stack.rig.cluster.env)
-        case "replace":
-            groups = [f"{n}-nodes" for n, it in fleet["pools"].items() if it["kind"] == "eks"]
-            child = chance.choice([*groups, f"gpu-nvidiadriver-{described}"])
-            return [f"--replace=**::{child}"]
-    return []
+def upgrade_with_helm(stack, chance):
+    upgrade = ["helm", "upgrade", "gpu-operator", stack.rig.env["GPUFLEET_CHART"], "--no-hooks"]
+    upgrade += ["--namespace=gpu-operator", "--reuse-values", "--server-side=false"]
+    output_of([*upgrade, f"--set=hostPaths.rootFS=/r{chance.randrange(99)}"], stack.rig.cluster.env)
+
+
+def replacement(deployed, fleet, chance):
+    """Returns `--replace` for the node group or driver of a pool that is otherwise unchanged."""
+    children = {"eks": "{}-nodes", "described": "gpu-nvidiadriver-{}"}
+    same = [name for name, it in deployed["pools"].items() if fleet["pools"].get(name) == it]
+    named = [children[k].format(n) for n in same if (k := fleet["pools"][n]["kind"]) in children]
+    return [f"--replace=**::{chance.choice(named)}"] if named else []
 
 
 def running(stack, fleet):
@@ -184,10 +182,12 @@ def test_the_operator_survives_and_each_pool_survives_or_is_named(seed):
         write(stack, PROGRAM.format(fleet=deployed)).up()
         operator = {k: v for k, v in alive(cluster).items() if k.endswith(("operator", "policy"))}
         for _ in range(UPDATES):
-            options = behind_its_back(stack, deployed, chance)
+            if chance.random() < 0.3:
+                upgrade_with_helm(stack, chance)
             fleet, before = copy.deepcopy(deployed), running(stack, deployed)
             for _ in range(chance.randint(1, 3)):
                 edit(fleet, chance, stack.rig.clouds)
+            options = replacement(deployed, fleet, chance) if chance.random() < 0.4 else []
             try:
                 printed = write(stack, PROGRAM.format(fleet=fleet)).pulumi("up", "--yes", *options)
             except SandboxError as failure:

@@ -291,10 +291,9 @@ def test_a_finding_names_its_pool_and_release_and_can_be_waived_for_the_pool(rul
     [
         ("gpus-not-advertised:gpu", "Did you mean 'gpus'"),
         ("driver-unfit-for-gpu:", "is not a pool here"),
-        ("operator-not-running:gpus", "about the whole release"),
     ],
 )
-def test_a_waiver_without_effect_is_a_warning(waiver, phrase):
+def test_a_waiver_for_a_pool_that_is_not_seen_is_a_warning(waiver, phrase):
     (finding,) = examine(node(), waive=[waiver]).findings
     assert (finding.rule, finding.severity, finding.key) == ("invalid-setting", "warning", "waive")
     assert phrase in str(finding)

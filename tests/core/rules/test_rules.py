@@ -3,6 +3,8 @@
 import pytest
 
 from gpufleet import Pool
+from gpufleet.cli.outcome import CannotRun, checked_waivers
+from gpufleet.core import kinds
 from gpufleet.core.plan.release import plan_operator
 from gpufleet.core.values import merge
 from support import as_values, summary
@@ -230,6 +232,15 @@ def test_an_unknown_key_names_the_nearest_real_one(values, meant):
     assert finding.fix == f"Did you mean {meant}?"
 
 
-def test_a_misspelt_waiver_is_refused():
-    (finding,) = plan_operator(KUBEADM, waive=["two-owner"]).findings
-    assert "Did you mean 'two-owners'" in finding.fix
+@pytest.mark.parametrize(
+    ("command", "waiver", "phrase"),
+    [
+        (kinds.CHECK, "two-owner", "Did you mean 'two-owners'"),
+        (kinds.CHECK, "operator-not-running", "is not a rule that gpufleet check reports"),
+        (kinds.DOCTOR, "repeated-key", "It belongs to gpufleet check"),
+        (kinds.DOCTOR, "unknown-key:gpus", "is about the whole release"),
+    ],
+)
+def test_a_command_refuses_a_waiver_that_it_cannot_use(command, waiver, phrase):
+    with pytest.raises(CannotRun, match=phrase):
+        checked_waivers([waiver], command)
