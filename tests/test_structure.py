@@ -44,7 +44,7 @@ def test_no_code_compares_the_name_of_a_platform_an_os_or_a_chart_line():
 
 def test_a_new_platform_is_one_row(monkeypatch, tmp_path):
     socket = {"CONTAINERD_SOCKET": "/run/new/containerd.sock"}
-    row = Platform("new", "new", Marks(kubelet="+new"), ("new.io/pool",), toolkit_env=socket)
+    row = Platform("new", Marks(kubelet="+new"), ("new.io/pool",), toolkit_env=socket)
     monkeypatch.setitem(PLATFORMS, "new", row)
 
     node = {

@@ -14,8 +14,6 @@ from gpufleet.core.catalog.gpus import Gpu
 from gpufleet.core.catalog.machines import AMD64, ARM64
 from gpufleet.core.versions import is_before, line_of
 
-REPOSITORY = "nvcr.io/nvidia"
-
 # Each release, with the day on which its builds began. Each branch is in order.
 _RELEASES = """
     535.54.03 2023-06-26   535.86.10 2023-07-31   535.104.05 2023-08-29  535.104.12 2023-09-25

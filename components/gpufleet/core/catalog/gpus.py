@@ -202,14 +202,10 @@ def bare_name(name: str) -> str:
     return re.sub(around, "", squashed(name))
 
 
-def _short_names() -> dict[str, Gpu]:
-    """People say A2000 for the RTX A2000, and P2000 for the Quadro P2000."""
-    matches = ((re.fullmatch(r"(?:RTX-(?=A)|Quadro-(?!RTX))(.*)", gpu.name), gpu) for gpu in _ROWS)
-    return {squashed(match[1]): gpu for match, gpu in matches if match}
-
-
+# People say A2000 for the RTX A2000, and P2000 for the Quadro P2000.
+_SHORT_NAME = re.compile(r"(?:RTX-(?=A)|Quadro-(?!RTX))(.*)")
 _BY_BARE_NAME = {
-    **_short_names(),
+    **{squashed(match[1]): gpu for gpu in _ROWS if (match := _SHORT_NAME.fullmatch(gpu.name))},
     **{squashed(name): gpu for name, gpu in GPUS.items()},
     "a10040": GPUS["A100-40GB"],
     "a10080": GPUS["A100-80GB"],

@@ -10,8 +10,7 @@ from gpufleet.core.catalog.gpus import GPUS_PER_NVSWITCH_BOARD, Gpu
 AMD64, ARM64 = "amd64", "arm64"
 
 _AWS_VGPU_FAMILIES = ("g6f.", "gr6f.")
-# Only the types with so little memory that it matters to a driver's build.
-_MEMORY_GIB = {"g5g.xlarge": 8, "g6f.large": 8}
+_WITH_LITTLE_MEMORY = ("g5g.xlarge", "g6f.large")
 # A variant such as p6e-gb300r has its family's GPU.
 _VARIANT = re.compile(r"(?<=\d{3})[a-z](?=\.)|-nolssd$")
 
@@ -35,9 +34,9 @@ class MachineType(NamedTuple):
         return "metal" not in self.name
 
     @property
-    def memory_gib(self) -> int | None:
-        """None unless it is small."""
-        return _MEMORY_GIB.get(self.name)
+    def has_little_memory(self) -> bool:
+        """Whether it has 8 GiB or less, which a driver's build can exhaust."""
+        return self.name in _WITH_LITTLE_MEMORY
 
 
 def _rows() -> Iterator[MachineType]:

@@ -49,8 +49,6 @@ class Marks(NamedTuple):
 @dataclass(frozen=True)
 class Platform:
     name: str
-    family: str
-    """Platforms of one family can be pools of one cluster."""
     marks: Marks = field(default_factory=Marks)
     pool_labels: tuple[str, ...] = ()
     """Node labels whose value is the name of the node's pool."""
@@ -124,6 +122,11 @@ class Platform:
     upgrade_command: str | None = None
     """Upgrades the control plane alone. `{cluster}` and `{version}` are filled in."""
 
+    @property
+    def family(self) -> str:
+        """The name up to a hyphen, such as `eks`. One family's platforms can share a cluster."""
+        return self.name.partition("-")[0]
+
     def toolkit_variables(self, *, has_nri: bool) -> Mapping[str, str]:
         """A platform that prefers NRI needs its own paths under a chart that has none."""
         return self.runtime_paths if self.nri and not has_nri else self.toolkit_env
@@ -141,7 +144,6 @@ _K3S_SOCKET = "/run/k3s/containerd/containerd.sock"
 
 _eks = partial(
     Platform,
-    family="eks",
     pool_labels=("eks.amazonaws.com/nodegroup",),
     has_efa=True,
     has_karpenter=True,
@@ -151,7 +153,6 @@ _eks = partial(
 )
 _gke = partial(
     Platform,
-    family="gke",
     pool_labels=("cloud.google.com/gke-nodepool",),
     is_cloud=True,
     host_driver_dir="/home/kubernetes/bin/nvidia",
@@ -169,13 +170,12 @@ _gke = partial(
     "--cluster-version {version}",
 )
 
-GENERIC = Platform("kubeadm", "kubeadm")
+GENERIC = Platform("kubeadm")
 """The platform of a node that has no other platform's marks."""
 
 # The first row whose marks a node has wins. Distributions come first, as they can run in a cloud.
 _ROWS = (
     Platform(
-        "k3s",
         "k3s",
         Marks(kubelet="+k3s", provider_id="k3s://"),
         nri=True,
@@ -187,14 +187,12 @@ _ROWS = (
     ),
     Platform(
         "rke2",
-        "rke2",
         Marks(kubelet="+rke2", provider_id="rke2://"),
         toolkit_env={"CONTAINERD_SOCKET": _K3S_SOCKET},
         runtime_paths={"CONTAINERD_CONFIG": _RANCHER_CONFIG.format("rke2")},
         runtime_reason="RKE2 keeps containerd's socket under /run/k3s.",
     ),
     Platform(
-        "k0s",
         "k0s",
         Marks(kubelet="+k0s", provider_id="k0s://"),
         toolkit_env={
@@ -208,7 +206,6 @@ _ROWS = (
     ),
     Platform(
         "talos",
-        "talos",
         Marks(system="talos"),
         os="talos v1.13",
         driver=Owner.IMAGE,
@@ -221,7 +218,6 @@ _ROWS = (
         upgrade_command="talosctl upgrade-k8s --nodes <control plane node> --to {version}.<patch>",
     ),
     Platform(
-        "openshift",
         "openshift",
         Marks(system="rhcos", keys=("node.openshift.io/",)),
         pool_labels=(labels.IBM_POOL,),
@@ -239,7 +235,6 @@ _ROWS = (
     ),
     Platform(
         "claudie",
-        "claudie",
         Marks(keys=("claudie.io/",)),
         pool_labels=("claudie.io/nodepool",),
         is_cloud=True,
@@ -251,7 +246,6 @@ _ROWS = (
     ),
     Platform(
         "microk8s",
-        "microk8s",
         Marks(keys=("microk8s.io/",)),
         toolkit_env={
             "CONTAINERD_CONFIG": f"{_MICROK8S}/current/args/containerd-template.toml",
@@ -260,9 +254,8 @@ _ROWS = (
         },
         runtime_reason="MicroK8s keeps containerd's files inside its snap.",
     ),
-    Platform("rke", "rke", Marks(keys=("rke.cattle.io/",)), only_runtime="docker"),
+    Platform("rke", Marks(keys=("rke.cattle.io/",)), only_runtime="docker"),
     Platform(
-        "aks",
         "aks",
         Marks(keys=("kubernetes.azure.com/",)),
         pool_labels=("kubernetes.azure.com/agentpool", "agentpool"),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from gpufleet.core.chart.images import PARTS
 from gpufleet.core.chart.lines import DEFAULT_VERSION
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.values import NFD, Values, as_text, lookup, merge, nested
@@ -36,14 +37,6 @@ _KEPT_OF_THE_OPERATORS = tuple(
     f"operator.{name}." for name in ("runtimeClass", "use_ocp_driver_toolkit", "metrics")
 )
 _CONFIG_MAP_PART = re.compile(r"\w+\.config\.(create|data)\.")
-_IMAGE_PARTS = ("repository", "image", "version")
-# What the operator does with a switch that is left out, where the chart's default differs.
-_OFF_UNLESS_SET = (
-    "vfioManager",
-    "vgpuDeviceManager",
-    "sandboxDevicePlugin",
-    "dcgmExporter.serviceMonitor",
-)
 
 
 def is_chart_only(key: str) -> bool:
@@ -61,8 +54,8 @@ def spec_of(values: ChartValues) -> Values:
     for key in values.keys:
         section, _, name = key.rpartition(".")
         value = values.get(key)
-        if name in _IMAGE_PARTS:
-            if not any(values.is_given(f"{section}.{part}") for part in _IMAGE_PARTS):
+        if name in PARTS:
+            if not any(values.is_given(f"{section}.{part}") for part in PARTS):
                 continue
             value = as_text(value) or (values.version if name == "version" else None)
         elif key == "daemonsets.rollingUpdate.maxUnavailable":
@@ -92,13 +85,16 @@ def translated(spec: Any) -> tuple[Values, list[str]]:
 
 
 def values_of(policy: Mapping[str, Any]) -> Values:
-    implied: Values = {
+    # What holds when a ClusterPolicy leaves a switch out, where the chart's default differs.
+    implied = {
         "dcgm": {"enabled": True},
         "nfd": {"enabled": False},
         "driver": {"nvidiaDriverCRD": {"deployDefaultCR": False}},
+        "vfioManager": {"enabled": False},
+        "vgpuDeviceManager": {"enabled": False},
+        "sandboxDevicePlugin": {"enabled": False},
+        "dcgmExporter": {"serviceMonitor": {"enabled": False}},
     }
-    for section in _OFF_UNLESS_SET:
-        implied = merge(implied, nested(f"{section}.enabled", False))
     return merge(implied, translated(policy.get("spec"))[0])
 
 
@@ -118,9 +114,6 @@ def _pop(values: Values, path: str) -> Any:
 
 
 def chart_version_of(policy: Mapping[str, Any]) -> str | None:
-    labels = lookup(policy, "metadata.labels")
-    candidates = (
-        labels.get("app.kubernetes.io/version") if isinstance(labels, Mapping) else None,
-        lookup(policy, "spec.validator.version"),
-    )
+    label = lookup(policy, ("metadata", "labels", "app.kubernetes.io/version"))
+    candidates = (label, lookup(policy, "spec.validator.version"))
     return next((v for v in candidates if isinstance(v, str) and minor_of(v)), None)

@@ -235,9 +235,9 @@ class Placement:
         return is_set and not self.strips_opt_outs(node)
 
     def is_off(self, deploy_label: str) -> bool:
-        return deploy_label != "true" and bool(
-            deploy_label or not self.values.line.refills_empty_labels
-        )
+        """Whether a deploy label with this value keeps its operand off the node."""
+        is_refilled = not deploy_label and self.values.line.refills_empty_labels
+        return deploy_label != "true" and not is_refilled
 
     def operands(self, node: Node) -> list[DaemonSet]:
         """The operator's DaemonSets that select the node once it is discovered."""
@@ -246,9 +246,10 @@ class Placement:
         for operand in self._possible_operands:
             if workload not in operand.workloads or self.opts_out(node, operand.role):
                 continue
+            has_label = not operand.also_selects or node.labels.get(operand.also_selects) == "true"
             if operand.role in DRIVER_ROLES and self.uses_driver_crd:
                 selecting += self.nvidia_drivers(node, operand.role)
-            elif self._is_on(operand) and self._has_label_for(operand, node):
+            elif self._is_on(operand) and has_label:
                 driver = self._driver_in_values if operand.role == "driver" else None
                 tolerations = self._operand_tolerations
                 name, role = operand.daemonset, operand.role
@@ -265,10 +266,6 @@ class Placement:
         mode = self.values.get("sandboxWorkloads.mode") or "kubevirt"
         is_enabled = operand.component is None or self.values.on(f"{operand.component}.enabled")
         return is_enabled and operand.sandbox_mode in (None, mode)
-
-    @staticmethod
-    def _has_label_for(operand: Operand, node: Node) -> bool:
-        return operand.also_selects is None or node.labels.get(operand.also_selects) == "true"
 
     @cached_property
     def components(self) -> frozenset[str]:

@@ -9,7 +9,7 @@ from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.kube.images import Image
 from gpufleet.core.kube.objects import Manifest, manifest
 from gpufleet.core.kube.taints import GPU_TAINT, tolerating
-from gpufleet.core.plan.node_agents import HostPath, mounted, node_agent, pause
+from gpufleet.core.plan.node_agents import HostPath, installer_pod, node_agent
 from gpufleet.core.plan.registry import Registry
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.values import as_text, is_in, lookup, merge, nested
@@ -154,21 +154,11 @@ def _cos_installer(pool: Pool, namespace: str, registry: Registry) -> Manifest:
         for side, value in (("HOST", path.host), ("CONTAINER", path.container))
     ]
     installer = {
-        "name": "install",
         "image": "cos-nvidia-installer:fixed",
         "imagePullPolicy": "Never",
         # A restarted pod must not reinstall under a driver that is in use.
         "command": ["bash", "-c", "grep -q '^nvidia ' /proc/modules || /cos-gpu-installer install"],
         "env": env,
-        "securityContext": {"privileged": True},
-        "resources": {"requests": {"cpu": "150m"}},
-        "volumeMounts": mounted(paths),
     }
-    pod = {
-        "hostPID": True,
-        "tolerations": [{"operator": "Exists"}],
-        "initContainers": [installer],
-        "containers": [pause(registry)],
-        "volumes": [path.volume for path in paths],
-    }
+    pod = installer_pod(installer, paths, registry)
     return node_agent("cos-driver", pool, namespace, registry, pod, app="cos-driver-installer")

@@ -6,7 +6,7 @@ from typing import Any
 from gpufleet.core.kube import labels
 from gpufleet.core.kube.objects import Manifest
 from gpufleet.core.kube.taints import tolerating
-from gpufleet.core.plan.node_agents import HostPath, mounted, node_agent, pause
+from gpufleet.core.plan.node_agents import HostPath, installer_pod, mounted, node_agent
 from gpufleet.core.plan.registry import Registry
 from gpufleet.core.pools.network import GIB_DIR
 from gpufleet.core.pools.pool import Pool
@@ -62,10 +62,7 @@ def _gib_installer(pool: Pool, registry: Registry) -> dict[str, Any]:
     # The script in the image is written for these mount points.
     libraries, gib = (
         HostPath(name, host, f"/usr/local{host}", "DirectoryOrCreate")
-        for name, host in (
-            ("libraries", library_dir),
-            ("gib", GIB_DIR),
-        )
+        for name, host in (("libraries", library_dir), ("gib", GIB_DIR))
     )
     steps = (
         "/scripts/container_entry.sh install",
@@ -73,17 +70,7 @@ def _gib_installer(pool: Pool, registry: Registry) -> dict[str, Any]:
         f"cp -r /var/lib/gib/. {gib.container}",
     )
     installer = {
-        "name": "install",
         "image": registry.redirect(_GIB_IMAGE),
         "command": ["sh", "-c", " && ".join(steps)],
-        "securityContext": {"privileged": True},
-        "resources": {"requests": {"cpu": "150m"}},
-        "volumeMounts": mounted([libraries, gib]),
     }
-    return {
-        "hostPID": True,
-        "tolerations": [{"operator": "Exists"}],
-        "initContainers": [installer],
-        "containers": [pause(registry)],
-        "volumes": [libraries.volume, gib.volume],
-    }
+    return installer_pod(installer, [libraries, gib], registry)

@@ -1,6 +1,6 @@
 """What the DaemonSets that gpufleet itself runs on a pool have in common."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gpufleet.core.kube.objects import Manifest, manifest
@@ -24,9 +24,25 @@ def mounted(paths: Iterable[HostPath]) -> list[dict[str, str]]:
     return [{"name": path.name, "mountPath": path.container} for path in paths]
 
 
-def pause(registry: Registry) -> dict[str, str]:
-    """Keeps a pod running on GKE once its init container has done the work."""
-    return {"name": "pause", "image": registry.redirect("gke.gcr.io/pause:3.8")}
+def installer_pod(
+    container: Mapping[str, Any], paths: Sequence[HostPath], registry: Registry
+) -> dict[str, Any]:
+    """A pod for GKE that runs `container` once, with privileges and with the paths mounted."""
+    installer = {
+        "name": "install",
+        **container,
+        "securityContext": {"privileged": True},
+        "resources": {"requests": {"cpu": "150m"}},
+        "volumeMounts": mounted(paths),
+    }
+    return {
+        "hostPID": True,
+        "tolerations": [{"operator": "Exists"}],
+        "initContainers": [installer],
+        # This keeps the pod running once its init container has done the work.
+        "containers": [{"name": "pause", "image": registry.redirect("gke.gcr.io/pause:3.8")}],
+        "volumes": [path.volume for path in paths],
+    }
 
 
 def node_agent(

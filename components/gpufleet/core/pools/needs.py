@@ -1,7 +1,6 @@
 """Operator settings that hold for a whole cluster, and what each pool needs them to be."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from gpufleet.core.catalog.platforms import Layer, Owner
 from gpufleet.core.kube import labels
@@ -18,24 +17,6 @@ def needs(pools: Sequence[Pool], *, has_nri: bool) -> Iterator[tuple[Pool, Setti
     for pool in pools:
         if pool.runs_containers:
             yield from ((pool, need) for need in _needs_of(pool, has_toolkit, has_nri))
-
-
-class Conflict(NamedTuple):
-    """A pool's need that an earlier pool contradicts."""
-
-    need: Setting
-    other: Pool
-    others_need: Setting
-
-
-def conflicts_by_pool(pools: Sequence[Pool], *, has_nri: bool) -> dict[str, list[Conflict]]:
-    first: dict[str, tuple[Pool, Setting]] = {}
-    found: dict[str, list[Conflict]] = {}
-    for pool, need in needs(pools, has_nri=has_nri):
-        other, others_need = first.setdefault(need.key, (pool, need))
-        if others_need.value != need.value:
-            found.setdefault(pool.name, []).append(Conflict(need, other, others_need))
-    return found
 
 
 def _needs_of(pool: Pool, cluster_has_toolkit: bool, has_nri: bool) -> Iterator[Setting]:

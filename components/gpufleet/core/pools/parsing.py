@@ -135,18 +135,18 @@ def read_pci_ids(given: Iterable[str], problems: Problems) -> tuple[str, ...]:
     return tuple(dict.fromkeys(device_ids))
 
 
-def read_taints(given: Iterable[str | Taint], problems: Problems) -> tuple[Taint, ...]:
+def read_taints(
+    given: Iterable[str | Taint], problems: Problems, setting: str = "taints"
+) -> tuple[Taint, ...]:
     taints: dict[tuple[str, str], Taint] = {}
+    fix = "Write it as in team=ml:NoSchedule."
     for item in given:
-        try:
-            taint = Taint.parse(str(item))
-        except ValueError as error:
-            problems.add("taints", str(error), "Write it as in team=ml:NoSchedule.")
+        if not (taint := _parsed(setting, str(item), Taint.parse, fix, problems)):
             continue
         earlier = taints.setdefault((taint.key, taint.effect), taint)
         if earlier != taint:
             message = f"{taint} has the same key and effect as {earlier}; a node can have only one."
-            problems.add("taints", message, f"Remove {taint}.")
+            problems.add(setting, message, f"Remove {taint}.")
     return tuple(taints.values())
 
 

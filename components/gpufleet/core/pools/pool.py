@@ -76,6 +76,7 @@ class Pool:
         row = parsing.read_platform(platform, problems)
         device_ids = parsing.read_pci_ids(given("pci_ids", ()), problems)
         gpus = parsing.read_gpus(given("gpu"), device_ids, problems)
+        upcoming = given("upcoming_taints", ())
         parsed = {
             "name": name,
             "platform": row,
@@ -84,7 +85,7 @@ class Pool:
             "sharing": read_sharing(given("sharing"), gpus, problems),
             "_labels": dict(given("labels", {})),
             "taints": parsing.read_taints(given("taints", ()), problems),
-            "upcoming_taints": _read_upcoming_taints(given("upcoming_taints", ()), problems),
+            "upcoming_taints": parsing.read_taints(upcoming, problems, "upcoming_taints"),
             "workload": _read_workload(given("workload", Workload.CONTAINER), problems),
             "pci_ids": device_ids,
             # None keeps these out of `description`, which deployed stacks store and compare.
@@ -305,11 +306,6 @@ class Pool:
         elif not drivers.is_release(version):
             fix = f"Give the full version with no OS suffix, such as {drivers.PINNED_VERSIONS[0]}."
             problems.add("driver_version", f"{version!r} is not a driver version.", fix)
-
-
-def _read_upcoming_taints(given: Any, problems: Problems) -> tuple[Taint, ...]:
-    with problems.renaming(taints="upcoming_taints"):
-        return parsing.read_taints(given, problems)
 
 
 def _read_workload(given: str, problems: Problems) -> Workload:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from gpufleet.core.kube import labels
+from gpufleet.core.pools.needs import needs
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.rules.base import Violation, error, set_value, warning
 from gpufleet.core.rules.subject import Site, Source, Subject
@@ -17,8 +18,8 @@ _FIXES = {
 }
 
 
-@error("pools-disagree")
-def pools_disagree(subject: Subject, site: Site) -> Iterator[Violation]:
+@error("pools-disagree", names_pools=True)
+def pools_disagree(subject: Subject) -> Iterator[Violation]:
     """Two pools need different values for a setting that the operator has once per cluster: the
     toolkit, its environment, CDI, the driver's directory or the MIG strategy. The earlier pool
     gets its value, so the finding belongs to the later one.
@@ -27,17 +28,21 @@ def pools_disagree(subject: Subject, site: Site) -> Iterator[Violation]:
     """
     if subject.source is not Source.PROGRAM:
         return  # What a pool needs follows from who owns its layers, which only a program states.
-    for need, other, others_need in subject.conflicts.get(site.pool.name, ()):
-        if subject.values.uses_dra and subject.values.is_ignored_under_dra(need.key):
+    values = subject.values
+    first: dict[str, tuple[Pool, Setting]] = {}
+    for pool, need in needs(subject.pools, has_nri=values.line.has_nri):
+        other, others_need = first.setdefault(need.key, (pool, need))
+        is_ignored = values.uses_dra and values.is_ignored_under_dra(need.key)
+        if need.value == others_need.value or is_ignored:
             continue
-        wants = f"{_wants(other, others_need)}, and {_wants(site.pool, need)}"
+        wants = f"{_wants(other, others_need)}, and {_wants(pool, need)}"
         message = f"One operator cannot serve both pools: {wants}."
         fix = _FIXES.get(need.key, _SEPARATE)
-        if site.pool.platform.host_runtime_class and need.key != "mig.strategy":
+        if pool.platform.host_runtime_class and need.key != "mig.strategy":
             fix = "Let the image bring the driver and toolkit on every pool, as aks_driver does."
-        elif site.pool.cloud_plugin != other.cloud_plugin:
+        elif pool.cloud_plugin != other.cloud_plugin:
             fix = "Use GKE's own driver and plugin on every pool, or on none."
-        yield Violation(need.key, message, fix)
+        yield Violation(need.key, message, fix, pool=pool.name)
 
 
 def _wants(pool: Pool, need: Setting) -> str:

@@ -20,8 +20,6 @@ from gpufleet.core.rules.subject import Site, Source, Subject
 from gpufleet.core.rules.variable_conflicts import with_variable
 from gpufleet.core.versions import is_before
 
-_SMALL_MACHINE_GIB = 8
-
 
 @warning("driver-unfit-for-machine")
 def driver_unfit_for_machine(subject: Subject, site: Site) -> Iterator[Violation]:
@@ -49,7 +47,7 @@ def driver_unfit_for_machine(subject: Subject, site: Site) -> Iterator[Violation
                 f"Driver {driver.tag} does not support the {machine.gpu.name} of {machine.name}."
             )
             yield Violation("gpu", message, f"Set gpu to {machine.gpu.name}.")
-        elif builds_in_parallel and 0 < (machine.memory_gib or 0) <= _SMALL_MACHINE_GIB:
+        elif builds_in_parallel and machine.has_little_memory:
             message = f"The driver's build can exhaust the memory of a {machine.name}."
             yield driver.set("args", ["init", "--max-threads", "1"], message)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpufleet.core.catalog import driver_images
-from gpufleet.core.chart.images import os_tag
+from gpufleet.core.chart.images import NVIDIA, os_tag
 from gpufleet.core.rules.base import Violation, driver_key, set_driver_field, values_key_of
 from gpufleet.core.rules.subject import Site, Subject
 from gpufleet.core.values import as_text, lookup
@@ -49,7 +49,7 @@ class PoolDriver:
     @property
     def is_public(self) -> bool:
         """Whether it is pulled from NVIDIA, as opposed to a mirror or a build of your own."""
-        return (self.get("repository"), self.get("image")) == (driver_images.REPOSITORY, "driver")
+        return (self.get("repository"), self.get("image")) == (NVIDIA, "driver")
 
     @property
     def is_precompiled(self) -> bool:

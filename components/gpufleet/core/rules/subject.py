@@ -13,7 +13,6 @@ from gpufleet.core.chart.placement import DaemonSet, Node, Placement
 from gpufleet.core.chart.plugin_config import PluginConfig
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.kube.labels import MIG_CAPABLE
-from gpufleet.core.pools.needs import Conflict, conflicts_by_pool
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.secret_texts import Secrets
 from gpufleet.core.values import lookup
@@ -121,10 +120,6 @@ class Subject:
     @cached_property
     def placement(self) -> Placement:
         return Placement(self.values, self.nodes or map(Node.of, self.pools), self.objects)
-
-    @cached_property
-    def conflicts(self) -> Mapping[str, list[Conflict]]:
-        return conflicts_by_pool(self.pools, has_nri=self.values.line.has_nri)
 
     @cached_property
     def sites(self) -> list[Site]:
