@@ -81,21 +81,17 @@ def gds_conflict(subject: Subject) -> Iterator[Violation]:
 
 
 def _driver_specs(subject: Subject) -> Iterator[tuple[str | None, Mapping[str, Any]]]:
-    """Each NVIDIADriver by name, and the driver that the values describe if it is deployed."""
+    """Yields the name and spec of each deployed driver. The one in the values has no name."""
     values, placement = subject.values, subject.placement
     if placement.uses_driver_crd:
         for name, spec in placement.own_drivers.items():
-            if not (name == "default" and subject.values.has_default_driver):
+            if not (name == "default" and values.has_default_driver):
                 yield name, spec
-    if subject.values.has_default_driver or (
-        values.on("driver.enabled") and not placement.uses_driver_crd
-    ):
-        yield (
-            None,
-            {
-                "usePrecompiled": values.on("driver.usePrecompiled"),
-                "kernelModuleType": values.get("driver.kernelModuleType"),
-                "gds": {"enabled": values.on("gds.enabled"), "version": values.get("gds.version")},
-                "gdrcopy": {"enabled": values.on("gdrcopy.enabled")},
-            },
-        )
+    if values.has_default_driver or (values.on("driver.enabled") and not placement.uses_driver_crd):
+        in_values = {
+            "usePrecompiled": values.on("driver.usePrecompiled"),
+            "kernelModuleType": values.get("driver.kernelModuleType"),
+            "gds": {"enabled": values.on("gds.enabled"), "version": values.get("gds.version")},
+            "gdrcopy": {"enabled": values.on("gdrcopy.enabled")},
+        }
+        yield None, in_values

@@ -140,9 +140,8 @@ def driver_unfit_for_gpu(subject: Subject, site: Site) -> Iterator[Violation]:
                     f"Driver {driver['version']} does not support the {gpu.name} on {site}, "
                     f"which needs branch {_supported_by(gpu)}."
                 )
-                yield PoolDriver(subject, site).another_version(
-                    message, drivers.pinned_version_for([gpu])
-                )
+                fitting = drivers.pinned_version_for([gpu])
+                yield PoolDriver(subject, site).another_version(message, fitting)
 
 
 @warning("image-driver-unfit-for-gpu")

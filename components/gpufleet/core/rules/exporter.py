@@ -52,13 +52,11 @@ def exporter_metrics_unread(subject: Subject) -> Iterator[Violation]:
         yield set_value(_CREATE, True, f"{_DATA} is ignored while {_CREATE} is false.")
     elif name and values.on(_CREATE) and not data:
         yield Violation(_DATA, "The chart creates no ConfigMap without data.", f"Give {_DATA}.")
-    yield from _malformed_lines(_DATA, data)
-    yield from _unknown_field(values, _DATA, data)
+    yield from _mistakes_in_list(values, _DATA, data)
     key, files = subject.config_map(f"{_SECTION}.config")
     if files and _OWN_FILE not in files:
         yield Violation(key, f"The exporter's pod needs the key {_OWN_FILE}.", "Rename the key.")
-    yield from _malformed_lines(key, files.get(_OWN_FILE))
-    yield from _unknown_field(values, key, files.get(_OWN_FILE))
+    yield from _mistakes_in_list(values, key, files.get(_OWN_FILE))
     yield from _wrong_file(values)
 
 
@@ -80,16 +78,8 @@ def fields_in(text: Any) -> set[str]:
     return {line.partition(",")[0].strip() for line in lines}
 
 
-def _unknown_field(values: ChartValues, key: str, text: Any) -> Iterator[Violation]:
-    first, fixed = _CHARTS_WITHOUT_FORMER_NAME
-    is_affected = is_before(values.version, fixed) and not is_before(values.version, first)
-    is_charts_image = not values.is_given(f"{_SECTION}.version")
-    if is_affected and is_charts_image and CLOCK_EVENTS_FORMERLY in fields_in(text):
-        message = f"The exporter of chart {values.version} exits on {CLOCK_EVENTS_FORMERLY}."
-        yield Violation(key, message, f"Write {CLOCK_EVENTS}, which is the same field.")
-
-
-def _malformed_lines(key: str, text: Any) -> Iterator[Violation]:
+def _mistakes_in_list(values: ChartValues, key: str, text: Any) -> Iterator[Violation]:
+    """Reports the first malformed line in a list of metrics, and a field that is not known."""
     lines = text.splitlines() if isinstance(text, str) else []
     for number, line in enumerate(lines, 1):
         if not line or line.startswith("#") or len(line) > csv.field_size_limit():
@@ -100,7 +90,13 @@ def _malformed_lines(key: str, text: Any) -> Iterator[Violation]:
             message = f"The exporter exits on line {number} of its list of metrics."
             fix = f"Write a field, a type ({listed(_METRIC_TYPES)}) and a text without commas."
             yield Violation(key, message, fix)
-            return
+            break
+    first, fixed = _CHARTS_WITHOUT_FORMER_NAME
+    is_affected = is_before(values.version, fixed) and not is_before(values.version, first)
+    is_charts_image = not values.is_given(f"{_SECTION}.version")
+    if is_affected and is_charts_image and CLOCK_EVENTS_FORMERLY in fields_in(text):
+        message = f"The exporter of chart {values.version} exits on {CLOCK_EVENTS_FORMERLY}."
+        yield Violation(key, message, f"Write {CLOCK_EVENTS}, which is the same field.")
 
 
 @warning("exporter-setting-unfit")

@@ -84,13 +84,8 @@ def ignored_key(subject: Subject) -> Iterator[Violation]:
     """
     values = subject.values
     for key, value in values.entries():
-        if key in _DEAD:
-            reason = _DEAD[key]
-        elif key in values.line.dead_keys and value:
-            reason = values.line.dead_keys[key]
-        else:
-            continue
-        yield Violation(key, f"{key} has no effect. {reason}", f"Remove {key}.")
+        if reason := _DEAD.get(key) or (value and values.line.dead_keys.get(key)):
+            yield Violation(key, f"{key} has no effect. {reason}", f"Remove {key}.")
 
 
 @warning("unknown-key")

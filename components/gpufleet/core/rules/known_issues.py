@@ -35,19 +35,14 @@ def known_issue(subject: Subject, site: Site) -> Iterator[Violation]:
 
     Fix: Move to the release that the finding names.
     """
-    yield from _in_chart(subject, site)
+    # An older chart is not known at all, which unknown-chart-version reports.
+    if not is_before(subject.values.version, "25.10"):
+        for key, mended, message in _faults_met(subject, site):
+            if subject.values.is_older_than(mended):
+                yield Violation(key, message, f"Use chart v{mended} or newer.")
     yield from _in_operands(subject, site)
     if driver := PoolDriver.of(subject, site):
         yield from _in_driver(driver)
-
-
-def _in_chart(subject: Subject, site: Site) -> Iterator[Violation]:
-    values = subject.values
-    if is_before(values.version, "25.10"):
-        return  # unknown-chart-version says that it is not known.
-    for key, mended, message in _faults_met(subject, site):
-        if values.is_older_than(mended):
-            yield Violation(key, message, f"Use chart v{mended} or newer.")
 
 
 def _faults_met(subject: Subject, site: Site) -> Iterator[tuple[str, str, str]]:
@@ -57,11 +52,8 @@ def _faults_met(subject: Subject, site: Site) -> Iterator[tuple[str, str, str]]:
     if is_crio and values.on("cdi.nriPluginEnabled"):
         yield "cdi.nriPluginEnabled", "26.3.2", "This chart's NRI plugin does not work with CRI-O."
     elif is_crio and values.on("cdi.enabled") and site.operand("container-toolkit"):
-        yield (
-            "cdi.enabled",
-            "25.10.1",
-            "On CRI-O this chart's operands can get stuck as they start.",
-        )
+        message = "On CRI-O this chart's operands can get stuck as they start."
+        yield "cdi.enabled", "25.10.1", message
     wants_default_driver = values.on(f"{crd}.enabled") and values.on(f"{crd}.deployDefaultCR")
     if wants_default_driver and not (values.on("driver.enabled") or subject.is_policy):
         message = "This chart creates its NVIDIADriver even though driver.enabled is false."

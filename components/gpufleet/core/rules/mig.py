@@ -100,11 +100,8 @@ def mig_on_talos(subject: Subject, site: Site) -> Iterator[Violation]:
 
     Fix: Use time slicing or MPS. If you cut the GPUs yourself, turn `migManager.enabled` off.
     """
-    if (
-        mig_layout(site)
-        and not site.pool.system.has_systemd
-        and "migManager" in subject.placement.components
-    ):
+    has_manager = "migManager" in subject.placement.components
+    if has_manager and mig_layout(site) and not site.pool.system.has_systemd:
         message = f"The MIG manager needs systemd, so it cannot cut the GPUs of {site} on Talos."
         fix = "Use time slicing or MPS. If you cut the GPUs yourself, turn migManager.enabled off."
         yield Violation(_KEY, message, fix, certain=subject.source is not Source.CLUSTER)
@@ -176,10 +173,7 @@ def _layout_mistakes(
     kinds = {name for entry in unfiltered for name in entry.slices}
     has_whole_gpus = any(not entry.is_mig for entry in unfiltered)
     is_uneven = len(kinds) > 1 or (kinds and has_whole_gpus)
-    if (
-        is_uneven
-        and site.operand("device-plugin")
-        and plugin_mig_strategy(subject.values) != "mixed"
-    ):
+    is_mixed = plugin_mig_strategy(subject.values) == "mixed"
+    if is_uneven and site.operand("device-plugin") and not is_mixed:
         message = f"The layout of {site} has unlike devices, which only the mixed strategy offers."
         yield set_value("mig.strategy", "mixed", message)

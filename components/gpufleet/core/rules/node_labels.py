@@ -94,11 +94,8 @@ def label_not_read(subject: Subject, site: Site) -> Iterator[Violation]:
         labels.MIG_CONFIG: workload is Workload.PASSTHROUGH,
     }
     for key, is_unread in unread.items():
-        if (
-            is_unread
-            and workload is site.pool.workload
-            and given.get(key, "all-disabled") != "all-disabled"
-        ):
+        is_set = given.get(key, "all-disabled") != "all-disabled"
+        if is_set and is_unread and workload is site.pool.workload:
             message = f"{key} has no effect on {site}, which is set up for {workload}."
             yield Violation(f"labels.{key}", message, f"Remove it, or change {labels.WORKLOAD}.")
     if (mode := given.get(labels.CC_MODE, "off")) not in _CC_MODES:

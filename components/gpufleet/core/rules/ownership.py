@@ -1,49 +1,37 @@
 """Each layer on each pool has exactly one owner."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 from gpufleet.core.catalog.platforms import Layer, Owner
+from gpufleet.core.chart.placement import OPERANDS
 from gpufleet.core.kube import labels
 from gpufleet.core.pools.pool import Workload
 from gpufleet.core.rules.base import Violation, error, set_value, warning
 from gpufleet.core.rules.subject import Site, Source, Subject
 
-
-class _Provider(NamedTuple):
-    role: str
-    component: str
-
-
-_VM_PLUGIN = _Provider("sandbox-device-plugin", "sandboxDevicePlugin")
-_PROVIDERS: Mapping[Workload, Mapping[Layer, _Provider]] = {
+_VM_PLUGIN = "sandbox-device-plugin"
+# For each workload, the role of the operand that provides each layer.
+_PROVIDERS: Mapping[Workload, Mapping[Layer, str]] = {
     Workload.CONTAINER: {
-        Layer.DRIVER: _Provider("driver", "driver"),
-        Layer.TOOLKIT: _Provider("container-toolkit", "toolkit"),
-        Layer.DEVICE_PLUGIN: _Provider("device-plugin", "devicePlugin"),
+        Layer.DRIVER: "driver",
+        Layer.TOOLKIT: "container-toolkit",
+        Layer.DEVICE_PLUGIN: "device-plugin",
     },
-    Workload.PASSTHROUGH: {
-        Layer.DRIVER: _Provider("vfio-manager", "vfioManager"),
-        Layer.DEVICE_PLUGIN: _VM_PLUGIN,
-    },
-    Workload.VGPU: {
-        Layer.DRIVER: _Provider("vgpu-manager", "vgpuManager"),
-        Layer.DEVICE_PLUGIN: _VM_PLUGIN,
-    },
+    Workload.PASSTHROUGH: {Layer.DRIVER: "vfio-manager", Layer.DEVICE_PLUGIN: _VM_PLUGIN},
+    Workload.VGPU: {Layer.DRIVER: "vgpu-manager", Layer.DEVICE_PLUGIN: _VM_PLUGIN},
 }
-_KATA_PLUGIN = _Provider("kata-sandbox-device-plugin", "kataSandboxDevicePlugin")
-_DRA_DRIVER = _Provider("dra-driver", "draDriver")
+_SWITCH_OF_ROLE = {it.role: f"{it.component}.enabled" for it in OPERANDS if it.component}
 
 
-def _providers(subject: Subject, site: Site) -> Mapping[Layer, _Provider]:
-    """The operand that provides each layer that the pool needs."""
+def _providers(subject: Subject, site: Site) -> Mapping[Layer, str]:
+    """Maps each layer that the pool needs to the role of the operand that provides it."""
     values, workload = subject.values, site.pool.workload
     usual = _PROVIDERS[workload]
     if values.uses_dra and site.pool.runs_containers:
         # The DRA driver writes its own CDI specifications, so it needs no toolkit.
-        return {Layer.DRIVER: usual[Layer.DRIVER], Layer.DEVICE_PLUGIN: _DRA_DRIVER}
+        return {Layer.DRIVER: usual[Layer.DRIVER], Layer.DEVICE_PLUGIN: "dra-driver"}
     if workload is Workload.PASSTHROUGH and values.get("sandboxWorkloads.mode") == "kata":
-        return {**usual, Layer.DEVICE_PLUGIN: _KATA_PLUGIN}
+        return {**usual, Layer.DEVICE_PLUGIN: "kata-sandbox-device-plugin"}
     return usual
 
 
@@ -55,9 +43,9 @@ def two_owners(subject: Subject, site: Site) -> Iterator[Violation]:
 
     Fix: Turn the operator's component off.
     """
-    for layer, provider in _providers(subject, site).items():
+    for layer, role in _providers(subject, site).items():
         owner = site.pool.owners[layer]
-        if owner is Owner.OPERATOR or not site.operand(provider.role):
+        if owner is Owner.OPERATOR or not site.operand(role):
             continue
         google = "GKE" if site.pool.cloud_plugin else "Google's installer"
         source = google if owner is Owner.CLOUD else "its nodes' image"
@@ -68,12 +56,11 @@ def two_owners(subject: Subject, site: Site) -> Iterator[Violation]:
             f"On {site.pool.platform.name}, {site} gets its {layer.noun} from {source}, "
             "and the operator would add a second one."
         )
-        if provider is _DRA_DRIVER:
+        if role == "dra-driver":
             fix = "Turn the image's plugin off in the nodes' settings, then waive this rule."
             yield Violation("gpuCluster.deployCR", message, fix, certain=False)
         else:
-            key = f"{provider.component}.enabled"
-            yield set_value(key, False, message, certain=not steps_back)
+            yield set_value(_SWITCH_OF_ROLE[role], False, message, certain=not steps_back)
 
 
 @error("no-owner")
@@ -84,11 +71,11 @@ def no_owner(subject: Subject, site: Site) -> Iterator[Violation]:
     Fix: Turn the operator's component on, or say that the hosts bring their own.
     """
     if subject.source is Source.PROGRAM:
-        for layer, provider in _left_to_others(subject, site):
-            if provider.component == "vgpuManager" and site.pool.vgpu_manager_image is None:
+        for layer, role in _left_to_others(subject, site):
+            if role == "vgpu-manager" and site.pool.vgpu_manager_image is None:
                 continue  # vgpu-pool-incomplete names the cause.
             missing = f"Nothing would provide the {layer.noun} on {site}."
-            yield _why_missing(subject, site, layer, provider, missing)
+            yield _why_missing(subject, site, layer, role, missing)
 
 
 @warning("owner-assumed")
@@ -100,9 +87,9 @@ def owner_assumed(subject: Subject, site: Site) -> Iterator[Violation]:
     Fix: Waive this rule if you do. Otherwise turn the operator's component on.
     """
     if subject.source is Source.FILE:
-        for layer, provider in _left_to_others(subject, site):
+        for layer, role in _left_to_others(subject, site):
             missing = f"The operator provides no {layer.noun} on {site}, so something else must."
-            violation = _why_missing(subject, site, layer, provider, missing)
+            violation = _why_missing(subject, site, layer, role, missing)
             fix = f"If you bring your own, waive this rule. If not: {violation.fix}"
             yield violation._replace(fix=fix, is_assumption=True)
 
@@ -120,26 +107,24 @@ def driver_without_toolkit(subject: Subject, site: Site) -> Iterator[Violation]:
         yield set_value("toolkit.enabled", True, f"{message} So {site} would have none.")
 
 
-def _left_to_others(subject: Subject, site: Site) -> Iterator[tuple[Layer, _Provider]]:
+def _left_to_others(subject: Subject, site: Site) -> Iterator[tuple[Layer, str]]:
     if subject.placement.workload(site.node) is not site.pool.workload:
         return  # wrong-workload names the cause.
-    for layer, provider in _providers(subject, site).items():
-        if site.pool.owners[layer] is Owner.OPERATOR and not site.operand(provider.role):
-            yield layer, provider
+    for layer, role in _providers(subject, site).items():
+        if site.pool.owners[layer] is Owner.OPERATOR and not site.operand(role):
+            yield layer, role
 
 
-def _why_missing(
-    subject: Subject, site: Site, layer: Layer, provider: _Provider, missing: str
-) -> Violation:
+def _why_missing(subject: Subject, site: Site, layer: Layer, role: str, missing: str) -> Violation:
     values = subject.values
     if not values.runs_operands:
         return set_value("clusterPolicy.deployCR", True, missing)
-    if subject.placement.opts_out(site.node, provider.role):
-        opt_outs = f"{labels.DEPLOY_PREFIX}{provider.role} and {labels.DEPLOY_PREFIX}operands"
+    if subject.placement.opts_out(site.node, role):
+        opt_outs = f"{labels.DEPLOY_PREFIX}{role} and {labels.DEPLOY_PREFIX}operands"
         return Violation("labels", f"{missing} A label opts it out.", f"Remove {opt_outs}.")
-    needs_own_driver = provider.component == "vgpuManager" and subject.placement.uses_driver_crd
-    if not values.on(f"{provider.component}.enabled") and not needs_own_driver:
-        return set_value(f"{provider.component}.enabled", True, missing)
+    needs_own_driver = role == "vgpu-manager" and subject.placement.uses_driver_crd
+    if not values.on(_SWITCH_OF_ROLE[role]) and not needs_own_driver:
+        return set_value(_SWITCH_OF_ROLE[role], True, missing)
     if layer is Layer.DEVICE_PLUGIN:
         return set_value("sandboxWorkloads.mode", "kubevirt", missing)
     message = f"{missing} No NVIDIADriver of the right type serves it."

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from gpufleet.core.catalog.gpus import COMPUTE_CLASS, VGA_CLASS
 from gpufleet.core.chart.placement import (
@@ -20,8 +20,8 @@ from gpufleet.core.text import listed
 from gpufleet.core.values import NFD, has_placeholder, lookup, mappings_in, nested
 
 
-def _blocked(site: Site, daemonsets: Sequence[DaemonSet], message: str) -> Iterator[Violation]:
-    key, tolerations = daemonsets[0].tolerations_key, daemonsets[0].tolerations
+def _blocked(site: Site, daemonset: DaemonSet, message: str) -> Iterator[Violation]:
+    key, tolerations = daemonset.tolerations_key, daemonset.tolerations
     if taints := untolerated(site.node.taints, tolerations):
         in_values = not key.startswith("NVIDIADriver")
         yield Violation(
@@ -44,7 +44,7 @@ def nfd_blocked_by_taint(subject: Subject, site: Site) -> Iterator[Violation]:
         yield from _tolerated_by_operands_alone(subject, site)
     if worker := subject.placement.nfd_worker(site.node):
         message = "is missing from the NFD worker's tolerations, so its GPUs are never discovered."
-        for violation in _blocked(site, [worker], message):
+        for violation in _blocked(site, worker, message):
             yield violation._replace(certain=not registers_as_gpu_node(site.node))
 
 
@@ -103,7 +103,7 @@ def operands_blocked_by_taint(subject: Subject, site: Site) -> Iterator[Violatio
         # The chart's default driver shares the operands' key, but has one toleration more.
         alike[operand.tolerations_key, len(operand.tolerations)].append(operand)
     for group in alike.values():
-        yield from _blocked(site, group, f"keeps off {listed(item.name for item in group)}.")
+        yield from _blocked(site, group[0], f"keeps off {listed(item.name for item in group)}.")
 
 
 @error("nfd-not-running")
@@ -160,10 +160,8 @@ def nfd_misses_gpus(subject: Subject) -> Iterator[Violation]:
         return
     classes, fields = lookup(pci, "deviceClassWhitelist"), lookup(pci, "deviceLabelFields")
     if isinstance(classes, list) and classes:
-        # NFD matches by prefix.
-        skipped = [
-            c for c in (VGA_CLASS, COMPUTE_CLASS) if not c.startswith(tuple(map(str, classes)))
-        ]
+        prefixes = tuple(map(str, classes))  # NFD matches by prefix.
+        skipped = [it for it in (VGA_CLASS, COMPUTE_CLASS) if not it.startswith(prefixes)]
         key_of_classes, complete = f"{key}.deviceClassWhitelist", [*classes, *skipped]
         if len(skipped) == 2:
             message = "NFD would skip display controllers, which is what GPUs are."
@@ -208,10 +206,8 @@ def nfd_labels_dropped(subject: Subject) -> Iterator[Violation]:
     for field in ("labelSources", "featureSources", "sources"):
         sources = lookup(given, key := f"{NFD}.worker.config.core.{field}")
         if isinstance(sources, list) and not has_placeholder(sources):
-            kept = [
-                s for s in needed if (s in sources or "all" in sources) and f"-{s}" not in sources
-            ]
-            if lacking := [source for source in needed if source not in kept]:
+            named = needed if "all" in sources else sources
+            if lacking := [it for it in needed if it not in named or f"-{it}" in sources]:
                 message = f"NFD would not publish its {listed(lacking)} labels."
                 yield Violation(key, message, "Add them to the list.")
     pattern = lookup(given, key := f"{NFD}.worker.config.core.labelWhiteList")

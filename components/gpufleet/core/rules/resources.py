@@ -12,18 +12,16 @@ from gpufleet.core.values import NFD, Opaque, lookup, merge
 
 _TOPOLOGY = f"{NFD}.topologyUpdater"
 
-
-def _resources(limit: str, request: str, **more_requests: str) -> Mapping[str, Any]:
-    return {"limits": {"memory": limit}, "requests": {"memory": request, **more_requests}}
-
-
-# Helm merges the user's numbers into these.
+# The chart's own requests and limits. Helm merges the user's numbers into these.
 _DEFAULTS = {
-    "operator": merge(_resources("350Mi", "100Mi", cpu="200m"), {"limits": {"cpu": "500m"}}),
-    f"{NFD}.master": _resources("4Gi", "128Mi", cpu="100m"),
-    f"{NFD}.worker": _resources("512Mi", "64Mi", cpu="5m"),
-    f"{NFD}.gc": _resources("1Gi", "128Mi", cpu="10m"),
-    _TOPOLOGY: _resources("60Mi", "40Mi", cpu="50m"),
+    "operator": {
+        "limits": {"memory": "350Mi", "cpu": "500m"},
+        "requests": {"memory": "100Mi", "cpu": "200m"},
+    },
+    f"{NFD}.master": {"limits": {"memory": "4Gi"}, "requests": {"memory": "128Mi", "cpu": "100m"}},
+    f"{NFD}.worker": {"limits": {"memory": "512Mi"}, "requests": {"memory": "64Mi", "cpu": "5m"}},
+    f"{NFD}.gc": {"limits": {"memory": "1Gi"}, "requests": {"memory": "128Mi", "cpu": "10m"}},
+    _TOPOLOGY: {"limits": {"memory": "60Mi"}, "requests": {"memory": "40Mi", "cpu": "50m"}},
 }
 
 

@@ -80,11 +80,8 @@ def wrong_runtime_class(subject: Subject, site: Site) -> Iterator[Violation]:
     """
     given = subject.values.get("operator.runtimeClass") or "nvidia"
     row = site.pool.platform
-    if (
-        not site.pool.runs_containers
-        or site.operand("container-toolkit")
-        or subject.values.uses_dra
-    ):
+    uses_hosts_toolkit = site.pool.runs_containers and not site.operand("container-toolkit")
+    if not uses_hosts_toolkit or subject.values.uses_dra:
         return
     right = row.host_runtime_class or ("nvidia" if row.toolkit is Owner.IMAGE else given)
     if given != right:
@@ -105,8 +102,8 @@ def toolkit_version_unfit(subject: Subject) -> Iterator[Violation]:
     minor = minor_of(version) if re.match(r"v?1\.", version) else None
     if not minor or not any(site.operand("container-toolkit") for site in subject.sites):
         return
-    tested, is_nvidias = values.default(key), not values.is_given("toolkit.repository")
-    is_nvidias |= values.get("toolkit.repository") == values.default("toolkit.repository")
+    tested = values.default(key)
+    is_nvidias = values.get("toolkit.repository") == values.default("toolkit.repository")
     if minor >= (1, 18) and is_nvidias and re.search(r"-(ubuntu|ubi|centos)", version):
         message = f"NVIDIA publishes no toolkit tagged {version}."
         yield set_value(key, version.partition("-")[0], message)

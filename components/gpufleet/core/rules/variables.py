@@ -105,11 +105,10 @@ def _overrides(values: ChartValues) -> Iterator[_Override]:
         for name in ("CONTAINERD_SET_AS_DEFAULT", "DOCKER_SET_AS_DEFAULT"):
             yield _Override("toolkit", name, FALSE, reason, instead)
     found = ("/", "/run/nvidia/driver", str(values.get("hostPaths.driverInstallDir")))
+    reason = "The validator replaces it with the folder in which it found the driver."
+    instead = "Set hostPaths.driverInstallDir"
     for section in ("toolkit", "devicePlugin", "migManager"):
-        reason = "The validator replaces it with the folder in which it found the driver."
-        yield _Override(
-            section, "NVIDIA_DRIVER_ROOT", found, reason, "Set hostPaths.driverInstallDir"
-        )
+        yield _Override(section, "NVIDIA_DRIVER_ROOT", found, reason, instead)
     reason = "The manager's start script replaces it."
     yield _Override("migManager", "WITH_SHUTDOWN_HOST_GPU_CLIENTS", (), reason, "Remove it")
     reason = "The plugin is privileged, so it sees every GPU."

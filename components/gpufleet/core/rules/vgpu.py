@@ -50,16 +50,15 @@ def vgpu_pool_incomplete(subject: Subject, site: Site) -> Iterator[Violation]:
 
     Fix: Set `vgpu_profile` and `vgpu_manager_image` on the pool.
     """
-    if subject.source is Source.PROGRAM:
-        pool = site.pool
-        if pool.workload is not Workload.VGPU:
-            return
-        if pool.vgpu_profile is None:
-            message = f"The vGPU hosts of {site} have no profile."
-            yield Violation("vgpu_profile", message, "Set one, such as A10-12Q.")
-        if pool.vgpu_manager_image is None and pool.owners[Layer.DRIVER] is Owner.OPERATOR:
-            message = f"NVIDIA publishes no vGPU manager image, and {site} names none."
-            yield Violation("vgpu_manager_image", message, "Build one, and give its reference.")
+    pool = site.pool
+    if subject.source is not Source.PROGRAM or pool.workload is not Workload.VGPU:
+        return
+    if pool.vgpu_profile is None:
+        message = f"The vGPU hosts of {site} have no profile."
+        yield Violation("vgpu_profile", message, "Set one, such as A10-12Q.")
+    if pool.vgpu_manager_image is None and pool.owners[Layer.DRIVER] is Owner.OPERATOR:
+        message = f"NVIDIA publishes no vGPU manager image, and {site} names none."
+        yield Violation("vgpu_manager_image", message, "Build one, and give its reference.")
 
 
 @error("vgpu-profile-unknown")
