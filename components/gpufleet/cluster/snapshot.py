@@ -109,13 +109,11 @@ def _dra_nodes(cluster: _Source) -> set[str] | None:
 
 def _read_plugin_config(cluster: _Source, snapshot: Snapshot) -> None:
     name = lookup(snapshot.policy, "spec.devicePlugin.config.name")
-    snapshot.is_plugin_config_hidden = True
     if name and snapshot.operator_namespace:
         with _optional(snapshot, "configmaps"):
             path = f"{_within(snapshot.operator_namespace)}/configmaps/{_escaped(name)}"
             if (found := cluster.get(path, shapes.CONFIG_MAP)) is not None:
                 snapshot.plugin_config = found.get("data") or {}
-            snapshot.is_plugin_config_hidden = False
 
 
 def _read_pods(cluster: _Source, snapshot: Snapshot) -> None:

@@ -181,7 +181,7 @@ def test_a_missing_config_map_is_named_unless_it_could_not_be_looked_for():
         "pods": [*map(pod, without(PLUGIN)), *waiting(PLUGIN)],
     }
     assert_link(examine(node(offers=()), **facts), "error", "plugin-config-missing", "sharing")
-    hidden = examine(node(offers=()), is_plugin_config_hidden=True, **facts)
+    hidden = examine(node(offers=()), unread_kinds={"configmaps"}, **facts)
     assert_link(hidden, "error", "operand-failing")
 
 

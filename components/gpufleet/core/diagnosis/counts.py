@@ -1,7 +1,6 @@
 """Whether a node that offers GPUs offers all that it has."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from gpufleet.core.diagnosis import detection
 from gpufleet.core.kube import labels
@@ -12,26 +11,22 @@ _SLICES = "nvidia.com/mig-"
 _GKE_REPLICAS = "cloud.google.com/gke-max-shared-clients-per-gpu"
 
 
-class Shortage(NamedTuple):
-    message: str
-    is_certain: bool
-    """False where the node's admin may be hiding the other GPUs on purpose."""
+def unhealthy(node: Object, offered: Sequence[str]) -> Iterator[str]:
+    """Yields a message for each resource of which the device plugin has withdrawn some.
 
+    A plugin keeps an unhealthy device in the capacity, and takes it out of the allocatable.
 
-def unhealthy(node: Object, offered: Sequence[str]) -> Iterator[Shortage]:
-    """A plugin keeps an unhealthy device in the capacity, and takes it out of the allocatable.
-
-    :param offered: Leaves out what has none allocatable, as an earlier layout's resources do.
+    :param offered: The resources that the node still offers, without those of an earlier layout.
     """
     for name in offered:
         has, offers = capacity(node, name), allocatable(node, name)
         if offers < has:
-            message = f"Only {offers} of its {has} {name} {_are(offers)} allocatable"
-            yield Shortage(f"{message}: the device plugin has marked the rest unhealthy.", True)
+            only = f"Only {offers} of its {has} {name} {'is' if offers == 1 else 'are'} allocatable"
+            yield f"{only}: the device plugin has marked the rest unhealthy."
 
 
-def unseen(node: Object, offered: Sequence[str]) -> Iterator[Shortage]:
-    """Compares what a node offers to containers with what it is known to have."""
+def unseen(node: Object, offered: Sequence[str]) -> Iterator[str]:
+    """Yields a message if a node offers fewer GPUs to containers than it is known to have."""
     node_labels = labels_of(node)
     if node_labels.get(f"{labels.MIG_CONFIG}.state", "success") != "success":
         return  # The labels are of one layout, and the resources may be of another.
@@ -49,16 +44,14 @@ def unseen(node: Object, offered: Sequence[str]) -> Iterator[Shortage]:
         own = [it for it in offered if it.removesuffix(".shared") == name or not has_slices]
         offers = _devices(node, name, own, found)
         if offers < found:
-            message = f"It offers {offers} of the {found} {name} that GPU feature discovery counts."
-            yield Shortage(message, False)
+            yield f"It offers {offers} of the {found} {name} that GPU feature discovery counts."
     machine = detection.machine_of(node)
     if machine and not (has_slices or counts_slices):
         found = whole_number(node_labels.get(f"{labels.GPU_RESOURCE}.count"))
         offers = min(_devices(node, labels.GPU_RESOURCE, offered, found), found or 2**31)
         if offers < machine.gpu_count:
             kind = detection.machine_type_of(node)
-            message = f"It offers {offers} of the {machine.gpu_count} GPUs that a {kind} has."
-            yield Shortage(message, False)
+            yield f"It offers {offers} of the {machine.gpu_count} GPUs that a {kind} has."
 
 
 def _counts_slices(key: str) -> bool:
@@ -72,7 +65,3 @@ def _devices(node: Object, name: str, resources: Sequence[str], found: int) -> i
     replicas = max(1, *map(whole_number, stated))
     # The plugin may not have read the sharing configuration that the labels show.
     return total if total == found or total % replicas else total // replicas
-
-
-def _are(count: int) -> str:
-    return "is" if count == 1 else "are"

@@ -1,6 +1,7 @@
 """What a live Node object says about its platform, pool and GPU."""
 
 import re
+from typing import Any
 
 from gpufleet.core.catalog import aws_instances
 from gpufleet.core.catalog.gpus import Gpu, gpu_in_product
@@ -59,14 +60,6 @@ def runtime_of(node: Object) -> str | None:
 
 def kubernetes_of(node: Object) -> str | None:
     return _info(node, "kubeletVersion") or None
-
-
-def architecture_of(node: Object) -> str | None:
-    return _info(node, "architecture") or labels_of(node).get(labels.ARCHITECTURE) or None
-
-
-def kernel_of(node: Object) -> str | None:
-    return _info(node, "kernelVersion") or None
 
 
 def machine_type_of(node: Object) -> str | None:
@@ -173,3 +166,18 @@ def pool_label_of(node: Object) -> str | None:
 
 def pool_of(node: Object) -> str:
     return labels_of(node).get(pool_label_of(node) or "", "unnamed")
+
+
+def facts_of(node: Object) -> dict[str, Any]:
+    """What the rules know of a node besides its name and labels, as the arguments of `Node`."""
+    architecture = _info(node, "architecture") or labels_of(node).get(labels.ARCHITECTURE)
+    return {
+        "pool": pool_of(node),
+        "taints": taints_of(node),
+        "os": os_of(node),
+        "runtime": runtime_of(node),
+        "kubernetes": kubernetes_of(node),
+        "machine_type": machine_type_of(node),
+        "architecture": architecture or None,
+        "kernel": _info(node, "kernelVersion") or None,
+    }

@@ -18,7 +18,6 @@ from gpufleet.core.diagnosis.snapshot import Snapshot
 from gpufleet.core.findings import Finding, Findings, Severity, errors_first
 from gpufleet.core.kube import labels
 from gpufleet.core.kube.objects import Object, helm_release_of, labels_of, name_of
-from gpufleet.core.rules.subject import Site
 from gpufleet.core.rules.waivers import unknown_pools
 from gpufleet.core.text import listed
 from gpufleet.core.values import NFD, Values, merge, nested
@@ -119,19 +118,8 @@ def _alike_nodes(snapshot: Snapshot, daemonsets: Sequence[Running]) -> list[list
         deciding = frozenset(
             (k, v) for k, v in pairs if k in selected or k.startswith(_DECIDING_LABELS)
         )
-        facts = (
-            detection.pool_of,
-            detection.os_of,
-            detection.os_image_of,
-            detection.gpu_of,
-            detection.taints_of,
-            detection.runtime_of,
-            detection.kubernetes_of,
-            detection.machine_type_of,
-            detection.architecture_of,
-            detection.kernel_of,
-        )
-        groups[(deciding, *(fact(node) for fact in facts))].append(node)
+        facts = detection.facts_of(node).values()
+        groups[deciding, detection.os_image_of(node), detection.gpu_of(node), *facts].append(node)
     return list(groups.values())
 
 
@@ -145,19 +133,11 @@ def _subject(
     named = {detection.os_image_of(n): os for n, *_ in groups if (os := detection.os_of(n))}
     pools, nodes = [], {}
     for first, *_ in groups:
-        name, image = detection.pool_of(first), detection.os_image_of(first)
-        node = Node(
-            f"{name}, node {first['metadata']['name']}" if name in nodes else name,
-            labels_of(first),
-            detection.taints_of(first),
-            detection.os_of(first) or named.get(image, image),
-            runtime=detection.runtime_of(first),
-            kubernetes=detection.kubernetes_of(first),
-            pool=name,
-            machine_type=detection.machine_type_of(first),
-            architecture=detection.architecture_of(first),
-            kernel=detection.kernel_of(first),
-        )
+        facts, image = detection.facts_of(first), detection.os_image_of(first)
+        facts["os"] = facts["os"] or named.get(image, image)
+        name = facts["pool"]
+        own_name = f"{name}, node {name_of(first)}" if name in nodes else name
+        node = Node(own_name, labels_of(first), **facts)
         pool, nodes[node.name] = observed(
             node, detection.platform_of(first).name, detection.gpu_of(first), values
         )
@@ -239,13 +219,12 @@ def _summary(pool: str, faults: dict[str, Finding], size: int) -> Finding | None
 def _health(
     name: str, cases: Sequence[Evidence], faults: dict[str, Finding], summary: Finding | None
 ) -> PoolHealth:
-    sites: list[Site] = list({case.site.node.name: case.site for case in cases}.values())
+    sites = {case.site.node.name: case.site for case in cases}.values()
+    runtimes = {site.node.runtime.partition(":")[0] for site in sites if site.node.runtime}
     return PoolHealth(
         name,
         listed(sorted({site.pool.platform.name for site in sites})),
-        listed(
-            sorted({site.node.runtime.partition(":")[0] for site in sites if site.node.runtime})
-        ),
+        listed(sorted(runtimes)),
         listed(sorted({gpu.name for site in sites for gpu in site.pool.gpus})),
         len(cases),
         sum(_works(case, faults) for case in cases),

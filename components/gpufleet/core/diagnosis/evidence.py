@@ -1,6 +1,6 @@
 """Everything in a snapshot that bears on one GPU node."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
@@ -68,9 +68,6 @@ class Running(NamedTuple):
     @property
     def tolerations(self) -> list[Object]:
         return mappings_in(self.pod_spec.get("tolerations"))
-
-    def selects(self, labels: Mapping[str, str], name: str) -> bool:
-        return affinity.selects(self.pod_spec, labels, name)
 
 
 def _is_nvidia_gpu(device: Object) -> bool:
@@ -176,7 +173,7 @@ class Evidence:
     @cached_property
     def selecting(self) -> list[Running]:
         labels, name = labels_of(self.node), self.name
-        return [item for item in self.daemonsets if item.selects(labels, name)]
+        return [item for item in self.daemonsets if affinity.selects(item.pod_spec, labels, name)]
 
     @property
     def pods(self) -> Sequence[Pod]:

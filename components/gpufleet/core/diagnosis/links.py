@@ -209,7 +209,7 @@ def plugin_config_missing(case: Evidence) -> Iterator[Violation]:
     """
     snapshot = case.snapshot
     name = lookup(snapshot.policy, "spec.devicePlugin.config.name")
-    if not name or snapshot.plugin_config is not None or snapshot.is_plugin_config_hidden:
+    if not name or snapshot.plugin_config is not None or "configmaps" in snapshot.unread_kinds:
         return
     for pod in case.pods:
         is_operators = pod.role == "device-plugin" and pod.namespace == snapshot.operator_namespace
@@ -307,22 +307,24 @@ def gpus_missing(case: Evidence) -> Iterator[Violation]:
 
     Fix: Look for Xid errors in the device plugin's log and the node's kernel log.
     """
-    found = list(counts.unhealthy(case.node, case.advertised))
+    message = next(counts.unhealthy(case.node, case.advertised), None)
+    is_certain = message is not None
     is_starting = any(pod.is_unwell and case.needs(pod.role) for pod in case.pods)
-    if case.advertised and case.site.pool.runs_containers and not is_starting:
-        found += counts.unseen(case.node, case.advertised)
-    for message, is_certain in found[:1]:
-        plugin = case.pod_for("device-plugin")
-        log = "the plugin's log"
-        if plugin:
-            log = f"kubectl logs -n {plugin.namespace} {plugin.name} {ON_CLUSTER}"
-        fix = f"Look for Xid errors in {log}, and in dmesg on the node. " + (
-            "Then drain and reboot the node, or replace it."
-            if is_certain
-            else "If the other GPUs are held back on purpose, waive this rule."
-        )
-        why = plugin and in_log(plugin, case.snapshot, known_messages.OF_UNHEALTHY_GPUS)
-        yield broken(f"{message} {why.text}" if why else message, fix, certain=is_certain)
+    if not message and case.advertised and case.site.pool.runs_containers and not is_starting:
+        message = next(counts.unseen(case.node, case.advertised), None)
+    if not message:
+        return
+    log = "the plugin's log"
+    if plugin := case.pod_for("device-plugin"):
+        log = f"kubectl logs -n {plugin.namespace} {plugin.name} {ON_CLUSTER}"
+        if why := in_log(plugin, case.snapshot, known_messages.OF_UNHEALTHY_GPUS):
+            message = f"{message} {why.text}"
+    fix = f"Look for Xid errors in {log}, and in dmesg on the node."
+    if is_certain:
+        yield broken(message, f"{fix} Then drain and reboot the node, or replace it.")
+    else:
+        fix += " If the other GPUs are held back on purpose, waive this rule."
+        yield broken(message, fix, certain=False)
 
 
 @link("kubevirt-name-mismatch")

@@ -26,9 +26,6 @@ _ROLE_PATTERNS: tuple[tuple[str, str | None], ...] = (
     (r".*gpu-feature-discovery", "gpu-feature-discovery"),
     (r"(.*-)?nvidia-(gpu-)?device-plugin", "device-plugin"),
 )
-_ROLES = re.compile(
-    "|".join(f"(?P<r{n}>{pattern})" for n, (pattern, _) in enumerate(_ROLE_PATTERNS))
-)
 
 # These are no operands, but their failure explains that of something else.
 OPERATOR, NFD_MASTER, TEST_WORKLOAD = HELPER_ROLES = ("operator", "nfd_master", "test_workload")
@@ -44,8 +41,7 @@ _STILL_STARTING = ("PodInitializing", "ContainerCreating", "Completed", "Unknown
 @lru_cache(maxsize=256)
 def role_of(name: str) -> str | None:
     """What a DaemonSet or a pod of this name does for GPUs, or None if it does nothing."""
-    match = _ROLES.match(name)
-    return _ROLE_PATTERNS[int(match.lastgroup[1:])][1] if match and match.lastgroup else None
+    return next((role for pattern, role in _ROLE_PATTERNS if re.match(pattern, name)), None)
 
 
 def _helper_role_of(pod: Object, name: str) -> str | None:

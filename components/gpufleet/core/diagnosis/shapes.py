@@ -3,12 +3,14 @@
 A real API server sends these types, but a proxy, a cache or a loose CRD may send anything.
 """
 
-from collections.abc import Callable
 from datetime import datetime
 from typing import Any, NamedTuple
 
 Shape = Any
-"""A type, a mapping of fields to shapes, a list of one shape, or one of the classes below."""
+"""A type, a mapping of fields to shapes, a list of one shape, or one of the classes below.
+
+It can also be a function, which returns the value to keep, or None.
+"""
 
 
 class Each(NamedTuple):
@@ -29,11 +31,6 @@ class Always(NamedTuple):
     fields: dict[str, Shape]
 
 
-class Parsed(NamedTuple):
-    read: Callable[[Any], Any]
-    """Returns the value to keep, or None."""
-
-
 def _time(value: Any) -> str | None:
     try:
         return value if datetime.fromisoformat(value).tzinfo else None
@@ -41,8 +38,7 @@ def _time(value: Any) -> str | None:
         return None
 
 
-_TIME = Parsed(_time)
-_QUANTITIES = Each(Parsed(lambda value: str(value) if type(value) in (str, int) else None))
+_QUANTITIES = Each(lambda value: str(value) if type(value) in (str, int) else None)
 
 
 def _texts(*names: str) -> dict[str, Shape]:
@@ -54,12 +50,12 @@ _METADATA = {
     "generateName": str,
     "labels": Each(str),
     "annotations": Each(str),
-    "creationTimestamp": _TIME,
-    "deletionTimestamp": _TIME,
+    "creationTimestamp": _time,
+    "deletionTimestamp": _time,
 }
 _GLOBAL = {"metadata": Needed(_METADATA)}
 _NAMESPACED = {"metadata": Needed({**_METADATA, "namespace": Needed(str)})}
-_CONDITION = {**_texts("type", "status", "reason", "message"), "lastTransitionTime": _TIME}
+_CONDITION = {**_texts("type", "status", "reason", "message"), "lastTransitionTime": _time}
 _STATUS = {"conditions": [_CONDITION]}
 _CONTAINER = {
     **_texts("name", "image"),
@@ -129,7 +125,7 @@ GPU_CLUSTER = {**_GLOBAL, "status": _STATUS}
 EVENT = {
     **_texts("reason", "message"),
     "involvedObject": Needed({"name": Needed(str)}),
-    "lastTimestamp": _TIME,
+    "lastTimestamp": _time,
 }
 RESOURCE_SLICE = {"spec": Always({"nodeName": str})}
 CONFIG_MAP = {"data": Each(str)}
@@ -149,8 +145,8 @@ def conformed(value: Any, shape: Shape, flaws: set[str], path: str = "") -> Any:
     kept: Any = None
     if kind is type:
         kept = value if type(value) is shape else None
-    elif kind is Parsed:
-        kept = shape.read(value)
+    elif callable(shape):
+        kept = shape(value)
     elif kind is list and isinstance(value, list):
         items = (conformed(item, shape[0], flaws, path) for item in value)
         kept = [item for item in items if item is not None]

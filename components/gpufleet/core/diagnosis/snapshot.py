@@ -51,9 +51,7 @@ class Snapshot:
     """The ResourceQuotas of each namespace whose quotas could be read."""
     kubevirts: Sequence[Object] | None = None
     plugin_config: Mapping[str, str] | None = None
-    """The data of the device plugin's ConfigMap. None if it was not found."""
-    is_plugin_config_hidden: bool = False
-    """True if gpufleet could not look for that ConfigMap."""
+    """The data of the device plugin's ConfigMap. None if it was not found, or not read."""
     dra_nodes: Collection[str] | None = None
     """The nodes that have GPUs in a ResourceSlice, or None if the slices were not read."""
     unreadable: list[str] = field(default_factory=list)
@@ -61,7 +59,7 @@ class Snapshot:
     failed_reads: dict[str, str] = field(default_factory=dict)
     """Why an optional read failed in another way, by the kind that it was for."""
     unread_kinds: set[str] = field(default_factory=set)
-    """The kinds of both."""
+    """The kinds, such as `configmaps`, for which a read was forbidden or failed."""
     malformed: dict[str, str] = field(default_factory=dict)
     """The fields that were passed over, by the kind that has them."""
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
@@ -73,15 +71,12 @@ class Snapshot:
     @property
     def operator_namespace(self) -> str | None:
         operands = [d for d in self.daemonsets if role_of(name_of(d)) not in (NFD_ROLE, DRA_ROLE)]
+        of_operands = [it for it in map(namespace_of, operands) if it != "kube-system"]
         candidates = (
             lookup(self.policy, "status.namespace"),
             *map(namespace_of, self.operators),
             helm_namespace_of(self.policy),
-            *(
-                namespace_of(item)
-                for item in operands
-                if self.policy and namespace_of(item) != "kube-system"
-            ),
+            *(of_operands if self.policy else ()),
         )
         return next(filter(None, candidates), None)
 
