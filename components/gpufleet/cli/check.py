@@ -42,7 +42,8 @@ def run(args: argparse.Namespace) -> Outcome:
             print(ci_formats.WRITERS[args.format](found), end="")
         elif checked:
             display.line(f"{_summary(checked)}\n", "dim")
-            display.findings([f for f in found if f.rule != CANNOT_RUN], _unchecked(found))
+            judged = [finding for finding in found if finding.rule != CANNOT_RUN]
+            display.findings(judged, unchecked=len(found) - len(judged))
 
     extra = {
         "assumptions": [finding.as_json() for finding in found if finding.is_assumption],
@@ -57,13 +58,13 @@ def _check(release: Release, request: Request, checked: list[_Checked]) -> Itera
         add_settings(release, request.settings)
     except Unreadable as fault:
         raise CannotRun(str(fault)) from None
-    if request.reuses_values:
+    if request.args.reuse_values:
         release.add_gap("the installed release", release.place, is_first=True)
-    if request.has_post_renderer:
+    if request.args.post_renderer:
         release.pass_over_patch(release.place, "--post-renderer", "")
     release.name = release.name or request.release_name
     pools, waive, version = request.assignment(release)
-    release.chart_version = request.chart_version or release.chart_version or version
+    release.chart_version = request.args.chart_version or release.chart_version or version
     if failure := release.failure or (None if pools else _without_pool(release, request)):
         yield replace(_refusal(failure), release=release.name)
         return
@@ -136,7 +137,3 @@ def _summary(checked: Sequence[_Checked]) -> str:
     pools = {it["pool"] for it in checked}
     counts = display.counted(len(releases), "release"), display.counted(len(pools), "pool")
     return "Checked {} for {}.".format(*counts)
-
-
-def _unchecked(found: Iterable[Finding]) -> int:
-    return sum(finding.rule == CANNOT_RUN for finding in found)

@@ -37,14 +37,13 @@ _HELM_COMMANDS = ("install", "upgrade", "template")
 
 @dataclass(frozen=True)
 class Request:
+    args: argparse.Namespace
+    """The command line, for the options that need no parsing."""
     paths: Sequence[str]
     files: Files
     settings: Mapping[str, Sequence[str]]
     """The texts that each of Helm's `--set` options was given."""
-    reuses_values: bool
-    has_post_renderer: bool
     release_name: str | None
-    chart_version: str | None
     pool: CheckedPool | None
     waive: Sequence[str]
     config: "Config | None"
@@ -70,19 +69,8 @@ def read_request(args: argparse.Namespace) -> Request:
     pool = _pool(args, config, remarks)
     waive = checked_waivers(args.waive, kinds.CHECK)
     stdin = sys.stdin.buffer.read(MAX_BYTES + 1) if STDIN in paths and sys.stdin else b""
-    return Request(
-        paths,
-        Files(stdin),
-        settings,
-        args.reuse_values,
-        bool(args.post_renderer),
-        release_name or None,
-        args.chart_version,
-        pool,
-        waive,
-        config,
-        remarks,
-    )
+    name = release_name or None
+    return Request(args, paths, Files(stdin), settings, name, pool, waive, config, remarks)
 
 
 def _without_helm_command(words: list[str]) -> tuple[str | None, list[str], list[str]]:
@@ -133,16 +121,12 @@ def _nearest_config(path: str) -> str | None:
     top = repository_of(start)
     for folder in folders_above(start):
         for file in (f"{folder}/{name}" for name in _CONFIG_NAMES):
-            if is_file(file) and _is_config(file, path):
+            # A values file that the user names may be called gpufleet.yaml too.
+            if is_file(file) and os.path.realpath(file) != os.path.realpath(path):
                 return os.path.relpath(file)
         if folder == top:
             break
     return None
-
-
-def _is_config(file: str, given: str) -> bool:
-    """A values file that the user names may be called gpufleet.yaml too."""
-    return os.path.realpath(file) != os.path.realpath(given)
 
 
 def _pool(
@@ -165,8 +149,7 @@ def _pool(
         message = f"{waiver!r} names a pool that this run does not have."
         problems.add("waive", message, "For the pool of --platform, give the rule alone.")
     if problems.findings:
-        options = ((_option_of(f.key), f) for f in problems.findings)
-        lines = (f"{name}: {f.message} {f.fix}" for name, f in options)
+        lines = (f"{_option_of(f.key)}: {f.message} {f.fix}" for f in problems.findings)
         raise CannotRun(*lines, *(remark.message for remark in remarks))
     return pool
 

@@ -133,7 +133,14 @@ def _result(finding: Finding, rule_index: int, root: Path | None) -> dict[str, A
 
 
 def _rule(example: Finding) -> dict[str, Any]:
-    explanation, fix, severity = _description(example)
+    """Describes the finding's rule for SARIF. A finding about bad input has no registered rule."""
+    fix, severity = "Correct what the message names, and run gpufleet again.", example.severity
+    if rule := ALL_RULES.get(example.rule):
+        explanation, fix, severity = rule.explanation, rule.fix, rule.severity
+    elif example.rule == CANNOT_RUN:
+        explanation, severity = "gpufleet could not run, so nothing was checked.", Severity.ERROR
+    else:
+        explanation = f"gpufleet reports {example.rule} about its input."
     summary = re.split(r"(?<=\.) (?=[A-Z`])", explanation, maxsplit=1)[0]
     return {
         "id": example.rule,
@@ -143,13 +150,3 @@ def _rule(example: Finding) -> dict[str, Any]:
         "help": _message(f"{explanation}\nFix: {fix}"),
         "defaultConfiguration": {"level": severity.value},
     }
-
-
-def _description(example: Finding) -> tuple[str, str, Severity]:
-    """The explanation, fix and severity of the finding's rule. Bad input has no registered rule."""
-    if rule := ALL_RULES.get(example.rule):
-        return rule.explanation, rule.fix, rule.severity
-    fix = "Correct what the message names, and run gpufleet again."
-    if example.rule == CANNOT_RUN:
-        return "gpufleet could not run, so nothing was checked.", fix, Severity.ERROR
-    return f"gpufleet reports {example.rule} about its input.", fix, example.severity

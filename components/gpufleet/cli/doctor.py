@@ -1,6 +1,7 @@
 """`gpufleet doctor`: reads a live cluster, and says why its GPU nodes do not work."""
 
 import argparse
+from typing import Any
 
 from gpufleet.cli import display
 from gpufleet.cli.outcome import CannotRun, Outcome, checked_waivers
@@ -31,22 +32,12 @@ def _show(diagnosis: Diagnosis) -> None:
         display.line(
             "Idle: the cluster has no GPU nodes now. That is normal for pools scaled to zero.\n"
         )
-    display.table(
-        "GPU pools",
-        ["pool", "platform", "runtime", "GPU", "working nodes", "first broken link"],
-        (
-            [
-                display.text(pool.name, "bold"),
-                pool.platform,
-                pool.runtime,
-                pool.gpu,
-                display.text(
-                    f"{pool.working} of {pool.nodes}",
-                    "green" if pool.working == pool.nodes else "red",
-                ),
-                pool.broken_link or "",
-            ]
-            for pool in diagnosis.pools
-        ),
-    )
+    rows: list[list[Any]] = []
+    for pool in diagnosis.pools:
+        colour = "green" if pool.working == pool.nodes else "red"
+        name = display.text(pool.name, "bold")
+        working = display.text(f"{pool.working} of {pool.nodes}", colour)
+        rows.append([name, pool.platform, pool.runtime, pool.gpu, working, pool.broken_link or ""])
+    headers = ["pool", "platform", "runtime", "GPU", "working nodes", "first broken link"]
+    display.table("GPU pools", headers, rows)
     display.findings(diagnosis.findings)

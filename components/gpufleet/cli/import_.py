@@ -13,7 +13,6 @@ from gpufleet.cluster import client
 from gpufleet.cluster.kubeconfig import address_of
 from gpufleet.cluster.operator import read_operator
 from gpufleet.cluster.snapshot import read_snapshot
-from gpufleet.core.adoption.differences import unkept
 from gpufleet.core.adoption.managers import Operator, no_release, obstacles, other_tools
 from gpufleet.core.adoption.pools import usual_platform
 from gpufleet.core.adoption.running import ADOPTION_DIFFERS, RunningRelease
@@ -42,9 +41,9 @@ def run(args: argparse.Namespace) -> Outcome:
             return _outcome(found, None, address)
         elif operator.release:
             stack = _stack_for(snapshot, operator.release)
-            found += unkept(operator.release)
+            found += operator.release.unkept()
             # The file does not waive these, so the takeover waits until the user has seen to them.
-            found += (replace(it, severity=Severity.WARNING) for it in other_tools(operator))
+            found += (it.lowered() for it in other_tools(operator))
         else:
             missing = address.put_in_finding(no_release(operator))
             raise CannotRun(f"{missing.message} {missing.fix if operator.objects else ''}".strip())
@@ -69,22 +68,21 @@ def _stack_for(snapshot: Snapshot, running: RunningRelease) -> AdoptingStack:
 
 
 def _findings(stack: AdoptingStack, snapshot: Snapshot) -> Iterator[Finding]:
-    """They are all warnings, because none of them stops the takeover."""
+    """Yields what is wrong with the running operator, as warnings, since none stops a takeover."""
     if stack.secrets:
         count = display.counted(len(stack.secrets), "value")
         message = f"The file leaves out {count} that may be secret."
         fix = f"Create the stack from the file, and run: {SECRETS_COMMAND}"
-        found = ADOPTION_DIFFERS.finding("values", message, fix)
-        yield replace(found, severity=Severity.WARNING)
+        yield ADOPTION_DIFFERS.finding("values", message, fix).lowered()
     for finding in stack.findings:
         waived = " The file waives this." if finding.severity is Severity.ERROR else ""
-        yield replace(finding, severity=Severity.WARNING, message=finding.message + waived)
+        yield replace(finding.lowered(), message=finding.message + waived)
     known = {finding.rule for finding in stack.findings}
     # A pod's last message may repeat any of its variables.
     secrets = stack.redactor
     for finding in diagnose(snapshot).findings:
         if finding.rule not in known:
-            yield replace(finding.without(secrets), severity=Severity.WARNING, patch=None)
+            yield replace(finding.without(secrets).lowered(), patch=None)
 
 
 def _outcome(

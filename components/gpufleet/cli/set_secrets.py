@@ -11,22 +11,15 @@ from gpufleet.core.adoption.paths import spelt
 from gpufleet.core.adoption.secrets import unset_secrets
 from gpufleet.core.adoption.stack import AdoptingStack
 from gpufleet.core.config_text import as_config_text
-from gpufleet.core.secret_texts import Secrets
 from gpufleet.core.values import lookup
 
 _IMPORT_AGAIN = "Select the right stack, or print its file again with gpufleet import."
 
 
 def set_secrets(stack: AdoptingStack, context: str | None, name: str) -> Outcome:
-    """:param name: The Pulumi stack's. Empty means the one that is selected."""
-    secrets = stack.redactor
-
-    def pulumi_config(*arguments: str, text: str = "") -> bytes:
-        return _pulumi(
-            ["config", *arguments, *([f"--stack={name}"] if name else [])], text, secrets
-        )
-
-    config = _settings(pulumi_config("--json", "--show-secrets"))
+    """Sets the secrets in the Pulumi stack `name`, or in the selected one if that is empty."""
+    options = [f"--stack={name}"] if name else []
+    config = _settings(_pulumi_config(stack, ["--json", "--show-secrets", *options]))
     _require_same_release(config, stack, context)
     given = lookup(config, "operator.values")
     unset = dict(unset_secrets(given, stack.values, ("operator", "values")))
@@ -34,19 +27,20 @@ def set_secrets(stack: AdoptingStack, context: str | None, name: str) -> Outcome
         raise CannotRun(f"The running release has no value for {unknown[0]}. {_IMPORT_AGAIN}")
     for place, value in unset.items():
         # Other users can see a process's arguments, but not its input. Pulumi drops the newline.
-        pulumi_config("set", "--secret", "--path", spelt(place), text=f"{as_config_text(value)}\n")
+        text = f"{as_config_text(value)}\n"
+        _pulumi_config(stack, ["set", "--secret", "--path", spelt(place), *options], text)
     summary = f"Set {display.counted(len(unset), 'secret')}. No value is left out any more."
     return Outcome([], {"set": [*map(spelt, unset)]}, lambda: display.line(summary))
 
 
-def _pulumi(arguments: list[str], text: str, secrets: Secrets) -> bytes:
+def _pulumi_config(stack: AdoptingStack, arguments: list[str], text: str = "") -> bytes:
     try:
-        command = ["pulumi", *arguments, "--non-interactive"]
+        command = ["pulumi", "config", *arguments, "--non-interactive"]
         done = subprocess.run(command, input=text.encode(), capture_output=True, check=False)
     except OSError as error:
         raise CannotRun(f"pulumi cannot be run: {error.strerror}.") from None
     if done.returncode:
-        said = secrets.hidden_in(done.stderr.decode(errors="replace"))
+        said = stack.redactor.hidden_in(done.stderr.decode(errors="replace"))
         raise CannotRun("pulumi config failed:", *said.splitlines())
     return done.stdout
 

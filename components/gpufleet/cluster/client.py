@@ -6,7 +6,9 @@ The Kubernetes library is slow to import and many previews never need it, so it 
 import json
 import logging
 import re
+import sys
 from collections.abc import Iterator, Mapping
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from threading import Lock
 from typing import Any, Self
@@ -59,21 +61,14 @@ class Rejected(Unreadable):
         self.details = details
 
 
-class _LoginErrors(logging.Handler):
-    """Catches the error of a failed login command, which the Kubernetes library only logs."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.reason = record.getMessage()
-
-    reason = ""
-
-
 def _api_client(kubeconfig: str | None, context: str | None) -> Any:
     with IMPORTING:
         from kubernetes import client, config  # noqa: PLC0415
 
     settings = client.Configuration()
-    login = _LoginErrors(logging.ERROR)
+    # The Kubernetes library only logs the error of a failed login command.
+    login = BufferingHandler(capacity=sys.maxsize)
+    login.setLevel(logging.ERROR)
     logging.root.addHandler(login)
     try:
         if kubeconfig and is_contents(kubeconfig):
@@ -89,8 +84,8 @@ def _api_client(kubeconfig: str | None, context: str | None) -> Any:
         raise Unreadable("The kubeconfig cannot be used: it is malformed.") from None
     finally:
         logging.root.removeHandler(login)
-    if login.reason:
-        raise Unreadable(f"The kubeconfig's login command failed: {login.reason}")
+    if login.buffer and (reason := login.buffer[-1].getMessage()):
+        raise Unreadable(f"The kubeconfig's login command failed: {reason}")
     return client.ApiClient(settings)
 
 

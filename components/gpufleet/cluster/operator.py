@@ -99,6 +99,7 @@ def _claims(cluster: client.Reader) -> Iterator[tuple[str, Sequence[Any]]]:
         group = manager.group and cluster.get(f"/apis/{manager.group}")
         with suppress(client.Forbidden):
             # Argo Workflows serves the same group as Argo CD, without its kinds.
-            path = f"/apis/{lookup(group, 'preferredVersion.groupVersion')}/{manager.plural}"
+            plural = f"{manager.kind}s".lower()
+            path = f"/apis/{lookup(group, 'preferredVersion.groupVersion')}/{plural}"
             if group and cluster.get(path, limit=1):
                 yield manager.name, list(cluster.items(path))

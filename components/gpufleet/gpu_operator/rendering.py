@@ -7,8 +7,8 @@ from typing import Any
 
 import pulumi
 
-from gpufleet.core.adoption.differences import ADOPTION_UNDOES_EDIT
 from gpufleet.core.adoption.post_rendering import lost_changes
+from gpufleet.core.adoption.running import ADOPTION_UNDOES_EDIT
 from gpufleet.core.deployed.records import JUST_ADOPTED
 from gpufleet.core.kube.helm_revisions import Revision
 from gpufleet.core.plan.release import ReleasePlan

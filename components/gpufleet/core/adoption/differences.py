@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from gpufleet.core import kinds
 from gpufleet.core.adoption.paths import Path, is_empty, path_of, spelt, stated
 from gpufleet.core.adoption.running import ADOPTION_DIFFERS, RunningRelease
 from gpufleet.core.adoption.secrets import SECRETS_COMMAND, unset_secrets, without_secrets
@@ -13,18 +12,9 @@ from gpufleet.core.findings import Finding
 from gpufleet.core.kube.objects import name_of
 from gpufleet.core.plan.impact import Unknown, holds
 from gpufleet.core.plan.release import ReleasePlan
-from gpufleet.core.rules.base import error_rule
 from gpufleet.core.text import listed
 from gpufleet.core.values import SECRET, Opaque, Values, lookup, map_leaves, merge, nested, shown
 from gpufleet.core.versions import is_same_release
-
-ADOPTION_UNDOES_EDIT = error_rule(
-    "adoption-undoes-edit",
-    "The running release has a change that no program can express, such as an edit by hand to its "
-    "Deployment, or one that a post-renderer made. Taking the release over would undo that change.",
-    "Change the release's values with helm upgrade first, or waive this rule to lose the change.",
-    on=[kinds.OPERATOR],
-)
 
 _DEFAULT_DRIVER = path_of("driver.nvidiaDriverCRD.deployDefaultCR")
 _OTHER_CHART = "gpufleet takes over only a release of NVIDIA's own chart."
@@ -71,14 +61,6 @@ def _override(difference: Difference, running: RunningRelease) -> Values:
     return nested(next(removed, path), None)
 
 
-def unkept(running: RunningRelease) -> Iterator[Finding]:
-    """Reports the edits by hand that any takeover would undo, whatever the program says."""
-    for kind, name, field in running.edits_that_helm_undoes:
-        change = f"was edited by hand in {field}" if field else "was deleted by hand"
-        message = f"The release's {kind} {name} {change}, which taking it over would undo."
-        yield ADOPTION_UNDOES_EDIT.finding(f"{kind}.{name}", message)
-
-
 def mismatches(
     running: RunningRelease, plan: ReleasePlan, version: str, values: Mapping[str, Any]
 ) -> Iterator[Finding]:
@@ -112,7 +94,7 @@ def mismatches(
         message = f"The program would add the {item['kind']} {name_of(item)}, to install a driver."
         fix = "Keep the drivers that run, as the file that `gpufleet import` prints does."
         yield ADOPTION_DIFFERS.finding("existing_drivers", message, fix)
-    yield from unkept(running)
+    yield from running.unkept()
 
 
 def _described(difference: Difference, plan: ReleasePlan) -> str:

@@ -1,13 +1,13 @@
 """The controllers that keep a release as they want it, and how to make each one let go."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gpufleet.core import kinds
 from gpufleet.core.adoption.running import POLICY_CRDS, RunningRelease
 from gpufleet.core.chart.lines import CHART_NAME
-from gpufleet.core.findings import Finding, Severity, errors
+from gpufleet.core.findings import Finding, errors
 from gpufleet.core.kube.commands import HELM_ON_CLUSTER, ON_CLUSTER
 from gpufleet.core.kube.objects import Object, annotations_of, labels_of, name_of, namespace_of
 from gpufleet.core.rules.base import error_rule
@@ -64,7 +64,6 @@ class Manager(NamedTuple):
     """The start of the labels and annotations that it puts on a release's objects."""
     steps: str
     group: str | None = None
-    plural: str | None = None
     kind: str | None = None
     """The kind of object by which it is told to manage a release, if that is in this cluster."""
     is_claim: Callable[[Object, Operator], bool] = lambda *_: False
@@ -72,7 +71,8 @@ class Manager(NamedTuple):
 
 def _is_fluxs(item: Object, operator: Operator) -> bool:
     marks, target = operator.marks((_FLUX,)), lookup(item, "spec.targetNamespace")
-    if (marks.get(f"{_FLUX}/name"), marks.get(f"{_FLUX}/namespace")) == _identity(item):
+    marked = marks.get(f"{_FLUX}/name"), marks.get(f"{_FLUX}/namespace")
+    if marked == (name_of(item), namespace_of(item)):
         return True
     name = lookup(item, "spec.releaseName") or "-".join(filter(None, [target, name_of(item)]))
     is_here = not lookup(item, "spec.kubeConfig")
@@ -85,13 +85,11 @@ def _is_argos(item: Object, operator: Operator) -> bool:
         return True
     # Before version 3 its mark is a label that every chart sets, so the Application must tell.
     destination = lookup(item, "spec.destination") or {}
-    is_here = "in-cluster" in destination.values() or ".default.svc" in str(
-        destination.get("server")
-    )
+    server = str(destination.get("server"))
+    is_here = "in-cluster" in destination.values() or ".default.svc" in server
     sources = mappings_in(lookup(item, "spec.sources") or [lookup(item, "spec.source")])
-    kinds = {
-        (it.get("group"), it.get("kind")) for it in mappings_in(lookup(item, "status.resources"))
-    }
+    resources = mappings_in(lookup(item, "status.resources"))
+    kinds = {(it.get("group"), it.get("kind")) for it in resources}
     has_chart = any(source.get("chart") == CHART_NAME for source in sources)
     return is_here and (has_chart or ("nvidia.com", "ClusterPolicy") in kinds)
 
@@ -100,10 +98,6 @@ def _is_helm_controllers(item: Object, operator: Operator) -> bool:
     target = lookup(item, "spec.targetNamespace") or namespace_of(item)
     is_managed = "helmcharts.helm.cattle.io/unmanaged" not in annotations_of(item)
     return is_managed and (name_of(item), target) == (operator.name, operator.namespace)
-
-
-def _identity(item: Object) -> tuple[str, str]:
-    return name_of(item), namespace_of(item)
 
 
 _FLEET = Manager(
@@ -122,7 +116,6 @@ MANAGERS = (
         "Then remove it from Git, but keep the namespace. Flux does not uninstall a suspended "
         "release",
         _FLUX,
-        "helmreleases",
         "HelmRelease",
         _is_fluxs,
     ),
@@ -133,7 +126,6 @@ MANAGERS = (
         "argocd app delete NAME --cascade=false --server ARGOCD_SERVER, which leaves the objects. "
         f"Argo CD makes no Helm release, so then {_RECORD_IT}",
         "argoproj.io",
-        "applications",
         "Application",
         _is_argos,
     ),
@@ -144,7 +136,6 @@ MANAGERS = (
         "Give the HelmChart the annotation helmcharts.helm.cattle.io/unmanaged=true, also in any "
         "file that it comes from. Without that, deleting it uninstalls the release",
         "helm.cattle.io",
-        "helmcharts",
         "HelmChart",
         _is_helm_controllers,
     ),
@@ -169,11 +160,10 @@ def other_managers(operator: Operator) -> Iterator[Finding]:
                 f"{manager.name} has marked the operator's objects as its own, with {min(marks)}."
             )
             fix = f"{manager.steps}. Last, remove the marks: {_unmarking(operator, manager)}"
-            if known is None:
-                yield MANAGED_ELSEWHERE.finding("release", message, fix)
-            else:
+            if known is not None:
                 message += f" No {manager.kind} here claims them, but one in another cluster might."
-                yield _warning(message, f"If none does: {_unmarking(operator, manager)}")
+                fix = f"If none does: {_unmarking(operator, manager)}"
+            yield MANAGED_ELSEWHERE.finding("release", message, fix).lowered(known is not None)
         elif manager is _FLEET and (bundle := _fleet_bundle(operator)):
             message = f"Fleet manages the release, as the bundle {bundle}."
             yield MANAGED_ELSEWHERE.finding("release", message, manager.steps)
@@ -191,7 +181,8 @@ def _claimed(manager: Manager, claim: Object) -> Finding:
     through = f"the {manager.kind} {namespace_of(claim)}/{name_of(claim)}"
     if lookup(claim, "spec.suspend") is True:
         message = f"{manager.name} would manage the release again if {through} were resumed."
-        return _warning(message, "Delete it while it is suspended.")
+        fix = "Delete it while it is suspended."
+        return MANAGED_ELSEWHERE.finding("release", message, fix).lowered()
     message = f"{manager.name} manages the release, through {through}."
     return MANAGED_ELSEWHERE.finding("release", message, f"{manager.steps}.")
 
@@ -229,7 +220,3 @@ def other_tools(operator: Operator) -> Iterator[Finding]:
                 "Then waive this rule."
             )
             yield MANAGED_ELSEWHERE.finding("release", message, fix)
-
-
-def _warning(message: str, fix: str) -> Finding:
-    return replace(MANAGED_ELSEWHERE.finding("release", message, fix), severity=Severity.WARNING)

@@ -11,6 +11,7 @@ from gpufleet.core.adoption.selectors import EVERY_GPU_NODE, Labelled, Selection
 from gpufleet.core.catalog.gpus import GPUS
 from gpufleet.core.catalog.platforms import GENERIC, Owner, Platform
 from gpufleet.core.chart.harmless import is_harmless
+from gpufleet.core.chart.images import PARTS
 from gpufleet.core.chart.placement import Node, Placement
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.diagnosis import detection
@@ -160,7 +161,7 @@ def _finer_settings(shared: Mapping[str, str], values: ChartValues) -> Iterator[
     if profile := shared.get(labels.VGPU_CONFIG):
         yield {"vgpu_profile": profile}
     if values.on("vgpuManager.enabled") and not values.on("driver.nvidiaDriverCRD.enabled"):
-        image = {it: values.get(f"vgpuManager.{it}") for it in ("repository", "image", "version")}
+        image = {it: values.get(f"vgpuManager.{it}") for it in PARTS}
         if is_harmless({"vgpuManager": image}):
             yield {"vgpu_manager_image": "{repository}/{image}:{version}".format(**image)}
 

@@ -7,9 +7,9 @@ are compared with what the program's chart renders from the same values.
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from gpufleet.core.adoption.differences import ADOPTION_UNDOES_EDIT
 from gpufleet.core.adoption.hand_edits import without_blanks
 from gpufleet.core.adoption.managers import MANAGERS
+from gpufleet.core.adoption.running import ADOPTION_UNDOES_EDIT
 from gpufleet.core.findings import Finding
 from gpufleet.core.kube.objects import Object, annotations_of, labels_of, name_of
 from gpufleet.core.plan.changes import changed_keys

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpufleet.core import kinds
 from gpufleet.core.adoption.hand_edits import policy_edits, undone_fields, without_blanks
@@ -37,6 +37,13 @@ ADOPTION_DIFFERS = error_rule(
     "update, whose preview says what that disturbs.",
     on=(),
 )
+ADOPTION_UNDOES_EDIT = error_rule(
+    "adoption-undoes-edit",
+    "The running release has a change that no program can express, such as an edit by hand to its "
+    "Deployment, or one that a post-renderer made. Taking the release over would undo that change.",
+    "Change the release's values with helm upgrade first, or waive this rule to lose the change.",
+    on=[kinds.OPERATOR],
+)
 
 POLICY_CRDS = {
     "ClusterPolicy": "clusterpolicies.nvidia.com",
@@ -48,15 +55,6 @@ _CONFIG_MAP_FIELDS = {
     "migManager": ("data",),
     "dcgmExporter": ("data", "dcgm-metrics.csv"),
 }
-
-
-class Edit(NamedTuple):
-    """A field of one of the release's objects that is not as Helm made it."""
-
-    kind: str
-    name: str
-    field: str
-    """Empty if the whole object is gone."""
 
 
 @dataclass(frozen=True)
@@ -118,14 +116,19 @@ class RunningRelease:
     def chart_values(self) -> ChartValues:
         return ChartValues(merge(self.defaults, self.values), self.operator_version)
 
-    @property
-    def edits_that_helm_undoes(self) -> Iterator[Edit]:
-        """The edits by hand that cannot be expressed in `values`, and so would be lost."""
+    def unkept(self) -> Iterator[Finding]:
+        """Reports the edits by hand that `values` cannot express, which any takeover would undo."""
         for rendered, live in self.live:
             kind, name = rendered["kind"], name_of(rendered)
             kept = tuple(".".join(path) for path in self._keys_behind(rendered))
-            undone = [""] if live is None else undone_fields(rendered, live)
-            yield from (Edit(kind, name, it) for it in undone if not it.startswith(kept))
+            if live is None:
+                changes = ["was deleted by hand"]
+            else:
+                undone = (it for it in undone_fields(rendered, live) if not it.startswith(kept))
+                changes = [f"was edited by hand in {it}" for it in undone]
+            for change in changes:
+                message = f"The release's {kind} {name} {change}, which taking it over would undo."
+                yield ADOPTION_UNDOES_EDIT.finding(f"{kind}.{name}", message)
 
     def unsettled(self) -> Finding | None:
         """Returns a finding if the last revision is stuck or failed, so what runs is not known."""

@@ -75,10 +75,8 @@ def _wrapped(text: str) -> list[str]:
 def _lines(
     mapping: Mapping[str, Any], comments: Mapping[Path, list[str]], above: Path = ()
 ) -> Iterator[str]:
-    indent, sections = (
-        "  " * len(above),
-        {path[: len(above) + 1] for path in comments if path[len(above) + 1 :]},
-    )
+    indent, depth = "  " * len(above), len(above) + 1
+    sections = {path[:depth] for path in comments if len(path) > depth}
     for key, value in mapping.items():
         path = (*above, key)
         for comment in comments.get(path, ()):
