@@ -61,7 +61,7 @@ def policy(spec):
 def test_an_edit_of_the_cluster_policy_becomes_a_value_and_a_default_does_not(edit, values):
     release = running(GIVEN, live=[(policy(SPEC), policy(merge(SERVED, edit)))])
     release = replace(release, policy_schema=SCHEMA)
-    assert (release.values, list(release.edits_that_helm_undoes)) == (values, [])
+    assert (release.values, list(release.unkept())) == (values, [])
 
 
 def deployment(**container):
@@ -88,7 +88,7 @@ def deployment(**container):
 )
 def test_an_edit_of_a_deployment_counts_if_helm_would_undo_it(rendered, live, is_undone):
     release = running(live=[(deployment(**rendered), deployment(**live))])
-    assert bool(list(release.edits_that_helm_undoes)) is is_undone
+    assert bool(list(release.unkept())) is is_undone
 
 
 SECRET = manifest("v1", "Secret", "login", stringData={"key": "old"})
@@ -109,7 +109,9 @@ RULE = manifest("nfd.k8s-sigs.io/v1alpha1", "NodeFeatureRule", "r", spec={"rules
     ],
 )
 def test_every_other_object_of_the_release_is_compared_too(rendered, live, fields):
-    assert [it.field for it in running(live=[(rendered, live)]).edits_that_helm_undoes] == fields
+    messages = [it.message for it in running(live=[(rendered, live)]).unkept()]
+    changes = [f"edited by hand in {it}," if it else "deleted by hand," for it in fields]
+    assert all(change in message for change, message in zip(changes, messages, strict=True))
 
 
 def test_the_default_nvidiadriver_says_which_driver_runs():
@@ -127,7 +129,7 @@ def test_edited_metrics_become_a_value():
         {"dcgmExporter": {"config": {"name": "m", "data": "a"}}}, live=[(made, edited)]
     )
     assert release.values["dcgmExporter"]["config"]["data"] == "b"
-    assert list(release.edits_that_helm_undoes) == []
+    assert list(release.unkept()) == []
 
 
 def test_a_damaged_record_is_named_without_its_contents():

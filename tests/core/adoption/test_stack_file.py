@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpufleet import testing
-from gpufleet.core.adoption.differences import mismatches, unkept
+from gpufleet.core.adoption.differences import mismatches
 from gpufleet.core.adoption.stack import stack_for_release
 from gpufleet.core.adoption.stack_file import stack_file
 from gpufleet.core.chart.harmless import hidden_values, is_harmless
@@ -315,7 +315,7 @@ def test_a_null_that_removes_a_default_is_passed_on():
     defaults = {"operator": {"resources": {"limits": {"cpu": "500m"}, "requests": {"cpu": "1"}}}}
     removed = {"operator.resources.limits": None}
     operator, _, config = imported([node("a")], removed, defaults=defaults)
-    assert list(unkept(operator)) == []
+    assert list(operator.unkept()) == []
     result = testing.run(existing.main, config=config, project="gpufleet")
     assert result.one("Release").inputs["values"]["operator"] == {"resources": {"limits": None}}
     assert "allowNullValues" not in result.one("Release").inputs
