@@ -206,3 +206,16 @@ def test_a_transforms_value_is_not_taken_for_a_change_by_hand():
     recorded, sent = {"a": 1, "b": {"c": 1}}, {"a": 2, "b": {"c": 1}, "added": 1}
     assert with_changes(recorded, sent, sent) == recorded
     assert with_changes(recorded, sent, {**sent, "b": {"d": 1}}) == {"a": 1, "b": {"d": 1}}
+
+
+def test_a_driver_that_was_set_by_hand_in_openshifts_policy_is_not_silently_reverted():
+    def program(values):
+        pools, given = [Pool("a", "openshift", gpu="L4")], as_values(SHARED | values)
+        return lambda: GpuOperatorRelease("gpu", pools=pools, context="c", values=given)
+
+    deployed = testing.run(program({}))
+    cluster, edited = FakeCluster.after(deployed), program({"gfd.version": "v9"})
+    assert lines(preview(edited, deployed, cluster)) == RESTARTS
+    path = "/apis/nvidia.com/v1/clusterpolicies/gpu-cluster-policy"
+    cluster.objects[path] = merge(cluster.objects[path], {"spec": THEIRS})
+    assert lines(preview(edited, deployed, cluster)) == EVICTS

@@ -34,6 +34,10 @@ def test_no_way_of_ending_a_program_deletes_a_protected_pool():
         with pytest.raises(SandboxError, match="exited before gpufleet had checked"):
             write(stack, GROUP + in_apply).up()
         assert stack.rig.clouds.resources == before
+        harmless = 'import sys\ngroup("train", protect_workloads=True)\nsys.exit(0)'
+        assert impact_lines(write(stack, GROUP + harmless).up()) == {
+            "serve": "deletes the pool, because it is no longer in the program"
+        }
 
 
 def test_a_slow_program_a_replacement_and_a_lost_state_cannot_take_a_protected_driver():

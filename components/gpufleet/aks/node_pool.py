@@ -11,10 +11,8 @@ from gpufleet.aks.settings import SPOT_TAINT, AksGpuNodePoolArgs, describe, imag
 from gpufleet.arguments.pools import max_size_of
 from gpufleet.base.component import PoolComponent
 from gpufleet.core.kube.labels import GPU_RESOURCE
-from gpufleet.engine.checks import Results, Stage
+from gpufleet.engine.checks import Case, Results, Stage, resolved
 from gpufleet.engine.errors import refusals_name_the
-from gpufleet.engine.inputs import resolved
-from gpufleet.engine.run import Case
 
 _TOKEN = "gpufleet:index:AksGpuNodePool"
 _RESOURCE_TAG = "k8s.io_cluster-autoscaler_node-template_resources_"

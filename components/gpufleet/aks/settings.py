@@ -24,12 +24,10 @@ from gpufleet.core.kube.taints import Taint
 from gpufleet.core.rules.base import warning_rule
 from gpufleet.core.versions import minor_of
 
-IMAGE_NOT_FOR_CLUSTER = warning_rule(
-    "image-not-for-cluster",
+IMAGE_NOT_FOR_CLUSTER = warning_rule("image-not-for-cluster", on=[kinds.AKS])(
     "AKS offers each release of Ubuntu for a range of Kubernetes versions: 22.04 up to 1.36, and "
     "24.04 from 1.32 to 1.38. It would refuse to create or upgrade this pool.",
     "Choose another `image`, which replaces the pool.",
-    on=[kinds.AKS],
 )
 
 _PLATFORM = PLATFORMS["aks"]

@@ -13,12 +13,10 @@ from gpufleet.core.rules.exporter import CLOCK_EVENTS, CLOCK_EVENTS_FORMERLY, fi
 from gpufleet.core.text import listed
 from gpufleet.core.values import Setting, all_leaves, lookup, mappings_in
 
-ALERTS_LACK_METRICS = warning_rule(
-    "alerts-lack-metrics",
+ALERTS_LACK_METRICS = warning_rule("alerts-lack-metrics", on=[kinds.OPERATOR])(
     "`values` changes the exporter or its ServiceMonitor, so that an alert may never fire, or may "
     "not name its node.",
     "Add what the finding lists, or leave those values to gpufleet.",
-    on=[kinds.OPERATOR],
 )
 
 _CONFIG, _MONITOR = "dcgmExporter.config", "dcgmExporter.serviceMonitor"

@@ -9,8 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gpufleet.core.rules.exporter import CLOCK_EVENTS, CLOCK_EVENTS_FORMERLY
-from gpufleet.engine.checks import Edit, Results
-from gpufleet.engine.run import Case
+from gpufleet.engine.checks import Case, Edit, Results
 from gpufleet.engine.secrets import concealed
 
 _EITHER_NAME = re.compile(rf'\{{__name__=~\\"{CLOCK_EVENTS}[^,]*, ')

@@ -19,27 +19,21 @@ from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.values import merge, nested
 from gpufleet.engine import sdk
-from gpufleet.engine.checks import Edit, Results
-from gpufleet.engine.inputs import resolved
-from gpufleet.engine.run import Case
+from gpufleet.engine.checks import Case, Edit, Results, resolved
 from gpufleet.safeguards.identity import standing_of
 
-PROMETHEUS_MISSING = error_rule(
-    "prometheus-missing",
+PROMETHEUS_MISSING = error_rule("prometheus-missing", on=[kinds.OPERATOR])(
     "`alerts` creates a PrometheusRule, and the cluster lacks that kind. In a preview it is only a "
     "warning if the release depends on other resources, which may install it.",
     "Install the Prometheus Operator first, for example with kube-prometheus-stack. If this "
     "program installs it, put that in the release's depends_on. Or remove alerts.",
-    on=[kinds.OPERATOR],
 )
-ALERTS_NOT_SELECTED = error_rule(
-    "alerts-not-selected",
+ALERTS_NOT_SELECTED = error_rule("alerts-not-selected", on=[kinds.OPERATOR])(
     "A Prometheus loads only the rules and ServiceMonitors that its selectors match. gpufleet adds "
     "the labels that they ask for, but here that is not enough, or it cannot tell which "
     "Prometheus is meant. No alert would fire. It is only a warning where something else may read "
     "the rules, or where the labels are given and cannot be checked.",
     "Give the labels that the finding lists. Waive this rule if another tool reads the rules.",
-    on=[kinds.OPERATOR],
 )
 
 GROUP, KIND = "monitoring.coreos.com/v1", "PrometheusRule"

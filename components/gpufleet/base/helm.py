@@ -19,26 +19,21 @@ from gpufleet.core.rules.base import error_rule, warning_rule
 from gpufleet.core.secret_texts import without_login
 from gpufleet.core.values import lookup
 from gpufleet.core.versions import is_same_release, line_of
-from gpufleet.engine.checks import Edit, Results
-from gpufleet.engine.run import Case
+from gpufleet.engine.checks import Case, Edit, Results
 from gpufleet.safeguards.helm import check_helm_release, own_release
 from gpufleet.safeguards.releases import compare
 
-CHART_FROM_ENVIRONMENT = warning_rule(
-    "chart-from-environment",
+CHART_FROM_ENVIRONMENT = warning_rule("chart-from-environment", on=kinds.RELEASES)(
     "The variable `GPUFLEET_CHART` or `GPUFLEET_PLUGIN_CHART` is set, but only the sandbox reads "
     "it. This is an error if the deployed release came from there, as its chart would change.",
     "Give that chart in the release's `chart` argument, or unset the variable. If you waive this "
     "rule, the variable is read.",
-    on=kinds.RELEASES,
 )
-CHART_VERSION_DIFFERS = error_rule(
-    "chart-version-differs",
+CHART_VERSION_DIFFERS = error_rule("chart-version-differs", on=kinds.RELEASES)(
     "A local chart, an archive's URL or a tagged `oci://` reference is installed whatever "
     "`chart_version` says. The values were derived and checked for another version. It is only a "
     "warning if both versions are in one line.",
     "Set `chart_version` to the chart's version, or give the chart of that version.",
-    on=kinds.RELEASES,
 )
 
 _TIMEOUT_SECONDS = 15 * 60

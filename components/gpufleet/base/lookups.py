@@ -39,12 +39,9 @@ async def _to_wait_for(case: Case, name: pulumi.Input[str], after: Sequence[Any]
     deployed = (await case.ready()).state.components
     recorded = (pool for it in deployed for pool in it.record.get("settings", {}).values())
     shown = (child.outputs for it in deployed for child in it.children)
-    names = [
-        it.get(key)
-        for it in (*recorded, *shown)
-        for key in ("cluster_name", "clusterName", "cluster")
-    ]
-    if (case.old and not case.old.record) or (any(names) and await resolved(name) in names):
+    keys = ("cluster_name", "clusterName", "cluster")
+    names = [it[key] for it in (*recorded, *shown) for key in keys if it.get(key)]
+    if (case.old and not case.old.record) or (names and await resolved(name) in names):
         return []
     return pulumi.Output.all(*after).apply(
         lambda items: [it for item in items for it in (item if isinstance(item, list) else [item])]

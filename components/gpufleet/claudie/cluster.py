@@ -23,12 +23,9 @@ from gpufleet.core.values import merge
 from gpufleet.engine.errors import without_traceback
 from gpufleet.safeguards.objects import FORCE
 
-AUTOSCALER_IS_PAID = warning_rule(
-    "autoscaler-is-paid",
+AUTOSCALER_IS_PAID = warning_rule("autoscaler-is-paid", on=[kinds.CLAUDIE], pools=True)(
     "From Claudie 0.15 the autoscaler is a paid option. Without it a pool stays at its minimum.",
     "Waive this rule if you have the autoscaler. If not, give the pool a count.",
-    on=[kinds.CLAUDIE],
-    pools=True,
 )
 
 _TOKEN = "gpufleet:index:ClaudieGpuCluster"

@@ -10,8 +10,7 @@ from gpufleet.core.kube.taints import Taint
 from gpufleet.core.plan.impact import GONE, Effect, Impact, Watched, node_settings, watched_nodes
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.values import lookup, mappings_in
-from gpufleet.engine.checks import Check, Results
-from gpufleet.engine.run import Case
+from gpufleet.engine.checks import Case, Check, Results
 from gpufleet.safeguards.identity import rebuilt
 from gpufleet.safeguards.pools import SettingsCheck
 

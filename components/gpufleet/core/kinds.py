@@ -9,6 +9,7 @@ AKS, GKE, TALOS, IBM = "AksGpuNodePool", "GcpSpotGpuPool", "TalosGpuPatches", "I
 CLAUDIE, CLAUDIE_POOL = "ClaudieGpuCluster", "ClaudieGpuPool"
 ADAPTER, KUBEVIRT, MIGRATION = "GpuPolicyAdapter", "KubevirtPassthrough", "GpuOsMigration"
 
+ON_EC2 = (EKS, KARPENTER)
 POOLS = (AKS, EKS, GKE, KARPENTER, TALOS, IBM, CLAUDIE_POOL)
 RELEASES = (OPERATOR, "DevicePluginRelease")
 WITH_OBJECTS = (*RELEASES, KARPENTER, CLAUDIE, KUBEVIRT)

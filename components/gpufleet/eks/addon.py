@@ -11,8 +11,7 @@ from gpufleet.base.component import Component
 from gpufleet.core.findings import ServiceError
 from gpufleet.eks import agent, repair
 from gpufleet.eks.repair import ADDON, NODE_REPAIR_UNCHECKED, Access, Repair
-from gpufleet.engine.checks import Results
-from gpufleet.engine.run import Case
+from gpufleet.engine.checks import Case, Results
 
 _RECORD = "repairs_without_agent"
 

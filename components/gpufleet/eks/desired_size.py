@@ -15,8 +15,7 @@ import pulumi_aws as aws
 from gpufleet.core.kube import labels
 from gpufleet.core.plan.impact import Effect, Impact
 from gpufleet.eks.login import deployed_group
-from gpufleet.engine.checks import Edit, Results
-from gpufleet.engine.run import Case
+from gpufleet.engine.checks import Case, Edit, Results
 
 PATH = "scalingConfig.desiredSize"
 

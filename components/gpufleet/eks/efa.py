@@ -20,33 +20,25 @@ from gpufleet.core.pools.pool import Pool
 from gpufleet.core.rules.base import error_rule, warning_rule
 from gpufleet.core.text import listed
 from gpufleet.eks.node_settings import Ec2NodeSettings
-from gpufleet.engine.checks import Results
+from gpufleet.engine.checks import Case, Results, resolved
 from gpufleet.engine.errors import without_traceback
-from gpufleet.engine.inputs import resolved
-from gpufleet.engine.run import Case
 
-EFA_MISSING = warning_rule(
-    "efa-missing",
+EFA_MISSING = warning_rule("efa-missing", on=kinds.ON_EC2)(
     "The pool can have several nodes with 8 GPUs each, and has no EFA. NCCL then sends its traffic "
     "between nodes over TCP, which uses a small part of their bandwidth.",
     "Set `efa`. Waive this rule if no job spans nodes, or if a transform adds the interfaces.",
-    on=[kinds.EKS, kinds.KARPENTER],
 )
-EFA_SUBNET_IS_PUBLIC = error_rule(
-    "efa-subnet-is-public",
+EFA_SUBNET_IS_PUBLIC = error_rule("efa-subnet-is-public", on=kinds.ON_EC2)(
     "EC2 gives no public address to an instance with several interfaces. In a subnet that relies "
     "on such addresses, an EFA node reaches neither the registries nor a public cluster endpoint.",
     "Use a private subnet with a NAT gateway. Waive this rule if VPC endpoints serve the nodes.",
-    on=[kinds.EKS, kinds.KARPENTER],
 )
-EFA_GROUP_IN_USE = error_rule(
-    "efa-group-in-use",
+EFA_GROUP_IN_USE = error_rule("efa-group-in-use", on=[kinds.KARPENTER])(
     "An edit deletes the security group or the placement group that a Karpenter pool got for EFA. "
     "Karpenter keeps the running nodes in them, and EC2 cannot delete a group that is in use, so "
     "the update would fail at its end. A pool that has no node is not refused.",
     "Add a second pool with the new settings, and move the work there. Edit or remove this one "
     "once it has no node.",
-    on=[kinds.KARPENTER],
 )
 
 DISCOVERY_TAG = "karpenter.sh/discovery"

@@ -22,18 +22,14 @@ from gpufleet.eks.launch_template import network_inputs, template_inputs
 from gpufleet.eks.release_pin import TEMPLATE_INPUT
 from gpufleet.eks.role import declare_role
 from gpufleet.eks.settings import EksGpuNodePoolArgs, describe
-from gpufleet.engine.checks import Edit, Results, Stage, each
+from gpufleet.engine.checks import Case, Edit, Results, Stage, each, resolved
 from gpufleet.engine.errors import refusals_name_the
-from gpufleet.engine.inputs import resolved
-from gpufleet.engine.run import Case
 from gpufleet.safeguards.pools import SettingsCheck
 
-ROLE_DELETED = error_rule(
-    "role-deleted",
+ROLE_DELETED = error_rule("role-deleted", on=[kinds.EKS])(
     "An EKS pool's `node_role_arn` names the role that the pool itself created. The pool would "
     "stop declaring that role, so Pulumi would delete it while the nodes use it.",
     "Remove `node_role_arn`.",
-    on=[kinds.EKS],
 )
 
 _TOKEN = "gpufleet:index:EksGpuNodePool"

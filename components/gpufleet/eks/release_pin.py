@@ -19,17 +19,13 @@ from gpufleet.core.versions import line_of, version_in
 from gpufleet.eks.login import deployed_group
 from gpufleet.eks.rolling import must_make_room
 from gpufleet.eks.settings import EksPoolSettings, check_release
-from gpufleet.engine.checks import Edit, Results
+from gpufleet.engine.checks import Case, Edit, Results, resolved
 from gpufleet.engine.errors import without_traceback
-from gpufleet.engine.inputs import resolved
-from gpufleet.engine.run import Case
 
-RELEASE_NOT_FOR_CLUSTER = error_rule(
-    "release-not-for-cluster",
+RELEASE_NOT_FOR_CLUSTER = error_rule("release-not-for-cluster", on=[kinds.EKS])(
     "An AL2023 release is built for one version of Kubernetes, and EKS creates a node group only "
     "with a release for the cluster's. For a group that stays, this is a warning.",
     "Set `release_version` to a release for the cluster's version.",
-    on=[kinds.EKS],
 )
 
 TEMPLATE_INPUT, _RELEASE = "launchTemplate", "releaseVersion"

@@ -13,29 +13,23 @@ from gpufleet.core.plan.impact import Unknown
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.secret_texts import Secrets
 from gpufleet.eks.agent import Agent, karpenter_repairs_nodes, read_agent, shortfall
-from gpufleet.engine.checks import Results
+from gpufleet.engine.checks import Case, Results, resolved
 from gpufleet.engine.cluster import Route
-from gpufleet.engine.inputs import resolved
-from gpufleet.engine.run import Case
 from gpufleet.engine.sdk import in_thread
 
-REPAIR_REPLACES_HEALTHY_NODES = error_rule(
-    "repair-replaces-healthy-nodes",
+REPAIR_REPLACES_HEALTHY_NODES = error_rule("repair-replaces-healthy-nodes", on=kinds.ON_EC2)(
     "The cluster runs the EKS node monitoring agent, but its DaemonSet `dcgm-server` cannot reach "
     "the pool. By default it tolerates no taint. The agent reports a GPU node without that pod as "
     "broken, so node repair replaces the node, and then its successor. gpufleet changes no add-on "
     "that it did not install.",
     "Have the add-on's owner give it the values that the finding lists. Or turn node repair off.",
-    on=[kinds.EKS, kinds.KARPENTER],
 )
-NODE_REPAIR_UNCHECKED = error_rule(
-    "node-repair-unchecked",
+NODE_REPAIR_UNCHECKED = error_rule("node-repair-unchecked", on=kinds.ON_EC2)(
     "gpufleet cannot read the cluster's DaemonSets, or the stack's state. So it cannot tell "
     "whether the cluster has a node monitoring agent, whose that is, and whether it would have "
     "healthy nodes replaced. It is only a warning for a pool whose repair is on already.",
     "Remove the cause. Or check yourself that `dcgm-server` tolerates the pool's taints, and waive "
     "this rule. gpufleet then installs no agent.",
-    on=[kinds.EKS, kinds.KARPENTER],
 )
 
 ADDON = "aws:eks/addon:Addon"

@@ -16,13 +16,11 @@ from gpufleet.eks.settings import EksPoolSettings
 from gpufleet.engine.inputs import resolved
 from gpufleet.engine.run import Case
 
-UPDATE_NEEDS_SPARE_CAPACITY = error_rule(
-    "update-needs-spare-capacity",
+UPDATE_NEEDS_SPARE_CAPACITY = error_rule("update-needs-spare-capacity", on=[kinds.EKS])(
     "The update rolls or replaces a node group on a reservation, and new nodes would start before "
     "the old ones stop. The provider applies a new strategy only after it has rolled the nodes.",
     "First set `update_strategy` to `minimal`, in an update of its own. If the reservation has "
     "room for two more nodes, set it to `default`.",
-    on=[kinds.EKS],
 )
 
 _MINIMAL = "MINIMAL"

@@ -1,4 +1,4 @@
-"""What a check is, and what it can return. docs/contributing/updates.md has the order of events."""
+"""All that is needed to write a check. docs/contributing/updates.md has the order of events."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from enum import Enum, auto
@@ -9,7 +9,10 @@ import pulumi
 
 from gpufleet.core.findings import Finding
 from gpufleet.core.plan.impact import Impact
+from gpufleet.engine.inputs import resolved
 from gpufleet.engine.run import Case
+
+__all__ = ["Case", "Check", "Edit", "Results", "Stage", "each", "note", "resolved"]
 
 
 class Stage(Enum):

@@ -100,16 +100,18 @@ class Cluster:
             self.failure = self.secrets.hidden_in(str(reason))
             return None
 
+    async def get(self, path: str) -> Any:
+        """Returns one object, or None if it is absent or the cluster cannot be read."""
+        return await self.read(lambda reader: reader.get(path))
+
     async def has(self, path: str) -> bool | None:
         """Whether the cluster has that object. None if it cannot be read."""
         return await self.read(lambda reader: reader.get(path) is not None)
 
     async def can_upsert(self) -> bool:
         """Whether the provider takes over an object that exists, or can be told to."""
-        setting = getattr(self.provider, "upsert_existing_objects", None)
-        return bool(self.own) or (
-            setting is not None and await content_of(setting) in (True, "true")
-        )
+        setting = pulumi.Output.from_input(getattr(self.provider, "upsert_existing_objects", None))
+        return bool(self.own) or await content_of(setting) in (True, "true")
 
     async def _settings(self) -> Mapping[str, Any]:
         if self.own:

@@ -20,13 +20,10 @@ from gpufleet.engine.inputs import resolved
 from gpufleet.engine.run import Case, Declared, Run
 from gpufleet.engine.secrets import concealed
 
-UPDATE_UNCHECKED = warning_rule(
-    "update-unchecked",
-    "gpufleet could not read the stack's state or the cluster, so it skipped the checks and the "
-    "predictions that need them.",
+UPDATE_UNCHECKED = warning_rule("update-unchecked", on=kinds.COMPONENTS, pools=True)(
+    "gpufleet could not read the cluster or a value, or was told to go on without the state. So it "
+    "skipped the checks and the predictions that need them.",
     "Remove the cause that the finding names, or read the preview's list of changes with care.",
-    on=kinds.COMPONENTS,
-    pools=True,
 )
 
 
@@ -205,11 +202,8 @@ def _restore_nulls(args: pulumi.ResourceTransformArgs, declared_values: Any) -> 
     """The SDK drops the nulls from a transform's inputs, but each removes a chart's default."""
     if nulls := _nulls_in(declared_values):
         values, restore = cast(Any, args.props)["values"], partial(merge, nulls)
-        is_secret = isinstance(values, pulumi.Output)
-        args.props = {
-            **args.props,
-            "values": values.apply(restore) if is_secret else restore(values),
-        }
+        restored = values.apply(restore) if isinstance(values, pulumi.Output) else restore(values)
+        args.props = {**args.props, "values": restored}
 
 
 def _nulls_in(values: Any) -> Values:

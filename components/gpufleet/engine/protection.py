@@ -13,13 +13,10 @@ from gpufleet.core.plan.impact import Impact, worst
 from gpufleet.core.rules.base import error_rule
 from gpufleet.engine.run import Case, Run
 
-WORKLOADS_PROTECTED = error_rule(
-    "workloads-protected",
+WORKLOADS_PROTECTED = error_rule("workloads-protected", on=kinds.COMPONENTS, pools=True)(
     "The update would evict GPU pods from a pool that has `protect_workloads`, or do worse.",
     "Undo the edit, or turn `protect_workloads` off for this update. To remove the pool, turn it "
     "off in an update of its own first.",
-    on=kinds.COMPONENTS,
-    pools=True,
 )
 
 Source = Case | Deployed
@@ -36,20 +33,20 @@ def cluster_of(state: State, source: Source) -> Source:
     return next(iter(state.releases_of(source)), source)
 
 
+def is_beside(state: State, case: Case, old: Deployed) -> bool:
+    """Whether a component is in the cluster of one that has left the program."""
+    has_same_name = old.cluster_name is not None and old.cluster_name == case.cluster_name
+    return has_same_name or cluster_of(state, case) is cluster_of(state, old)
+
+
 def labelled(run: Run, state: State, source: Source, impact: Impact) -> Impact:
     """Adds the name of its cluster to an impact, if another cluster has a pool of that name."""
-    name, owners = impact.pool, (*kinds.POOLS, *kinds.RELEASES)
-    wanted = (it for it in run.cases if it.kind in owners and any(p.name == name for p in it.pools))
-    deployed = (
-        it
-        for it in state.components
-        if name in (it.pool, *(it.release.pools if it.release else ()))
-    )
-    sides = (
-        {next(iter(it.releases), it) for it in wanted},
-        {cluster_of(state, it) for it in deployed},
-    )
-    if all(len(clusters) < 2 for clusters in sides):
+    name = impact.pool
+    owners = (it for it in run.cases if it.kind in (*kinds.POOLS, *kinds.RELEASES))
+    wanted = {[*it.releases, it][0] for it in owners if name in (pool.name for pool in it.pools)}
+    served = [it for it in state.components if it.release and name in it.release.pools]
+    made = (cluster_of(state, it) for it in state.components if it.pool == name)
+    if len(wanted) < 2 and len({*served, *made}) < 2:
         return impact
     cluster = cluster_of(state, source)
     makers = state.makers_of(source, name) if isinstance(source, Deployed) else []

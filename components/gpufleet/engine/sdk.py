@@ -90,11 +90,8 @@ def possible_urns(
     """Returns the URN that a resource is about to get, and then those of its aliases."""
     own = pulumi.create_urn(name, token, opts.parent)
     # The resource itself also has the aliases that a transformation has added.
-    return [
-        own,
-        *_all_aliases(opts.aliases, name, token, opts.parent),
-        *private("_aliases", resource),
-    ]
+    added = private("_aliases", resource)
+    return [own, *_all_aliases(opts.aliases, name, token, opts.parent), *added]
 
 
 async def urns_behind(resources: Iterable[pulumi.Resource]) -> list[str]:
@@ -146,9 +143,10 @@ def fail_if_cut_short() -> None:
     """
 
     def fail() -> None:
-        print("The program exited before gpufleet had checked the update.", file=sys.stderr)
-        sys.stderr.flush()
-        os._exit(1)
+        if program and not program.done():
+            message = "The program exited before gpufleet had checked the update."
+            print(message, file=sys.stderr, flush=True)
+            os._exit(1)
 
     if program := asyncio.current_task():
         atexit.register(fail)

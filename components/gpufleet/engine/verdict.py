@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import pulumi
@@ -22,12 +22,10 @@ from gpufleet.engine.run import Case, Run
 RemovalCheck = Callable[[Run, State, Deployed], Iterator[Finding | Impact]]
 
 ACCEPT = "GPUFLEET_ACCEPT"
-STATE_UNREADABLE = error_rule(
-    "state-unreadable",
+STATE_UNREADABLE = error_rule("state-unreadable", on=kinds.COMPONENTS)(
     "gpufleet tried three times to read the stack's state, and could not. Without the state it "
     "cannot tell what the update deletes or disturbs, so no pool would be protected.",
     f"Try again. To go on with no safeguard, run this one command with {ACCEPT}=state-unreadable.",
-    on=kinds.COMPONENTS,
 )
 
 
@@ -91,10 +89,11 @@ class Verdict:
                 results = [*self._check_removal(run, state, old)]
                 self._removals[old] = impacts = [it for it in results if isinstance(it, Impact)]
                 # It has no waivers of its own any more. Protection takes only its cluster's.
+                beside = (case for case in run.cases if protection.is_beside(state, case, old))
                 stopped = protection.stopped(run, state, old, impacts)
-                publish(run, self._waiving(self._beside(state, old)).add(stopped), None)
+                publish(run, _waiving(beside).add(stopped), None)
                 found = (it for it in results if isinstance(it, Finding))
-                publish(run, self._waiving(run.cases).add(found), None)
+                publish(run, _waiving(run.cases).add(found), None)
 
     async def announce(self) -> None:
         run = self._run
@@ -137,7 +136,7 @@ class Verdict:
         await self._environment.wait_for_releases()  # Any component may waive it.
         message = f"The stack's state cannot be read: {reason.rstrip('.')}."
         is_accepted = STATE_UNREADABLE.name in os.environ.get(ACCEPT, "").replace(",", " ").split()
-        waiving = self._waiving(self._run.cases)
+        waiving = _waiving(self._run.cases)
         if is_accepted or waiving.waives(STATE_UNREADABLE.name):
             message += " So gpufleet cannot say what this update disturbs, and protects no pool."
             publish(self._run, waiving.add([UPDATE_UNCHECKED.finding("state", message)]), None)
@@ -145,15 +144,6 @@ class Verdict:
         publish(self._run, [STATE_UNREADABLE.finding("state", message)], None)
         return False
 
-    def _beside(self, state: State, old: Deployed) -> list[Case]:
-        """Returns the components that stay in the cluster of one that has left."""
-        cluster = protection.cluster_of(state, old)
-        return [
-            case
-            for case in self._run.cases
-            if protection.cluster_of(state, case) is cluster
-            or (old.cluster_name and old.cluster_name == case.cluster_name)
-        ]
 
-    def _waiving(self, cases: Sequence[Case]) -> Findings:
-        return Findings([waiver for case in cases for waiver in case.waive])
+def _waiving(cases: Iterable[Case]) -> Findings:
+    return Findings([waiver for case in cases for waiver in case.waive])

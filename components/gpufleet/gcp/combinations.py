@@ -13,65 +13,49 @@ from gpufleet.core.rules.base import error_rule, warning_rule
 from gpufleet.core.text import listed
 from gpufleet.gcp.settings import GcpSpotGpuPoolArgs as Args
 
-MACHINE_NOT_SOLD = error_rule(
-    "machine-not-sold",
+MACHINE_NOT_SOLD = error_rule("machine-not-sold", on=[kinds.GKE])(
     "Google does not sell the machine type in the way that the pool asks for it, so the pool would "
     "never get a node. A3 High with fewer than 8 GPUs, A3 Ultra and A4 are not sold on demand. A4X "
     "is sold by reservation alone.",
     "Use `spot`, `flex_start` or `reservation`, as the finding says. If a transform changes how "
     "the pool is bought, waive this rule.",
-    on=[kinds.GKE],
 )
-MACHINE_UNFIT = error_rule(
-    "machine-unfit",
+MACHINE_UNFIT = error_rule("machine-unfit", on=[kinds.GKE])(
     "GKE runs A4X machines, and the G4 sizes that hold part of a GPU, on COS alone. Part of a GPU "
     "cannot be shared further.",
     "Set `image` to `cos` and remove `sharing`, or use another machine type.",
-    on=[kinds.GKE],
 )
-RESERVATION_ZONES_UNSTATED = error_rule(
-    "reservation-zones-unstated",
+RESERVATION_ZONES_UNSTATED = error_rule("reservation-zones-unstated", on=[kinds.GKE])(
     "A GKE pool that names no zones uses all of the cluster's, and gets no node in a zone that "
     "lacks a reservation of that name.",
     "Set `zones` to the reservation's zone. If every zone has such a reservation, list them all.",
-    on=[kinds.GKE],
 )
-PLACEMENT_POLICY_MISSING = error_rule(
-    "placement-policy-missing",
+PLACEMENT_POLICY_MISSING = error_rule("placement-policy-missing", on=[kinds.GKE])(
     "Google's blueprints start A4X nodes under a resource policy, which keeps them in one NVLink "
     "domain. GKE would probably refuse a pool without one.",
     "Create a workload policy of type HIGH_THROUGHPUT and topology 1x72, and give its name as "
     "`placement_policy`. That replaces a deployed pool, so waive this rule if it has its nodes.",
-    on=[kinds.GKE],
 )
-LOCAL_SSDS_UNUSUAL = warning_rule(
-    "local-ssds-unusual",
+LOCAL_SSDS_UNUSUAL = warning_rule("local-ssds-unusual", on=[kinds.GKE])(
     "Each of Google's machine types takes only certain numbers of local SSDs, and this is not one "
     "that gpufleet knows for it. GKE would probably refuse the pool.",
     "Use a number that the finding lists, or waive this rule.",
-    on=[kinds.GKE],
 )
-PARTIAL_GPU_DRIVER = error_rule(
-    "partial-gpu-driver",
+PARTIAL_GPU_DRIVER = error_rule("partial-gpu-driver", on=[kinds.GKE])(
     "Part of a G4's GPU is a vGPU, for which Google publishes an installer of its own. gpufleet "
     "runs the usual one, which may not bring up such a GPU.",
     "Set `gke_driver` to `latest`, so that GKE installs the driver; that replaces a deployed pool. "
     "Or apply Google's daemonset-vgpu-latest.yaml to the pool, and waive this rule.",
-    on=[kinds.GKE],
 )
-RDMA_MISSING = warning_rule(
-    "rdma-missing",
+RDMA_MISSING = warning_rule("rdma-missing", on=[kinds.GKE])(
     "The pool can have several A3 Ultra or A4 nodes, and does not use their RDMA interfaces. NCCL "
     "then sends its traffic between nodes over TCP, which uses a small part of their bandwidth.",
     "Set `rdma`. Waive this rule if no job spans nodes, or if a transform adds the networks.",
-    on=[kinds.GKE],
 )
-CLUSTER_LACKS_DRANET = error_rule(
-    "cluster-lacks-dranet",
+CLUSTER_LACKS_DRANET = error_rule("cluster-lacks-dranet", on=[kinds.GKE])(
     "GKE gives pods their RDMA interfaces through managed DRANET, which needs Dataplane V2 and "
     "version 1.34.1-gke.1829001 or newer.",
     "Upgrade the cluster. Dataplane V2 is chosen when a cluster is created.",
-    on=[kinds.GKE],
 )
 
 

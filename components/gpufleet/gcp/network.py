@@ -15,19 +15,15 @@ from gpufleet.core import kinds
 from gpufleet.core.plan.impact import Effect
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.values import lookup
-from gpufleet.engine.checks import Results, Stage
+from gpufleet.engine.checks import Case, Results, Stage, resolved
 from gpufleet.engine.gate import Gate
-from gpufleet.engine.inputs import resolved
-from gpufleet.engine.run import Case
 from gpufleet.gcp.impact import NODE_POOL
 
-NODES_ARE_PUBLIC = error_rule(
-    "nodes-are-public",
+NODES_ARE_PUBLIC = error_rule("nodes-are-public", on=[kinds.GKE])(
     "A deployed GKE pool with `rdma` gives its nodes public addresses, although its cluster is "
     "private. gpufleet does not change that itself, because GKE may recreate the nodes.",
     "Run the `gcloud` command that the finding gives, and then `pulumi refresh`. To keep the "
     "public addresses, waive this rule.",
-    on=[kinds.GKE],
 )
 
 

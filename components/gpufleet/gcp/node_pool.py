@@ -10,9 +10,8 @@ import pulumi_gcp as gcp
 from gpufleet.arguments.pools import max_size_of
 from gpufleet.base.component import PoolComponent
 from gpufleet.core.findings import invalid
-from gpufleet.engine.checks import Results, Stage
+from gpufleet.engine.checks import Case, Results, Stage
 from gpufleet.engine.errors import refusal, refusals_name_the
-from gpufleet.engine.run import Case
 from gpufleet.gcp import impact, login
 from gpufleet.gcp.combinations import dranet_findings, findings_about
 from gpufleet.gcp.description import describe

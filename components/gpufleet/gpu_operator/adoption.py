@@ -20,11 +20,9 @@ from gpufleet.core.deployed.state import HELM_RELEASE, is_healthy
 from gpufleet.core.findings import errors
 from gpufleet.core.plan.impact import Unknown, holds
 from gpufleet.core.plan.release import ReleasePlan
-from gpufleet.engine.checks import Edit, Results, note
+from gpufleet.engine.checks import Case, Edit, Results, note, resolved
 from gpufleet.engine.cluster import Cluster
 from gpufleet.engine.gate import UPDATE_UNCHECKED
-from gpufleet.engine.inputs import resolved
-from gpufleet.engine.run import Case
 from gpufleet.gpu_operator.handover import Handover
 from gpufleet.safeguards.helm import own_release, running_revisions
 from gpufleet.safeguards.identity import standing_of
@@ -73,9 +71,8 @@ async def _take_over(case: Case, cluster: Cluster, plan: ReleasePlan) -> list[An
     values = await resolved(case.record["values"])
     if holds(values, Unknown):
         message = "Some values are not known yet, so they are compared only during the update."
-        found.append(
-            UPDATE_UNCHECKED.finding("values", message, "Nothing is changed if they differ.")
-        )
+        fix = "Nothing is changed if they differ."
+        found.append(UPDATE_UNCHECKED.finding("values", message, fix))
     found += mismatches(running, plan, case.record["version"], values)
     if case.would_stop(found):
         return found

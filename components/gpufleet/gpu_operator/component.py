@@ -83,9 +83,8 @@ class GpuOperatorRelease(ReleaseComponent):
         self.cuda_checks = declare_cuda_checks(self._installation, args, registry, installed)
         declare_alerts(self._installation, args, installed)
         if args["allocation"] == DRA:
-            self._gate.report(
-                found for it in cluster.components for found in it._warnings_under_dra()
-            )
+            for pool in cluster.components:
+                self._gate.report(pool._warnings_under_dra())
             self._gate.add(partial(check_kubernetes, pools=cluster.components))
         if registry.host and plan.after and not lookup(plan.values, "driver.usePrecompiled"):
             self._note(
@@ -140,7 +139,5 @@ def _planned(
         waive=args["waive"],
         is_secret=args["secret_values"],
     )
-    before = [*plan.before, *secrets]
-    return replace(
-        plan, before=before, own_name=args["release_name"], adopts=args["adopt"]
-    ), registry
+    plan = replace(plan, before=[*plan.before, *secrets])
+    return replace(plan, own_name=args["release_name"], adopts=args["adopt"]), registry

@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from gpufleet.base.component import PoolComponent
 from gpufleet.core.rules.dra import OLDEST_KUBERNETES, dra_unfit_for_cluster, is_too_old
 from gpufleet.core.values import lookup
-from gpufleet.engine.checks import Results
-from gpufleet.engine.inputs import resolved
-from gpufleet.engine.run import Case
+from gpufleet.engine.checks import Case, Results, resolved
 
 
 async def check_kubernetes(case: Case, pools: Sequence[PoolComponent]) -> Results:
     if case.old or not case.cluster:
         return  # Kubernetes cannot be downgraded.
-    live = await case.cluster.read(lambda reader: reader.get("/version"))
+    live = await case.cluster.get("/version")
     stated = (it.kubernetes_version for it in pools if it.kubernetes_version is not None)
     version = lookup(live, "gitVersion") or await resolved(next(stated, None))
     if isinstance(version, str) and is_too_old(version):

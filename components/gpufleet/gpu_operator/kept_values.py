@@ -6,21 +6,21 @@ from typing import Any
 
 import pulumi
 
+from gpufleet.core.deployed.state import POLICY_SUFFIX
 from gpufleet.core.findings import errors
 from gpufleet.core.plan.changes import changed_keys
 from gpufleet.core.plan.derive import CUDA_VALIDATION_OFF
 from gpufleet.core.plan.release import NRI, ReleasePlan
 from gpufleet.core.rules.validation import validation_cannot_pass
 from gpufleet.core.values import lookup
-from gpufleet.engine.checks import Edit, Results
+from gpufleet.engine.checks import Case, Edit, Results
 from gpufleet.engine.inputs import input_of
-from gpufleet.engine.run import Case
 from gpufleet.engine.secrets import concealed
 from gpufleet.safeguards.releases import compare
 
 _VALIDATION = CUDA_VALIDATION_OFF.key
 # The children that hold the values under Helm and under OLM, and the input that each has them in.
-_HOLDERS = {"release": "values", "clusterpolicy-gpu-cluster-policy": "spec"}
+_HOLDERS = {"release": "values", POLICY_SUFFIX: "spec"}
 
 
 async def keep_nri_off(case: Case, plan: ReleasePlan) -> Results:

@@ -10,8 +10,7 @@ from gpufleet.core.findings import Finding
 from gpufleet.core.kube.objects import NVIDIA_DRIVERS
 from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.plan.upgrade_risks import has_shared_driver, value_risks, version_risks
-from gpufleet.engine.checks import Edit, Results
-from gpufleet.engine.run import Case
+from gpufleet.engine.checks import Case, Edit, Results
 from gpufleet.safeguards.releases import compare
 
 

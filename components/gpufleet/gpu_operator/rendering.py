@@ -14,9 +14,7 @@ from gpufleet.core.kube.helm_revisions import Revision
 from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.secret_texts import Secrets
 from gpufleet.core.values import all_leaves
-from gpufleet.engine.checks import Results
-from gpufleet.engine.inputs import resolved
-from gpufleet.engine.run import Case
+from gpufleet.engine.checks import Case, Results, resolved
 from gpufleet.gpu_operator.adoption import running_operator
 
 

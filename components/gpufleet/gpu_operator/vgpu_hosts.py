@@ -7,8 +7,7 @@ from gpufleet.core.deployed.state import DeployedRelease
 from gpufleet.core.findings import Finding, errors
 from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.rules.vgpu import vgpu_host_unsupported
-from gpufleet.engine.checks import Results
-from gpufleet.engine.run import Case
+from gpufleet.engine.checks import Case, Results
 
 
 def set_aside(plan: ReleasePlan) -> tuple[ReleasePlan, list[Finding]]:

@@ -25,10 +25,8 @@ from gpufleet.core.values import lookup
 from gpufleet.eks import efa, login, repair
 from gpufleet.eks.addon import WatchedByAgent
 from gpufleet.eks.boot import user_data_input
-from gpufleet.engine.checks import Edit, Results
+from gpufleet.engine.checks import Case, Edit, Results, resolved
 from gpufleet.engine.errors import refusals_name_the
-from gpufleet.engine.inputs import resolved
-from gpufleet.engine.run import Case
 from gpufleet.engine.secrets import concealed
 from gpufleet.karpenter.limits import equal_limit
 from gpufleet.karpenter.readiness import declare_and_wait
@@ -42,14 +40,12 @@ from gpufleet.karpenter.settings import (
 )
 from gpufleet.safeguards.objects import drifted_fields, is_as_applied, without_new_instructions
 
-DRA_LIFTS_GPU_LIMIT = error_rule(
-    "dra-lifts-gpu-limit",
+DRA_LIFTS_GPU_LIMIT = error_rule("dra-lifts-gpu-limit", on=[kinds.KARPENTER])(
     "Karpenter holds a pool to its `gpu_limit` by adding up the `nvidia.com/gpu` that its nodes "
     "offer. Under DRA they offer none, so nothing caps the pool or its cost.",
     "Set `allocation` to `dra` on the pool, and list instance types that have the same number of "
     "GPUs. gpufleet then limits the pool's CPUs or nodes to match. Or add a limit to the "
     "NodePool's `spec.limits` with a transform, and waive this rule.",
-    on=[kinds.KARPENTER],
 )
 
 _TOKEN = "gpufleet:index:KarpenterGpuNodePool"
@@ -229,7 +225,7 @@ async def _keep_hand_edits(case: Case, spec: dict[str, Any]) -> Results:
     """
     old = case.deployed(_NODE_POOL, "pool")
     if old and case.cluster and await is_as_applied(spec, old):
-        live = await case.cluster.read(lambda reader: reader.get(path_of(old)))
+        live = await case.cluster.get(path_of(old))
         if any(drifted_fields(await resolved(spec), lookup(live, "spec"))):
             yield Edit.inputs("pool", lambda it: {**it, "spec": concealed(spec)})
             yield Edit.inputs("pool", partial(without_new_instructions, old))

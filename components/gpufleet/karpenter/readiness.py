@@ -14,17 +14,14 @@ from gpufleet.core.kube.objects import Manifest, Object, annotated, name_of
 from gpufleet.core.rules.base import warning_rule
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup, mappings_in
-from gpufleet.engine.checks import Results, Stage
-from gpufleet.engine.run import Case
+from gpufleet.engine.checks import Case, Results, Stage
 from gpufleet.safeguards.objects import WAIT_FOR, WAIT_SECONDS
 
-NODE_CLASS_NOT_READY = warning_rule(
-    "node-class-not-ready",
+NODE_CLASS_NOT_READY = warning_rule("node-class-not-ready", on=[kinds.KARPENTER])(
     "Karpenter cannot resolve the pool's role, image, subnets or security groups, so it would "
     "start no node. The update fails if that lasts for `wait_minutes`, unless the pool itself "
     "waives this rule.",
     "Correct the setting that the finding names. Karpenter's log has the answer from AWS.",
-    on=[kinds.KARPENTER],
 )
 
 _USUAL_SECONDS = 30
@@ -62,7 +59,7 @@ async def _explain_wait(
     while case.cluster and not (await asyncio.wait([deployed], timeout=patience))[0]:
         if case.run.errors:
             return
-        live = await case.cluster.read(lambda reader: reader.get(path_of(item)))
+        live = await case.cluster.get(path_of(item))
         pending = live and _pending(live)
         if pending and was_pending:
             yield NODE_CLASS_NOT_READY.finding("wait_minutes", *pending)

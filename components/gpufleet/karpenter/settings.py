@@ -29,14 +29,12 @@ from gpufleet.eks.node_settings import (
     types_in,
 )
 
-KARPENTER_COUNTS_WHOLE_GPUS = warning_rule(
-    "karpenter-counts-whole-gpus",
+KARPENTER_COUNTS_WHOLE_GPUS = warning_rule("karpenter-counts-whole-gpus", on=[kinds.KARPENTER])(
     "Karpenter plans with the number of GPUs that EC2 states for an instance type, and knows "
     "nothing of `sharing`. It starts too many nodes for shares, and none for MIG slices that go by "
     "their profile's name.",
     "Use EksGpuNodePool, whose autoscaler is told the shared count. Or state the count in a "
     "NodeOverlay, which needs Karpenter's feature gate, and waive this rule.",
-    on=[kinds.KARPENTER],
 )
 
 _AMI_VERSIONS = {

@@ -12,13 +12,11 @@ from gpufleet.core.values import lookup, mappings_in
 from gpufleet.kubevirt.devices import MEDIATED_DEVICES, PCI_DEVICES
 from gpufleet.kubevirt.ownership import disables_mediated_devices, missing_from
 
-KUBEVIRT_MANAGED = error_rule(
-    "kubevirt-managed",
+KUBEVIRT_MANAGED = error_rule("kubevirt-managed", on=[kinds.KUBEVIRT])(
     "On OpenShift Virtualization, the HyperConverged operator writes the KubeVirt resource, and "
     "undoes any change that is made to it directly.",
     "Put the devices that the finding lists in the HyperConverged resource, and run `pulumi up` "
     "again.",
-    on=[kinds.KUBEVIRT],
 )
 
 

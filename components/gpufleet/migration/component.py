@@ -16,22 +16,18 @@ from gpufleet.core.catalog.platforms import Layer
 from gpufleet.core.kube.labels import IBM_POOL, as_selector
 from gpufleet.core.plan.impact import Effect, Impact
 from gpufleet.core.rules.base import warning_rule
-from gpufleet.engine.checks import Results
+from gpufleet.engine.checks import Case, Results
 from gpufleet.engine.errors import without_traceback
-from gpufleet.engine.run import Case
 from gpufleet.migration.gate import Gate
 from gpufleet.migration.requirements import Side
 from gpufleet.migration.settings import GpuOsMigrationArgs, Member, Source, check_pools
 from gpufleet.migration.stages import Stage, new_pools_labels, old_pools_labels
 from gpufleet.migration.steps import DriverStep, WorkStep
 
-OLD_WORKERS_LOSE_DRIVER = warning_rule(
-    "old-workers-lose-driver",
+OLD_WORKERS_LOSE_DRIVER = warning_rule("old-workers-lose-driver", on=[kinds.MIGRATION], pools=True)(
     "The operator deletes the RHEL driver's DaemonSet as soon as a RHCOS GPU node joins, which is "
     "at the stage `prepare`. The loaded driver keeps working, but nothing would install it again.",
     "Do not reboot, reload or add an old worker until the migration has finished.",
-    on=[kinds.MIGRATION],
-    pools=True,
 )
 
 _TOKEN = "gpufleet:index:GpuOsMigration"

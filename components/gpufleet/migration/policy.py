@@ -9,20 +9,16 @@ from gpufleet.core.rules.base import error_rule
 from gpufleet.core.values import lookup, mappings_in
 from gpufleet.migration.stages import Stage
 
-DRIVER_TAG_FLIPS = error_rule(
-    "driver-tag-flips",
+DRIVER_TAG_FLIPS = error_rule("driver-tag-flips", on=[kinds.MIGRATION_GATE])(
     "The operator ends a shared driver's tag with the OS of any one GPU node. While RHEL and RHCOS "
     "nodes both exist, the driver's image flips between the two, and one of them cannot load.",
     "Name the driver by a digest, or not at all, before the stage `prepare`.",
-    on=[kinds.MIGRATION_GATE],
 )
-POLICY_NOT_READY = error_rule(
-    "policy-not-ready",
+POLICY_NOT_READY = error_rule("policy-not-ready", on=[kinds.MIGRATION_GATE])(
     "A migration's stages `prepare`, `drain` and `finish` need a ClusterPolicy that is ready. "
     "While it is not, one of the operator's pods is not running on some GPU node.",
     "Wait, or run `gpufleet doctor` to see which pod it is. If only an old node is at fault, waive "
     "this rule on the migration.",
-    on=[kinds.MIGRATION_GATE],
 )
 
 

@@ -7,8 +7,7 @@ import pulumi
 from gpufleet.core.kube.objects import CLUSTER_POLICIES, policy_in_force
 from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.values import lookup, merge
-from gpufleet.engine.checks import Results
-from gpufleet.engine.run import Case
+from gpufleet.engine.checks import Case, Results
 
 
 async def keep_driver_pin(case: Case, plan: ReleasePlan) -> Results:

@@ -15,21 +15,18 @@ from gpufleet.core.rules.base import error_rule
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup, merge
 from gpufleet.core.versions import is_before
-from gpufleet.engine.checks import Results
+from gpufleet.engine.checks import Case, Results
 from gpufleet.engine.inputs import restore_outputs
-from gpufleet.engine.run import Case
 from gpufleet.engine.secrets import concealed
 from gpufleet.openshift import olm
 from gpufleet.openshift.former_pin import keeps_pin, with_pin
 from gpufleet.openshift.operator import OlmOperator
 from gpufleet.openshift.preflight import CATALOG_MISSING, Preflight
 
-NFD_TOLERATIONS_UNSUPPORTED = error_rule(
-    "nfd-tolerations-unsupported",
+NFD_TOLERATIONS_UNSUPPORTED = error_rule("nfd-tolerations-unsupported", on=[kinds.OPERATOR])(
     "Before OpenShift 4.19, the NFD operator cannot give its worker a toleration. The worker "
     "tolerates only NoSchedule taints, so the operator sees no GPU behind a NoExecute taint.",
     "Use the effect NoSchedule, or upgrade OpenShift to 4.19.",
-    on=[kinds.OPERATOR],
 )
 
 
@@ -98,7 +95,7 @@ def _policy(installation: Installation, values: ChartValues) -> Manifest:
 
 
 async def _check_nfd_can_tolerate(case: Case, taints: Sequence[Taint]) -> Results:
-    found = case.cluster and await case.cluster.read(lambda reader: reader.get(CLUSTER_VERSION))
+    found = case.cluster and await case.cluster.get(CLUSTER_VERSION)
     # An upgrade that is under way may have brought the newer NFD already.
     if is_before(version := lookup(found, "status.desired.version"), olm.NFD_TOLERATIONS_FROM):
         message = (

@@ -25,12 +25,10 @@ from gpufleet.core.values import lookup
 from gpufleet.engine.errors import refusal
 from gpufleet.openshift import olm
 
-CATALOG_MISSING = error_rule(
-    "catalog-missing",
+CATALOG_MISSING = error_rule("catalog-missing", on=[kinds.OPERATOR])(
     "OpenShift installs the operator and NFD from CatalogSources, and one of them does not exist. "
     "IBM Cloud and disconnected clusters turn the default ones off.",
     "Turn the default sources on, or name your own in `catalog_source` and `nfd_catalog_source`.",
-    on=[kinds.OPERATOR],
 )
 
 _SUBJECT = "GpuOperatorRelease"

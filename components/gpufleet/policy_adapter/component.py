@@ -18,9 +18,8 @@ from gpufleet.core.kube.labels import GPU_RESOURCE
 from gpufleet.core.rules.base import warning_rule
 from gpufleet.core.rules.waivers import mistakes_in_waivers
 from gpufleet.core.values import lookup, merge
-from gpufleet.engine.checks import Results
+from gpufleet.engine.checks import Case, Results
 from gpufleet.engine.errors import refusals_name_the
-from gpufleet.engine.run import Case
 from gpufleet.gpu_operator.component import GpuOperatorRelease
 from gpufleet.gpu_operator.settings import GpuOperatorSettings
 from gpufleet.policy_adapter import opni
@@ -28,11 +27,9 @@ from gpufleet.policy_adapter.observed import Observed
 from gpufleet.policy_adapter.settings import GpuPolicyAdapterArgs
 from gpufleet.safeguards.identity import may_be_in, renamed
 
-DOCKER_UNSUPPORTED = warning_rule(
-    "docker-unsupported",
+DOCKER_UNSUPPORTED = warning_rule("docker-unsupported", on=[kinds.ADAPTER])(
     "The operator still detects Docker, but NVIDIA no longer lists it as supported.",
     "Move the GPU nodes to containerd, or waive this rule to try it.",
-    on=[kinds.ADAPTER],
 )
 
 _TOKEN = "gpufleet:index:GpuPolicyAdapter"

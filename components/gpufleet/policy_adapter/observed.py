@@ -23,14 +23,11 @@ from gpufleet.core.rules.base import warning_rule
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup, mappings_in
 
-NODE_TAINT_UNDECLARED = warning_rule(
-    "node-taint-undeclared",
+NODE_TAINT_UNDECLARED = warning_rule("node-taint-undeclared", on=[kinds.ADAPTER], pools=True)(
     "GpuPolicyAdapter found a taint on the Nodes that the running operator does not tolerate. It "
     "takes taints from the Nodes only for a first install, because a new toleration restarts the "
     "operator's pods on every GPU node.",
     "Add the taint to the pool's `taints`.",
-    on=[kinds.ADAPTER],
-    pools=True,
 )
 
 _TOLERATIONS = "daemonsets.tolerations"

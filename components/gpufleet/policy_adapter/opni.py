@@ -18,11 +18,9 @@ from gpufleet.core.rules.base import warning_rule
 from gpufleet.core.text import did_you_mean, listed
 from gpufleet.core.values import Values, lookup, merge, nested
 
-NO_COUNTERPART = warning_rule(
-    "no-counterpart",
+NO_COUNTERPART = warning_rule("no-counterpart", on=[kinds.ADAPTER])(
     "A setting of Opni's GpuPolicyAdapter has no counterpart, or no effect, in today's operator.",
     "Remove it.",
-    on=[kinds.ADAPTER],
 )
 
 AUTO = "auto"

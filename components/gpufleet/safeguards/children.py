@@ -4,12 +4,10 @@ This needs no knowledge of the cause, so it also catches `--replace`, a transfor
 """
 
 from collections.abc import Iterator
-from functools import partial
 
 import pulumi
 
 from gpufleet.cluster.client import path_of
-from gpufleet.cluster.operator import revisions
 from gpufleet.core import kinds
 from gpufleet.core.deployed.state import CLUSTER_POLICY, HELM_RELEASE, NVIDIA_DRIVER, Resource
 from gpufleet.core.kube.objects import name_of
@@ -17,19 +15,16 @@ from gpufleet.core.plan.impact import Effect, Impact, Unknown
 from gpufleet.core.plan.release_impact import reinstall_impact
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.values import is_in
-from gpufleet.engine.checks import Results
-from gpufleet.engine.inputs import resolved
+from gpufleet.engine.checks import Results, resolved
 from gpufleet.engine.run import Case, Declared
+from gpufleet.safeguards.helm import history
 from gpufleet.safeguards.identity import standing_of
 
-OBJECT_REPLACED = error_rule(
-    "object-replaced",
+OBJECT_REPLACED = error_rule("object-replaced", on=kinds.WITH_OBJECTS, pools=True)(
     "Pulumi would replace a Kubernetes object that holds GPU work. The new object has the old "
     "one's name, so deleting the old one deletes both. If the old one is retained, it is in the "
     "new one's way.",
     "Undo what causes the replacement, such as `--replace` or another provider.",
-    on=kinds.WITH_OBJECTS,
-    pools=True,
 )
 
 # These tables go by the last part of a child's type. Losing a child that is in none of them may
@@ -55,7 +50,7 @@ async def check_children(case: Case) -> Results:
     declared = {(it.type, it.name.removeprefix(case.name)): it for it in case.children}
     for old in case.old.children:
         child = declared.get((old.type, old.name.removeprefix(case.old.name)))
-        if is_in(_short(old), HOLD_NO_WORK) or old.type.startswith(kinds.TOKEN_START):
+        if is_in(_short(old), HOLD_NO_WORK):
             continue
         if not child:
             # The release's own check knows whether the pool of an NVIDIADriver is empty or gone.
@@ -73,17 +68,12 @@ async def check_children(case: Case) -> Results:
 
 async def _is_replaced(case: Case, child: Declared, old: Resource) -> bool:
     """Only a preview shows this in time, by giving no ID to a resource that it would create."""
-    is_preview = case.is_live and pulumi.runtime.is_dry_run()
-    resource = child.resource
-    if (
-        not (is_preview and isinstance(resource, pulumi.CustomResource))
-        or await resource.id.is_known()
-    ):
+    id_ = getattr(child.resource, "id", None)  # A component has none.
+    if id_ is None or not (case.is_live and pulumi.runtime.is_dry_run()) or await id_.is_known():
         return False
     # With --refresh, Pulumi also creates what someone has deleted, and that loses nothing.
     if case.cluster and old.type == HELM_RELEASE:
-        where = {key: old.outputs[key] for key in ("name", "namespace")}
-        return await case.cluster.read(partial(revisions, **where)) != []
+        return await history(case, old.outputs["name"], old.outputs["namespace"]) != []
     if case.cluster and old.is_whole_object:
         return await case.cluster.has(path_of(old.outputs)) is not False
     # A cloud's provider also shows a replacement for an input that is merely not known yet. That

@@ -9,17 +9,13 @@ from gpufleet.core.deployed.state import HELM_RELEASE, Deployed, Resource
 from gpufleet.core.findings import Finding
 from gpufleet.core.kube.objects import name_of
 from gpufleet.core.rules.base import error_rule
-from gpufleet.engine.checks import Results
-from gpufleet.engine.inputs import resolved
-from gpufleet.engine.run import Case
+from gpufleet.engine.checks import Case, Results, resolved
 from gpufleet.safeguards.children import OBJECT_REPLACED
 from gpufleet.safeguards.identity import may_be_in, standing_of
 
-OBJECT_IN_USE = error_rule(
-    "object-in-use",
+OBJECT_IN_USE = error_rule("object-in-use", on=kinds.COMPONENTS)(
     "The update would delete a namespace or a Secret that something else still needs.",
     "Take the steps that the finding gives.",
-    on=kinds.COMPONENTS,
 )
 
 

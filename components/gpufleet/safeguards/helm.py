@@ -25,18 +25,14 @@ from gpufleet.core.kube.objects import (
 )
 from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.rules.base import warning_rule
-from gpufleet.engine.checks import Edit, Results
-from gpufleet.engine.run import Case
+from gpufleet.engine.checks import Case, Edit, Results
 from gpufleet.safeguards.identity import standing_of
 from gpufleet.safeguards.new_objects import ALREADY_EXISTS
 
-EDITED_BY_HAND = warning_rule(
-    "edited-by-hand",
+EDITED_BY_HAND = warning_rule("edited-by-hand", on=kinds.RELEASES, pools=True)(
     "Something else has changed or deleted one of the release's objects in the cluster.",
     "Put the change in the program if it should stay. Otherwise run `pulumi refresh`, then "
     "`pulumi up`.",
-    on=kinds.RELEASES,
-    pools=True,
 )
 
 _REPAIRED = "gpufleet restored the ClusterPolicy of revision "
@@ -117,9 +113,8 @@ def _other_release(plan: ReleasePlan, policy: Any) -> Finding:
     fix = "If another stack manages it, add your pools to that stack."
     if policy:
         owner = helm_release_of(policy)
-        what = f"the {policy['kind']} {name_of(policy)}" + (
-            f" of Helm release {owner}" if owner else ""
-        )
+        what = f"the {policy['kind']} {name_of(policy)}"
+        what += f" of Helm release {owner}" if owner else ""
     else:
         what = f"the Helm release {plan.name} in namespace {plan.namespace}"
     if plan.chart == CHART_NAME:

@@ -11,43 +11,30 @@ from gpufleet.core.findings import Finding
 from gpufleet.core.plan.impact import Effect, Impact
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.values import lookup
-from gpufleet.engine.checks import Edit, Results, note
+from gpufleet.engine.checks import Case, Edit, Results, note, resolved
 from gpufleet.engine.cluster import Cluster, Route
-from gpufleet.engine.inputs import resolved
-from gpufleet.engine.run import Case
 from gpufleet.engine.sdk import UNKNOWN_TEXT
 
-ALIAS_MISSING = error_rule(
-    "alias-missing",
+ALIAS_MISSING = error_rule("alias-missing", on=kinds.COMPONENTS, pools=True)(
     "A component was renamed or given another parent. Pulumi would create it again and then delete "
     "the old one, which in Kubernetes is the same object.",
     "Add the alias that the finding gives.",
-    on=kinds.COMPONENTS,
-    pools=True,
 )
-PROVIDER_CHANGED = error_rule(
-    "provider-changed",
+PROVIDER_CHANGED = error_rule("provider-changed", on=kinds.WITH_OBJECTS, pools=True)(
     "A deployed component would get another Kubernetes provider, or its provider would be "
     "replaced. Pulumi would then replace all of its objects, which deletes them.",
     "Keep the provider. To move to one of your own, give it the alias and the "
     "`cluster_identifier` that the finding names.",
-    on=kinds.WITH_OBJECTS,
-    pools=True,
 )
-OTHER_CLUSTER = error_rule(
-    "other-cluster",
+OTHER_CLUSTER = error_rule("other-cluster", on=kinds.WITH_OBJECTS, pools=True)(
     "The kubeconfig or the context now leads to a cluster that does not hold what was deployed. "
     "The old cluster would keep it, unmanaged, and the new one would get nothing.",
     "Point it at the old cluster again, and use a new stack for the new one.",
-    on=kinds.WITH_OBJECTS,
-    pools=True,
 )
-CLUSTER_REPLACED = error_rule(
-    "cluster-replaced",
+CLUSTER_REPLACED = error_rule("cluster-replaced", on=[kinds.CLAUDIE])(
     "A Claudie cluster's name or namespace changed. Claudie would destroy the cluster, with every "
     "node and volume, and build another.",
     "Undo the change. To rebuild, remove the cluster in one update and add it in the next.",
-    on=[kinds.CLAUDIE],
 )
 
 ANY_CLUSTER = "gpufleet"
@@ -170,9 +157,9 @@ async def _holds(cluster: Cluster, component: Deployed) -> bool | None:
         live, uid = reader.get(path_of(item)), item["metadata"].get("uid")
         return bool(live) and uid in (None, lookup(live, "metadata.uid"))
 
-    return (
-        await cluster.read(lambda reader: any(has(reader, it) for it in found)) if found else None
-    )
+    if not found:
+        return None
+    return await cluster.read(lambda reader: any(has(reader, it) for it in found))
 
 
 async def _compare_providers(case: Case, cluster: Cluster, old: Deployed, it: Standing) -> None:

@@ -11,18 +11,14 @@ from gpufleet.core.findings import errors
 from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.rules.waivers import unknown_pools
-from gpufleet.engine.checks import Results, note
-from gpufleet.engine.run import Case
+from gpufleet.engine.checks import Case, Results, note
 from gpufleet.safeguards.releases import dropped_pools
 
-POOL_LEFT_OUT = error_rule(
-    "pool-left-out",
+POOL_LEFT_OUT = error_rule("pool-left-out", on=(*kinds.RELEASES, *kinds.POOLS), pools=True)(
     "A pool is in the cluster of a DevicePluginRelease, but not in its `pools`, so its nodes get "
     "no plugin. Under the operator, such a pool draws whichever rules the release's values break "
     "for it.",
     "Add the pool to the release's `pools`.",
-    on=(*kinds.RELEASES, *kinds.POOLS),
-    pools=True,
 )
 
 
@@ -44,22 +40,18 @@ async def check_left_out(case: Case, plan: ReleasePlan, retired: Sequence[object
             names.append(pool.pools[0].name)
             yield _judged(case, plan, pool, is_certain=is_certain)
     # This is only a warning, because a migration's pools come and go with its stages.
-    for finding in (
-        unknown_pools(case.waive, [*names, *await dropped_pools(case)]) if is_whole else ()
-    ):
-        yield finding.lowered()
+    if is_whole:
+        names += await dropped_pools(case)
+        yield (it.lowered() for it in unknown_pools(case.waive, names))
 
 
-def _left_out(release: Case, retired: Sequence[object]) -> list[Case]:
-    """Returns the pool components that no release serves, either as such or by a description."""
-    pools = [
-        it for it in release.run.cases if it.kind in kinds.POOLS and it.resource not in retired
-    ]
-    described = {
-        id(pool) for it in release.run.cases if it.kind in kinds.RELEASES for pool in it.pools
-    }
-    own = {pool.name for pool in release.pools}
-    return [it for it in pools if id(it.pools[0]) not in described and it.pools[0].name not in own]
+def _left_out(release: Case, retired: Sequence[object]) -> Iterator[Case]:
+    """Yields the pool components that no release serves, either as such or by a description."""
+    cases, names = release.run.cases, {pool.name for pool in release.pools}
+    served = {id(pool) for it in cases if it.kind in kinds.RELEASES for pool in it.pools}
+    for case in (it for it in cases if it.kind in kinds.POOLS and it.resource not in retired):
+        if id(case.pools[0]) not in served and case.pools[0].name not in names:
+            yield case
 
 
 def _judged(release: Case, plan: ReleasePlan, left_out: Case, *, is_certain: bool) -> Iterator[Any]:
@@ -77,10 +69,8 @@ def _judged(release: Case, plan: ReleasePlan, left_out: Case, *, is_certain: boo
         text = f"Pool {pool.name!r} is not in `pools`, though the values happen to suit it."
         yield note(release, f"{text} Add it, so that they keep doing so.")
     if not left_out.waives(POOL_LEFT_OUT):
-        for it in found:
-            yield replace(it, message=f"{why} {it.message}", fix=fix, pool=pool.name).lowered(
-                not is_certain
-            )
+        own = (replace(it, message=f"{why} {it.message}", fix=fix, pool=pool.name) for it in found)
+        yield from (it.lowered(not is_certain) for it in own)
 
 
 def _components_of(release: Case) -> list[Any]:

@@ -16,21 +16,16 @@ from gpufleet.engine.checks import Edit, Results
 from gpufleet.engine.cluster import Cluster
 from gpufleet.engine.run import Case, Declared
 
-ALREADY_EXISTS = error_rule(
-    "already-exists",
+ALREADY_EXISTS = error_rule("already-exists", on=kinds.WITH_OBJECTS, pools=True)(
     "The cluster already has a release or an object that this stack would create. The stack would "
     "take it over or fail, and a later `pulumi destroy` would delete it.",
     "Leave it to whatever manages it. To take a running operator over, use `gpufleet import`.",
-    on=kinds.WITH_OBJECTS,
-    pools=True,
 )
-NAMESPACE_NOT_OURS = error_rule(
-    "namespace-not-ours",
+NAMESPACE_NOT_OURS = error_rule("namespace-not-ours", on=kinds.RELEASES)(
     "The release's namespace exists already, perhaps because an earlier `pulumi destroy` left it. "
     "A Kubernetes provider of your own refuses to create it. gpufleet's provider uses it, so then "
     "this is only a warning, and only if the namespace is not privileged yet.",
     "Set `existing_namespace` to true.",
-    on=kinds.RELEASES,
 )
 
 _UPSERT = "upsertExistingObjects"

@@ -11,9 +11,7 @@ from gpufleet.core.deployed.state import applied_spec
 from gpufleet.core.kube.objects import Object, annotated, annotations_of, name_of
 from gpufleet.core.plan.changes import changed_keys
 from gpufleet.core.values import Opaque, lookup, mappings_in, merge
-from gpufleet.engine.checks import Edit, Results
-from gpufleet.engine.inputs import resolved
-from gpufleet.engine.run import Case
+from gpufleet.engine.checks import Case, Edit, Results, resolved
 from gpufleet.safeguards.identity import standing_of
 from gpufleet.safeguards.new_objects import check_new_objects
 
@@ -31,15 +29,15 @@ async def check_objects(case: Case, built_on_siblings: Collection[str] = ()) -> 
     standing, cluster = await standing_of(case), case.cluster
     if not (cluster and standing.is_settled):
         return
-    deployed = {
-        path_of(it.outputs): it.outputs for it in standing.objects_here if "metadata" in it.outputs
-    }
+    here = standing.objects_here
+    deployed = {path_of(it.outputs): it.outputs for it in here if "metadata" in it.outputs}
     new, retained = [], []
     for child in case.children:
         if "kind" not in child.props or child.type.endswith("Patch"):
             continue
         kind, path = child.props["kind"], path_of(child.props)
         old, suffix = deployed.get(path), child.name.removeprefix(f"{case.name}-")
+        spec = None if suffix in built_on_siblings else child.props.get("spec")
         if kind == "Namespace":
             retained.append(path)
         elif kind == "RuntimeClass" and (case.state.failure or (old and _was_taken_over(old))):
@@ -52,11 +50,7 @@ async def check_objects(case: Case, built_on_siblings: Collection[str] = ()) -> 
             if path_of(merge(child.props, spare)) in deployed if is_there is None else is_there:
                 yield Edit.inputs(suffix, partial(merge, override=spare))
                 child = child._replace(props=merge(child.props, spare))
-        elif (
-            old
-            and suffix not in built_on_siblings
-            and await is_as_applied(child.props.get("spec"), old)
-        ):
+        elif old and await is_as_applied(spec, old):
             yield Edit.inputs(suffix, partial(without_new_instructions, old))
         elif kind in _FORCED_KINDS:
             yield Edit.inputs(suffix, lambda props: annotated(props, {FORCE: "true"}))

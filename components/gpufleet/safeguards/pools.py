@@ -13,19 +13,16 @@ from gpufleet.core.pools.pool import Pool
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.text import listed
 from gpufleet.core.values import Opaque
-from gpufleet.engine.checks import Results
+from gpufleet.engine.checks import Case, Results
 from gpufleet.engine.gate import UPDATE_UNCHECKED
-from gpufleet.engine.run import Case
 from gpufleet.safeguards.identity import renamed
 
-TAINT_BEFORE_TOLERATION = error_rule(
-    "taint-before-toleration",
+_UPDATE_TAINTS = (kinds.AKS, kinds.EKS, kinds.GKE, kinds.IBM, kinds.CLAUDIE)
+TAINT_BEFORE_TOLERATION = error_rule("taint-before-toleration", on=_UPDATE_TAINTS, pools=True)(
     "A running pool gains a NoExecute taint that the deployed operands do not tolerate yet. It "
     "would evict the driver and the device plugin along with the workloads.",
     "Take two updates. First list the taint in the pool's `upcoming_taints`. Once the operands "
     "have restarted, move it to `taints`.",
-    on=[kinds.AKS, kinds.EKS, kinds.GKE, kinds.IBM, kinds.CLAUDIE],
-    pools=True,
 )
 
 

@@ -1,41 +1,35 @@
 """Compares a release with the one that runs, and says what the difference does to its pools."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
+from gpufleet.cluster.client import path_of
 from gpufleet.core import kinds
+from gpufleet.core.chart.cluster_policy import translated
 from gpufleet.core.deployed.reading import shown_by_children
 from gpufleet.core.deployed.records import UNCONFIRMED, to_confirm
 from gpufleet.core.deployed.state import Deployed, DeployedRelease, Resource, applied_spec
 from gpufleet.core.findings import Finding
 from gpufleet.core.kube.helm_revisions import Revision
-from gpufleet.core.kube.objects import NVIDIA_DRIVERS, name_of
+from gpufleet.core.kube.objects import NVIDIA_DRIVERS, Object, name_of
 from gpufleet.core.plan.changes import changed_keys, with_changes
 from gpufleet.core.plan.driver_objects import driver_name
 from gpufleet.core.plan.impact import GONE, NOT_KNOWN_YET, Effect, Impact, Unknown, holds
-from gpufleet.core.plan.release_impact import (
-    Installed,
-    effect_of_driver_field,
-    has_driver,
-    release_impacts,
-)
+from gpufleet.core.plan.release_impact import Installed, driver_effect, has_driver, impacts_between
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.text import listed
-from gpufleet.core.values import Opaque, leaves, lookup, merge
+from gpufleet.core.values import Opaque, Values, leaves, lookup, merge, nested
 from gpufleet.core.versions import is_same_release
-from gpufleet.engine.checks import Edit, Results
-from gpufleet.engine.inputs import resolved
-from gpufleet.engine.run import Case
+from gpufleet.engine.checks import Case, Edit, Results, resolved
 from gpufleet.safeguards.helm import EDITED_BY_HAND, running_revisions
 from gpufleet.safeguards.identity import standing_of
 from gpufleet.safeguards.objects import drifted_fields
 from gpufleet.safeguards.pools import is_hidden, uncompared
 from gpufleet.safeguards.removals import is_still_protected
 
-WANTED = ("chart", "version", "namespace", "name", "values", "drivers", "existing_drivers")
-"""The keys of a release's record that say what it installs. They are the fields of `Installed`."""
+_BY_HAND = "was edited by hand, which a refresh or a change undoes"
 
 
 @dataclass(frozen=True)
@@ -67,7 +61,7 @@ class Comparison:
         return {self.renames.get(pool, pool): it for pool, it in self.component.drivers.items()}
 
     def impacts_since(self, old: DeployedRelease) -> Iterator[Impact]:
-        return release_impacts(old.renamed(self.renames), old.comparable(self.new), self.pools)
+        return impacts_between(old.renamed(self.renames), old.comparable(self.new), self.pools)
 
 
 async def compare(case: Case) -> Comparison | None:
@@ -75,13 +69,14 @@ async def compare(case: Case) -> Comparison | None:
     component = case.old
     if not (component and (old := component.release)):
         return None
-    wanted = await resolved({key: case.record[key] for key in WANTED})
-    hidden, revisions = None, await running_revisions(case)
+    wanted = await resolved({it.name: case.record[it.name] for it in fields(Installed)})
+    hidden, running = None, [_as_in(revision, old) for revision in await running_revisions(case)]
+    running = running or [await _as_in_policy(case, component.policy, old)]
     if old.is_hidden or isinstance(wanted["values"], Opaque):
         hidden = Unknown() if holds(wanted["values"], Unknown) else Opaque()
-        old, wanted["values"], revisions = replace(old, values={}), {}, []
-    running = [_as_in(revision, old) for revision in revisions] or [old]
-    renames = await _renames(case, component, old)
+        old, wanted["values"] = replace(old, values={}), {}
+        running = [old]
+    renames = await _renames(case, old)
     served = {renames.get(name, name) for name in old.pools}
     pools = [it for it in case.pools if it.name in served or _may_be_served(case, old, it)]
     return Comparison(component, old, running, Installed(**wanted), renames, pools, hidden)
@@ -94,6 +89,15 @@ def _as_in(revision: Revision, old: DeployedRelease) -> DeployedRelease:
     version = revision.chart.get("version") or old.version
     is_as_sent = any(is_same_release(version, str(it)) for it in (old.version, sent.get("version")))
     return replace(old, values=values, version=old.version if is_as_sent else version)
+
+
+async def _as_in_policy(case: Case, policy: Object, old: DeployedRelease) -> DeployedRelease:
+    """Returns the release with the edits by hand that its next update would undo, on OpenShift."""
+    live = lookup(policy and case.cluster and await case.cluster.get(path_of(policy)), "spec")
+    edits: Values = {}
+    for field in drifted_fields(applied_spec(policy), live) if live else ():
+        edits = merge(edits, nested(field, lookup(live, field)))
+    return replace(old, values=merge(old.values, translated(edits)[0])) if edits else old
 
 
 async def check_release(case: Case) -> Results:
@@ -132,21 +136,19 @@ def _impacts(case: Case, it: Comparison) -> Iterator[Finding | Impact]:
         return
     completed, *failed = it.running
     # A difference that the program has since taken over is not undone.
-    keys = {*changed_keys(old.values, completed.values)} & {
-        *changed_keys(completed.values, new.values)
-    }
+    keys = set(changed_keys(old.values, completed.values))
+    keys &= set(changed_keys(completed.values, new.values))
     keys |= {"chart_version"} if completed.version not in (old.version, new.version) else set()
     if keys:
-        message = f"The running Helm release differs from the state in {listed(sorted(keys))}."
-        fix = "Put that in the program if it should stay. The next Helm upgrade undoes it."
+        message = f"The running release differs from the state in {listed(sorted(keys))}."
+        fix = "Put that in the program if it should stay. The release's next change undoes it."
         yield EDITED_BY_HAND.finding("values", message, fix)
     possible = [[*it.impacts_since(running)] for running in it.running]
-    whose = "a Helm upgrade that failed" if failed else "the Helm release that runs"
+    whose = "a Helm upgrade that failed" if failed else "the release that runs"
     for impact in (impact for found in possible for impact in found):
         # An unchanged program undoes a difference only with --refresh, which it cannot see.
-        is_certain = all(impact in found for found in possible) and (
-            it.is_changed or impact in expected
-        )
+        is_applied = it.is_changed or impact in expected
+        is_certain = is_applied and all(impact in found for found in possible)
         if not (is_certain and impact in expected):
             impact = impact._replace(cause=f"{impact.cause}, compared with {whose}")
         yield impact._replace(is_certain=is_certain and impact.is_certain)
@@ -166,21 +168,16 @@ async def _check_running_drivers(case: Case, it: Comparison) -> Results:
         now = seen if live is None else lookup(live.get(name), "spec")
         # An edit that the program has since taken over is not undone.
         differing = set(drifted_fields(new.drivers[pool], now))
-        fields = [field for field in drifted_fields(applied, now) if field in differing]
+        edited = [field for field in drifted_fields(applied, now) if field in differing]
         if now is None:
             yield EDITED_BY_HAND.finding("pools", f"The NVIDIADriver {name} is gone.", pool=pool)
-        elif fields:
-            message = f"The NVIDIADriver {name} was edited in the cluster: {listed(fields)}."
+        elif edited:
+            message = f"The NVIDIADriver {name} was edited in the cluster: {listed(edited)}."
             yield EDITED_BY_HAND.finding("pools", message, pool=pool)
-            is_undone = any(
-                [*drifted_fields(applied, seen), *changed_keys(applied, new.drivers[pool])]
-            )
-            for field in fields:
-                if effect := effect_of_driver_field(field, new):
-                    cause = (
-                        f"its driver's `{field}` was edited by hand, which a refresh or a change"
-                    )
-                    yield Impact(pool, effect, f"{cause} undoes", is_undone)
+            undoing = [*drifted_fields(applied, seen), *changed_keys(applied, new.drivers[pool])]
+            for field in edited:
+                if effect := driver_effect(field, new):
+                    yield Impact(pool, effect, f"its driver's `{field}` {_BY_HAND}", bool(undoing))
 
 
 def _makers(case: Case) -> dict[str, Case]:
@@ -192,16 +189,12 @@ def _may_be_served(case: Case, old: DeployedRelease, pool: Pool) -> bool:
     """Guesses for a record that lists no pools: a pool is new if its driver or component is."""
     if old.lists_every_pool or (old.drivers and pool.name in case.record["drivers"]):
         return False
-    return pool.name not in _makers(case) or any(
-        it.pool == pool.name for it in case.state.components
-    )
+    return pool.name not in _makers(case) or pool.name in (it.pool for it in case.state.components)
 
 
-async def _renames(case: Case, component: Deployed, old: DeployedRelease) -> dict[str, str]:
+async def _renames(case: Case, old: DeployedRelease) -> dict[str, str]:
     """Finds the pools that have an alias, or that select the very nodes of one that has gone."""
-    selectors = {
-        pool: lookup(it.outputs, "spec.nodeSelector") for pool, it in component.drivers.items()
-    }
+    selectors = {pool: lookup(spec, "nodeSelector") for pool, spec in old.drivers.items()}
     selectors |= {name: it["node_selector"] for name, it in old.pools.items() if it}
     added = [pool for pool in case.pools if pool.name not in selectors]
     gone = selectors.keys() - {pool.name for pool in case.pools}

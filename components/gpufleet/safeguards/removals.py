@@ -9,17 +9,15 @@ from gpufleet.core.findings import Finding
 from gpufleet.core.plan.impact import GONE, Effect, Impact
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.values import lookup
-from gpufleet.engine.protection import cluster_of
+from gpufleet.engine.protection import is_beside
 from gpufleet.engine.run import Run
 from gpufleet.engine.verdict import Verdict
 from gpufleet.safeguards.deletions import is_deleted_with, unretained_namespaces
 
-OWNED_TWICE = error_rule(
-    "owned-twice",
+OWNED_TWICE = error_rule("owned-twice", on=kinds.COMPONENTS)(
     "The state holds one Kubernetes object under two components, and one of them has left the "
     "program. Deleting that one would delete the object that the other still needs.",
     "Run the `pulumi state delete` command that the finding gives. It spares the cluster.",
-    on=kinds.COMPONENTS,
 )
 
 
@@ -35,7 +33,8 @@ def _check_removal(run: Run, state: State, old: Deployed) -> Iterator[Finding | 
     if old.pool and not old.is_retained:
         is_protected = bool(old.description.get("protect_workloads"))
         impact = Impact(old.pool, Effect.DELETES_POOL, GONE, is_protected=is_protected)
-        if _has_successor(run, state, old):
+        new = (case for case in run.cases if case.kind in kinds.POOLS and not case.old)
+        if any(case.pools[0].name == old.pool and is_beside(state, case, old) for case in new):
             cause = "another resource takes its place"
             impact = impact._replace(effect=Effect.REPLACES_POOL, cause=cause)
         yield impact
@@ -59,24 +58,12 @@ def is_still_protected(run: Run, state: State, release: Deployed, pool: str) -> 
     return bool(was_protected) and not (makers and len(staying) == len(makers))
 
 
-def _has_successor(run: Run, state: State, old: Deployed) -> bool:
-    """Whether a new component makes a pool of the same name in the same cluster."""
-    return any(
-        cluster_of(state, case) is cluster_of(state, old) or case.cluster_name == old.cluster_name
-        for case in run.cases
-        if case.kind in kinds.POOLS and not case.old and case.pools[0].name == old.pool
-    )
-
-
 def _owned_twice(run: Run, old: Deployed) -> Iterator[Finding]:
-    leaving = {
-        lookup(it.outputs, "metadata.uid"): it for it in old.objects if is_deleted_with(old, it)
-    }
-    staying = (child for case in run.cases if leaving and case.old for child in case.old.objects)
-    for uid in sorted(
-        filter(None, leaving.keys() & {lookup(it.outputs, "metadata.uid") for it in staying})
-    ):
-        child = leaving[uid]
+    staying = (child for case in run.cases if case.old for child in case.old.objects)
+    needed = {lookup(child.outputs, "metadata.uid") for child in staying} - {None}
+    for child in (it for it in old.objects if is_deleted_with(old, it)):
+        if lookup(child.outputs, "metadata.uid") not in needed:
+            continue
         what = f"{child.outputs['kind']} {child.outputs['metadata']['name']}"
         message = f"Deleting {child.name!r} would delete the {what}, which is still in use."
         fix = f"Run: pulumi state delete {quote(child.urn)} --target-dependents --yes"

@@ -12,15 +12,13 @@ from gpufleet.core.values import lookup
 from gpufleet.talos.machine import NVIDIA_EXTENSION, machine_in
 from gpufleet.talos.schematic import Schematic
 
-EXTENSIONS_UNSTATED = error_rule(
-    "extensions-unstated",
+EXTENSIONS_UNSTATED = error_rule("extensions-unstated", on=[kinds.TALOS])(
     "A Talos node has other extensions than NVIDIA's, or its `base_configuration` installs an "
     "image of its own. The pool's image has only what the pool lists, so the next upgrade would "
     "remove the rest, and volumes that need iSCSI or ZFS would no longer mount.",
     "List the node's other extensions in `extra_extensions`, or set that to [] to keep none. List "
     "its image's kernel arguments in `extra_kernel_args`. `talosctl get extensions` shows the "
     "extensions and the schematic's ID.",
-    on=[kinds.TALOS],
 )
 
 _REPORTED = "extensions.talos.dev/"

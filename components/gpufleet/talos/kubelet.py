@@ -11,13 +11,11 @@ from gpufleet.core.values import lookup
 from gpufleet.core.versions import version_in
 from gpufleet.talos.machine import machine_in
 
-KUBELET_DOWNGRADED = error_rule(
-    "kubelet-downgraded",
+KUBELET_DOWNGRADED = error_rule("kubelet-downgraded", on=[kinds.TALOS])(
     "A Talos node runs a newer kubelet than its `base_configuration` names, as it does after "
     "`talosctl upgrade-k8s`. Applying the patches would put the old kubelet back. It is only a "
     "warning in an update that applies nothing to that node.",
     "Bring the base configuration up to date, `machine.kubelet.image` included.",
-    on=[kinds.TALOS],
 )
 
 

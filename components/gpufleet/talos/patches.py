@@ -14,9 +14,8 @@ from gpufleet.core.kube.commands import ON_CLUSTER
 from gpufleet.core.plan.impact import Watched, node_settings, watched_labels, watched_lasting_taints
 from gpufleet.core.text import listed
 from gpufleet.core.values import Opaque, lookup
-from gpufleet.engine.checks import Results, Stage, note
+from gpufleet.engine.checks import Results, Stage, note, resolved
 from gpufleet.engine.errors import refusal, refusals_name_the, require_extra
-from gpufleet.engine.inputs import resolved
 from gpufleet.engine.run import Case, Run
 from gpufleet.talos import extensions, kubelet
 from gpufleet.talos.applies import APPLY, DEFAULT_MODE, MODES_THAT_CAN_REBOOT, Apply, client_fields

@@ -21,13 +21,11 @@ from gpufleet.talos import pci
 from gpufleet.talos.machine import NVIDIA_EXTENSION, Machine, driver_extensions, read_version
 from gpufleet.talos.schematic import Schematic, is_plain
 
-FABRIC_MANAGER_UNSTATED = error_rule(
-    "fabric-manager-unstated",
+FABRIC_MANAGER_UNSTATED = error_rule("fabric-manager-unstated", on=[kinds.TALOS])(
     "A Talos pool's GPU is sold both with and without NVSwitch. With it, CUDA starts only once the "
     "fabric manager runs, and the pool does not say whether its image should have that.",
     "Set `fabric_manager` to true for a board with NVSwitch, such as an HGX with 8 GPUs. Otherwise "
     "set it to false, which leaves the image as it is.",
-    on=[kinds.TALOS],
 )
 
 

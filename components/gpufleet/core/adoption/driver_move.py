@@ -13,11 +13,9 @@ from gpufleet.core.rules.base import error_rule
 from gpufleet.core.rules.drivers import driver_selectors_overlap
 from gpufleet.core.text import listed
 
-NODES_LOSE_DRIVER = error_rule(
-    "nodes-lose-driver",
+NODES_LOSE_DRIVER = error_rule("nodes-lose-driver", on=[kinds.OPERATOR])(
     "The update gives each pool its own driver, and some GPU nodes are in no pool.",
     "Add a pool for those nodes, unless they bring their own driver.",
-    on=[kinds.OPERATOR],
 )
 
 

@@ -13,20 +13,16 @@ from gpufleet.core.kube.objects import Object, annotations_of, labels_of, name_o
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.values import lookup, mappings_in
 
-NOTHING_TO_ADOPT = error_rule(
-    "nothing-to-adopt",
+NOTHING_TO_ADOPT = error_rule("nothing-to-adopt", on=[kinds.OPERATOR])(
     "`adopt` is set, but gpufleet finds no Helm release of the operator in the cluster.",
     "Check that this is the right cluster. To install the operator afresh, remove adopt.",
-    on=[kinds.OPERATOR],
 )
-MANAGED_ELSEWHERE = error_rule(
-    "managed-elsewhere",
+MANAGED_ELSEWHERE = error_rule("managed-elsewhere", on=[kinds.OPERATOR])(
     "Flux, Argo CD, Fleet, the Helm controller of k3s and RKE2, Terraform or another Pulumi stack "
     "may still manage the release. It would undo gpufleet's changes, and uninstall the operator "
     "when it is told to let go. It is only a warning for a suspended HelmRelease, and for marks "
     "whose owner seems to be gone.",
     "Take the steps that the finding gives. They leave the operator running.",
-    on=[kinds.OPERATOR],
 )
 
 _RECORD_IT = (

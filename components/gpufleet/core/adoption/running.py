@@ -22,27 +22,21 @@ from gpufleet.core.rules.base import error_rule
 from gpufleet.core.values import Values, lookup, merge, nested
 from gpufleet.core.versions import is_before
 
-RELEASE_INTERRUPTED = error_rule(
-    "release-interrupted",
+RELEASE_INTERRUPTED = error_rule("release-interrupted", on=kinds.RELEASES)(
     "An earlier update was stopped while Helm was at work, and Helm refuses to touch the release "
     "until its unfinished revision is removed.",
     "Make sure that no other update is running, then run the command that the finding gives.",
-    on=kinds.RELEASES,
 )
-ADOPTION_DIFFERS = error_rule(
-    "adoption-differs",
+ADOPTION_DIFFERS = error_rule("adoption-differs", on=())(
     "With `adopt`, the program must describe the release as it runs, so that taking it over "
     "restarts nothing. It cannot be waived, because the ClusterPolicy would not follow.",
     "Give the running values in values, as `gpufleet import` prints them. Change them in a later "
     "update, whose preview says what that disturbs.",
-    on=(),
 )
-ADOPTION_UNDOES_EDIT = error_rule(
-    "adoption-undoes-edit",
+ADOPTION_UNDOES_EDIT = error_rule("adoption-undoes-edit", on=[kinds.OPERATOR])(
     "The running release has a change that no program can express, such as an edit by hand to its "
     "Deployment, or one that a post-renderer made. Taking the release over would undo that change.",
     "Change the release's values with helm upgrade first, or waive this rule to lose the change.",
-    on=[kinds.OPERATOR],
 )
 
 POLICY_CRDS = {

@@ -16,7 +16,6 @@ from gpufleet.core.chart import cluster_policy
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.deployed import records
 from gpufleet.core.deployed.state import (
-    CLUSTER_POLICY,
     HELM_RELEASE,
     KUBERNETES_PROVIDER,
     Deployed,
@@ -90,11 +89,8 @@ def _planned(plan: Mapping[str, Any]) -> tuple[list[str], State]:
     components = [Resource(Identity.of(urn), it or {}, urn) for urn, it in by_urn.items()]
     known = {(component.type, component.name) for component in components}
     # A plan has only inputs. For what is compared, they are what the outputs would be.
-    others = [
-        Resource(Identity(None, it["type"], it["name"]), it["inputs"])
-        for it in plan["resources"]
-        if (it["type"], it["name"]) not in known
-    ]
+    planned = {(it["type"], it["name"]): it["inputs"] for it in plan["resources"]}
+    others = [Resource(Identity(None, *key), it) for key, it in planned.items() if key not in known]
     state = _converted([*components, *others], [pool["name"] for pool in plan["pools"]])
     return [*by_urn], replace(state, is_simulated=True)
 
@@ -130,11 +126,8 @@ def _children_by_parent(
         parts, above = child.name.split("-"), child.identity.parents
         # The child `gpu-b-release` belongs to `gpu-b`, and not to `gpu`. So the last one wins.
         found = (it for end in range(1, len(parts)) for it in by_name["-".join(parts[:end])])
-        parents = {
-            it.identity[:2]: it
-            for it in found
-            if above is None or above == (*(it.identity.parents or ()), it.type)
-        }
+        near = (it for it in found if above in (None, (*(it.identity.parents or ()), it.type)))
+        parents = {it.identity[:2]: it for it in near}
         for parent in parents.values():
             children[parent].append(child)
     return children
@@ -178,14 +171,12 @@ def _release(
     given = {it.name: found[it.name] for it in fields(Installed) if it.name in found}
     given |= {"values": {}} if is_hidden else {}
     given |= {"namespace": None} if isinstance(given["namespace"], Opaque) else {}
-    named = component.drivers if has_record else (*component.drivers, *pool_names)
+    named = (*given["drivers"], *(() if has_record else pool_names))
     pools: dict[str, Any] = {name: {} for name in named}
     pools |= {name: pool["description"] for name, pool in record.get("pools", {}).items()}
     # The provider also keeps the inputs of an update that failed before it could save its record.
     revision = lookup(helm, "status.revision")
-    is_in_step = (
-        has_record and is_healthy(helm) and record.get(records.REVISION, revision) == revision
-    )
+    is_in_step = is_healthy(helm) and record.get(records.REVISION, revision) == revision
     return DeployedRelease(
         **given,
         pools=pools,
@@ -203,7 +194,7 @@ def shown_by_children(release: Deployed, chart: str | None) -> Mapping[str, Any]
         where = {key: helm[key] for key in ("name", "version", "namespace")}
         chart = chart or helm["name"]  # Format 1 named every release after its chart.
         return {**where, "chart": chart, "values": helm.get("values") or {}, "drivers": drivers}
-    if policy := release.child(CLUSTER_POLICY, "clusterpolicy-gpu-cluster-policy"):
+    if policy := release.policy:
         values = cluster_policy.values_of(policy.get("__inputs") or policy)
         where = {"version": _CHART_OF_FORMAT_1, "namespace": release.outputs.get("namespace")}
         return {**where, "chart": CHART_NAME, "values": values, "drivers": drivers}

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from gpufleet.core import kinds
 from gpufleet.core.chart import cluster_policy
+from gpufleet.core.plan.changes import changed_keys
 from gpufleet.core.plan.release_impact import Installed
 from gpufleet.core.values import lookup
 
@@ -13,6 +14,7 @@ KUBERNETES_PROVIDER = "pulumi:providers:kubernetes"
 HELM_RELEASE = "kubernetes:helm.sh/v3:Release"
 NVIDIA_DRIVER = "kubernetes:nvidia.com/v1alpha1:NVIDIADriver"
 CLUSTER_POLICY = "kubernetes:nvidia.com/v1:ClusterPolicy"
+POLICY_SUFFIX = "clusterpolicy-gpu-cluster-policy"
 _STACK = "pulumi:pulumi:Stack"
 
 
@@ -118,6 +120,11 @@ class Deployed(Resource):
         return [child for child in self.children if child.type.startswith("kubernetes:")]
 
     @property
+    def policy(self) -> Mapping[str, Any]:
+        """The outputs of its ClusterPolicy, which it has only on OpenShift."""
+        return self.child(CLUSTER_POLICY, POLICY_SUFFIX)
+
+    @property
     def drivers(self) -> dict[str, Resource]:
         """Its NVIDIADrivers, by the name of their pool."""
         own = (child for child in self.children if child.type == NVIDIA_DRIVER)
@@ -158,12 +165,9 @@ class State:
         served = release.release
         if not served or (pool not in served.pools and served.lists_every_pool):
             return []
-        described = served.pools.get(pool)
-        alike = [
-            it
-            for it in self.components
-            if it.pool == pool and (not described or it.description in (described, {}))
-        ]
+        alike = [it for it in self.components if it.pool == pool]
+        if described := served.pools.get(pool):
+            alike = [it for it in alike if not changed_keys(described, it.description or described)]
 
         def distance(pool: Deployed) -> tuple[bool, int]:
             parents = {*(pool.identity.parents or ())} ^ {*(release.identity.parents or ())}

@@ -23,12 +23,10 @@ from gpufleet.core.rules.keys import repeated_key, values_not_read
 from gpufleet.core.values import Placeholder, lookup, mappings_in, nested
 from gpufleet.core.yaml_text import Budget
 
-PASSED_OVER = warning_rule(
-    "passed-over",
+PASSED_OVER = warning_rule("passed-over", on=[kinds.CHECK])(
     "The input has a part that `check` does not follow, such as `postRenderers`, or that the "
     "deploying tool ignores. The other findings do not take it into account.",
     "Check the rendered ClusterPolicy as well, or waive this rule.",
-    on=[kinds.CHECK],
 )
 
 _CONFIG_MAP_SECTIONS = ("devicePlugin.config", "migManager.config", "dcgmExporter.config")

@@ -19,12 +19,10 @@ from gpufleet.core.inputs.release import Release, Remark
 from gpufleet.core.kinds import CHECK
 from gpufleet.core.rules.base import error_rule
 
-NOT_OPERATOR_VALUES = error_rule(
-    "not-operator-values",
+NOT_OPERATOR_VALUES = error_rule("not-operator-values", on=[CHECK])(
     "A file's keys are not those of the operator's chart, so checking it would only judge the "
     "chart's defaults. `check` refuses it, with exit status 2.",
     "Pass the file that Helm is given.",
-    on=[CHECK],
 )
 
 COMMAND_LINE = "<command line>"

@@ -14,26 +14,19 @@ from gpufleet.core.pools.pool import Pool
 from gpufleet.core.rules.base import error_rule, warning_rule
 from gpufleet.core.values import Setting, leaves
 
-IGNORED_UNDER_DRA = error_rule(
-    "ignored-under-dra",
+IGNORED_UNDER_DRA = error_rule("ignored-under-dra", on=[kinds.OPERATOR])(
     "The release has `allocation` set to `dra`, and its `values` set up something that a "
     "GPUCluster does not have, such as the toolkit, the device plugin, GFD or the MIG manager.",
     "Remove it from values, or set allocation to device-plugin.",
-    on=[kinds.OPERATOR],
 )
-DRA_EXPERIMENTAL = warning_rule(
-    "dra-experimental",
+DRA_EXPERIMENTAL = warning_rule("dra-experimental", on=[kinds.OPERATOR])(
     "NVIDIA calls the GPUCluster experimental, and supports no move to it or from it in place.",
     "Try it on a cluster that you can rebuild, then waive this rule.",
-    on=[kinds.OPERATOR],
 )
-DRA_AUTOSCALING = warning_rule(
-    "dra-autoscaling",
+DRA_AUTOSCALING = warning_rule("dra-autoscaling", on=[kinds.OPERATOR], pools=True)(
     "An autoscaler may not know that a pool's nodes satisfy a claim, so a pod with one stays "
     "pending. That rests on users' reports. Running nodes still serve claims.",
     "Do as the finding says, or keep a node in the pool.",
-    on=[kinds.OPERATOR],
-    pools=True,
 )
 
 _SWITCH = "gpuCluster.deployCR"

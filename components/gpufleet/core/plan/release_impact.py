@@ -93,7 +93,7 @@ class Installed:
         return [taint for taint in taints if any(untolerated([taint], it) for it in lists)]
 
 
-def release_impacts(old: Installed, new: Installed, pools: Sequence[Pool]) -> Iterator[Impact]:
+def impacts_between(old: Installed, new: Installed, pools: Sequence[Pool]) -> Iterator[Impact]:
     """Yields what going from `old` to `new` does to these pools, which both of them serve."""
     keys = changed_keys(old.values, new.values)
     if new.chart == CHART_NAME:
@@ -276,11 +276,11 @@ def _driver_impacts(
     elif isinstance(after, Mapping):
         fields += _changes(changed_keys(before, after), after)
     for field in fields:
-        if effect := effect_of_driver_field(field.key, new):
+        if effect := driver_effect(field.key, new):
             yield field.impact(pool, effect, "its driver's")
 
 
-def effect_of_driver_field(field: str, release: Installed) -> Effect | None:
+def driver_effect(field: str, release: Installed) -> Effect | None:
     """Returns what a change to one field of a driver does to that driver's pool."""
     if is_in(field, _REACHES_NO_POD):
         return None

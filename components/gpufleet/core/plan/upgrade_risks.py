@@ -12,48 +12,36 @@ from gpufleet.core.rules.base import error_rule, warning_rule
 from gpufleet.core.text import listed
 from gpufleet.core.versions import is_before, line_of
 
-CHART_LINE_SKIPPED = warning_rule(
-    "chart-line-skipped",
+CHART_LINE_SKIPPED = warning_rule("chart-line-skipped", on=[kinds.OPERATOR])(
     "NVIDIA supports upgrading the operator by one line at a time.",
     "Take one update for each line.",
-    on=[kinds.OPERATOR],
 )
-CHART_DOWNGRADED = error_rule(
-    "chart-downgraded",
+CHART_DOWNGRADED = error_rule("chart-downgraded", on=[kinds.OPERATOR])(
     "The chart goes back to an older line. Its hook puts the older CRDs back, and the objects lose "
     "the fields that those lack.",
     "Set `chart_version` to the version that runs.",
-    on=[kinds.OPERATOR],
 )
-CRDS_NOT_UPGRADED = warning_rule(
-    "crds-not-upgraded",
+CRDS_NOT_UPGRADED = warning_rule("crds-not-upgraded", on=[kinds.OPERATOR])(
     "Helm never upgrades CRDs, so the chart has a hook that does. With the hook off, the API "
     "server drops the new line's fields without a word.",
     "Remove operator.upgradeCRD from values, or apply the new chart's crds folder first.",
-    on=[kinds.OPERATOR],
 )
-RUNTIME_CLASS_DELETED = error_rule(
-    "runtime-class-deleted",
+RUNTIME_CLASS_DELETED = error_rule("runtime-class-deleted", on=[kinds.OPERATOR])(
     "With NRI on, the operator deletes its RuntimeClass, and Kubernetes refuses new pods that name "
     "it.",
     "First remove runtimeClassName from your GPU workloads, and then waive this rule.",
-    on=[kinds.OPERATOR],
 )
-DRIVERS_MOVE_AT_ONCE = error_rule(
-    "drivers-move-at-once",
+DRIVERS_MOVE_AT_ONCE = error_rule("drivers-move-at-once", on=[kinds.OPERATOR])(
     "The update moves from one shared driver to a driver for each pool. Before chart 26.7 the "
     "operator then deletes every driver pod together, and not one node at a time.",
     "Reach chart 26.7 with the shared driver, and move in a later update.",
-    on=[kinds.OPERATOR],
 )
-ALLOCATION_CHANGED = error_rule(
-    "allocation-changed",
+ALLOCATION_CHANGED = error_rule("allocation-changed", on=[kinds.OPERATOR])(
     "A running release would move between the device plugin and DRA. NVIDIA supports neither "
     "move: the chart leaves a GPUCluster behind, and running pods hold GPUs that the other side "
     "does not know to be taken.",
     "Undo the change, and use a new cluster. Or stop all GPU work, delete its claims, remove the "
     "release in one update, and add it again in the next.",
-    on=[kinds.OPERATOR],
 )
 
 _PER_POOL = "driver.nvidiaDriverCRD.enabled"

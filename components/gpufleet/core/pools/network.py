@@ -70,7 +70,7 @@ def claim_pod_spec(pool: Pool) -> dict[str, Any] | None:
     if not pool.runs_containers:
         return None
     placed = {"nodeSelector": pool.node_selector, "tolerations": pool.tolerations}
-    pod = pool.pod_spec if pool.has_fast_network else {**placed, "containers": [{"name": "main"}]}
+    pod = pod_spec(pool) if pool.has_fast_network else {**placed, "containers": [{"name": "main"}]}
     return claims.with_claim(pod, pool.resource_name, _gpu_template_name(pool))
 
 

@@ -146,6 +146,13 @@ _JUDGE_VALUES = (kinds.OPERATOR, kinds.CHECK, kinds.DOCTOR)
 error = partial(register, RULES, Severity.ERROR, on=_JUDGE_VALUES)
 warning = partial(register, RULES, Severity.WARNING, on=_JUDGE_VALUES)
 
-# These declare a rule that has no function of its own. The code beside it calls `finding`.
-error_rule = partial(Rule[None], Severity.ERROR)
-warning_rule = partial(Rule[None], Severity.WARNING)
+
+def _declare(
+    severity: Severity, name: str, *, on: Collection[str], pools: bool = False
+) -> Callable[[str, str], Rule[None]]:
+    """Like `register`, for a rule with no function. The result takes its explanation and fix."""
+    return partial(Rule, severity, name, on=on, pools=pools)
+
+
+error_rule = partial(_declare, Severity.ERROR)
+warning_rule = partial(_declare, Severity.WARNING)
