@@ -2,8 +2,11 @@
 
 import json
 import os
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import yaml
 
 from gpufleet.core.chart.lines import DEFAULT_VERSION, nearest_line
 from gpufleet.core.chart.values import ChartValues
@@ -28,9 +31,10 @@ class Crd(NamedTuple):
         return f"{self.plural}.{self.group}"
 
     def text(self) -> str:
+        """As JSON."""
         if self.upstream_folder and (upstream := os.environ.get("GPUFLEET_UPSTREAM")):
             file = f"{self.group}_{self.plural}{self.upstream_suffix}.yaml"
-            return (Path(upstream) / self.upstream_folder / file).read_text()
+            return _without_prose(Path(upstream) / self.upstream_folder / file)
         schema: dict[str, Any] = dict(_ANY_OBJECT)
         for path in self.shared_objects:
             level = schema
@@ -56,6 +60,19 @@ class Crd(NamedTuple):
                 },
             }
         )
+
+
+@cache
+def _without_prose(file: Path) -> str:
+    """Descriptions validate nothing, but are most of what the API server would parse and copy."""
+    crd = yaml.load(file.read_text(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    schemas = [version["schema"]["openAPIV3Schema"] for version in crd["spec"]["versions"]]
+    while schemas:
+        if isinstance(schema := schemas.pop(), dict):
+            schema.pop("description", None)
+            schemas += schema.get("properties", {}).values()
+            schemas += [schema.get("items"), schema.get("additionalProperties")]
+    return json.dumps(crd)
 
 
 def of_operator(version: str) -> tuple[Crd, ...]:
