@@ -7,6 +7,7 @@ from typing import Any
 
 import urllib3
 
+from sandbox.processes import wait_for
 from sandbox.tools import SandboxError
 
 
@@ -45,6 +46,23 @@ class Api:
     def patch(self, path: str, changes: Mapping[str, Any]) -> Any:
         return self.request("PATCH", path, changes, "merge-patch+json")
 
+    def apply(self, item: Mapping[str, Any], manager: str) -> None:
+        """Does what `kubectl apply --server-side` does."""
+        version, metadata = item["apiVersion"], item["metadata"]
+        root = f"/apis/{version}" if "/" in version else f"/api/{version}"
+
+        def served() -> Any:
+            kinds = (self.get(root) or {}).get("resources", [])
+            whole = (it for it in kinds if "/" not in it["name"])
+            return next((it for it in whole if it["kind"] == item["kind"]), None)
+
+        kind = wait_for(f"the API server to serve {item['kind']}", served, seconds=10)
+        within = f"/namespaces/{metadata.get('namespace', 'default')}" if kind["namespaced"] else ""
+        path = f"{root}{within}/{kind['name']}/{metadata['name']}"
+        query = f"fieldManager={manager}&fieldValidation=Strict"
+        if not self.request("PATCH", f"{path}?{query}", item, "apply-patch+yaml"):
+            raise SandboxError(f"PATCH {path}: its namespace or its kind does not exist.")
+
     def is_ready(self) -> bool:
         try:
             return bool(self.get("/readyz"))
@@ -52,7 +70,11 @@ class Api:
             return False
 
     def kubeconfig(self, token: str | None = None) -> dict[str, Any]:
-        cluster = {"server": self.server, "certificate-authority": str(self.certificate)}
+        cluster = {
+            "server": self.server,
+            "certificate-authority": str(self.certificate),
+            "disable-compression": True,  # On loopback it only costs processor time.
+        }
         return {
             "apiVersion": "v1",
             "kind": "Config",

@@ -39,18 +39,18 @@ class Cluster:
             "TMPDIR": str(self.folder),
             "KUBECONFIG": str(self.kubeconfig),
             "LANG": "C.UTF-8",
+            **(shortcuts.current.env if shortcuts.current else {}),
         }
 
     def kubectl(self, *arguments: str, stdin: str = "") -> str:
         return output_of(["kubectl", *arguments], self.env, stdin)
 
     def apply(self, *manifests: Mapping[str, Any], manager: str = "cluster-admin") -> None:
-        options = ("--server-side", f"--field-manager={manager}", "--filename=-")
-        self.kubectl("apply", *options, stdin="\n".join(map(json.dumps, manifests)))
+        for item in manifests:
+            self.api.apply(item, manager)
 
     def install_crds(self, *crds: Crd) -> None:
-        if documents := "".join(f"---\n{crd.text()}\n" for crd in crds):
-            self.kubectl("apply", "--server-side", "--filename=-", stdin=documents)
+        self.apply(*(json.loads(crd.text()) for crd in crds))
         for crd in crds:
             path = f"/apis/{crd.group}/{crd.version}/{crd.plural}"
             wait_for(f"the API server to serve {crd.name}", partial(self.api.get, path))

@@ -160,7 +160,6 @@ def running_rig(*, limit_critical_pods: bool = False, use_stand_in: bool = False
         ambient.write_text(json.dumps(decoy.as_current_context(cluster.api.kubeconfig())))
         env = {
             **cluster.env,
-            **(shortcuts.current.env if shortcuts.current else {}),
             # Two files, as many people have.
             "KUBECONFIG": os.pathsep.join([str(ambient), str(cluster.kubeconfig)]),
             "PULUMI_BACKEND_URL": f"file://{folder / 'state'}",
