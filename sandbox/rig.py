@@ -49,7 +49,7 @@ class Rig:
         folder.mkdir(parents=True)
         (folder / "Pulumi.yaml").write_text(yaml_text.dump({"name": name}))
         created = Stack(self, folder, stack)
-        created.use_python(python)
+        created.use_python(python, may_fork=python == sys.prefix)
         options = shortcuts.current.stack_options if shortcuts.current else ()
         created.pulumi("stack", "init", stack, *options)
         return created
@@ -73,10 +73,10 @@ class Stack:
         (settings,) = yaml_text.load_all(self.config_file.read_text())
         self.config_file.write_text(yaml_text.dump({**settings, "config": dict(config)}))
 
-    def use_python(self, python: str) -> None:
+    def use_python(self, python: str, *, may_fork: bool = True) -> None:
         """Runs the program in the virtual environment at `python` from now on."""
-        if shortcuts.current and python == sys.prefix:
-            python = str(shortcuts.current.virtualenv)
+        if shortcuts.current and may_fork:
+            python = str(shortcuts.current.virtualenv(python))
         file = self.folder / "Pulumi.yaml"
         (project,) = yaml_text.load_all(file.read_text())
         runtime = {"name": "python", "options": {"virtualenv": python}}

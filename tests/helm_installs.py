@@ -11,6 +11,7 @@ import yaml
 from gpufleet.core.kube.objects import GPU_CLUSTERS, privileged_namespace
 from gpufleet.core.kube.taints import Taint
 from running_operators import DISCOVERED
+from sandbox import shortcuts
 from sandbox.processes import output_of
 from sandbox.rig import running_rig
 from sandbox.stand_in import charts
@@ -73,7 +74,7 @@ class Site:
         return [it["status"] for it in json.loads(self.helm("history", name, "-ojson"))]
 
     def run_import(self, *options):
-        return gpufleet("import", *options, env=self.cluster.env)
+        return gpufleet("import", *options, env=self.cluster.env, python=shortcuts.python())
 
     def stack_from(self, text):
         """The `existing` stack, with that text as its file."""

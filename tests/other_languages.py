@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 import yaml
 
 from engines import NEW, require_new_engine, use_engine
+from sandbox import shortcuts
 from sandbox.rig import running_rig
 from support import ROOT
 
@@ -31,7 +33,10 @@ def hide_our_python(rig):
 def use_launcher(rig):
     """Puts the plugin on the PATH, which is quicker than `pulumi package add`."""
     hide_our_python(rig)
-    (rig.cluster.folder / "bin" / LAUNCHER.name).symlink_to(LAUNCHER)
+    script = rig.cluster.folder / "bin" / LAUNCHER.name
+    command = shlex.join([str(shortcuts.python()), str(LAUNCHER)])
+    script.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    script.chmod(0o700)
 
 
 def use_yaml(stack, *, has_launcher=True):

@@ -58,10 +58,10 @@ def summary(findings):
     return [(finding.rule, finding.severity, finding.key) for finding in findings]
 
 
-def gpufleet(*arguments, cwd=ROOT, stdin=b"", env=None):
+def gpufleet(*arguments, cwd=ROOT, stdin=b"", env=None, python=sys.executable):
     """Runs the command as a user would."""
     done = subprocess.run(
-        [sys.executable, "-m", "gpufleet", *map(str, arguments)],
+        [python, "-m", "gpufleet", *map(str, arguments)],
         cwd=cwd,
         input=stdin,
         env=env,

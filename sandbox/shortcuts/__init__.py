@@ -1,5 +1,6 @@
 """What a process that runs many sandboxes, such as a test worker, needs to pay for only once."""
 
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
@@ -12,7 +13,7 @@ from sandbox.control_plane import control_plane
 from sandbox.processes import GO_SETTINGS
 from sandbox.shortcuts import key_service
 from sandbox.shortcuts.shared_server import SharedServer
-from sandbox.shortcuts.warm_python import warm_python
+from sandbox.shortcuts.warm_python import fork_servers, warm_python
 
 
 class Shortcuts:
@@ -23,6 +24,7 @@ class Shortcuts:
     def __init__(self, running: ExitStack) -> None:
         self._running = running
         self._server = running.enter_context(closing(SharedServer()))
+        self._virtualenvs: dict[str, Path] = {}
 
     def control_plane(
         self, folder: Path, *, limit_critical_pods: bool = False
@@ -32,19 +34,29 @@ class Shortcuts:
             return control_plane(folder, limit_critical_pods=limit_critical_pods)
         return self._server.lend(folder)
 
+    def virtualenv(self, original: str = sys.prefix) -> Path:
+        """Takes the place of a virtual environment that has our SDKs, and any gpufleet."""
+        if original not in self._virtualenvs:
+            self._virtualenvs[original] = warm_python(self._fork_servers, Path(original))
+        return self._virtualenvs[original]
+
     @cached_property
-    def virtualenv(self) -> Path:
-        """Pulumi takes this in place of our own virtual environment."""
+    def _fork_servers(self) -> Path:
         folder = self._running.enter_context(tempfile.TemporaryDirectory(prefix="gpufleet-python-"))
-        return self._running.enter_context(warm_python(Path(folder)))
+        return self._running.enter_context(fork_servers(Path(folder)))
 
     @cached_property
     def env(self) -> dict[str, str]:
-        """Added to Pulumi's environment."""
+        """Added to the environment of Pulumi and the other clients."""
         return GO_SETTINGS | self._running.enter_context(key_service.serve())
 
 
 current: Shortcuts | None = None
+
+
+def python() -> Path:
+    """Our Python. With the shortcuts, it forks for gpufleet's command and its plugin."""
+    return current.virtualenv() / "bin/python" if current else Path(sys.executable)
 
 
 @contextmanager

@@ -1,10 +1,11 @@
-"""Imports the slow SDKs once, then forks for each program or dynamic provider that Pulumi starts.
+"""Imports the slow SDKs once, then forks for each program or provider that Pulumi starts.
 
 It never imports gpufleet, so each fork loads the code under test as a new process would.
 """
 
 import atexit
 import gc
+import io
 import marshal
 import os
 import pkgutil
@@ -22,19 +23,27 @@ from pathlib import Path
 # Whatever is missing here is imported by the fork, only more slowly.
 _PRELOADED = (
     "dill",
+    "email.mime.multipart",
+    "email.policy",
+    "google.protobuf.json_format",
     "ibm_cloud_sdk_core.authenticators",
     "kubernetes.client:ApiClient",
     "kubernetes.config",
     "pulumi.dynamic",
+    "pulumi.provider",
     "pulumi_aws:ec2.LaunchTemplate",
     "pulumi_aws:eks.NodeGroup",
     "pulumi_aws:eks.get_cluster",
     "pulumi_aws:iam.Role",
     "pulumi_azure:containerservice.KubernetesClusterNodePool",
     "pulumi_gcp:container.NodePool",
+    "pulumi_kubernetes.apiextensions:CustomResource",
     "pulumi_kubernetes.helm.v3:Release",
     "pulumiverse_talos:machine.ConfigurationApply",
     "pydantic:BaseModel",
+    "pydantic:TypeAdapter",
+    "tarfile",
+    "tomllib",
     "yaml",
 )
 
@@ -47,6 +56,7 @@ def _preload() -> None:
 
 def _serve(path: Path) -> None:
     gc.freeze()  # Otherwise each fork's collector would walk, and so copy, all that was imported.
+    gc.set_threshold(200_000)  # Most forks end before they have made so many objects.
     gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     with socket.socket(socket.AF_UNIX) as listener:
@@ -72,6 +82,11 @@ def _take_place_of(client: socket.socket) -> list[str]:
     for number, stream in enumerate(socket.recv_fds(client, 1, 3)[1]):
         os.dup2(stream, number)
         os.close(stream)
+    # The server's own remember that they are files, in which one can seek.
+    sys.stdout, sys.stderr = (
+        io.TextIOWrapper(io.FileIO(number, "w", closefd=False), errors=errors, write_through=True)
+        for number, errors in ((1, "strict"), (2, "backslashreplace"))
+    )
     with client.makefile("rb") as request:
         arguments, env, folder = marshal.load(request)
     os.chdir(folder)
@@ -79,6 +94,7 @@ def _take_place_of(client: socket.socket) -> list[str]:
     os.environ.update(env)
     # These were read from the server's environment during the imports.
     tempfile.tempdir = None
+    sys.path[:0] = filter(None, env.get("PYTHONPATH", "").split(os.pathsep))
     for module in ("kubernetes.config", "kubernetes.config.kube_config"):
         location = env.get("KUBECONFIG", "~/.kube/config")
         vars(sys.modules[module])["KUBE_CONFIG_DEFAULT_LOCATION"] = location

@@ -1,7 +1,8 @@
-"""A folder that Pulumi takes for our virtual environment, but whose Python starts at once."""
+"""A folder that Pulumi takes for a virtual environment, but whose Python starts at once."""
 
 import shlex
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -16,21 +17,23 @@ _LIST_PACKAGES = "-m pip list -v --format json"
 _SERVERS = ("0", "1")
 
 _LAUNCHER = """#!/bin/sh
+{exports}
 case "$*" in
 "{list_packages}") exec cat {folder}/packages.json ;;
-*/pulumi-language-python-exec\\ *)
+*/pulumi-language-python-exec\\ * | */pulumi-resource-gpufleet\\ *)
     if rmdir {folder}/odd-turn 2>/dev/null; then turn=1; else turn=0; mkdir -p {folder}/odd-turn; fi
     exec {python} -I -S {client} {folder}/$turn.socket "$@" ;;
 "-u -m pulumi.dynamic"*)
     shift
     exec {python} -I -S {client} {folder}/$(($$ % 2)).socket "$@" ;;
+"-m gpufleet "*) exec {python} -I -S {client} {folder}/$(($$ % 2)).socket "$@" ;;
 *) exec {python} "$@" ;;
 esac
 """
 
 
 @contextmanager
-def warm_python(folder: Path) -> Iterator[Path]:
+def fork_servers(folder: Path) -> Iterator[Path]:
     with ExitStack() as running:
         servers = {}
         for name in _SERVERS:
@@ -43,7 +46,6 @@ def warm_python(folder: Path) -> Iterator[Path]:
             {"HOME": str(folder)},
         )
         (folder / "packages.json").write_text(packages)
-        _write_launcher(folder)
 
         def are_listening() -> bool:
             for name, server in servers.items():
@@ -56,10 +58,21 @@ def warm_python(folder: Path) -> Iterator[Path]:
         yield folder
 
 
-def _write_launcher(folder: Path) -> None:
-    paths = {"folder": folder, "python": sys.executable, "client": _HERE / "fork_client.py"}
+def warm_python(servers: Path, original: Path) -> Path:
+    """:param original: Ours, or one that differs from ours only in its gpufleet."""
+    paths = {
+        "folder": servers,
+        "python": original / "bin/python",
+        "client": _HERE / "fork_client.py",
+    }
     quoted = {name: shlex.quote(str(path)) for name, path in paths.items()}
+    exports = ""
+    if original != Path(sys.prefix):
+        packages = next(original.glob("lib/python*/site-packages"))
+        exports = f"export PYTHONPATH={shlex.quote(str(packages))}"
+    folder = Path(tempfile.mkdtemp(dir=servers))
     launcher = folder / "bin/python"
     launcher.parent.mkdir()
-    launcher.write_text(_LAUNCHER.format(list_packages=_LIST_PACKAGES, **quoted))
+    launcher.write_text(_LAUNCHER.format(list_packages=_LIST_PACKAGES, exports=exports, **quoted))
     launcher.chmod(0o700)
+    return folder

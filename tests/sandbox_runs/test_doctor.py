@@ -2,6 +2,7 @@
 
 import json
 import ssl
+import sys
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -12,7 +13,7 @@ from gpufleet.core.kube.objects import PRIVILEGED, manifest, name_of
 from gpufleet.core.kube.taints import Taint
 from gpufleet.core.plan.driver_objects import priority_quota
 from gpufleet.core.values import merge
-from sandbox import crds
+from sandbox import crds, shortcuts
 from sandbox.cluster import running_cluster
 from sandbox.processes import LOOPBACK, free_ports, serving, wait_for
 from support import gpufleet
@@ -123,9 +124,9 @@ class Planted:
             lambda: any(event["reason"] == "FailedCreate" for event in self.items("events")),
         )
 
-    def doctor(self, *options, kubeconfig=None):
+    def doctor(self, *options, kubeconfig=None, python=None):
         env = {**self.cluster.env, "KUBECONFIG": str(kubeconfig or self.cluster.kubeconfig)}
-        return gpufleet("doctor", *options, env=env)
+        return gpufleet("doctor", *options, env=env, python=python or shortcuts.python())
 
     def first_broken_link(self, *phrases):
         done = self.doctor("--json")
@@ -156,7 +157,7 @@ def test_a_healthy_cluster_has_no_findings(planted):
     planted.install()
     planted.node(taints=[Taint("nvidia.com/gpu")])
     planted.settle(5)
-    done = planted.doctor("--json")
+    done = planted.doctor("--json", python=sys.executable)  # A new process, as a user starts it.
     assert (done.returncode, done.json["status"], done.json["findings"]) == (0, "healthy", [])
     assert "gpus eks-ubuntu containerd L4 1 of 1" in " ".join(planted.doctor().stdout.split())
 

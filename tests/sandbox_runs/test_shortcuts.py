@@ -2,15 +2,18 @@
 
 import json
 import subprocess
+import sys
 
 import pytest
 
 from gpufleet.core.kube.objects import manifest
 from gpufleet.core.values import merge
+from released import NEWEST
 from sandbox import crds, shortcuts
 from sandbox.cluster import running_cluster
 from sandbox.processes import wait_for
 from sandbox.rehearsal import install_kubevirt
+from support import ROOT
 
 pytestmark = pytest.mark.sandbox
 
@@ -54,11 +57,11 @@ def test_a_server_whose_own_objects_were_changed_is_replaced():
         assert "left" not in second.api.get(path)["metadata"]["labels"]
 
 
-def start_program(folder, text, **env):
+def start_program(folder, text, python=None, **env):
     """Starts it as Pulumi's language host would."""
     script = folder / "pulumi-language-python-exec"
     script.write_text(text)
-    command = [shortcuts.current.virtualenv / "bin/python", script, "an argument"]
+    command = [python or shortcuts.python(), script, "an argument"]
     return subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.PIPE, text=True)
 
 
@@ -86,3 +89,12 @@ def test_a_forked_program_and_its_children_end_when_it_is_killed(tmp_path):
     assert process.stdout.readline() == "started\n"
     process.kill()
     process.communicate(timeout=90)  # The pipe closes only when they have all ended.
+
+
+def test_a_forked_program_gets_the_gpufleet_of_its_own_environment(releases, tmp_path):
+    released = releases[NEWEST].python
+    for original, source in ((released, released), (sys.prefix, ROOT / "components")):
+        python = shortcuts.current.virtualenv(str(original)) / "bin/python"
+        program = "import sys, gpufleet\nprint('kubernetes' in sys.modules, gpufleet.__file__)\n"
+        printed = start_program(tmp_path, program, python).communicate()[0]
+        assert printed.startswith(f"True {source}/")
