@@ -128,3 +128,52 @@ def test_an_equal_pool_that_no_release_serves_is_not_taken_for_the_served_one():
 
     expected = ["train in far: rolls its nodes", "train in prod: rolls its nodes"]
     assert lines(run(program(200), program(300))) == expected
+
+
+@pytest.mark.parametrize("name", ["gpu", "gpu-a100"])
+def test_a_pool_that_is_named_like_its_release_keeps_its_own_children_in_a_plan(name):
+    def program():
+        GpuOperatorRelease("gpu", pools=[pool_in("prod", "eks", name, **PROTECTED)])
+
+    result = run(program, program)
+    assert (result.impact, result.findings) == ([], [])
+
+
+def test_a_pool_is_no_namesake_of_its_own_description():
+    def program(size):
+        def declare():
+            pool = pool_in("prod", "eks", "train", disk_size_gib=size)
+            GpuOperatorRelease("gpu", pools=[pool.pool], context="prod")
+
+        return declare
+
+    assert lines(run(program(200), program(300))) == ["train: rolls its nodes"]
+
+
+@pytest.mark.parametrize("has_release", [False, True])
+def test_a_pools_waiver_does_not_lift_its_siblings_protection(has_release):
+    def program(is_before):
+        def declare():
+            pools = [pool_in("prod", "gke", "serve", waive=["workloads-protected"])]
+            if is_before or has_release:
+                pools.append(pool_in("prod", "gke", "train", **PROTECTED))
+            if is_before and has_release:
+                GpuOperatorRelease("gpu", pools=pools)
+
+        return declare
+
+    assert [it.pool for it in run(program(True), program(False)).errors] == ["train"]
+
+
+def test_a_taint_is_judged_by_the_release_even_if_its_last_update_failed():
+    def program(**settings):
+        return lambda: GpuOperatorRelease("gpu", pools=[pool_in("prod", "eks", "a", **settings)])
+
+    taint = ["team=ml:NoExecute"]
+    failed, prepared = testing.run(program()), testing.run(program(upcoming_taints=taint))
+    failed.components |= {u: it for u, it in prepared.components.items() if u.endswith("Pool::a")}
+    result = testing.run(program(taints=taint), against=failed, raise_on_refusal=False)
+    assert (rules(result), lines(result)) == (
+        ["taint-before-toleration"],
+        ["a: evicts its GPU pods"],
+    )

@@ -8,7 +8,7 @@ import pytest
 
 import saved_states
 from fake_cluster import FakeCluster, lines, preview, rules, unknown
-from gpufleet import GpuOperatorRelease, Pool, testing
+from gpufleet import GcpSpotGpuPool, GpuOperatorRelease, Pool, testing
 from gpufleet.core.chart.keys import keys_of
 from gpufleet.core.plan import release_impact as tables
 from gpufleet.core.plan.changes import changed_keys, with_changes
@@ -219,3 +219,48 @@ def test_a_driver_that_was_set_by_hand_in_openshifts_policy_is_not_silently_reve
     path = "/apis/nvidia.com/v1/clusterpolicies/gpu-cluster-policy"
     cluster.objects[path] = merge(cluster.objects[path], {"spec": THEIRS})
     assert lines(preview(edited, deployed, cluster)) == EVICTS
+
+
+def test_switching_between_a_shared_driver_and_a_driver_for_each_pool_evicts():
+    deployed = testing.run(release({}))
+    cluster = FakeCluster.after(deployed)
+    cluster.helm_upgrade(merge(cluster.release["values"], as_values(SHARED)))
+    assert lines(preview(release(UNRELATED), deployed, cluster)) == EVICTS
+    for key in ("enabled", "deployDefaultCR"):
+        before, after = ({f"driver.nvidiaDriverCRD.{key}": it} for it in (True, False))
+        assert lines(run(before, after, existing_drivers=True)) == EVICTS
+
+
+@pytest.mark.parametrize(("version", "expected"), [("v26.3.3", EVICTS), ("v26.7.0", RESTARTS)])
+def test_the_settings_of_every_daemonset_reach_a_shared_driver(version, expected):
+    labelled = SHARED | {"daemonsets.labels": {"team": "ml"}}
+    assert lines(run(SHARED, labelled, chart_version=version)) == expected
+
+
+def test_restarting_or_ending_mps_may_evict():
+    mps = {"sharing": {"mps": 2}}
+    assert lines(run({}, {"devicePlugin.version": "v0.20.1"}, pool=mps)) == MAY_EVICT
+    assert lines(run({}, {"gfd.version": "v0.20.1"}, pool=mps)) == RESTARTS
+    assert lines(testing.run(release({}), against=testing.run(release({}, mps)))) == MAY_EVICT
+
+
+@pytest.mark.parametrize("joins", [False, True])
+def test_a_shared_driver_also_reaches_a_pool_that_is_not_in_pools(joins):
+    def program(version, is_listed):
+        def declare():
+            gke = {"cluster_name": "c", "machine_type": "g2-standard-8"}
+            pools = [GcpSpotGpuPool(it, protect_workloads=it == "b", **gke) for it in "ab"]
+            values = as_values(SHARED | {"driver.version": version})
+            GpuOperatorRelease("gpu", pools=pools if is_listed else pools[:1], values=values)
+
+        return declare
+
+    deployed = testing.run(program("580.173.02", False))
+    result = testing.run(program("595.91.07", joins), against=deployed, raise_on_refusal=False)
+    assert [(it.rule, it.pool) for it in result.errors] == [("workloads-protected", "b")]
+
+
+def test_a_secret_version_is_not_in_a_pools_line():
+    version = {"driver.version": lambda: pulumi.Output.secret("595.91.07")}
+    (impact,) = run(SHARED, version).impact
+    assert impact.cause == "it gets a driver of its own"

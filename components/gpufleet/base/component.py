@@ -111,6 +111,8 @@ class PoolComponent(Component):
     """Internal. The pool's `min_size`, or 0."""
 
     _takes_temporary_labels: ClassVar[bool] = False
+    _declare_agent: Any = None
+    """Adds its cloud's monitoring agent to a release, which itself imports no cloud's SDK."""
 
     def __init__(
         self,

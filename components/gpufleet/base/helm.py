@@ -48,12 +48,10 @@ class HelmInstaller(NamedTuple):
 
     def install(self, installation: Installation, args: Mapping[str, Any]) -> Resources:
         name, plan, gates = installation.name, installation.plan, installation.gates
-        case, gate = installation.case, installation.gate
+        case, gate, provider = installation.case, installation.gate, installation.provider
         is_theirs = args["existing_namespace"] or plan.adopts
         before = installation.prepare(gates, existing_namespace=is_theirs)
-        source = (
-            self._default_source(installation, args) if args["chart"] is None else args["chart"]
-        )
+        source = self._default_source(installation) if args["chart"] is None else args["chart"]
         if (version := fixed_version(source)) and not is_same_release(version, plan.version):
             installation.version = version
             gate.report([_other_version(installation, args)])
@@ -71,9 +69,7 @@ class HelmInstaller(NamedTuple):
             skip_await=None if plan.awaits_pods else True,
             # An install may find an older operator's CRDs. It has no effect on an upgrade.
             disable_openapi_validation=True,
-            opts=installation.after(
-                before, provider=installation.provider, delete_before_replace=True
-            ),
+            opts=installation.after(before, provider=provider, delete_before_replace=True),
         )
         installation.chart = chart
         if case.is_live:
@@ -81,7 +77,7 @@ class HelmInstaller(NamedTuple):
         gate.add(partial(check_helm_release, plan=plan), partial(_spare_if_unchanged, plan=plan))
         return installation.declare_from_values(plan.after, [release])
 
-    def _default_source(self, installation: Installation, args: Mapping[str, Any]) -> str:
+    def _default_source(self, installation: Installation) -> str:
         """Returns NVIDIA's repository. Only the sandbox or a waiver lets the variable in."""
         if not (given := os.environ.get(self.variable)):
             return self.repository
@@ -94,12 +90,11 @@ class HelmInstaller(NamedTuple):
 
 async def _check_unused(case: Case, source: str, message: str) -> Results:
     """Reports the ignored variable. That is an error if the deployed chart came from there."""
-    deployed = case.deployed(HELM_RELEASE, "release")
+    deployed, severity = case.deployed(HELM_RELEASE, "release"), Severity.WARNING
     if source in (deployed.get("chart"), lookup(deployed, "repositoryOpts.repo")):
         message += " The release came from there, and would move to NVIDIA's chart."
-        yield replace(CHART_FROM_ENVIRONMENT.finding("chart", message), severity=Severity.ERROR)
-    else:
-        yield CHART_FROM_ENVIRONMENT.finding("chart", message)
+        severity = Severity.ERROR
+    yield replace(CHART_FROM_ENVIRONMENT.finding("chart", message), severity=severity)
 
 
 async def _spare_if_unchanged(case: Case, plan: ReleasePlan) -> Results:

@@ -22,20 +22,16 @@ class KubernetesObject(pulumi.CustomResource):
         """:param patch: Applies these fields to an object that someone else created."""
         group = "core/v1" if manifest["apiVersion"] == "v1" else manifest["apiVersion"]
         token = f"kubernetes:{group}:{manifest['kind']}{'Patch' if patch else ''}"
+        more = pulumi.ResourceOptions()
         if manifest["kind"] == "Secret":
-            opts = opts.merge(
-                pulumi.ResourceOptions(additional_secret_outputs=["data", "stringData"])
-            )
+            more.additional_secret_outputs = ["data", "stringData"]
         elif manifest["kind"] == "Namespace":
             # As one resource under either type, it outlives a change of `existing_namespace`.
             other = token.removesuffix("Patch") if patch else f"{token}Patch"
-            opts = opts.merge(pulumi.ResourceOptions(aliases=[pulumi.Alias(type_=other)]))
-            if not patch:
-                # Whoever made it, other people may have put objects in it since.
-                opts = opts.merge(pulumi.ResourceOptions(retain_on_delete=True))
+            more.aliases = [pulumi.Alias(type_=other)]
+            # Whoever made it, other people may have put objects in it since.
+            more.retain_on_delete = None if patch else True
         elif manifest["kind"] == "NVIDIADriver":
-            immutable = ["spec.driverType", "spec.usePrecompiled"]
-            opts = opts.merge(
-                pulumi.ResourceOptions(replace_on_changes=immutable, delete_before_replace=True)
-            )
-        super().__init__(token, name, dict(manifest), opts)
+            more.replace_on_changes = ["spec.driverType", "spec.usePrecompiled"]
+            more.delete_before_replace = True
+        super().__init__(token, name, dict(manifest), opts.merge(more))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Annotated, Any, Protocol, runtime_checkable
+from typing import Annotated, Any
 
 import pulumi
 from pulumi_kubernetes.helm.v3 import Release as HelmRelease
@@ -42,15 +42,6 @@ class ReleaseSettings(ChartSettings, RegistrySettings, total=False):
     """Install [EKS's agent](eks.md#node-repair) if there is none. Default: with `node_repair`."""
     waive: Annotated[Sequence[str], default([])]
     """Names of rules to skip."""
-
-
-@runtime_checkable
-class _HasAgent(Protocol):
-    """A pool whose cloud has a monitoring agent. A release itself imports no cloud's SDK."""
-
-    def _declare_agent(
-        self, release: Component, pools: Sequence[Component], is_wanted: bool | None
-    ) -> None: ...
 
 
 class ReleaseComponent(Component):
@@ -107,17 +98,14 @@ class ReleaseComponent(Component):
         network = network_objects(plan.pools, plan.namespace, registry, efa_image)
         declared = [installation.declare(item, installed) for item in network]
         self._watch()
-        self._install_agent(args["monitoring_agent"])
-        return [*installed, *declared]
-
-    def _install_agent(self, is_wanted: bool | None) -> None:
-        pools = self._installation.cluster.components
-        if first := next((pool for pool in pools if isinstance(pool, _HasAgent)), None):
-            first._declare_agent(self, pools, is_wanted)
+        pools, is_wanted = installation.cluster.components, args["monitoring_agent"]
+        if pools and pools[0]._declare_agent:
+            pools[0]._declare_agent(self, pools, is_wanted)
         elif is_wanted:
             message = "It needs an EksGpuNodePool or a KarpenterGpuNodePool, to name the cluster."
-            subject = f"{type(self).__name__} {self._case.name!r}"
+            subject = f"{self._case.kind} {self._case.name!r}"
             raise refusal(subject, "monitoring_agent", message, "Remove monitoring_agent.")
+        return [*installed, *declared]
 
     def _watch(self) -> None:
         """Records what the release installs, and has it compared with what is deployed."""

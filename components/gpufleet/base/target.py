@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import partial
-from typing import Annotated
+from typing import Annotated, cast
 
 import pulumi
 import pulumi_kubernetes
@@ -202,18 +202,13 @@ def check_readable_now(
 ) -> tuple[str | None, str | None]:
     """Returns the kubeconfig and context for settings that are `auto`, or refuses those."""
     kubeconfig, context = args["kubeconfig"], args["context"]
+    is_plain = isinstance(kubeconfig, str | None) and isinstance(context, str | None)
+    why = "that needs kubeconfig or context as a plain string"
     if isinstance(Run.current().environment, Offline):
         why = "there is no cluster here"
-    elif (
-        isinstance(kubeconfig, str | None)
-        and isinstance(context, str | None)
-        and (kubeconfig or context)
-    ):
-        # Refuses a kubeconfig that leaves the context open.
-        ClusterTarget(problems.subject, [], args, None)
-        return kubeconfig, context
-    else:
-        why = "that needs kubeconfig or context as a plain string"
+    elif is_plain and (kubeconfig or context):
+        ClusterTarget(problems.subject, [], args, None)  # It refuses an open choice of context.
+        return cast(tuple[str | None, str | None], (kubeconfig, context))
     for setting in settings:
         message = f"'auto' reads the cluster's Nodes, and {why}."
         problems.add(setting, message, f"Give {setting} a value other than 'auto'.")

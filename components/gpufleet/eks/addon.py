@@ -7,7 +7,7 @@ from functools import partial
 import pulumi
 import pulumi_aws as aws
 
-from gpufleet.base.component import Component
+from gpufleet.base.component import Component, PoolComponent
 from gpufleet.core.findings import ServiceError
 from gpufleet.eks import agent, repair
 from gpufleet.eks.repair import ADDON, NODE_REPAIR_UNCHECKED, Access, Repair
@@ -16,7 +16,7 @@ from gpufleet.engine.checks import Case, Results
 _RECORD = "repairs_without_agent"
 
 
-class WatchedByAgent(Component):
+class WatchedByAgent(PoolComponent):
     """A pool on EKS, for whose nodes a release can install the node monitoring agent."""
 
     _access: Access
@@ -26,13 +26,12 @@ class WatchedByAgent(Component):
         return Repair()
 
     def _declare_agent(
-        self, release: Component, pools: Sequence[Component], is_wanted: bool | None
+        self, release: Component, pools: Sequence["WatchedByAgent"], is_wanted: bool | None
     ) -> None:
         """Has the release install the agent if needed. `is_wanted` is its `monitoring_agent`."""
-        watched = [pool for pool in pools if isinstance(pool, WatchedByAgent)]
         if release._case.run.environment:
-            release._gate.add(partial(self._check_agent, pools=watched, is_wanted=is_wanted))
-        elif any(pool._repair().is_on for pool in watched) if is_wanted is None else is_wanted:
+            release._gate.add(partial(self._check_agent, pools=pools, is_wanted=is_wanted))
+        elif any(pool._repair().is_on for pool in pools) if is_wanted is None else is_wanted:
             self._add_agent(release._case)
 
     async def _check_agent(

@@ -8,7 +8,6 @@ import pulumi
 import pulumi_aws as aws
 
 from gpufleet.arguments.pools import max_size_of
-from gpufleet.base.component import PoolComponent
 from gpufleet.core import kinds
 from gpufleet.core.catalog.aws_instances import ARM, Instance
 from gpufleet.core.kube.labels import EFA_RESOURCE, GPU_RESOURCE
@@ -37,7 +36,7 @@ _RESOURCE_TAG = "k8s.io/cluster-autoscaler/node-template/resources/"
 
 
 @pulumi.type_token(_TOKEN)
-class EksGpuNodePool(PoolComponent, WatchedByAgent):
+class EksGpuNodePool(WatchedByAgent):
     """A managed node group with an NVIDIA image, tainted for GPU work and able to scale to zero."""
 
     node_group: aws.eks.NodeGroup

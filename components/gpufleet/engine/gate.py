@@ -56,7 +56,7 @@ class Gate:
         if judge:
             self._is_complete: asyncio.Future[None] = asyncio.Future()
             self.checked = asyncio.ensure_future(self._start(judge))
-            """Done once the stage BEFORE has run, whatever it found. `done` is that for DURING."""
+            """Completes after the stage BEFORE, and `done` after DURING, even with errors."""
             self.done = asyncio.ensure_future(self._run_after(self.checked, Stage.DURING))
 
     def add(self, *checks: Check, stage: Stage = Stage.BEFORE) -> None:

@@ -33,20 +33,15 @@ def cluster_of(state: State, source: Source) -> Source:
     return next(iter(state.releases_of(source)), source)
 
 
-def is_beside(state: State, case: Case, old: Deployed) -> bool:
-    """Whether a component is in the cluster of one that has left the program."""
-    has_same_name = old.cluster_name is not None and old.cluster_name == case.cluster_name
-    return has_same_name or cluster_of(state, case) is cluster_of(state, old)
-
-
 def labelled(run: Run, state: State, source: Source, impact: Impact) -> Impact:
     """Adds the name of its cluster to an impact, if another cluster has a pool of that name."""
     name = impact.pool
-    owners = (it for it in run.cases if it.kind in (*kinds.POOLS, *kinds.RELEASES))
-    wanted = {[*it.releases, it][0] for it in owners if name in (pool.name for pool in it.pools)}
+    wanted = [(it, pool) for it in run.cases for pool in it.pools if pool.name == name]
+    # Two releases can be given the very same description.
+    counts = len({id(it) for _, it in wanted}), sum(it.kind in kinds.RELEASES for it, _ in wanted)
     served = [it for it in state.components if it.release and name in it.release.pools]
     made = (cluster_of(state, it) for it in state.components if it.pool == name)
-    if len(wanted) < 2 and len({*served, *made}) < 2:
+    if max(*counts, len({*served, *made})) < 2:
         return impact
     cluster = cluster_of(state, source)
     makers = state.makers_of(source, name) if isinstance(source, Deployed) else []

@@ -72,10 +72,6 @@ class Run:
         _CURRENT.set((self, _current_task()))
 
     @property
-    def is_live(self) -> bool:
-        return bool(self.environment and self.environment.is_live)
-
-    @property
     def errors(self) -> list[Finding]:
         return errors(self.findings)
 
@@ -110,7 +106,7 @@ class Run:
         pulumi.log.info(printable(text), resource)
 
     async def removed(self, *wanted: str) -> list[Deployed]:
-        """Returns the deployed components of these kinds that the program is not seen to keep."""
+        """Waits for the program, and returns the deployed components of these kinds it lacks."""
         deployed = (await self.state).of_kind(*wanted)
         if deployed and self.environment:
             await self.environment.wait_for_program()
@@ -172,7 +168,7 @@ class Case:
 
     @property
     def is_live(self) -> bool:
-        return self.run.is_live
+        return bool(self.run.environment and self.run.environment.is_live)
 
     @property
     def releases(self) -> list["Case"]:
@@ -202,7 +198,7 @@ class Case:
         return self.old.child(type_, suffix) if self.old else {}
 
     def waives(self, rule: Rule[Any]) -> bool:
-        """Whether a rule is waived here. It is for code that then does something else."""
+        """Whether a rule is waived here, for code that then takes another course."""
         return Findings(self.waivers).waives(rule.name, self.about.get("pool"))
 
     def would_stop(self, findings: Iterable[Finding]) -> bool:
@@ -224,7 +220,7 @@ class Case:
         return self
 
     async def comparable(self, value: Any) -> Any:
-        """Resolves an input. What mocks have made up becomes Opaque, if the state is a real one."""
+        """Resolves an input. In a plan against a real state, Outputs are made up, so Opaque."""
         is_made_up = not (self.is_live or self.state.is_simulated)
         return await resolved(hide_outputs(value) if is_made_up else value)
 

@@ -88,12 +88,15 @@ class Verdict:
             if among is None or old in among:
                 results = [*self._check_removal(run, state, old)]
                 self._removals[old] = impacts = [it for it in results if isinstance(it, Impact)]
-                # It has no waivers of its own any more. Protection takes only its cluster's.
-                beside = (case for case in run.cases if protection.is_beside(state, case, old))
-                stopped = protection.stopped(run, state, old, impacts)
-                publish(run, _waiving(beside).add(stopped), None)
-                found = (it for it in results if isinstance(it, Finding))
-                publish(run, _waiving(run.cases).add(found), None)
+                # It has no waivers of its own any more. Only those of its release lift protection,
+                # or those of the very pool that loses its release.
+                cluster = protection.cluster_of(state, old)
+                beside = [it for it in run.cases if protection.cluster_of(state, it) is cluster]
+                for found in protection.stopped(run, state, old, impacts):
+                    own = (it for it in beside if it.about.get("pool") in (None, found.pool))
+                    publish(run, _waiving(own).add([found]), None)
+                findings = (it for it in results if isinstance(it, Finding))
+                publish(run, _waiving(run.cases).add(findings), None)
 
     async def announce(self) -> None:
         run = self._run
@@ -101,7 +104,7 @@ class Verdict:
         impacts += ((old, it) for old, found in self._removals.items() for it in found)
         run.impact = protection.lines(run, await run.state, impacts)
         for impact in run.impact:
-            if run.is_live and impact not in self._announced:
+            if self._environment.is_live and impact not in self._announced:
                 pulumi.log.warn(printable(str(impact)))
         self._announced.update(run.impact)
 

@@ -39,8 +39,7 @@ from gpufleet.gpu_operator.kept_values import keep_cuda_validation, keep_nri_off
 from gpufleet.gpu_operator.operator_change import check_operator_change
 from gpufleet.gpu_operator.rendering import check_chart_gives_what_runs
 from gpufleet.gpu_operator.settings import GpuOperatorReleaseArgs
-from gpufleet.openshift.former_pin import keep_driver_pin
-from gpufleet.openshift.install import OlmInstaller
+from gpufleet.openshift.install import OlmInstaller, keep_driver_pin
 from gpufleet.openshift.settings import check_settings
 
 _TOKEN = "gpufleet:index:GpuOperatorRelease"

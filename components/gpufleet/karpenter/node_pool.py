@@ -7,7 +7,6 @@ from typing import Any, Unpack
 
 import pulumi
 
-from gpufleet.base.component import PoolComponent
 from gpufleet.base.kubernetes_object import KubernetesObject
 from gpufleet.base.target import ClusterTarget
 from gpufleet.cluster.client import path_of
@@ -54,7 +53,7 @@ _BOTTLEROCKET_OS_DISK_GIB = 4
 
 
 @pulumi.type_token(_TOKEN)
-class KarpenterGpuNodePool(PoolComponent, WatchedByAgent):
+class KarpenterGpuNodePool(WatchedByAgent):
     """GPU nodes on demand, on an EKS cluster that runs Karpenter. It removes only empty ones."""
 
     node_class: KubernetesObject

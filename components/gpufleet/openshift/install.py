@@ -9,8 +9,15 @@ import pulumi
 from gpufleet.base.installation import Installation, Resources
 from gpufleet.core import kinds
 from gpufleet.core.chart.values import ChartValues
-from gpufleet.core.kube.objects import CLUSTER_VERSION, Manifest, privileged_namespace
+from gpufleet.core.kube.objects import (
+    CLUSTER_POLICIES,
+    CLUSTER_VERSION,
+    Manifest,
+    policy_in_force,
+    privileged_namespace,
+)
 from gpufleet.core.kube.taints import Taint
+from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup, merge
@@ -19,7 +26,6 @@ from gpufleet.engine.checks import Case, Results
 from gpufleet.engine.inputs import restore_outputs
 from gpufleet.engine.secrets import concealed
 from gpufleet.openshift import olm
-from gpufleet.openshift.former_pin import keeps_pin, with_pin
 from gpufleet.openshift.operator import OlmOperator
 from gpufleet.openshift.preflight import CATALOG_MISSING, Preflight
 
@@ -85,13 +91,37 @@ def _policy(installation: Installation, values: ChartValues) -> Manifest:
     plan, policy = installation.plan, olm.policy(values)
     if not plan.former_pin:
         return policy
-    pinned = olm.policy(ChartValues(with_pin(plan.values, plan), plan.version))
+    pinned = olm.policy(ChartValues(_with_pin(plan.values, plan), plan.version))
 
     async def driver() -> Any:
-        chosen = pinned if await keeps_pin(installation.case, plan) else policy
+        chosen = pinned if await _keeps_pin(installation.case, plan) else policy
         return concealed(restore_outputs(chosen["spec"]["driver"]))
 
     return merge(policy, {"spec": {"driver": pulumi.Output.from_input(driver())}})
+
+
+async def keep_driver_pin(case: Case, plan: ReleasePlan) -> Results:
+    """Keeps the tag of a deployed shared driver, since dropping it would change the driver."""
+    if await _keeps_pin(case, plan):
+        yield {"values": _with_pin(case.record["values"], plan)}
+
+
+async def _keeps_pin(case: Case, plan: ReleasePlan) -> bool:
+    if not plan.former_pin:
+        return False
+    if (await case.ready()).state.failure and (cluster := case.cluster):
+        await cluster.find_route()
+        live = await cluster.read(lambda reader: policy_in_force(reader.items(CLUSTER_POLICIES)))
+        return bool(lookup(live, "spec.driver.version") == plan.former_pin)
+    old = case.old and case.old.release
+    return bool(old and lookup(old.values, "driver.version") == plan.former_pin)
+
+
+def _with_pin(values: Any, plan: ReleasePlan) -> Any:
+    """Returns the values with the tag. They are an Output if they are secret."""
+    if isinstance(values, pulumi.Output):
+        return values.apply(lambda known: _with_pin(known, plan))
+    return merge(values, {"driver": {"version": plan.former_pin}})
 
 
 async def _check_nfd_can_tolerate(case: Case, taints: Sequence[Taint]) -> Results:

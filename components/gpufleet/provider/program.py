@@ -24,13 +24,26 @@ from gpufleet.provider import schema
 from gpufleet.provider.inputs import Inputs
 from gpufleet.provider.options import Options
 from gpufleet.provider.outputs import outputs_of
-from gpufleet.provider.redaction import RedactingEngine
 from gpufleet.provider.update import Arrivals, Plugin, close, conclude
 from gpufleet.safeguards.removals import verdict_on
 
 
 class Failed(Exception):
     """A component could not be constructed. The text is what the user should read."""
+
+
+class RedactingEngine:
+    """Wraps the SDK's client for the engine, to hide secrets in all that the plugin logs."""
+
+    def __init__(self, engine: Any, secrets: Secrets) -> None:
+        self._engine, self._secrets = engine, secrets
+
+    def __getattr__(self, name: str) -> Any:
+        return self._log if name == "Log" else getattr(self._engine, name)
+
+    def _log(self, request: Any) -> Any:
+        request.message = self._secrets.hidden_in(request.message)
+        return self._engine.Log(request)
 
 
 class Program:

@@ -145,7 +145,7 @@ async def close(run: Run, verdict: Verdict) -> None:
 
 
 def _described_instead(arrived: Sequence[Case]) -> Iterator[Deployed]:
-    """Yields the deployed pool components that a release served, and now knows only as pools."""
+    """Yields the deployed pool components that the program has replaced with descriptions."""
     for case in arrived:
         made = {pool.name for it in case.serves for pool in it.pools}
         for pool in (it for it in case.pools if it.name not in made):

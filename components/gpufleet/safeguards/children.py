@@ -27,8 +27,8 @@ OBJECT_REPLACED = error_rule("object-replaced", on=kinds.WITH_OBJECTS, pools=Tru
     "Undo what causes the replacement, such as `--replace` or another provider.",
 )
 
-# These tables go by the last part of a child's type. Losing a child that is in none of them may
-# evict the GPU pods of all the component's pools.
+# These tables go by the last part of a child's type. Replacing a child that is in neither may evict
+# GPU pods. A deletion counts only if the child holds the nodes or the operator.
 HOLD_THE_NODES = """
     NodeGroup LaunchTemplate Role NodePool EC2NodeClass KubernetesClusterNodePool IbmWorkerPool
     InputManifest
@@ -55,7 +55,9 @@ async def check_children(case: Case) -> Results:
         if not child:
             # The release's own check knows whether the pool of an NVIDIADriver is empty or gone.
             is_needed = is_in(_short(old), HOLD_THE_NODES) or old.type in _HOLD_THE_OPERATOR
-            if is_needed and not case.old.retains_release:
+            # A plan does not say which of two components of one name has which child.
+            is_ours = sum(old in it.children for it in case.state.components) == 1
+            if is_needed and is_ours and not case.old.retains_release:
                 yield _impacts(case, old, f"Pulumi deletes `{old.name}`")
         elif await _is_replaced(case, child, old):
             yield _impacts(case, old, f"Pulumi replaces `{child.name}`")

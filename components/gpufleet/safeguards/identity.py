@@ -43,7 +43,7 @@ ANY_CLUSTER = "gpufleet"
 
 @dataclass
 class Standing:
-    """How a component stands to the objects that it has deployed. Other checks start from this."""
+    """Whether a component's deployed objects stay in its cluster, under its name and provider."""
 
     objects: Sequence[Resource] = ()
     """Its deployed objects, also if it has lost them by a rename without an alias."""

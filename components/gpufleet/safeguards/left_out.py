@@ -12,7 +12,7 @@ from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.rules.waivers import unknown_pools
 from gpufleet.engine.checks import Case, Results, note
-from gpufleet.safeguards.releases import dropped_pools
+from gpufleet.safeguards.releases import compare, dropped_pools
 
 POOL_LEFT_OUT = error_rule("pool-left-out", on=(*kinds.RELEASES, *kinds.POOLS), pools=True)(
     "A pool is in the cluster of a DevicePluginRelease, but not in its `pools`, so its nodes get "
@@ -39,10 +39,14 @@ async def check_left_out(case: Case, plan: ReleasePlan, retired: Sequence[object
         if (is_certain := _is_beside(pool, case)) or (is_whole and _may_be_beside(pool, case)):
             names.append(pool.pools[0].name)
             yield _judged(case, plan, pool, is_certain=is_certain)
+            if is_certain and pool.old and (it := await compare(case)):
+                # The operands, and a shared driver, reach its nodes all the same.
+                impacts = replace(it, pools=pool.pools).impacts_since(it.running[0])
+                yield (i._replace(is_protected=pool.pools[0].protect_workloads) for i in impacts)
     # This is only a warning, because a migration's pools come and go with its stages.
     if is_whole:
         names += await dropped_pools(case)
-        yield (it.lowered() for it in unknown_pools(case.waive, names))
+        yield (idle.lowered() for idle in unknown_pools(case.waive, names))
 
 
 def _left_out(release: Case, retired: Sequence[object]) -> Iterator[Case]:

@@ -79,7 +79,9 @@ def _untolerated(case: Case, old: Deployed, pool: Pool, before: list[str]) -> It
     if not (added := [t for t in pool.taints if t.effect == "NoExecute" and str(t) not in before]):
         return
     makers = [old] if old.pool else [it for it in case.state.inside(old) if it.pool == pool.name]
-    releases = (it.release for maker in makers for it in case.state.releases_of(maker))
+    serving = [it for maker in makers for it in case.state.releases_of(maker)]
+    named = [it for it in case.state.components if it.release and pool.name in it.release.pools]
+    releases = (it.release for it in serving or named)
     for release in (it for it in releases if it and not it.is_hidden):
         missing = release.renamed({old.pool or pool.name: pool.name}).not_tolerated(pool, added)
         if taints := [str(taint) for taint in missing]:

@@ -46,7 +46,7 @@ class Comparison:
     pools: Sequence[Pool]
     """The pools that both serve."""
     hidden: Opaque | None
-    """What stands for the values if they cannot be read. They are then empty on both sides."""
+    """Unknown or Opaque if the values cannot be read. Both sides' values are then empty."""
 
     @property
     def is_changed(self) -> bool:
@@ -77,13 +77,15 @@ async def compare(case: Case) -> Comparison | None:
         old, wanted["values"] = replace(old, values={}), {}
         running = [old]
     renames = await _renames(case, old)
+    # The operands already run on a deployed pool that only now joins the release.
     served = {renames.get(name, name) for name in old.pools}
+    served |= {name for name, maker in _makers(case).items() if maker.old}
     pools = [it for it in case.pools if it.name in served or _may_be_served(case, old, it)]
     return Comparison(component, old, running, Installed(**wanted), renames, pools, hidden)
 
 
 def _as_in(revision: Revision, old: DeployedRelease) -> DeployedRelease:
-    """Returns the release with whatever a Helm revision has that Pulumi did not send."""
+    """Returns the recorded release, with the changes that were made with Helm outside Pulumi."""
     sent = old.sent if isinstance(old.sent, Mapping) else vars(old)
     values = with_changes(old.values, sent.get("values"), revision.values) or {}
     version = revision.chart.get("version") or old.version
@@ -186,10 +188,10 @@ def _makers(case: Case) -> dict[str, Case]:
 
 
 def _may_be_served(case: Case, old: DeployedRelease, pool: Pool) -> bool:
-    """Guesses for a record that lists no pools: a pool is new if its driver or component is."""
+    """Guesses for a record that lists no pools: a described pool is new only if its driver is."""
     if old.lists_every_pool or (old.drivers and pool.name in case.record["drivers"]):
         return False
-    return pool.name not in _makers(case) or pool.name in (it.pool for it in case.state.components)
+    return pool.name not in _makers(case)
 
 
 async def _renames(case: Case, old: DeployedRelease) -> dict[str, str]:

@@ -9,7 +9,7 @@ from gpufleet.core.findings import Finding
 from gpufleet.core.plan.impact import GONE, Effect, Impact
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.values import lookup
-from gpufleet.engine.protection import is_beside
+from gpufleet.engine.protection import cluster_of
 from gpufleet.engine.run import Run
 from gpufleet.engine.verdict import Verdict
 from gpufleet.safeguards.deletions import is_deleted_with, unretained_namespaces
@@ -33,8 +33,9 @@ def _check_removal(run: Run, state: State, old: Deployed) -> Iterator[Finding | 
     if old.pool and not old.is_retained:
         is_protected = bool(old.description.get("protect_workloads"))
         impact = Impact(old.pool, Effect.DELETES_POOL, GONE, is_protected=is_protected)
-        new = (case for case in run.cases if case.kind in kinds.POOLS and not case.old)
-        if any(case.pools[0].name == old.pool and is_beside(state, case, old) for case in new):
+        new = [it for it in run.cases if it.about.get("pool") == old.pool and not it.old]
+        is_served_alike = cluster_of(state, old) in (cluster_of(state, it) for it in new)
+        if is_served_alike or old.cluster_name in {it.cluster_name or "" for it in new}:
             cause = "another resource takes its place"
             impact = impact._replace(effect=Effect.REPLACES_POOL, cause=cause)
         yield impact

@@ -21,11 +21,11 @@ async def live_nodes(case: Case) -> list[Object]:
     if not (case.is_live and case.run.environment):
         return []
     await case.run.environment.wait_for_releases()
-    cluster = next((release.cluster for release in case.releases), None)
-    # The release's kubeconfig may itself wait for this pool.
-    finding = [asyncio.ensure_future(cluster.find_route())] if cluster else []
-    if cluster and (await asyncio.wait(finding, timeout=RESOURCE_SECONDS))[0] and cluster.route:
+    if cluster := next((release.cluster for release in case.releases), None):
+        await asyncio.wait([asyncio.ensure_future(cluster.find_route())], timeout=RESOURCE_SECONDS)
+    if cluster and cluster.route:
         return await cluster.read(_nodes) or []
+    # The release's kubeconfig may itself wait for this pool, so the deployed one has to serve.
     for release in case.state.releases_of(case.old) if case.old else ():
         provider = release.child(KUBERNETES_PROVIDER, "cluster")
         if provider and (route := Route.of(provider)):

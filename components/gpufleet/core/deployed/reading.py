@@ -127,8 +127,8 @@ def _children_by_parent(
         # The child `gpu-b-release` belongs to `gpu-b`, and not to `gpu`. So the last one wins.
         found = (it for end in range(1, len(parts)) for it in by_name["-".join(parts[:end])])
         near = (it for it in found if above in (None, (*(it.identity.parents or ()), it.type)))
-        parents = {it.identity[:2]: it for it in near}
-        for parent in parents.values():
+        parents = [*near]
+        for parent in (it for it in parents if it.name == parents[-1].name):
             children[parent].append(child)
     return children
 

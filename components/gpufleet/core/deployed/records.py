@@ -31,7 +31,7 @@ def confirmed(
 def to_confirm(
     deployed: Mapping[str, Any], shown: Mapping[str, Any], wanted: Mapping[str, Any]
 ) -> list[str]:
-    """Returns the keys that this update changes, among those that the children show truly."""
+    """Returns the keys that this update changes, and that the next can read from the children."""
     comparable = sorted(wanted.keys() & shown.keys() & deployed.keys())
     truly_shown = (key for key in comparable if not changed_keys(deployed[key], shown[key]))
     return [key for key in truly_shown if changed_keys(deployed[key], wanted[key])]

@@ -167,7 +167,10 @@ class State:
             return []
         alike = [it for it in self.components if it.pool == pool]
         if described := served.pools.get(pool):
-            alike = [it for it in alike if not changed_keys(described, it.description or described)]
+            # After a failed update the descriptions can differ, and only the cluster tells.
+            near = [it for it in alike if (it.cluster_name or "") == release.cluster_name]
+            same = [it for it in alike if not changed_keys(described, it.description or described)]
+            alike = same or near
 
         def distance(pool: Deployed) -> tuple[bool, int]:
             parents = {*(pool.identity.parents or ())} ^ {*(release.identity.parents or ())}

@@ -1,5 +1,6 @@
 """What a change to a release's values and drivers does to each pool that it already serves."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,7 +25,7 @@ from gpufleet.core.versions import line_of
 _REACHES_NO_POD = """
     daemonsets.updateStrategy daemonsets.rollingUpdate dcgmExporter.serviceMonitor
     dcgmExporter.service devicePlugin.config.create devicePlugin.config.data
-    driver.upgradePolicy driver.nvidiaDriverCRD upgradePolicy
+    driver.upgradePolicy upgradePolicy
 """
 _REACHES_EVERY_OPERAND = """
     daemonsets hostPaths cdi mig validator operator.runtimeClass sandboxWorkloads
@@ -40,9 +41,9 @@ _SAFE_TO_RESTART = "devicePlugin kataSandboxDevicePlugin migManager sandboxDevic
 _FIELDS_OF_EVERY_OPERAND = """
     args enabled env hostNetwork image imagePullPolicy imagePullSecrets repository resources version
 """
-_PLUGIN_CONFIG = "devicePlugin.config"
+_PLUGIN_CONFIG, _PER_POOL = "devicePlugin.config", "driver.nvidiaDriverCRD"
 _INSTALLS_THE_SHARED_DRIVER = "driver gds gdrcopy vgpuManager"
-_INSTALLS_EVERY_DRIVER = "hostPaths.rootFS"
+_INSTALLS_EVERY_DRIVER = "hostPaths.rootFS driver.nvidiaDriverCRD.enabled"
 # These fields of a driver are in its pod, but not in the digest that decides on a reinstall.
 _LEAVES_THE_DRIVER_LOADED = """
     tolerations labels annotations priorityClassName resources imagePullPolicy imagePullSecrets
@@ -127,7 +128,7 @@ def impacts_between(old: Installed, new: Installed, pools: Sequence[Pool]) -> It
         if not gets_its_first and (has_driver(pool) or (had_driver and new.chart == CHART_NAME)):
             yield from _driver_impacts(old, new, pool.name, changed)
         if new.chart == CHART_NAME:
-            yield from _sharing_impacts(old, new, pool, roles)
+            yield from _sharing_impacts(old, new, pool, changed) if "device-plugin" in roles else ()
             yield from _value_impacts(old, pool, changed, roles, later)
         elif changed:
             yield changed[0].impact(pool.name, Effect.RESTARTS_OPERANDS, "the value")
@@ -151,6 +152,10 @@ class _Change(NamedTuple):
     def impact(self, pool: str, effect: Effect, whose: str) -> Impact:
         cause = f"{whose} `{self.key}` {'changed' if self.is_known else NOT_KNOWN_YET}"
         return Impact(pool, effect, cause).pending(not self.is_known)
+
+    def may_evict(self, pool: str, whose: str, more: str = "") -> Impact:
+        impact = self.impact(pool, Effect.EVICTS_GPU_PODS, whose)
+        return impact._replace(cause=impact.cause + more, is_certain=False)
 
 
 def _changes(keys: Iterable[str], values: Any) -> list[_Change]:
@@ -188,27 +193,30 @@ def _value_impacts(
         if is_in(change.key, " ".join([_REACHES_EVERY_OPERAND, *running])):
             yield change.impact(pool.name, Effect.RESTARTS_OPERANDS, "the value")
         if not _is_mild(change.key) and change.key.partition(".")[0] not in absent:
-            impact = change.impact(pool.name, Effect.EVICTS_GPU_PODS, "the value")
-            cause = f"{impact.cause}, and gpufleet cannot tell that this is harmless"
-            yield impact._replace(cause=cause, is_certain=False)
+            yield change.may_evict(pool.name, "the value", ", and is not known to be harmless")
 
 
 def _sharing_impacts(
-    old: Installed, new: Installed, pool: Pool, roles: Collection[str]
+    old: Installed, new: Installed, pool: Pool, changed: Sequence[_Change]
 ) -> Iterator[Impact]:
     """Compares the entry of the device plugin's configuration that the pool's nodes use."""
-    label = pool.node_labels.get(PLUGIN_CONFIG)
+    # Nodes that are never relabelled keep their entry's name after the pool stops sharing.
+    own = None if pool.relabels_nodes else pool.plugin_entry
+    was_used = own and isinstance(_plugin_entry(old.values, own), str)
+    label = pool.node_labels.get(PLUGIN_CONFIG, own if was_used else None)
     before, after = (_plugin_entry(it.values, label) for it in (old, new))
     # A label that gpufleet derived for a new entry follows `sharing`, which the pool watches.
     is_own_edit = label and before is None and PLUGIN_CONFIG not in pool.labels
-    if is_own_edit or "device-plugin" not in roles or not changed_keys(before, after):
+    restarting = [it for it in changed if is_in(it.key, f"devicePlugin {_REACHES_EVERY_OPERAND}")]
+    if restarting and isinstance(before, str) and not _only_slices_time(before):
+        yield restarting[0].may_evict(pool.name, "the value", ", which restarts MPS")
+    if is_own_edit or not changed_keys(before, after):
         return
     change = _Change(_PLUGIN_CONFIG, not holds(after, Unknown))
     if all(map(_only_slices_time, (before, after))):
         yield change.impact(pool.name, Effect.RESTARTS_OPERANDS, "its entry in")
     else:
-        impact = change.impact(pool.name, Effect.EVICTS_GPU_PODS, "its entry in")
-        yield impact._replace(is_certain=False)
+        yield change.may_evict(pool.name, "its entry in")
 
 
 def _plugin_entry(values: Mapping[str, Any], label: str | None) -> Any:
@@ -264,15 +272,18 @@ def _driver_impacts(
 ) -> Iterator[Impact]:
     before, after = old.drivers.get(pool), new.drivers.get(pool)
     if (before is None) != (after is None):
-        version = lookup(after, "version")
+        # A version from the values may be a secret.
+        version = None if lookup(new.values, "driver.version") else lookup(after, "version")
         gain = "it gets a driver of its own" + (f", {version}" if is_release(version) else "")
         cause = gain if after else "it loses its own driver"
         yield Impact(pool, Effect.EVICTS_GPU_PODS, cause)
         return
     fields = [it for it in changed if is_in(it.key, _INSTALLS_EVERY_DRIVER)]
     if after is None:
-        shared = (it for it in changed if is_in(it.key, _INSTALLS_THE_SHARED_DRIVER))
-        fields += [it._replace(key=it.key.removeprefix("driver.")) for it in shared]
+        paths = _INSTALLS_THE_SHARED_DRIVER + ("" if old.existing_drivers else " daemonsets")
+        unused = "" if new.chart_values.on(f"{_PER_POOL}.enabled") else _PER_POOL
+        shared = (it for it in changed if is_in(it.key, paths) and not is_in(it.key, unused))
+        fields += [it._replace(key=re.sub(r"^(driver|daemonsets)\.", "", it.key)) for it in shared]
     elif isinstance(after, Mapping):
         fields += _changes(changed_keys(before, after), after)
     for field in fields:
