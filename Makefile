@@ -59,10 +59,10 @@ bench: $(READY)
 	$(BIN)/python -m bench $(ARGS)
 
 snapshot: $(READY)
-	PYTHONPATH=. $(BIN)/python tests/identities.py
+	PYTHONPATH=tests $(BIN)/python -m support.identities
 
 states: $(READY)
-	PYTHONPATH=. $(BIN)/python tests/saved_states.py
+	PYTHONPATH=tests $(BIN)/python -m support.saved_states
 
 docs: $(READY)
 	$(BIN)/python -m docs.generate

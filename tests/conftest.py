@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-import released
 from gpufleet.core.rules.base import ALL_RULES
 from gpufleet.engine.run import Case
+from support import released
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=150

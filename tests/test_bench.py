@@ -1,8 +1,8 @@
 import runpy
 
 from gpufleet import testing
-from identities import programs
 from support import ROOT
+from support.identities import programs
 
 
 def test_the_benchmarks_hand_written_program_declares_what_the_eks_stack_does():

@@ -7,13 +7,13 @@ import pulumi
 import pytest
 
 import gpufleet
-import saved_states
 from gpufleet import Pool, testing
 from gpufleet.core.chart import values
 from gpufleet.core.inputs.project import Project
 from gpufleet.core.plan.release import plan_operator
-from identities import SNAPSHOT, identities_of, lost, programs, run_stack
-from released_stacks import CASES
+from support import saved_states
+from support.identities import SNAPSHOT, identities_of, lost, programs, run_stack
+from support.released_stacks import CASES
 
 RECORDED = json.loads(SNAPSHOT.read_text())
 

@@ -6,8 +6,8 @@ import shlex
 import pytest
 import yaml
 
-from gitops import BAD, GOOD, flux
 from support import ROOT, gpufleet, write_tree
+from support.gitops import BAD, GOOD, flux
 
 POOLS = {"aws": {"platform": "eks-al2023", "gpu": "L4"}, "metal": {"platform": "kubeadm"}}
 SHARED_BASE = {

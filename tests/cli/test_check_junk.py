@@ -7,7 +7,7 @@ from operator import getitem
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gitops import GOOD, OFF, config_map, flux_kustomization, flux_patch, manifest, umbrella
+from support.gitops import GOOD, OFF, config_map, flux_kustomization, flux_patch, manifest, umbrella
 
 SET = [{"name": "a.b[0]", "value": "1", "forceString": True}]
 HELM = {"valueFiles": ["$a/v.yaml"], "values": "a: 1", "parameters": SET, "releaseName": "r"}

@@ -5,7 +5,7 @@ import os
 import pytest
 import yaml
 
-from gitops import (
+from support.gitops import (
     BAD,
     GOOD,
     OFF,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gitops import BAD, GOOD
+from support.gitops import BAD, GOOD
 
 OTHER_FILES = {
     "good.yaml": GOOD,

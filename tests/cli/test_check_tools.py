@@ -3,10 +3,21 @@
 import pytest
 import yaml
 
-from gitops import BAD, GOOD, OFF, ON, argo, config_map, flux, helm_chart, manifest, umbrella
 from gpufleet.core.inputs.files import STDIN, Files
 from gpufleet.core.inputs.gathering import gather
 from support import cases
+from support.gitops import (
+    BAD,
+    GOOD,
+    OFF,
+    ON,
+    argo,
+    config_map,
+    flux,
+    helm_chart,
+    manifest,
+    umbrella,
+)
 
 AL2023 = "--platform=eks-al2023"
 

@@ -3,9 +3,9 @@
 import pytest
 import yaml
 
-from gitops import argo, flux, helm_chart, manifest
 from gpufleet.core.values import merge
 from gpufleet.core.yaml_text import MAX_EVENTS
+from support.gitops import argo, flux, helm_chart, manifest
 
 OFF = {"driver": {"enabled": False}, "toolkit": {"enabled": False}}
 NOT_READ = ("values-not-read", "warning", "valuesFrom")

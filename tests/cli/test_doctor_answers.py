@@ -17,7 +17,7 @@ from gpufleet.cluster.snapshot import read_snapshot
 from gpufleet.core.diagnosis.diagnose import diagnose
 from gpufleet.core.values import merge
 from sandbox.processes import LOOPBACK, serving
-from snapshots import DRA, DRIVER, LONG_AGO, PLUGIN, USUAL, daemonset, node, pod
+from support.snapshots import DRA, DRIVER, LONG_AGO, PLUGIN, USUAL, daemonset, node, pod
 
 OWN = {"name": "gpu-operator", "namespace": "gpu-operator", "creationTimestamp": LONG_AGO}
 BUSY = (429, "Too many requests, please try again later.\n")

@@ -7,8 +7,7 @@ import sys
 
 import pytest
 
-import saved_states
-from support import gpufleet
+from support import gpufleet, saved_states
 
 
 def add_to_burst(project, setting):

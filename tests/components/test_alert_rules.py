@@ -6,9 +6,9 @@ from functools import cache
 
 import pytest
 
-from engines import require
 from gpufleet import GpuOperatorRelease, Pool, testing
 from sandbox import promtool
+from support.engines import require
 
 END = 160
 """Minutes. Each fault begins at minute 20."""

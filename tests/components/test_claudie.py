@@ -3,9 +3,9 @@ import json
 
 import pytest
 
-from claudie_clusters import EXAMPLES, GCP_IMAGE, T4_ON_N1, TEMPLATES, cluster_on
 from gpufleet import ClaudieGpuCluster, GpuOperatorRelease, testing
 from support import assert_refused, refusal, summary
+from support.claudie_clusters import EXAMPLES, GCP_IMAGE, T4_ON_N1, TEMPLATES, cluster_on
 
 GCP = EXAMPLES["gcp"]
 ONE_T4 = {"nvidiaGpuCount": 1, "nvidiaGpuType": "nvidia-tesla-t4"}

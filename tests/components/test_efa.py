@@ -9,11 +9,20 @@ import pulumi
 import pytest
 import yaml
 
-from ec2_pools import EFA, GROUP, KARPENTER, KINDS, build, launch_settings, requirements, run
 from gpufleet import DevicePluginRelease, GpuOperatorRelease, Pool, testing
 from gpufleet.core.catalog.aws_instances import INSTANCES
 from gpufleet.core.kube.taints import Taint, untolerated
 from support import assert_refused, refusal, summary
+from support.ec2_pools import (
+    EFA,
+    GROUP,
+    KARPENTER,
+    KINDS,
+    build,
+    launch_settings,
+    requirements,
+    run,
+)
 
 _FILE = distribution("moto").locate_file("moto/ec2/resources/instance_types.json.gz")
 EC2 = {

@@ -21,7 +21,7 @@ class Mocks(pulumi.runtime.Mocks):
 made = []
 pulumi.runtime.set_mocks(Mocks(), preview=%s)
 
-from ec2_pools import EFA, GROUP, KARPENTER, build
+from support.ec2_pools import EFA, GROUP, KARPENTER, build
 from gpufleet import GpuOperatorRelease
 
 @pulumi.runtime.test

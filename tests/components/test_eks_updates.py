@@ -3,9 +3,9 @@
 import pulumi
 import pytest
 
-from ec2_pools import EFA, GROUP, build, run
 from gpufleet import GpuOperatorRelease, testing
 from support import assert_refused, summary
+from support.ec2_pools import EFA, GROUP, build, run
 
 OLDER, PIN, NEWER = (f"1.34.1-2026{day}" for day in ("0701", "0801", "0901"))
 RESERVED = {"capacity_reservation_id": "cr-1", "subnet_ids": ["subnet-1"]}

@@ -7,13 +7,13 @@ import pulumi
 import pulumi_aws as aws
 import pytest
 
-from ec2_pools import GROUP, KARPENTER, build
 from gpufleet import DevicePluginRelease, GpuOperatorRelease, Pool, testing
 from gpufleet.core.kube.affinity import selects
 from gpufleet.core.kube.taints import untolerated
 from gpufleet.eks.agent import Agent, read_agent, shortfall
 from sandbox.stand_in.monitoring_agent import daemonsets
 from support import assert_refused
+from support.ec2_pools import GROUP, KARPENTER, build
 
 ON = {"node_repair": True}
 EVERY_TAINT = {"tolerations": [{"operator": "Exists"}]}

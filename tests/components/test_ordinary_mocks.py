@@ -8,8 +8,8 @@ import pytest
 
 import gpufleet
 from gpufleet.core.inputs.project import Project
-from identities import VARIANTS
 from support import ROOT, STACKS
+from support.identities import VARIANTS
 
 PROGRAM = """
 import contextvars, json, runpy, sys

@@ -10,10 +10,10 @@ import pulumi
 import pytest
 import yaml
 
-from ec2_pools import GROUP, KARPENTER, KINDS, build, launch_settings, run, user_data
 from gpufleet import testing
 from gpufleet.testing import clouds
 from support import assert_refused, refusal
+from support.ec2_pools import GROUP, KARPENTER, KINDS, build, launch_settings, run, user_data
 
 NODE_CONFIG = "application/node.eks.aws"
 SCRIPT = "#!/bin/bash\nFrom here, grüße\n"

@@ -3,8 +3,8 @@
 import pytest
 
 import gpufleet
-from fake_cluster import FakeCluster, lines, preview, rules
 from gpufleet import GpuOperatorRelease, Pool, testing
+from support.fake_cluster import FakeCluster, lines, preview, rules
 
 AWS = {"cluster_name": "prod", "instance_types": ["g6.xlarge"]}
 

@@ -4,8 +4,8 @@ import pulumi
 import pytest
 
 import gpufleet
-from fake_cluster import lines, rules
 from gpufleet import GpuOperatorRelease, Pool, testing
+from support.fake_cluster import lines, rules
 
 EKS = {"instance_types": ["g6.xlarge"]}
 

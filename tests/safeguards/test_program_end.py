@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from fake_cluster import lines, rules
 from gpufleet import EksGpuNodePool, GpuOperatorRelease, Pool, testing
 from gpufleet.engine import environment
+from support.fake_cluster import lines, rules
 
 AWS = {"cluster_name": "prod", "instance_types": ["g6.xlarge"]}
 KINDS = {

@@ -5,14 +5,14 @@ import asyncio
 import pulumi
 import pytest
 
-import saved_states
-from fake_cluster import rules
 from gpufleet import GpuOperatorRelease, Pool, testing
 from gpufleet.core.deployed.reading import read_state
 from gpufleet.core.deployed.state import State
 from gpufleet.core.findings import ServiceError
 from gpufleet.engine import environment
 from gpufleet.engine.environment import Environment, Offline
+from support import saved_states
+from support.fake_cluster import rules
 
 
 def read(monkeypatch, organization, failures):

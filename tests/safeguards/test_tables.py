@@ -17,8 +17,8 @@ from gpufleet.base.release import ReleaseComponent
 from gpufleet.core import kinds
 from gpufleet.engine import sdk
 from gpufleet.safeguards import children
-from identities import SNAPSHOT
 from support import ROOT, assert_refused
+from support.identities import SNAPSHOT
 
 PACKAGE = ROOT / "components/gpufleet"
 AWS = {"cluster_name": "prod", "instance_types": ["g6.xlarge"]}

@@ -6,15 +6,14 @@ from functools import partial
 import pulumi
 import pytest
 
-import saved_states
-from fake_cluster import FakeCluster, lines, preview, rules, unknown
 from gpufleet import GcpSpotGpuPool, GpuOperatorRelease, Pool, testing
 from gpufleet.core.chart.keys import keys_of
 from gpufleet.core.plan import release_impact as tables
 from gpufleet.core.plan.changes import changed_keys, with_changes
 from gpufleet.core.plan.impact import Unknown
 from gpufleet.core.values import Opaque, merge
-from support import ROOT, as_values
+from support import ROOT, as_values, saved_states
+from support.fake_cluster import FakeCluster, lines, preview, rules, unknown
 
 SHARED = {"driver.nvidiaDriverCRD.enabled": False, "driver.version": "580.173.02"}
 MAY_EVICT, EVICTS = ["a: may evict its GPU pods"], ["a: evicts its GPU pods"]

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from engines import NEW, USUAL, use_engine
-from fleets import impact_lines, needs_real_provider, refused, write, write_account
 from gpufleet.core.kube.objects import GPU_CLUSTERS, manifest, privileged_namespace
-from helm_installs import edit_operator, site
 from sandbox import crds
 from sandbox.crds import Crd
 from sandbox.tools import SandboxError
 from support import write_tree
+from support.engines import NEW, USUAL, use_engine
+from support.fleets import impact_lines, needs_real_provider, refused, write, write_account
+from support.helm_installs import edit_operator, site
 
 pytestmark = pytest.mark.sandbox
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from fleets import impact_lines, write
-from helm_installs import edit_operator, site
+from support.fleets import impact_lines, write
+from support.helm_installs import edit_operator, site
 
 pytestmark = pytest.mark.sandbox
 

@@ -4,7 +4,6 @@ from contextlib import contextmanager
 
 import pytest
 
-from fleets import project, refused, write, write_account
 from gpufleet.alerts.prometheus import lacks_prometheus_rules
 from gpufleet.cluster.client import Reader
 from gpufleet.core.kube.objects import CLUSTER_POLICIES, CRDS, GPU_CLUSTERS
@@ -13,6 +12,7 @@ from sandbox.cluster import running_cluster
 from sandbox.processes import reconciling, wait_for
 from sandbox.prometheus import RELEASE, install_prometheus, loaded_rules
 from sandbox.rehearsal import configure, rehearsal, stack_config, start_pod
+from support.fleets import project, refused, write, write_account
 
 pytestmark = pytest.mark.sandbox
 

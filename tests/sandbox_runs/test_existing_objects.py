@@ -2,9 +2,9 @@
 
 import pytest
 
-from fleets import alive, needs_real_provider, project, refused, write
 from gpufleet.core.kube.objects import labels_of, manifest
 from sandbox.tools import SandboxError
+from support.fleets import alive, needs_real_provider, project, refused, write
 
 pytestmark = pytest.mark.sandbox
 

@@ -7,9 +7,9 @@ import json
 
 import pytest
 
-from fleets import alive, impact_lines, needs_real_provider, project, refused, write
 from sandbox.processes import output_of
 from sandbox.tools import SandboxError
+from support.fleets import alive, impact_lines, needs_real_provider, project, refused, write
 
 pytestmark = [pytest.mark.sandbox, needs_real_provider]
 

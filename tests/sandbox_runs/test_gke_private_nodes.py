@@ -4,12 +4,12 @@ from itertools import product
 
 import pytest
 
-from fleets import refused
 from gpufleet import GcpSpotGpuPool, testing
 from sandbox.rehearsal import rehearsal
 from sandbox.terraform.fake_gke import FakeGke
 from sandbox.terraform.tofu import started
 from support import GkeClusters
+from support.fleets import refused
 
 pytestmark = pytest.mark.sandbox
 

@@ -6,11 +6,11 @@ import shlex
 
 import pytest
 
-from fleets import refused
 from gpufleet.core.kube.objects import manifest
 from gpufleet.core.values import NFD, env_list
-from helm_installs import site
 from support import gpufleet
+from support.fleets import refused
+from support.helm_installs import site
 
 pytestmark = pytest.mark.sandbox
 

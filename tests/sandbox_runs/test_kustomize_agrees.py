@@ -5,11 +5,11 @@ import subprocess
 import pytest
 import yaml
 
-from gitops import BAD, OFF, flux, flux_patch
 from gpufleet.core.inputs.files import Files
 from gpufleet.core.inputs.gathering import gather
 from sandbox import tools
 from support import write_tree
+from support.gitops import BAD, OFF, flux, flux_patch
 
 pytestmark = pytest.mark.sandbox
 

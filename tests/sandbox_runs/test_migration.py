@@ -4,13 +4,13 @@ from contextlib import contextmanager
 
 import pytest
 
-from fleets import kill_with_descendants
 from gpufleet.core.kube.objects import manifest
 from sandbox.ibm import POOL_NAME
 from sandbox.olm import NAMESPACE, POLICY
 from sandbox.processes import reconciling, wait_for
 from sandbox.rehearsal import configure, rehearsal, stack_config
 from sandbox.tools import SandboxError
+from support.fleets import kill_with_descendants
 
 pytestmark = pytest.mark.sandbox
 

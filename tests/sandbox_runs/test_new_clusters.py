@@ -2,7 +2,7 @@
 
 import pytest
 
-from fleets import impact_lines, project, write
+from support.fleets import impact_lines, project, write
 
 pytestmark = pytest.mark.sandbox
 

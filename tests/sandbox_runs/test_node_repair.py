@@ -2,12 +2,12 @@
 
 import pytest
 
-from fleets import project, refused, write
 from gpufleet.core.kube.objects import manifest
 from gpufleet.core.values import merge
 from sandbox.processes import wait_for
 from sandbox.rehearsal import configure, rehearsal, stack_config
 from sandbox.stand_in import monitoring_agent
+from support.fleets import project, refused, write
 
 pytestmark = pytest.mark.sandbox
 

@@ -6,11 +6,11 @@ import re
 
 import pytest
 
-from fleets import alive, needs_real_provider, project, refused, write
 from gpufleet.core.kube.objects import manifest
 from sandbox.cluster import running_cluster
 from sandbox.provisioners import karpenter
 from sandbox.rehearsal import rehearsal
+from support.fleets import alive, needs_real_provider, project, refused, write
 
 pytestmark = [pytest.mark.sandbox, needs_real_provider]
 

@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from fleets import impact_lines, project, refused, write
 from sandbox.rehearsal import rehearsal
 from support import gpufleet
+from support.fleets import impact_lines, project, refused, write
 
 pytestmark = pytest.mark.sandbox
 

@@ -5,14 +5,14 @@ from copy import deepcopy
 
 import pytest
 
-from claudie_clusters import EXAMPLES
-from fleets import refused
 from gpufleet import ClaudieGpuCluster, KarpenterGpuNodePool, testing
 from gpufleet.core.kube.objects import manifest
 from sandbox import crds
 from sandbox.cluster import running_cluster
 from sandbox.rehearsal import configure, rehearsal, stack_config
 from sandbox.tools import SandboxError
+from support.claudie_clusters import EXAMPLES
+from support.fleets import refused
 
 pytestmark = pytest.mark.sandbox
 

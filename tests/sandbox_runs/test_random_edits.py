@@ -7,11 +7,11 @@ import re
 
 import pytest
 
-from fleets import alive, impact_lines, project, write
 from gpufleet.core.values import lookup
 from sandbox.processes import output_of
 from sandbox.provisioners import karpenter
 from sandbox.tools import SandboxError
+from support.fleets import alive, impact_lines, project, write
 
 pytestmark = pytest.mark.sandbox
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from fleets import kill_with_descendants, needs_real_provider, project, refused, write
 from gpufleet.core.kube.objects import manifest
 from sandbox.processes import wait_for
 from sandbox.provisioners import karpenter
+from support.fleets import kill_with_descendants, needs_real_provider, project, refused, write
 
 pytestmark = [pytest.mark.sandbox, needs_real_provider]
 

@@ -9,10 +9,10 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from fleets import needs_real_provider, project, refused, write
 from sandbox.processes import LOOPBACK, serving
 from sandbox.rehearsal import rehearsal
 from support import gpufleet
+from support.fleets import needs_real_provider, project, refused, write
 
 pytestmark = pytest.mark.sandbox
 

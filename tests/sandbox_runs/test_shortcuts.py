@@ -8,12 +8,12 @@ import pytest
 
 from gpufleet.core.kube.objects import manifest
 from gpufleet.core.values import merge
-from released import NEWEST
 from sandbox import crds, shortcuts
 from sandbox.cluster import running_cluster
 from sandbox.processes import wait_for
 from sandbox.rehearsal import install_kubevirt
 from support import ROOT
+from support.released import NEWEST
 
 pytestmark = pytest.mark.sandbox
 

@@ -5,8 +5,6 @@ import json
 
 import pytest
 
-from engines import NEW, USUAL, use_engine
-from fleets import alive
 from gpufleet.core.diagnosis import detection
 from gpufleet.core.inputs.project import Project
 from gpufleet.core.kube.objects import CLUSTER_POLICIES, GPU_CLUSTERS
@@ -14,6 +12,8 @@ from sandbox import real_provider
 from sandbox.processes import wait_for
 from sandbox.rehearsal import OTHERS_GATES, RDMA_NAMESPACE, configure, rehearsal
 from support import STACKS
+from support.engines import NEW, USUAL, use_engine
+from support.fleets import alive
 
 pytestmark = pytest.mark.sandbox
 

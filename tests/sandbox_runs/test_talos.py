@@ -5,11 +5,11 @@ import re
 import pytest
 import yaml
 
-from fleets import refused
 from gpufleet.core.kube.objects import manifest, name_of
 from sandbox.processes import wait_for
 from sandbox.rehearsal import configure, rehearsal, stack_config
 from sandbox.tools import SandboxError
+from support.fleets import refused
 
 pytestmark = pytest.mark.sandbox
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-import identities
 from gpufleet import AksGpuNodePool, EksGpuNodePool, GcpSpotGpuPool, testing
 from sandbox.terraform.translation import TERRAFORM_TYPES
+from support import identities
 
 pytestmark = pytest.mark.sandbox
 

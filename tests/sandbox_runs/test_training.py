@@ -5,10 +5,10 @@ import base64
 import pytest
 import yaml
 
-from fleets import impact_lines, refused
 from sandbox.processes import wait_for
 from sandbox.rehearsal import configure, rehearsal, stack_config
 from sandbox.stand_in.eks_updates import NEWEST_RELEASE
+from support.fleets import impact_lines, refused
 
 pytestmark = pytest.mark.sandbox
 

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 
 import pytest
 
-from engines import NEW, USUAL, require, require_new_engine, use_engine
-from fleets import alive, impact_lines
 from gpufleet.provider import schema
-from other_languages import documented, use_launcher
 from sandbox import new_engine
 from sandbox.rig import running_rig
 from support import ROOT, run
+from support.engines import NEW, USUAL, require, require_new_engine, use_engine
+from support.fleets import alive, impact_lines
+from support.other_languages import documented, use_launcher
 
 pytestmark = pytest.mark.sandbox
 

@@ -10,18 +10,18 @@ import sys
 
 import pytest
 
-from engines import NEW, USUAL
-from fleets import alive, impact_lines, needs_real_provider, project, refused, write
 from gpufleet.core.deployed.records import RECORD
 from gpufleet.core.rules import RULES
-from other_languages import LAUNCHER, eks_pool, release, yaml_project
-from other_languages import write as write_yaml
-from released import NEWEST
-from released_stacks import CASES, config_of, deploy, deployed, last_ran_code_in, use_code
 from sandbox.olm import POLICY
 from sandbox.rehearsal import Rehearsal, configure, rehearsal
 from sandbox.tools import SandboxError
 from support import ROOT
+from support.engines import NEW, USUAL
+from support.fleets import alive, impact_lines, needs_real_provider, project, refused, write
+from support.other_languages import LAUNCHER, eks_pool, release, yaml_project
+from support.other_languages import write as write_yaml
+from support.released import NEWEST
+from support.released_stacks import CASES, config_of, deploy, deployed, last_ran_code_in, use_code
 
 pytestmark = pytest.mark.sandbox
 

@@ -13,12 +13,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from engines import require_new_engine
-from fleets import alive, impact_lines, refused
-from other_languages import documented, use_yaml, write, yaml_project
 from sandbox.rehearsal import rehearsal
 from support import ROOT
-from yaml_twins import every_output_of, resources_of
+from support.engines import require_new_engine
+from support.fleets import alive, impact_lines, refused
+from support.other_languages import documented, use_yaml, write, yaml_project
+from support.yaml_twins import every_output_of, resources_of
 
 pytestmark = pytest.mark.sandbox
 

@@ -5,13 +5,13 @@ import re
 
 import pytest
 
-from engines import require_new_engine
-from fleets import alive, impact_lines, refused
 from gpufleet.core.kube.objects import name_of
-from other_languages import component, eks_pool, release, use_yaml, write, yaml_project
 from sandbox.rehearsal import rehearsal
 from sandbox.tools import SandboxError
-from yaml_twins import resources_of
+from support.engines import require_new_engine
+from support.fleets import alive, impact_lines, refused
+from support.other_languages import component, eks_pool, release, use_yaml, write, yaml_project
+from support.yaml_twins import resources_of
 
 pytestmark = pytest.mark.sandbox
 

@@ -9,7 +9,7 @@ from gpufleet.core.findings import ServiceError
 from gpufleet.core.kube.helm_revisions import Revision
 from gpufleet.core.kube.objects import manifest
 from gpufleet.core.values import merge
-from running_operators import running
+from support.running_operators import running
 
 LABELS = {"helm.sh/chart": "gpu-operator-v26.7.0"}
 SPEC = {

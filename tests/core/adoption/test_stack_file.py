@@ -17,9 +17,9 @@ from gpufleet.core.chart.lines import LINES
 from gpufleet.core.diagnosis.snapshot import Snapshot
 from gpufleet.core.kube.objects import manifest
 from gpufleet.core.values import NFD, merge
-from running_operators import node, running
 from stacks import existing
 from support import as_values
+from support.running_operators import node, running
 
 GROUP, TYPE = "eks.amazonaws.com/nodegroup", "node.kubernetes.io/instance-type"
 L4, H100 = {TYPE: "g6.xlarge"}, {TYPE: "p5.48xlarge"}

@@ -6,8 +6,8 @@ from gpufleet.core.chart.placement import NFD_WORKER, Node, Placement
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.kube.taints import Taint
 from gpufleet.core.rules import Subject, check
-from operator_model import driver_images, relabelled
 from support import cases
+from support.operator_model import driver_images, relabelled
 
 SCENARIOS = cases("placement")
 

@@ -4,7 +4,7 @@ import pytest
 
 from gpufleet.core.diagnosis import known_messages
 from gpufleet.core.values import merge
-from snapshots import (
+from support.snapshots import (
     DRIVER,
     JUST_NOW,
     NFD,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from snapshots import GKE, assert_healthy, assert_link, examine, node, severities
+from support.snapshots import GKE, assert_healthy, assert_link, examine, node, severities
 
 P5 = "type=p5.48xlarge"
 

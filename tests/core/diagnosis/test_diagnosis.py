@@ -6,7 +6,7 @@ from gpufleet.core import rules
 from gpufleet.core.diagnosis.pods import role_of
 from gpufleet.core.findings import Severity, errors
 from gpufleet.core.rules.base import Violation, register
-from snapshots import (
+from support.snapshots import (
     DEPLOY,
     DRA,
     DRIVER,

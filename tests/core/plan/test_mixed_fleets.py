@@ -8,8 +8,8 @@ from gpufleet.core.chart.placement import Node, Placement
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.kube import labels
 from gpufleet.core.plan.release import plan_operator
-from operator_model import driver_images
 from support import as_values, summary
+from support.operator_model import driver_images
 
 FLEET = [
     Pool("al2023", "eks-al2023", gpu="L4"),

@@ -5,10 +5,10 @@ import re
 import tempfile
 from pathlib import Path
 
-from released import COMMITS, releases_in
-from released_stacks import CASES, config_of, deployed
 from sandbox import shortcuts
 from support import ROOT
+from support.released import COMMITS, releases_in
+from support.released_stacks import CASES, config_of, deployed
 
 SAVED = [(number, name) for number in COMMITS for name, it in CASES.items() if it.since <= number]
 # These say where a resource was declared, by paths on the machine that ran the program.

@@ -10,12 +10,12 @@ import yaml
 
 from gpufleet.core.kube.objects import GPU_CLUSTERS, privileged_namespace
 from gpufleet.core.kube.taints import Taint
-from running_operators import DISCOVERED
 from sandbox import shortcuts
 from sandbox.processes import output_of
 from sandbox.rig import running_rig
 from sandbox.stand_in import charts
 from support import ROOT, gpufleet
+from support.running_operators import DISCOVERED
 
 WATCHED = (
     "/apis/nvidia.com/v1/clusterpolicies",

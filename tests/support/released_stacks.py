@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import yaml
 
-from engines import USUAL, use_engine
-from helm_installs import Site
-from identities import LOGIN
 from sandbox.processes import output_of
 from sandbox.rehearsal import Rehearsal, configure, rehearsal
 from sandbox.rig import running_rig
+from support.engines import USUAL, use_engine
+from support.helm_installs import Site
+from support.identities import LOGIN
 
 NOTE_ORIGIN = "import gpufleet, pathlib\npathlib.Path('origin').write_text(gpufleet.__file__)\n"
 

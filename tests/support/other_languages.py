@@ -10,10 +10,10 @@ from pathlib import Path
 
 import yaml
 
-from engines import NEW, require_new_engine, use_engine
 from sandbox import shortcuts
 from sandbox.rig import running_rig
 from support import ROOT
+from support.engines import NEW, require_new_engine, use_engine
 
 LAUNCHER = Path(sys.executable).with_name("pulumi-resource-gpufleet")
 

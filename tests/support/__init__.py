@@ -13,7 +13,7 @@ import yaml
 from gpufleet import Refused, testing
 from gpufleet.core.values import merge, nested
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 STACKS = sorted(
     path.stem.removeprefix("Pulumi.") for path in (ROOT / "stacks").glob("Pulumi.*.yaml")
 )
