@@ -196,6 +196,8 @@ def test_the_operator_survives_and_each_pool_survives_or_is_named(seed):
                 continue
             named = impact_lines(printed.partition("Updating (")[0])
             lines = {re.sub(" in (?!far$).*", "", name): line for name, line in named.items()}
+            if "fixed" in lines.keys() - {*deployed["pools"], *fleet["pools"]}:
+                lines["fixed in far"] = lines.pop("fixed")  # It has no namesake any more.
             after = running(stack, fleet)
             # A described pool is known by its nodes, whatever its name.
             renamed = {

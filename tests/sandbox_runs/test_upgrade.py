@@ -111,6 +111,9 @@ def test_an_upgrade_alone_disturbs_nothing(name, number, engine, releases):
         use_code(stack, ROOT, sys.prefix)
         # After format 1, each provider of ours gains its cluster_identifier.
         steps = {step for step in stack.pending() if number > 1 or not step[1].endswith("-cluster")}
+        # A preflight that holds pools as format 1 described them runs once more.
+        if (name, number) == ("openshift-migration", 1):
+            steps.remove(("update", "gpu-preflight"))
         assert steps == {("update", name) for name in case.updated.split()}
         assert last_ran_code_in(stack, ROOT / "components")
         # A refresh and a destroy run the providers as the released code pickled them.
