@@ -182,11 +182,7 @@ class Gate:
     async def apply_edits(
         self, args: pulumi.ResourceTransformArgs
     ) -> pulumi.ResourceTransformResult | None:
-        """The transform that applies the checks' edits to a child.
-
-        It must never wait for a check: a refusal would then cancel it, and the engine would report
-        that with a gRPC traceback. So the child must wait for the checks through its `depends_on`.
-        """
+        """The transform that applies the edits. A child waits for the checks in `depends_on`."""
         if args.name not in self._edits:
             return None
         if args.type_ == HELM_RELEASE:

@@ -8,9 +8,9 @@ import asyncio
 import atexit
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import reduce
+from functools import partial, reduce
 from importlib.metadata import version
 from pkgutil import resolve_name
 from typing import Any, TypeVar
@@ -80,8 +80,19 @@ def share_callback_server(server: Any = None) -> Any:
     Left alone, the SDK starts a server for each resource. One that starts just as the program fails
     is never stopped and never answers, so the update hangs.
     """
-    _SETTINGS.callbacks = private("callbacks", _SETTINGS) or server or _sync_await(_get_callbacks())
-    return _SETTINGS.callbacks
+    if server is None:
+        server = _sync_await(_get_callbacks())
+        listener = private("_server", server)
+        listener.stop = partial(_stop_after_calls, listener.stop)
+    _SETTINGS.callbacks = _SETTINGS.callbacks or server
+    return server
+
+
+async def _stop_after_calls(stop: Callable[[float], Awaitable[None]], grace: float) -> None:
+    """Lets calls end first. gRPC prints a traceback for one that is open when the program exits."""
+    await stop(max(grace, 1))
+    if calls := [it for it in asyncio.all_tasks() if "_schedule_rpc_coro" in repr(it.get_coro())]:
+        await asyncio.wait(calls, timeout=1)
 
 
 def possible_urns(
