@@ -3,10 +3,13 @@
 import asyncio
 import sys
 
+import grpc
 import pytest
+from pulumi.runtime import settings
+from pulumi.runtime.proto import callback_pb2, callback_pb2_grpc
 
 from gpufleet import EksGpuNodePool, GpuOperatorRelease, Pool, testing
-from gpufleet.engine import environment
+from gpufleet.engine import environment, sdk
 from support.fake_cluster import lines, rules
 
 AWS = {"cluster_name": "prod", "instance_types": ["g6.xlarge"]}
@@ -74,3 +77,20 @@ def test_a_successful_exit_before_a_protected_pool_is_stopped(declared, status):
 def test_an_exit_with_an_error_stays_the_programs_own_failure():
     with pytest.raises(SystemExit, match="3"):
         run(lambda: sys.exit(3), lambda: release("component", "train"))
+
+
+def test_no_call_is_left_open_when_the_sdk_stops_serving_transforms():
+    """gRPC would print a traceback for such a call as the process exits."""
+
+    async def program():
+        server = sdk.share_callback_server()
+        with grpc.insecure_channel(server._target, [("grpc.enable_http_proxy", 0)]) as channel:
+            grpc.channel_ready_future(channel).result(10)
+            invoke = callback_pb2_grpc.CallbacksStub(channel).Invoke
+            calls = [invoke.future(callback_pb2.CallbackInvokeRequest()) for _ in range(50)]
+            while not any(call.done() for call in calls):
+                await asyncio.sleep(0)
+            await settings._shutdown_callbacks()
+            assert [it for it in asyncio.all_tasks() if "rpc_coro" in it.get_coro().__name__] == []
+
+    testing.run(program)

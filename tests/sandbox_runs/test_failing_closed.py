@@ -4,6 +4,7 @@ tests/safeguards has the variants.
 """
 
 import json
+import sys
 
 import pytest
 
@@ -103,17 +104,19 @@ def test_an_unknown_driver_and_one_that_helm_set_are_seen():
         assert (set(steps["changeSummary"]), "edited-by-hand" in str(steps)) == ({"same"}, False)
 
 
-def test_a_refusal_among_busy_components_has_no_traceback():
-    def program(**settings):
-        return f"""{GROUP}
-def slowly(args):
-    __import__("time").sleep(0.01)
-others = [group(f"p{{n}}", opts=Opts(transforms=[slowly])) for n in range(8)]
-GpuOperatorRelease("gpu", pools=[*others, group("train", protect_workloads=True, **{settings})])
+def test_a_refusal_has_no_traceback_although_transforms_are_still_arriving():
+    busy = """
+import asyncio
+async def keep_registering(line):
+    for number in range(25):
+        opts = Opts(transforms=[lambda args: None])
+        pulumi.ComponentResource("my:index:Busy", f"busy-{line}-{number}", None, opts)
+        await asyncio.sleep(0.02)
+lines = [asyncio.ensure_future(keep_registering(line)) for line in range(4)]
 """
-
     with project() as stack:
-        write(stack, program()).up()
-        write(stack, program(disk_size_gib=300))
-        for command in (["preview"], ["up", "--yes", "--skip-preview"]):
-            assert "grpc" not in refused(stack, "workloads-protected", *command).lower()
+        write(stack, GROUP + 'group("train", protect_workloads=True)').up()
+        stack.use_python(sys.prefix, may_fork=False)  # A fork skips the clean-up that prints it.
+        write(stack, GROUP + 'group("train", protect_workloads=True, disk_size_gib=300)' + busy)
+        for _ in range(2):
+            assert "grpc" not in refused(stack, "workloads-protected", "preview").lower()

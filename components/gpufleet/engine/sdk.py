@@ -91,7 +91,7 @@ def share_callback_server(server: Any = None) -> Any:
 async def _stop_after_calls(stop: Callable[[float], Awaitable[None]], grace: float) -> None:
     """Lets calls end first. gRPC prints a traceback for one that is open when the program exits."""
     await stop(max(grace, 1))
-    if calls := [it for it in asyncio.all_tasks() if "_schedule_rpc_coro" in repr(it.get_coro())]:
+    if calls := [it for it in asyncio.all_tasks() if "_schedule_rpc_coro" in repr(it)]:
         await asyncio.wait(calls, timeout=1)
 
 
