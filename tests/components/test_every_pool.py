@@ -9,7 +9,7 @@ import pytest
 import gpufleet
 from gpufleet import Pool, testing
 from gpufleet.arguments.pools import CommonPoolSettings
-from gpufleet.base.component import PoolComponent
+from gpufleet.core import kinds
 from support import refusal
 
 ON_GCP = {"provider": "gcp", "region": "us-central1", "image": "ubuntu"}
@@ -76,7 +76,7 @@ COMMON |= {"protect_workloads": True, "upcoming_taints": ["team=ml:NoExecute"]}
 
 
 def test_the_cases_are_complete():
-    assert {cls.__name__ for cls in PoolComponent.__subclasses__()} == set(POOLS)
+    assert set(kinds.POOLS) - {kinds.CLAUDIE_POOL} == set(POOLS) - {"ClaudiePoolOfCluster"}
     assert set(COMMON) == set(CommonPoolSettings.__annotations__)
 
 

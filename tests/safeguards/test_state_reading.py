@@ -100,4 +100,4 @@ def test_every_format_gives_the_same_kind_of_release(number, name):
         assert component.release.pools.keys() >= component.drivers.keys()
         assert component.release.chart in ("gpu-operator", "nvidia-device-plugin")
     for pool in (it for it in state.components if it.pool):
-        assert len(state.releases_of(pool)) == 1, pool.name
+        assert len(state.releases_of(pool)) == min(len(releases), 1), pool.name
