@@ -22,7 +22,7 @@ _RECORDING = {
 async def keep_former_dashboard(
     case: Case, data: Mapping[str, str], rule_spec: Mapping[str, Any]
 ) -> Results:
-    """Keeps the deployed dashboard, if the new one differs only in that metric's name."""
+    """Keeps the deployed dashboard, if the new one differs only in a renamed metric."""
     former = {key: _EITHER_NAME.sub(f"{CLOCK_EVENTS_FORMERLY}{{", it) for key, it in data.items()}
     deployed = case.deployed("kubernetes:core/v1:ConfigMap", "configmap-dashboard")
     if deployed.get("data") == former:

@@ -132,7 +132,7 @@ def _read(plan: ReleasePlan, reader: Reader) -> tuple[list[Object] | None, Objec
 
 
 def _with_defaults(value: Any, more: Any) -> Any:
-    """Returns `value` with what it lacks from `more`. Any level may be an Output or a secret."""
+    """Adds to `value` the keys of `more` that it lacks. Any level may be an Output or a secret."""
     if isinstance(value, pulumi.Output):
         return value.apply(lambda known: _with_defaults(known, more))
     if sdk.is_wrapped_secret(value):

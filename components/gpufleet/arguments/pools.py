@@ -137,7 +137,7 @@ class Pool(core.Pool):
 def described_pool(
     name: str, platform: str, args: Mapping[str, Any], problems: Problems, **derived: Any
 ) -> Pool:
-    """A component's pool. If it is refused, the component's earlier problems are reported too.
+    """Returns a component's pool. If it is refused, `problems` is reported with the refusal.
 
     Every argument that is also a setting of Pool is passed on, so a component cannot forget one.
     :param derived: What the component works out. It replaces an argument of the same name.

@@ -31,7 +31,7 @@ class ChartSettings(TypedDict, total=False):
 
 
 def fixed_version(source: object) -> str | None:
-    """The version of a source that holds one chart alone. None if that cannot be told here."""
+    """Returns the version of a local chart. Returns None for a source that cannot be read here."""
     if not isinstance(source, str):
         return None
     # An address cannot be read here, and the provider reports a file that cannot.
@@ -55,7 +55,7 @@ def _chart_file(chart: Path) -> str:
 def chart_inputs(
     subject: str, name: str, source: pulumi.Input[str], login: RegistryLogin | None
 ) -> dict[str, Any]:
-    """:param name: The chart's name in a repository."""
+    """Returns the Helm release's inputs that say where the chart called `name` is found."""
 
     def inputs(text: str) -> dict[str, Any]:
         is_web = text.startswith(("https://", "http://"))

@@ -35,7 +35,7 @@ class Component(pulumi.ComponentResource):
     def __init__(
         self, token: str, name: str, opts: pulumi.ResourceOptions | None, **facts: Any
     ) -> None:
-        """:param facts: Fields of its `Case`, such as `waive`."""
+        """Joins the current run. `facts` are fields of the component's `Case`, such as `waive`."""
         run, kind = Run.current(), token.removeprefix(kinds.TOKEN_START)
         self._case = case = Case(run, self, kind, name, opts or pulumi.ResourceOptions(), **facts)
         own_pool = [pool.name for pool in case.pools] if kind in kinds.POOLS else None

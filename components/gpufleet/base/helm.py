@@ -78,7 +78,7 @@ class HelmInstaller(NamedTuple):
         return installation.declare_from_values(plan.after, [release])
 
     def _default_source(self, installation: Installation) -> str:
-        """Returns NVIDIA's repository. Only the sandbox or a waiver lets the variable in."""
+        """Returns NVIDIA's repository, or the chart's variable in the sandbox or with a waiver."""
         if not (given := os.environ.get(self.variable)):
             return self.repository
         if os.environ.get(_IN_SANDBOX) or installation.case.waives(CHART_FROM_ENVIRONMENT):
@@ -89,7 +89,7 @@ class HelmInstaller(NamedTuple):
 
 
 async def _check_unused(case: Case, source: str, message: str) -> Results:
-    """Reports the ignored variable. That is an error if the deployed chart came from there."""
+    """Reports a chart variable that is ignored, as an error if the deployed chart came from it."""
     deployed, severity = case.deployed(HELM_RELEASE, "release"), Severity.WARNING
     if source in (deployed.get("chart"), lookup(deployed, "repositoryOpts.repo")):
         message += " The release came from there, and would move to NVIDIA's chart."

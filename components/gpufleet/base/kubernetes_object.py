@@ -19,7 +19,7 @@ class KubernetesObject(pulumi.CustomResource):
         *,
         patch: bool = False,
     ) -> None:
-        """:param patch: Applies these fields to an object that someone else created."""
+        """Creates the object, or with `patch` sets these fields on one that someone else made."""
         group = "core/v1" if manifest["apiVersion"] == "v1" else manifest["apiVersion"]
         token = f"kubernetes:{group}:{manifest['kind']}{'Patch' if patch else ''}"
         more = pulumi.ResourceOptions()

@@ -105,7 +105,7 @@ def _nothing_found(gathered: Gathered) -> list[str]:
 
 
 def _for_a_log(finding: Finding) -> Finding:
-    """Every text but the file's name, which tools need as it is, becomes one harmless line."""
+    """Makes each text one harmless line, except the file's name, which tools need as it is."""
 
     def line(text: str) -> str:
         return one_line(redacted(text))
@@ -122,7 +122,7 @@ def _for_a_log(finding: Finding) -> Finding:
 
 
 def _without_repeats(findings: Iterable[Finding]) -> list[Finding]:
-    """A mistake in a base is listed once for each pool, with all the overlays that have it."""
+    """Merges findings that differ only in their overlay, so a base's mistake is listed once."""
     variants: dict[Finding, dict[str, None]] = {}
     for finding in findings:
         general = replace(finding, variants=())

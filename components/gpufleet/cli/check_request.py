@@ -53,7 +53,7 @@ class Request:
         return bool(self.config and self.config.is_ignored(path))
 
     def assignment(self, release: Release) -> Assignment:
-        """A pool on the command line takes the place of the config file's pools."""
+        """Chooses a release's pools and waivers. A pool on the command line overrides the file."""
         pools, waive, version = self.config.assignment(release) if self.config else ([], [], None)
         return Assignment([self.pool] if self.pool else pools, [*self.waive, *waive], version)
 
@@ -74,7 +74,7 @@ def read_request(args: argparse.Namespace) -> Request:
 
 
 def _without_helm_command(words: list[str]) -> tuple[str | None, list[str], list[str]]:
-    """Takes `helm install NAME CHART` apart: the name, the other paths, and a Chart.yaml."""
+    """Splits a pasted `helm install NAME CHART` into the name, other paths and a Chart.yaml."""
     starts = (
         i for i, word in enumerate(words[:-1]) if word == "helm" and words[i + 1] in _HELM_COMMANDS
     )
@@ -93,7 +93,7 @@ def _without_helm_command(words: list[str]) -> tuple[str | None, list[str], list
 
 
 def _config(args: argparse.Namespace, first: str) -> tuple["Config | None", list[Remark]]:
-    """The config file's contents, or a remark on why it was not read."""
+    """Returns the config file's contents, or else a remark on why it was not read."""
     file = args.config or _nearest_config(first)
     if not file:
         return None, []

@@ -26,7 +26,7 @@ _PROPERTY_ESCAPES = _MESSAGE_ESCAPES | str.maketrans({":": "%3A", ",": "%2C"})
 
 
 def github_annotations(findings: Iterable[Finding], root: Path | None = None) -> str:
-    """One workflow command for each finding, each ending in a newline.
+    """Returns one line for each finding, which GitHub Actions shows as an annotation.
 
     Paths are given from `root`, the repository's top folder. The default is the current folder.
     """
@@ -35,7 +35,7 @@ def github_annotations(findings: Iterable[Finding], root: Path | None = None) ->
 
 
 def sarif(findings: Iterable[Finding], root: Path | None = None) -> dict[str, Any]:
-    """A SARIF log with one run. `root` is as for `github_annotations`."""
+    """Returns a SARIF log with one run. Paths are given from `root`, the repository's top."""
     everything = errors_first(findings)
     kept = everything[:_MAX_RESULTS]
     # A rule's earliest finding is its most severe one.
@@ -63,7 +63,7 @@ WRITERS: Mapping[str, Callable[[Sequence[Finding]], str]] = {
 
 
 def _repository(findings: Sequence[Finding]) -> Path | None:
-    """GitHub wants paths from the top of the repository, wherever the command runs."""
+    """Returns the top folder of the findings' repository, from which GitHub wants paths."""
     top = repository_of(located(next((f.file for f in findings if f.file), "file")))
     return Path(top) if top else None
 
@@ -80,7 +80,7 @@ def _workflow_command(finding: Finding, root: Path | None) -> str:
 
 
 def _text(finding: Finding) -> str:
-    """All that a reader needs, since a job's log shows no annotation's title, file or line."""
+    """Returns the whole finding as text, since a job's log hides an annotation's other fields."""
     lines = [f"{finding.key}: {finding.message}" if finding.key else finding.message]
     if finding.fix:
         lines.append(f"Fix: {finding.fix}")
@@ -93,12 +93,12 @@ def _text(finding: Finding) -> str:
 
 
 def _is_placeholder(file: str) -> bool:
-    """Input that is no file has a name in angle brackets, such as `<stdin>`."""
+    """Whether the name stands for input that is not a file, as `<stdin>` does."""
     return file.startswith("<") and file.endswith(">")
 
 
 def _path_from(root: Path | None, file: str) -> Path:
-    """The path relative to `root`, or the absolute path of a file outside it."""
+    """Returns the path relative to `root`, or the absolute path of a file outside it."""
     path, top = Path(os.path.realpath(file)), Path(os.path.realpath(root or "."))
     if not path.is_relative_to(top):
         path = Path(located(file))  # A link that leads out of the repository is still in it.
@@ -111,7 +111,7 @@ def _uri(root: Path | None, file: str) -> str:
 
 
 def _message(text: str) -> dict[str, str]:
-    """SARIF reads `{0}` as a placeholder and `[a](b)` as a link, even in plain text."""
+    """Escapes a text for SARIF, which reads `{0}` as a placeholder and `[a](b)` as a link."""
     plain = printable(text).replace("{", "{{").replace("}", "}}")
     return {"text": re.sub(r"[\\\[\]]", r"\\\g<0>", plain) if "](" in plain else plain}
 

@@ -46,7 +46,7 @@ def _pulumi_config(stack: AdoptingStack, arguments: list[str], text: str = "") -
 
 
 def _settings(printed: bytes) -> dict[str, Any]:
-    """The config of the project that has the `operator` key, without the project's name."""
+    """Reads what `pulumi config --json` printed, and drops the project's name from the keys."""
     entries = json.loads(printed)
     project = next((k.removesuffix("operator") for k in entries if k.endswith(":operator")), "")
     own = {key.removeprefix(project): entry for key, entry in entries.items()}
@@ -56,7 +56,7 @@ def _settings(printed: bytes) -> dict[str, Any]:
 def _require_same_release(
     config: Mapping[str, Any], stack: AdoptingStack, context: str | None
 ) -> None:
-    """One cluster's credentials must not end up in another cluster's stack."""
+    """Refuses a stack that is for another cluster or release, so that it gets no credentials."""
     if "operator" not in config:
         raise CannotRun(f"The stack's config has no operator. {_IMPORT_AGAIN}")
     wanted = {f"operator.{key}": stack.operator.get(key) for key in ("release_name", "namespace")}

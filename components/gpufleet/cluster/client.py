@@ -93,7 +93,7 @@ class Reader:
     """Reads from a cluster, and has no method that changes anything."""
 
     def __init__(self, kubeconfig: str | None = None, context: str | None = None) -> None:
-        """:param kubeconfig: A path or contents. Default: the usual kubeconfig."""
+        """Logs in. `kubeconfig` is a path or a file's contents, and defaults to the usual one."""
         self._api = _api_client(kubeconfig, context)
         self._settings = self._api.configuration
         self._is_overloaded = False

@@ -26,7 +26,7 @@ _FEED_THE_VALUES = (*POLICY_CRDS, "NVIDIADriver", "ConfigMap", "DaemonSet")
 
 
 def revisions(cluster: client.Reader, name: str, namespace: str | None) -> list[Revision]:
-    """The revisions that no later one has superseded, oldest first. None means any namespace."""
+    """Returns the revisions that are not superseded, oldest first. The namespace is optional."""
     within = f"/namespaces/{quote(namespace, '')}" if namespace else ""
     selector = f"owner=helm,name={name},status notin (superseded)"
     secrets = cluster.items(f"/api/v1{within}/secrets", labelSelector=selector)
@@ -36,7 +36,7 @@ def revisions(cluster: client.Reader, name: str, namespace: str | None) -> list[
 def read_operator(
     cluster: client.Reader, name: str | None = None, namespace: str | None = None
 ) -> Operator:
-    """:param name: It and `namespace` say where to look if no live object names a release."""
+    """Reads the running operator. If no live object names a release, it looks for `name`."""
     policy = policy_in_force(cluster.items(CLUSTER_POLICIES))
     objects: list[Object] = [{**policy, "kind": "ClusterPolicy"}] if policy else []
     if not policy:

@@ -130,7 +130,7 @@ def _read_pods(cluster: _Source, snapshot: Snapshot) -> None:
 
 
 def _events(cluster: _Source, namespace: str, selector: str) -> list[Any]:
-    """Oldest first."""
+    """Returns the events that match the selector, oldest first."""
     events = cluster.items(f"{_within(namespace)}/events", shapes.EVENT, fieldSelector=selector)
     return sorted(events, key=lambda event: event.get("lastTimestamp", ""))
 
@@ -147,7 +147,7 @@ def _read_admission(cluster: _Source, snapshot: Snapshot, namespace: str) -> Non
 
 
 def _read_pod_events(cluster: _Source, snapshot: Snapshot) -> None:
-    """Only an event says why a pod has no sandbox or no volume."""
+    """Adds the warnings about unwell pods, as only they explain a missing sandbox or volume."""
     if "events" in snapshot.unread_kinds:
         return
     unwell = {(pod.namespace, pod.name) for pod in snapshot.unwell_pods}
@@ -160,7 +160,7 @@ def _read_pod_events(cluster: _Source, snapshot: Snapshot) -> None:
 
 
 def _read_logs(reader: client.Reader, snapshot: Snapshot) -> None:
-    """NVIDIA's containers leave no termination message, so only a log has their last words."""
+    """Adds the logs of unwell pods, because NVIDIA's containers leave no termination message."""
     failures = 0
     for pod, container, is_previous in worth_reading(snapshot):
         path = f"{_within(pod.namespace)}/pods/{_escaped(pod.name)}/log"

@@ -53,11 +53,11 @@ class Finding:
         return yaml_text.dump(shown(self.patch)) if self.patch else None
 
     def lowered(self, when: object = True) -> "Finding":
-        """The finding as a warning if `when` is true, and otherwise as it is."""
+        """Returns the finding as a warning if `when` is true, and otherwise as it is."""
         return replace(self, severity=Severity.WARNING) if when else self
 
     def within(self, pool: str | None = None, release: str | None = None) -> "Finding":
-        """The finding with this pool and release, unless it names others already."""
+        """Returns the finding with this pool and release, unless it names others already."""
         return replace(self, pool=self.pool or pool, release=self.release or release)
 
     def without(self, secrets: Secrets) -> "Finding":

@@ -12,7 +12,7 @@ _SHORT_VALUE = re.compile(r"(?i)[-+]?\d{1,4}(\.\d{1,3})? ?[a-z%]{0,3}|true|false
 
 
 def squashed(name: str) -> str:
-    """`name` without case or punctuation, so that maxSize, max-size and max_size compare equal."""
+    """Drops case and punctuation, so that maxSize, max-size and max_size compare equal."""
     return re.sub(r"[^a-z0-9]", "", name.lower())
 
 
@@ -32,7 +32,7 @@ def _suggesting(match: str | None) -> str:
 
 
 def if_misspelled(name: str, known: Iterable[str]) -> str:
-    """A stricter `did_you_mean`, for names where a similar one is another thing, as k3s and k0s."""
+    """Like `did_you_mean`, but stricter. For example, it does not suggest k0s for k3s."""
     given = squashed(name)[:100]
     same_numbers = {squashed(it): it for it in known if numbers_in(it) == numbers_in(name)}
     if given in same_numbers:
@@ -52,7 +52,7 @@ def listed(items: Iterable[object]) -> str:
 
 
 def not_among(value: object, what: str, known: Iterable[object]) -> tuple[str, str]:
-    """The message and the fix for a value that should be one of `known`."""
+    """Returns the message and the fix for a value that should be one of `known`."""
     names = [str(name) for name in known]
     fix = f"{if_misspelled(str(value), names)}Use one of: {listed(names)}."
     return f"{value!r} is not {what}.", fix
@@ -82,5 +82,5 @@ def printable(text: str) -> str:
 
 
 def printable_json(document: object) -> str:
-    """JSON that a CI runner does not act on, and that still holds each text exactly."""
+    """Returns JSON that a CI runner does not act on, and that still holds each text exactly."""
     return _RUNNER_COMMAND.sub(r"\\u0023", json.dumps(document, indent=2))

@@ -31,7 +31,7 @@ class DesiredSize:
         self.value = self._live.apply(lambda live: min(bounds[1], self._size_of(live)))
 
     async def check(self, case: Case) -> Results:
-        """Lets the size through if a bound changes, and says if that removes nodes."""
+        """Lets Pulumi set the desired size if a bound changes, and says if that removes nodes."""
         live = await self._live.future() or []
         if any((it.min_size, it.max_size) != self._bounds for it in live):
             yield Edit("nodes", _send_size)

@@ -82,7 +82,7 @@ class Pin(NamedTuple):
                 yield rolls(f"`release_version` goes from {self.deployed} to {self.wanted}")
 
     def consequences(self, impact: Impact) -> Iterator[Impact]:
-        """Yields the impact, but turns a roll into a replacement if the release stays the same."""
+        """Yields the impact. A roll becomes a replacement if the pinned release stays the same."""
         may_be_kept = self.wanted and (self.is_kept or not self.is_known)
         if impact.effect is Effect.ROLLS_NODES and may_be_kept:
             if not self.is_kept:

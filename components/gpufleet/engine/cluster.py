@@ -30,7 +30,7 @@ class Route(NamedTuple):
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> "Route | None":
-        """Reads a provider's settings. None if they are not known, or if others lead elsewhere."""
+        """Reads a provider's settings. None if any is unknown, or overrides the kubeconfig."""
         is_elsewhere = settings.get("cluster") or settings.get("renderYamlToDirectory")
         if is_elsewhere or holds(settings, Opaque):
             return None
@@ -64,7 +64,7 @@ class Cluster:
     def __init__(
         self, provider: pulumi.ProviderResource, own: OwnProvider | None, log_in: LogIn | None
     ) -> None:
-        """:param log_in: None where there is no cluster to read, as in an offline plan."""
+        """Contacts nothing yet. `log_in` is None if there is no cluster, as in an offline plan."""
         self.provider, self.own, self._log_in = provider, own, log_in
         self.secrets = Secrets()
         """Secret inputs that have been opened, and that no finding may show."""

@@ -47,7 +47,7 @@ class Environment:
                 raise error
 
     async def wait_for_releases(self) -> None:
-        """Waits for the releases that may serve a pool, if they can come before it is deployed."""
+        """Waits until the program has declared its releases, which may waive a pool's errors."""
         await self.wait_for_program()
 
     async def is_whole(self) -> bool:
@@ -125,7 +125,7 @@ async def _about_this_stack(function: str, argument: str) -> dict[str, object]:
 
 
 async def _stack_shows_it_is_deployed() -> bool:
-    """It can wrongly be False for a stack with no outputs that was last updated in format 1."""
+    """Whether the stack has a state. It can miss one that is in format 1 and has no outputs."""
     if pulumi.runtime.is_dry_run():
         # Each of our updates leaves the provider of these functions in the state. In a preview,
         # a provider has an ID only if it is there already.
@@ -139,7 +139,7 @@ async def _stack_shows_it_is_deployed() -> bool:
 
 
 async def _any_has_outputs(components: Sequence[pulumi.Resource]) -> bool:
-    """A deployed component keeps its old outputs until the program registers new ones."""
+    """Whether any component is deployed already. One that is still has its old outputs here."""
 
     async def has_outputs(component: pulumi.Resource) -> bool:
         urn = await asyncio.shield(component.urn.future())

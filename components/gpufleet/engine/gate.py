@@ -48,7 +48,7 @@ class Gate:
     is_refused = False
 
     def __init__(self, case: Case, judge: Judge | None) -> None:
-        """:param judge: None under Pulumi's own mocks, where no check runs."""
+        """Prepares the checks. `judge` is None under Pulumi's own mocks, where none runs."""
         self.case, self._judge = case, judge
         self._checks: dict[Stage, list[Check]] = defaultdict(list)
         self._edits: dict[str, list[Edit]] = defaultdict(list)
@@ -63,7 +63,7 @@ class Gate:
         self._checks[stage] += checks
 
     def report(self, findings: Iterable[Finding]) -> None:
-        """Takes a constructor's findings. They wait, because a later release may waive them."""
+        """Holds a constructor's findings until the checks run, as a release may yet waive them."""
         if self._judge:
             self._findings += findings
             return
@@ -71,7 +71,7 @@ class Gate:
             pulumi.log.warn(str(finding), self.case.resource)
 
     def options(self) -> pulumi.ResourceOptions:
-        """Returns the component's options. Its children wait for it, and so for the gate."""
+        """Returns the options that make the component, and so its children, wait for the checks."""
         gate: Any = [pulumi.Output.from_input(self._lets_component_in())] if self._judge else None
         ours = pulumi.ResourceOptions(depends_on=gate, transformations=[self._see_child])
         return pulumi.ResourceOptions.merge(self.case.opts, ours)
@@ -182,7 +182,7 @@ class Gate:
     async def apply_edits(
         self, args: pulumi.ResourceTransformArgs
     ) -> pulumi.ResourceTransformResult | None:
-        """The transform that applies the edits. A child waits for the checks in `depends_on`."""
+        """Applies the checks' edits to a child. Pulumi calls this as a transform."""
         if args.name not in self._edits:
             return None
         if args.type_ == HELM_RELEASE:
@@ -195,7 +195,7 @@ class Gate:
 
 
 def _restore_nulls(args: pulumi.ResourceTransformArgs, declared_values: Any) -> None:
-    """The SDK drops the nulls from a transform's inputs, but each removes a chart's default."""
+    """Puts back the nulls that the SDK drops in a transform. Each removes a chart's default."""
     if nulls := _nulls_in(declared_values):
         values, restore = cast(Any, args.props)["values"], partial(merge, nulls)
         restored = values.apply(restore) if isinstance(values, pulumi.Output) else restore(values)

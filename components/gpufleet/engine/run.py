@@ -220,7 +220,7 @@ class Case:
         return self
 
     async def comparable(self, value: Any) -> Any:
-        """Resolves an input. In a plan against a real state, Outputs are made up, so Opaque."""
+        """Resolves an input. Against a real state, a plan's made-up Outputs become Opaque."""
         is_made_up = not (self.is_live or self.state.is_simulated)
         return await resolved(hide_outputs(value) if is_made_up else value)
 

@@ -113,7 +113,7 @@ class Verdict:
         return RefusedInProgram(subject, merged(self._run.errors))
 
     def _expect_end(self) -> None:
-        """A component that is declared inside an `apply` can come after the conclusion."""
+        """Schedules the conclusion, and does so again if an `apply` declares a component later."""
         ended = self._environment.ended
         if ended and (self._conclusion is None or self._conclusion.done()):
             self._conclusion = asyncio.ensure_future(self._conclude(ended))

@@ -24,7 +24,7 @@ from gpufleet.engine.sdk import in_thread
 
 class Handover:
     def __init__(self, case: Case, route: Route, revision: Revision) -> None:
-        """:param revision: The one that the program was compared with."""
+        """Remembers the Helm revision that the program was compared with."""
         self._case, self._route, self._revision = case, route, revision
 
     async def begin(self, _: pulumi.ResourceTransformArgs) -> None:

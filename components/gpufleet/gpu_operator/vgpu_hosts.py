@@ -18,7 +18,7 @@ def set_aside(plan: ReleasePlan) -> tuple[ReleasePlan, list[Finding]]:
 
 
 async def check_hosts(case: Case, findings: Sequence[Finding]) -> Results:
-    """Only warns of hosts that are deployed: they may work, and an error would block every edit."""
+    """Reports unsupported hosts. A deployed one may work, so it gets only a warning."""
     old, wanted = case.old and case.old.release, {it.name: it.description for it in case.pools}
     for finding in findings:
         name = finding.pool or ""

@@ -21,7 +21,7 @@ class Options:
     """Reads the resource options of all the components of one program."""
 
     def __init__(self, own_urns: Sequence[str]) -> None:
-        """`own_urns` lists the URNs that this plugin's provider may have, the likeliest first."""
+        """Takes the URNs that this plugin's provider may have, the likeliest first."""
         self._own_urns = own_urns
         self._own: pulumi.ProviderResource | None = None
         self._providers: dict[tuple[str, bool], pulumi.ProviderResource] = {}

@@ -57,7 +57,7 @@ class Program:
         secrets: Secrets,
         serialize: Callable[[ConstructResult], Awaitable[Any]],
     ) -> None:
-        """:param first: The first request, which says what every other says about the stack."""
+        """Starts the program. It learns the stack and its config from the `first` request."""
         self._serialize = serialize
         self._inputs, self._secrets = Inputs(secrets), secrets
         self._options, self._arrivals = Options(own_urns), Arrivals()
@@ -159,7 +159,7 @@ class Program:
 
 
 async def _has_succeeded() -> bool:
-    """Whether the program ended well. Only then does the engine stop answering before it ends."""
+    """Whether the program succeeded. The engine stops answering us early only in that case."""
     monitor = sdk.monitor()
     try:
         await sdk.in_thread(lambda: monitor.SupportsFeature(resource_pb2.SupportsFeatureRequest()))

@@ -69,7 +69,7 @@ async def check_children(case: Case) -> Results:
 
 
 async def _is_replaced(case: Case, child: Declared, old: Resource) -> bool:
-    """Only a preview shows this in time, by giving no ID to a resource that it would create."""
+    """Whether a preview shows that Pulumi would replace the child, by giving it no ID."""
     id_ = getattr(child.resource, "id", None)  # A component has none.
     if id_ is None or not (case.is_live and pulumi.runtime.is_dry_run()) or await id_.is_known():
         return False

@@ -65,7 +65,7 @@ async def check_deletions(case: Case) -> Results:
 
 
 async def _taken_by_others(case: Case, new: set[str]) -> Results:
-    """Reports a component that leaves, and takes an object with it that this one begins to use."""
+    """Reports an object that this component starts to use, and that a removed one would delete."""
     others = [it for it in case.state.components if it.kind != case.kind] if new else []
     holders = {it.kind for it in others if new & _by_path(it.children).keys()}
     for old in await case.run.removed(*holders):

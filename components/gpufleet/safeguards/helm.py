@@ -97,7 +97,7 @@ def _policies(reader: Reader) -> list[Any]:
 
 
 def _is_left_by(plan: ReleasePlan, policy: Any) -> bool:
-    """Whether an unfinished install of this same release left it. Helm takes such a one back."""
+    """Whether a failed install of this same release left the policy, so that Helm can reuse it."""
     is_its = (helm_release_of(policy), helm_namespace_of(policy)) == (plan.name, plan.namespace)
     return is_its and not any(Operator([policy]).marks(manager.marks) for manager in MANAGERS)
 

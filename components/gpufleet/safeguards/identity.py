@@ -141,7 +141,7 @@ async def _former_selves(case: Case) -> AsyncIterator[Deployed]:
 
 
 def _owns_objects(component: Deployed) -> bool:
-    """Whether it has more than patches, which lose nothing when they are replaced."""
+    """Whether the component owns whole objects. Replacing a mere patch loses nothing."""
     return any(not it.is_patch for it in component.objects)
 
 
@@ -215,7 +215,7 @@ def _steps_to_adopt(old: Deployed, identifier: str | None) -> str:
 
 
 def _has_moved(cluster: Cluster, provider: Mapping[str, Any]) -> bool:
-    """Whether a deployed provider with no identifier would see another cluster in the route."""
+    """Whether the kubeconfig now names another cluster, for a provider with no identifier."""
     before = Route.of(provider)
     if not (before and before.kubeconfig):
         return False

@@ -31,7 +31,7 @@ async def check_left_out_early(case: Case, plan: ReleasePlan, retired: Sequence[
 
 
 async def check_left_out(case: Case, plan: ReleasePlan, retired: Sequence[object]) -> Results:
-    """:param retired: Pool components that a migration has taken out of the release on purpose."""
+    """Judges the pools that no release serves, except those that a migration has `retired`."""
     environment, names = case.run.environment, [pool.name for pool in case.pools]
     # Until the whole program is known, another release may yet take a pool that seems left out.
     is_whole = bool(environment and await environment.is_whole())
@@ -88,7 +88,7 @@ def _is_beside(pool: Case, release: Case) -> bool:
 
 
 def _may_be_beside(pool: Case, release: Case) -> bool:
-    """Whether nothing rules that out. Described pools, Talos pools and Outputs name no cluster."""
+    """Whether a pool may be in the release's cluster, as when either names no cluster."""
     component: Any = pool.resource
     if pool.pools[0].platform.family != release.pools[0].platform.family:
         return False

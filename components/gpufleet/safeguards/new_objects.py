@@ -34,7 +34,7 @@ _JUDGED_BY_THE_PREFLIGHT = ("Subscription", "ClusterPolicy")
 
 
 async def check_new_objects(case: Case, cluster: Cluster, new: Sequence[Declared]) -> Results:
-    """:param new: The children that the state lacks."""
+    """Checks whether the children in `new`, which the state lacks, exist in the cluster already."""
     if not new:
         # The setting matters only when something is created, so it is not worth an update.
         if case.deployed(KUBERNETES_PROVIDER, "cluster").get(_UPSERT) == "true":

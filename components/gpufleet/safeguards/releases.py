@@ -65,7 +65,7 @@ class Comparison:
 
 
 async def compare(case: Case) -> Comparison | None:
-    """Returns None for a release that is new. A check that keeps old values must come first."""
+    """Compares a release with the deployed one, if any. Checks that edit values must run first."""
     component = case.old
     if not (component and (old := component.release)):
         return None
@@ -114,7 +114,7 @@ async def check_release(case: Case) -> Results:
 
 
 def _unseen(case: Case, it: Comparison) -> Iterator[Any]:
-    """Judges what is left when the values, or some of them, cannot be compared."""
+    """Judges a release whose values are secret or unknown, in whole or in part."""
     sides = (it.old.values, it.new.values)
     secret = {key for side in sides for key, value in leaves(side) if is_hidden(value)}
     yield from uncompared(case, ["values"] if is_hidden(it.hidden) else secret)
@@ -188,7 +188,7 @@ def _makers(case: Case) -> dict[str, Case]:
 
 
 def _may_be_served(case: Case, old: DeployedRelease, pool: Pool) -> bool:
-    """Guesses for a record that lists no pools: a described pool is new only if its driver is."""
+    """Guesses whether the deployed release serves a pool, if its record does not list them all."""
     if old.lists_every_pool or (old.drivers and pool.name in case.record["drivers"]):
         return False
     return pool.name not in _makers(case)
@@ -230,7 +230,7 @@ async def dropped_pools(case: Case) -> list[str]:
 
 
 async def check_dropped_pools(case: Case, drained: Sequence[str]) -> Results:
-    """:param drained: Pools that a migration has emptied, so that no work is lost as they leave."""
+    """Judges the pools that leave the release, except those that a migration has `drained`."""
     run, old = case.run, case.old
     if not (old and (dropped := [it for it in await dropped_pools(case) if it not in drained])):
         return

@@ -95,7 +95,7 @@ class TalosGpuPatches(PoolComponent):
         return former.patches if machine != former and has_unlisted else None
 
     async def _patches_to_apply(self) -> list[str]:
-        """Returns the patches, but never reboots a node only to rebind a USB function."""
+        """Returns the patches to apply. It never reboots a node only to rebind a USB function."""
         former = self._former_patches
         if former and self._args["apply_mode"] in MODES_THAT_CAN_REBOOT:
             old = (await self._case.ready()).old

@@ -100,7 +100,7 @@ class Result:
         return next((release.shown_values for release in operators), {})
 
     def of_type(self, token: str) -> list[Resource]:
-        """The resources with this whole token, or with this last part of it, as in `NodeGroup`."""
+        """Returns the resources of a type, given in full or by its last part, as in `NodeGroup`."""
         return [r for r in self.resources if token in (r.type, r.type.rpartition(":")[2])]
 
     def one(self, token: str) -> Resource:

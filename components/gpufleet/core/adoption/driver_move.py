@@ -22,7 +22,7 @@ NODES_LOSE_DRIVER = error_rule("nodes-lose-driver", on=[kinds.OPERATOR])(
 def obstacles_to_move(
     plan: ReleasePlan, nodes: Sequence[Object], drivers: Sequence[Object]
 ) -> Iterator[Finding]:
-    """:param drivers: The NVIDIADrivers that exist now."""
+    """Reports nodes that would have no driver, or two, beside the NVIDIADrivers in `drivers`."""
     ours = {driver_name(pool): pool.node_selector for pool in plan.pools if plan.own_driver(pool)}
     # The chart's own one goes with this update, or has its own rule.
     staying = [it for it in drivers if not (name_of(it) == "default" and helm_release_of(it))]

@@ -139,7 +139,7 @@ MANAGERS = (
 
 
 def obstacles(operator: Operator) -> list[Finding]:
-    """What must be settled before a program can be compared with the release."""
+    """Returns what the user must settle before a program can be compared with the release."""
     unsettled = operator.release and operator.release.unsettled()
     managers = [*other_managers(operator)]
     return [*errors(managers), unsettled] if unsettled else managers
@@ -200,7 +200,7 @@ def _unmarking(operator: Operator, manager: Manager) -> str:
 
 
 def other_tools(operator: Operator) -> Iterator[Finding]:
-    """Terraform or another Pulumi stack, if one wrote the last revision.
+    """Reports a release whose last revision was written by Terraform or another Pulumi stack.
 
     Their state is out of sight, so nothing in the cluster shows that they have let go.
     """

@@ -64,7 +64,7 @@ def find_pools(snapshot: Snapshot, values: ChartValues) -> list[FoundPool]:
 
 
 def _groups(nodes: Sequence[Object], placement: Placement) -> Iterator[tuple[str, list[Object]]]:
-    """The pools that `doctor` finds. One with several workloads becomes a pool for each."""
+    """Yields the pools that `doctor` finds, and splits any that has several kinds of workload."""
     pools: dict[str, dict[Workload, list[Object]]] = defaultdict(lambda: defaultdict(list))
     for node in filter(detection.has_gpu, nodes):
         pools[detection.pool_of(node)][placement.workload(Node("", labels_of(node)))].append(node)
@@ -74,7 +74,7 @@ def _groups(nodes: Sequence[Object], placement: Placement) -> Iterator[tuple[str
 
 
 def usual_platform(nodes: Sequence[Object]) -> Platform:
-    """A release serves one family of platforms, so this one stands in for any other family."""
+    """Returns the commonest platform, which is also assumed for nodes of another family."""
     telling = [*filter(detection.has_gpu, nodes)] or nodes
     return _most_common([*map(detection.platform_of, telling)] or [GENERIC])
 
@@ -129,7 +129,7 @@ def _found(
 
 
 def _owners(node: Node, platform: Platform, placement: Placement) -> dict[str, Any]:
-    """Whatever the operator does not provide, the hosts must."""
+    """Returns the pool's settings that leave to the host whatever the operator does not install."""
     if (workload := placement.workload(node)) is not Workload.CONTAINER:
         return {"workload": workload.value}
     layers = (
@@ -145,7 +145,7 @@ def _owners(node: Node, platform: Platform, placement: Placement) -> dict[str, A
 
 
 def _deciding_labels(shared: Mapping[str, str]) -> dict[str, str]:
-    """Those that change what the operator does to a node."""
+    """Returns the labels that change what the operator does to a node."""
     opt_outs = {
         k: v for k, v in shared.items() if k.startswith(labels.DEPLOY_PREFIX) and v != "true"
     }
@@ -154,7 +154,7 @@ def _deciding_labels(shared: Mapping[str, str]) -> dict[str, str]:
 
 
 def _finer_settings(shared: Mapping[str, str], values: ChartValues) -> Iterator[dict[str, Any]]:
-    """Settings that may say what a label or a value does, in the pool's own terms."""
+    """Yields pool settings that may replace a raw label or value, such as `sharing` for MIG."""
     if layout := shared.get(labels.MIG_CONFIG):
         strategy = values.get("mig.strategy")
         yield {"sharing": {"mig": layout.removeprefix("all-"), "mig_strategy": strategy}}
@@ -169,7 +169,7 @@ def _finer_settings(shared: Mapping[str, str], values: ChartValues) -> Iterator[
 def _if_fitting(
     name: str, settings: dict[str, Any], more: Mapping[str, Any], shared: Mapping[str, str]
 ) -> dict[str, Any]:
-    """Adds them if the pool takes them, and then needs no label that its nodes lack."""
+    """Adds these settings, unless the pool refuses them or would need a label that it lacks."""
     with suppress(Refused):
         needed = Pool(name, **{**settings, **more, "labels": {}}).node_labels
         if needed.items() <= shared.items():

@@ -21,7 +21,7 @@ _MARKS = tuple(mark for manager in MANAGERS for mark in manager.marks)
 
 
 def lost_changes(recorded: Sequence[Object], rendered: Sequence[Object]) -> Iterator[Finding]:
-    """:param rendered: It may include the chart's hooks, which Helm records apart."""
+    """Reports each object that differs between Helm's record and the chart as we render it."""
     before, after = _by_identity(recorded), _by_identity(rendered)
     for kind, name in sorted(before.keys() | after.keys()):
         old, new = before.get((kind, name)), after.get((kind, name))

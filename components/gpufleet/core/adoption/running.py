@@ -65,7 +65,7 @@ class RunningRelease:
 
     @property
     def secret_of_last_owner(self) -> Object:
-        """Helm's record of the last revision that was not gpufleet's own attempt."""
+        """Returns Helm's record of the last revision that was not gpufleet's own attempt."""
         return (self.being_taken_over or self.revision).secret
 
     @property

@@ -37,7 +37,7 @@ _ABOUT_SETTINGS = {
 
 
 def config_of(stack: AdoptingStack, cluster: Mapping[str, str]) -> dict[str, Any]:
-    """:param cluster: The `context` and the `kubeconfig` that lead to it."""
+    """Returns the stack file's config. `cluster` holds its `context` and its `kubeconfig`."""
     platform = stack.pools[0].settings["platform"]
     pools = {
         pool.name: {k: v for k, v in pool.settings.items() if (k, v) != ("platform", platform)}

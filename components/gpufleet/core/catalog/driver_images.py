@@ -149,7 +149,7 @@ def is_past_the_table(version: str) -> bool:
 
 
 def is_published(version: str, os_tag: str) -> bool:
-    """A release that is newer than the table is taken to serve the OSes that are still built."""
+    """Whether NVIDIA has that image. For a newer driver, any OS that is still built counts."""
     system, release = OS_TAGS.get(os_tag), RELEASES.get(version)
     if system is None or branch_of(version) not in system.branches:
         return False
@@ -159,7 +159,7 @@ def is_published(version: str, os_tag: str) -> bool:
 
 
 def nearest_published(version: object, gpus: Iterable[Gpu], os_tag: str | None) -> str:
-    """A version to suggest in place of one that cannot work. It keeps the branch if it can."""
+    """Returns a version to suggest for one that cannot work, from the same branch if possible."""
     models, branch = list(gpus), branch_of(version) or 0
     usable = [
         known

@@ -131,7 +131,7 @@ def is_n1(machine_type: str) -> bool:
 
 
 def attachable_ssds(machine_type: str) -> list[int]:
-    """The numbers of local SSDs that can be added to it. Empty if that is not known."""
+    """Returns each number of local SSDs that the type accepts, or nothing if that is not known."""
     if is_n1(machine_type):
         return [*range(1, 9), 16, 24]
     if machine_type not in BUILT_IN or machine_of(machine_type) != Machine():

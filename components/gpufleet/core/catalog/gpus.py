@@ -44,7 +44,7 @@ class Gpu:
     """Whether it is usually sold on a board with NVSwitch, which needs the fabric manager."""
 
     def may_have_nvswitch(self, device_ids: Collection[str]) -> bool:
-        """False if the PCI IDs show that only its PCIe cards are meant, which have no NVSwitch."""
+        """Whether the GPU may have NVSwitch. It has none if these IDs are all of PCIe cards."""
         names = [name for device, name in self.devices.items() if device in device_ids]
         are_cards = bool(names) and all("PCIe" in name or "NVL" in name for name in names)
         return self.nvswitch and not are_cards
@@ -72,7 +72,7 @@ class Gpu:
         return COMPUTE_CLASS if _WITHOUT_DISPLAY.fullmatch(self.name) else None
 
     def slices(self, profile: str) -> int:
-        """How many of one of its MIG profiles fit."""
+        """Returns how many slices of this MIG profile fit on the GPU."""
         units, memory = int(profile[0]), profile.partition(".")[2]
         # A 1g profile with a 2g profile's memory takes a quarter of the card's.
         if units == 1 and f"2g.{memory}" in self.mig_profiles:
@@ -197,7 +197,7 @@ GPUS: Mapping[str, Gpu] = {**_BY_NAME, "A100": _EITHER_A100}
 
 
 def bare_name(name: str) -> str:
-    """The name without case, punctuation or the words that the vendor puts around it."""
+    """Returns the name without case, punctuation or the words that the vendor puts around it."""
     around = r"^(nvidia)?(tesla|geforce|quadro(?=t\d))?|blackwell|(generation|edition)$"
     return re.sub(around, "", squashed(name))
 
@@ -219,7 +219,7 @@ _BY_BARE_NAME = {
 
 
 def find_gpu(name: str) -> Gpu | None:
-    """The model of that name. A card's memory size, as in `RTX 3060 12GB`, makes no difference."""
+    """Looks up a model by name. A card's memory size, as in `RTX 3060 12GB`, is ignored."""
     if found := _BY_BARE_NAME.get(bare_name(name)):
         return found
     card = _BY_BARE_NAME.get(bare_name(re.sub(r"(?i)[ -]\d{1,2} ?GB$", "", name.strip())))
@@ -227,7 +227,7 @@ def find_gpu(name: str) -> Gpu | None:
 
 
 def gpu_in_product(product: str) -> Gpu | None:
-    """The model in a longer name, such as the node label `NVIDIA-A100-SXM4-80GB`."""
+    """Finds the model in a longer name, such as the node label `NVIDIA-A100-SXM4-80GB`."""
     words = re.sub(r"(?i)\b(sxm\d*|pcie|hbm\w*)\b|-mig-.*", "", product).replace("-", " ").split()
     candidates = (find_gpu(" ".join(words[:count])) for count in range(len(words), 0, -1))
     return next(filter(None, candidates), None)
@@ -238,6 +238,6 @@ def gpu_with_device(device_id: str) -> Gpu | None:
 
 
 def device_named(product: str) -> str | None:
-    """The device ID behind a name in the PCI database, unless several IDs share that name."""
+    """Returns the device ID for a name in the PCI database, unless several IDs share that name."""
     ids = {id_ for gpu in _ROWS for id_, name in gpu.devices.items() if name == product}
     return ids.pop() if len(ids) == 1 else None

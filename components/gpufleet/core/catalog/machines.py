@@ -56,5 +56,5 @@ _BY_NAME = {row.name.lower(): row for row in _rows()}
 
 
 def machine_named(name: str | None) -> MachineType | None:
-    """None for a type that is not known, or whose name does not tell its GPU."""
+    """Looks up a machine type. Returns None unless its name tells which GPU it has."""
     return _BY_NAME.get(_VARIANT.sub("", (name or "").lower()))

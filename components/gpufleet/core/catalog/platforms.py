@@ -128,7 +128,7 @@ class Platform:
         return self.name.partition("-")[0]
 
     def toolkit_variables(self, *, has_nri: bool) -> Mapping[str, str]:
-        """A platform that prefers NRI needs its own paths under a chart that has none."""
+        """Returns the toolkit's variables. A platform that prefers NRI needs more without it."""
         return self.runtime_paths if self.nri and not has_nri else self.toolkit_env
 
 
@@ -308,12 +308,12 @@ PLATFORMS: Mapping[str, Platform] = {platform.name: platform for platform in _RO
 
 
 def platform_in(family: str) -> Platform:
-    """Any platform of the family, for a fact that all of them share."""
+    """Returns any one platform of the family, to read a fact that all of them share."""
     return next(platform for platform in PLATFORMS.values() if platform.family == family)
 
 
 def unknown_platform(given: object) -> tuple[str, str]:
-    """The message and the fix. A family's name, such as `eks`, gets the family's members."""
+    """Returns the message and the fix. For a family's name, such as `eks`, it lists the members."""
     family = re.split(r"[^a-z0-9]", str(given).strip().lower())[0]
     members = [row.name for row in _ROWS if row.family == family]
     return not_among(given, "a known platform", members if len(members) > 1 else PLATFORMS)

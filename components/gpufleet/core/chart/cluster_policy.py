@@ -46,7 +46,7 @@ def is_chart_only(key: str) -> bool:
 
 
 def spec_of(values: ChartValues) -> Values:
-    """The ClusterPolicy's spec for these values. It has the chart's defaults, but not its images.
+    """Returns the ClusterPolicy's spec, with the chart's defaults but without its images.
 
     An operator from OLM has images of its own. It needs all three parts of a name, or none.
     """
@@ -76,7 +76,7 @@ def live_values(policy: Mapping[str, Any]) -> ChartValues:
 
 
 def translated(spec: Any) -> tuple[Values, list[str]]:
-    """The fields of a spec as values, and those for which the chart has no key."""
+    """Converts a ClusterPolicy's spec to values. Also returns the fields that have no key there."""
     values = _without_blanks(spec if isinstance(spec, Mapping) else {})
     for values_key, policy_key in POLICY_KEY_OF.items():
         if (value := _pop(values, policy_key)) is not None:

@@ -185,7 +185,7 @@ class Placement:
         return self.values.on("driver.nvidiaDriverCRD.enabled")
 
     def daemonsets(self, name: str) -> list[str]:
-        """The names of the DaemonSets that have a pod on that node."""
+        """Returns the names of the DaemonSets that have a pod on that node."""
         node = self.nodes[name]
         selecting = self.operands(node) if self.is_discovered(node) else []
         if worker := self.nfd_worker(node):
@@ -240,7 +240,7 @@ class Placement:
         return deploy_label != "true" and not is_refilled
 
     def operands(self, node: Node) -> list[DaemonSet]:
-        """The operator's DaemonSets that select the node once it is discovered."""
+        """Returns the operator's DaemonSets that select the node once it is discovered."""
         workload = self.workload(node)
         selecting: list[DaemonSet] = []
         for operand in self._possible_operands:
@@ -327,7 +327,7 @@ class Placement:
 def _selecting_drivers(
     nodes: Iterable[Node], specs: Mapping[str, Mapping[str, Any]]
 ) -> dict[str, list[str]]:
-    """The drivers that select each node. For speed, one label of each narrows the search."""
+    """Returns the drivers that select each node. For speed, one label narrows each search."""
     having: dict[tuple[str, str] | None, list[Node]] = defaultdict(list)
     selecting: dict[str, list[str]] = {}
     for node in nodes:
@@ -345,7 +345,7 @@ def _selecting_drivers(
 
 
 def discovered_labels(pool: Pool) -> dict[str, str]:
-    """What GPU feature discovery adds soon after a node joins."""
+    """Returns the labels that GPU feature discovery adds soon after a node joins."""
     found = {
         labels.MIG_CAPABLE: any(gpu.mig_profiles for gpu in pool.gpus),
         labels.MPS_CAPABLE: pool.sharing.is_mps,

@@ -161,7 +161,7 @@ def _completed(
 def _release(
     component: Deployed, record: Mapping[str, Any], pool_names: Collection[str]
 ) -> DeployedRelease | None:
-    """Returns None if the component has no record and has installed nothing."""
+    """Returns what a release component has installed, or None if the state shows nothing."""
     found = shown = shown_by_children(component, record.get("chart"))
     if has_record := "values" in record:
         found = records.confirmed(record, shown, record.get(records.UNCONFIRMED, ()))

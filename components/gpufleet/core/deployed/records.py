@@ -23,7 +23,7 @@ REVISION = "revision"
 def confirmed(
     recorded: Mapping[str, Any], shown: Mapping[str, Any], unconfirmed: Iterable[str]
 ) -> dict[str, Any]:
-    """Returns the deployed values, from the record and from what the children have `shown`."""
+    """Returns the deployed values: the record's, corrected by what the children show."""
     in_doubt = {key: shown[key] for key in unconfirmed if shown.get(key) is not None}
     return {**shown, **recorded, **in_doubt}
 

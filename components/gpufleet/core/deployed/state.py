@@ -75,14 +75,14 @@ class DeployedRelease(Installed):
     """Its values are a secret that cannot be read here, so `values` is empty."""
 
     def comparable(self, new: Installed) -> Installed:
-        """Returns `new` with its values in the form that this one has."""
+        """Returns `new` with its values in the same form as ours, so that they can be compared."""
         if not self.is_policy:
             return new
         values = cluster_policy.values_of({"spec": cluster_policy.spec_of(new.chart_values)})
         return replace(new, values=values)
 
     def renamed(self, names: Mapping[str, str]) -> "DeployedRelease":
-        """Returns a copy whose drivers go by the pools' new names, given by their old ones."""
+        """Returns a copy whose drivers have the pools' new names, given a map from old to new."""
         return replace(self, drivers={names.get(k, k): v for k, v in self.drivers.items()})
 
 

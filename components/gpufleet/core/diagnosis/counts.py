@@ -59,7 +59,7 @@ def _counts_slices(key: str) -> bool:
 
 
 def _devices(node: Object, name: str, resources: Sequence[str], found: int) -> int:
-    """The GPUs or slices behind these resources, of which time slicing and MPS make several."""
+    """Counts the real GPUs or slices, each of which time slicing and MPS offer several times."""
     total = sum(allocatable(node, resource) for resource in resources)
     stated = map(labels_of(node).get, (f"{name}.replicas", _GKE_REPLICAS))
     replicas = max(1, *map(whole_number, stated))

@@ -67,7 +67,7 @@ def machine_type_of(node: Object) -> str | None:
 
 
 def machine_of(node: Object) -> MachineType | None:
-    """The row of its machine type, if that comes with GPUs."""
+    """Looks up the node's machine type. Returns None unless it is known to have GPUs."""
     return machine_named(machine_type_of(node))
 
 
@@ -76,7 +76,7 @@ def os_image_of(node: Object) -> str:
 
 
 def os_of(node: Object) -> str:
-    """The node's OS, or an empty string if the node does not report it."""
+    """Returns the node's OS, or an empty string if the node does not report it."""
     if os := os_in_node_image(os_image_of(node)):
         return os
     release = "feature.node.kubernetes.io/system-os_release"
@@ -106,7 +106,7 @@ def _all_taints(node: Object) -> list[Taint]:
 
 
 def taints_of(node: Object) -> tuple[Taint, ...]:
-    """The taints that belong to the node's pool, without those that come and go."""
+    """Returns the taints that belong to the node's pool, without those that come and go."""
     return tuple(taint for taint in _all_taints(node) if not _PASSING_TAINTS.fullmatch(taint.key))
 
 
@@ -115,13 +115,13 @@ def passing_taints_of(node: Object) -> list[Taint]:
 
 
 def resources_of(node: Object) -> list[str]:
-    """The resources under `nvidia.com/` of which it has at least one."""
+    """Returns the resources under `nvidia.com/` of which the node has at least one."""
     names = lookup(node, "status.allocatable") or ()
     return [name for name in names if name.startswith("nvidia.com/") and allocatable(node, name)]
 
 
 def advertised_by(node: Object) -> list[str]:
-    """The node's resources that are GPUs, for containers or for VMs."""
+    """Returns the node's resources that are GPUs, for containers or for VMs."""
     prefixes = (*CONTAINER_RESOURCES, KATA_RESOURCE)
     return [n for n in resources_of(node) if n.startswith(prefixes) or _VM_RESOURCE.fullmatch(n)]
 
@@ -158,7 +158,7 @@ def gpu_of(node: Object) -> Gpu | None:
 
 
 def pool_label_of(node: Object) -> str | None:
-    """The key of the label whose value names the node's pool."""
+    """Returns the key of the label whose value names the node's pool."""
     named = (key for row in PLATFORMS.values() for key in row.pool_labels)
     keys = (*_POOL_LABELS, *named, *labels.INSTANCE_TYPES, *_MODEL_LABELS)
     return next(filter(labels_of(node).get, keys), None)
@@ -169,7 +169,7 @@ def pool_of(node: Object) -> str:
 
 
 def facts_of(node: Object) -> dict[str, Any]:
-    """What the rules know of a node besides its name and labels, as the arguments of `Node`."""
+    """Returns the arguments with which to build a `Node`, except for its name and labels."""
     architecture = _info(node, "architecture") or labels_of(node).get(labels.ARCHITECTURE)
     return {
         "pool": pool_of(node),

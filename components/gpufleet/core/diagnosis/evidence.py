@@ -36,12 +36,12 @@ _TIME_TO_LABEL = timedelta(minutes=2)
 
 
 def position_of(role: str) -> int:
-    """An operand's place in the start-up order. Operands that nothing waits for come last."""
+    """Returns an operand's place in the start-up order. One that nothing waits for comes last."""
     return ESSENTIAL_ROLES.index(role) if role in ESSENTIAL_ROLES else len(ESSENTIAL_ROLES)
 
 
 def broken(message: str, fix: str, *, certain: bool = True) -> Violation:
-    """A broken link on a node. The diagnosis later sets its key to the pool's."""
+    """Returns a fault of one node. The diagnosis later fills in the key, which names the pool."""
     return Violation("", message, fix, certain=certain)
 
 
@@ -92,7 +92,7 @@ class Evidence:
 
     @cached_property
     def needs_discovery(self) -> bool:
-        """An operator would serve the node, but has not been told of its GPUs."""
+        """Whether an operator would serve the node, but has not been told of its GPUs."""
         is_managed = self.has_operator or bool(self.snapshot.gpu_clusters)
         return is_managed and not detection.is_discovered(self.node)
 
@@ -101,7 +101,7 @@ class Evidence:
 
     @cached_property
     def permitted(self) -> dict[str, Object]:
-        """KubeVirt's host devices, by resource name."""
+        """The host devices that KubeVirt permits, by resource name."""
         return {
             str(device.get("resourceName")): device
             for kubevirt in self.snapshot.kubevirts or ()
@@ -180,7 +180,7 @@ class Evidence:
         return self.snapshot.pods.get(self.name, ())
 
     def pod_for(self, role: str) -> Pod | None:
-        """A sandbox device plugin counts as a device plugin."""
+        """Returns the node's pod with this role. A sandbox device plugin counts as a plugin too."""
         return next((pod for pod in self.pods if pod.role.endswith(role)), None)
 
     @property
@@ -196,7 +196,7 @@ class Evidence:
         return untolerated(self.site.node.taints, daemonset.tolerations)
 
     def delaying(self, daemonset: Running) -> list[Taint]:
-        """The taints in its way that should go by themselves."""
+        """Returns the taints that keep the DaemonSet off the node, but should go by themselves."""
         return untolerated(detection.passing_taints_of(self.node), daemonset.tolerations)
 
     def has_pod(self, daemonset: Running) -> bool:
@@ -209,7 +209,7 @@ class Evidence:
         return [item for item in self.selecting if not (self.has_pod(item) or self.blocking(item))]
 
     def refusal_of(self, daemonset: Running) -> str:
-        """Why the API server refuses the DaemonSet's pods, or an empty string."""
+        """Returns why the API server refuses the DaemonSet's pods, or an empty string."""
         snapshot, namespace = self.snapshot, daemonset.namespace
         if message := snapshot.refusals.get((namespace, daemonset.name)):
             return message

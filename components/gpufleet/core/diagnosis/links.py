@@ -233,7 +233,7 @@ def operand_failing(case: Evidence) -> Iterator[Violation]:
     starting = [pod for pod in unwell if not pod.failure and case.is_recent(pod)]
 
     def is_early(pod: Pod) -> bool:
-        """A validator exits again and again until the layers that it tests are up."""
+        """Whether this is a validator that fails only because an earlier operand is starting."""
         exits = (pod.failure or "").startswith(("CrashLoopBackOff", "Error"))
         is_waiting = any(position_of(other.role) < position_of(pod.role) for other in starting)
         return pod.role.endswith("-validator") and exits and is_waiting
@@ -252,7 +252,7 @@ def operand_failing(case: Evidence) -> Iterator[Violation]:
 
 
 def _cause_on(case: Evidence, pod: Pod) -> Cause:
-    """A validator tests CUDA in a pod of its own, and only that one says what went wrong."""
+    """Explains a pod's failure. For a validator, it also asks the pod that tests CUDA."""
     own = cause_of(pod, case.snapshot)
     workload = case.snapshot.helper(TEST_WORKLOAD, case.name)
     if own.is_known or not (workload and pod.role.endswith("-validator")):

@@ -40,7 +40,7 @@ _STILL_STARTING = ("PodInitializing", "ContainerCreating", "Completed", "Unknown
 
 @lru_cache(maxsize=256)
 def role_of(name: str) -> str | None:
-    """What a DaemonSet or a pod of this name does for GPUs, or None if it does nothing."""
+    """Returns what a DaemonSet or a pod of this name does for GPUs, or None if it does nothing."""
     return next((role for pattern, role in _ROLE_PATTERNS if re.match(pattern, name)), None)
 
 
@@ -85,7 +85,7 @@ class Pod(NamedTuple):
 
     @classmethod
     def of(cls, pod: Object) -> "Pod | None":
-        """None for a pod that has nothing to do with GPUs, is on its way out, or is done."""
+        """Summarises a pod. Returns None if it is unrelated to GPUs, is leaving, or is done."""
         metadata, status = pod["metadata"], pod.get("status", {})
         name = metadata.get("generateName") or metadata["name"]
         role = role_of(name) or _helper_role_of(pod, name)
@@ -119,13 +119,13 @@ class Pod(NamedTuple):
 
 
 def _main_container_of(pod: Object) -> str:
-    """The device plugin's own chart lists its sidecar first."""
+    """Returns the first container that is not a sidecar. The plugin's chart lists one first."""
     names = (item.get("name", "") for item in pod["spec"].get("containers", ()))
     return next((name for name in names if not name.endswith("-sidecar")), "")
 
 
 def _troubled_container(pod: Object) -> Container | None:
-    """The first that has failed, or else the first that runs without being ready."""
+    """Returns the first container that has failed, or else the first that runs but is not ready."""
     kinds = ("initContainerStatuses", "containerStatuses")
     statuses = [item for kind in kinds for item in lookup(pod, f"status.{kind}", ())]
     found = next(filter(_failure_of, statuses), None)

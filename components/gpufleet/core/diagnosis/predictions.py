@@ -22,7 +22,7 @@ _NOT_DISPROVED = (
 def checked(
     subject: rules.Subject, works: Sequence[bool], waived: Collection[str]
 ) -> list[Finding]:
-    """Every finding, with an error lowered to a warning if it is only about sites that work.
+    """Runs the rules, and lowers an error to a warning if all the nodes that it is about work.
 
     An assumption about such sites is left out, since their working shows that it holds.
     """

@@ -133,7 +133,7 @@ ANY: Shape = {}
 
 
 def conformed(value: Any, shape: Shape, flaws: set[str], path: str = "") -> Any:
-    """`value` without what does not fit the shape, or None if nothing of it does.
+    """Returns `value` without the parts that do not fit the shape, or None if no part does.
 
     A field that the shape does not mention is kept. Null means absent, and is no flaw.
 

@@ -87,7 +87,7 @@ class Snapshot:
         ]
 
     def helper(self, role: str, node: str | None = None) -> Pod | None:
-        """An unwell pod of that role, on that node if one is given."""
+        """Returns an unwell pod of that role, on that node if one is given."""
         pods = (pod for pod in self.helpers if pod.role == role and node in (None, pod.node))
         return next(pods, None)
 
@@ -108,5 +108,5 @@ class Snapshot:
 
 
 def _place_of(pod: Pod) -> tuple[str, str, str | None]:
-    """A Deployment's next pod can be on any node."""
+    """Returns what a pod's successor will share with it. A Deployment's pod may change node."""
     return pod.namespace, pod.role, None if pod.role in (OPERATOR, NFD_MASTER) else pod.node

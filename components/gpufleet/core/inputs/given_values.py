@@ -45,7 +45,7 @@ def add_to_releases(given: Sequence[GivenValues], releases: Sequence[tuple[int, 
 
 
 def _add_before(release: Release, given: Sequence[GivenValues]) -> None:
-    """Puts each file in the gap of its name, or else in the first free gap, or else in front."""
+    """Lets each file fill the Gap with its name, or else any Gap. With none left, it goes first."""
     gaps, filled = release.gaps, dict[int, Gap]()
     for number, item in enumerate(given):
         names = (PurePath(item.file).name, PurePath(item.file).stem)

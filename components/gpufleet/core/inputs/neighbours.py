@@ -44,7 +44,7 @@ def _scopes(file: str) -> Iterator[str]:
 
 
 class Neighbours:
-    """Files each object under the nearest file or folder above it that holds a release."""
+    """Groups each object with the nearest release, which is in its file or in a folder above."""
 
     def __init__(self, objects: Iterable[Located], release_files: Iterable[str]) -> None:
         occupied = {_EVERYWHERE, *(scope for file in release_files for scope in _scopes(file))}

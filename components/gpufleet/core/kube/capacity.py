@@ -17,7 +17,7 @@ def capacity(node: Object, resource: str) -> int:
 
 
 def nodes_with_devices(slices: Iterable[Object]) -> set[str]:
-    """The names of the nodes for which these ResourceSlices offer something."""
+    """Returns the names of the nodes for which these ResourceSlices offer something."""
     return {lookup(item, "spec.nodeName") for item in slices if lookup(item, "spec.devices")}
 
 

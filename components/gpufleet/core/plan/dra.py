@@ -91,7 +91,7 @@ def turned_on_by_values(values: ChartValues) -> Iterator[Finding]:
 
 
 def _as_certain(finding: Finding, pools: Sequence[Pool]) -> Finding:
-    """Makes `two-owners` an error, since a program would say if the image's plugin were off."""
+    """Makes `two-owners` an error. A program would have told us if the image's plugin were off."""
     if (finding.rule, finding.key) != ("two-owners", _SWITCH):
         return finding
     is_clouds = any(pool.cloud_plugin for pool in pools)

@@ -40,7 +40,7 @@ _VGPU_MANAGER_FIELDS = "imagePullPolicy env args resources kernelModuleConfig ho
 
 
 def priority_quota(namespace: str) -> Manifest:
-    """GKE admits critical-priority pods only where such a quota exists."""
+    """Returns the ResourceQuota without which GKE admits no pod of critical priority."""
     scope = {
         "operator": "In",
         "scopeName": "PriorityClass",
@@ -54,7 +54,7 @@ def priority_quota(namespace: str) -> Manifest:
 def driver_objects(
     pools: Sequence[Pool], values: ChartValues, namespace: str, registry: Registry
 ) -> list[Manifest]:
-    """One object for each pool whose driver is not in its image."""
+    """Returns one object for each pool whose driver is not in its image."""
     per_pool = values.on("driver.enabled") and values.on("driver.nvidiaDriverCRD.enabled")
     objects = []
     for pool in pools:
@@ -68,7 +68,7 @@ def driver_objects(
 
 
 def unseen_drivers(values: ChartValues) -> list[Manifest]:
-    """For the rules alone, this stands for the user's NVIDIADrivers, which are taken to work."""
+    """Returns a stand-in for the user's NVIDIADrivers, so that the rules assume a driver."""
     if values.has_default_driver and values.line.default_driver_is_fallback:
         return []
     spec = {"default": True, "tolerations": [{"operator": "Exists"}]}
@@ -131,7 +131,7 @@ def _driver_version(pool: Pool, values: ChartValues) -> Any:
 
 
 def _section(values: ChartValues, section: str) -> Mapping[str, Any]:
-    """A section with its defaults, since the operator needs all three parts of an image's name."""
+    """Returns a section with its defaults. The operator needs every part of an image's name."""
     prefix = f"{section}."
     filled = {k.removeprefix(prefix): values.get(k) for k in values.keys if k.startswith(prefix)}
     filled["version"] = as_text(filled["version"])

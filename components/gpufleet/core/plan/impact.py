@@ -46,7 +46,7 @@ class Impact(NamedTuple):
 
     @property
     def stops_work(self) -> bool:
-        """Whether protection stops it. What can never be known counts as if it happens."""
+        """Whether it stops GPU work. An impact that can never be confirmed counts as certain."""
         return self.effect is not Effect.RESTARTS_OPERANDS and not self.is_pending
 
     @property
@@ -55,7 +55,7 @@ class Impact(NamedTuple):
         return f"{verb + 's' if self.is_certain else 'may ' + verb} {what}, because {self.cause}"
 
     def pending(self, when: object = True) -> "Impact":
-        """The impact as one that only `up` can confirm if `when` is true, or else as it is."""
+        """Marks the impact as one that only `up` can confirm. Does nothing if `when` is false."""
         return self._replace(is_certain=False, is_pending=True) if when else self
 
     def as_json(self) -> dict[str, str]:

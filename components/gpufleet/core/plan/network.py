@@ -24,7 +24,7 @@ _EFA_PATHS = (
 def network_objects(
     pools: Sequence[Pool], namespace: str, registry: Registry, efa_image: str | None
 ) -> list[Manifest]:
-    """:param efa_image: The EFA device plugin's image. None installs no such plugin."""
+    """Returns what the pools' fast networks need. Without `efa_image`, it omits EFA's plugin."""
     objects = []
     for pool in pools:
         if pool.efa_count and efa_image:
@@ -37,7 +37,7 @@ def network_objects(
 
 
 def _efa_plugin(pool: Pool, image: str) -> dict[str, Any]:
-    """AWS's chart is not used, because its list of instance types lags behind EC2's."""
+    """Returns the EFA plugin's pod. AWS's chart lags behind EC2's list of instance types."""
     container = {
         "name": "plugin",
         "image": image,

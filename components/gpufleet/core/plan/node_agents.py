@@ -27,7 +27,7 @@ def mounted(paths: Iterable[HostPath]) -> list[dict[str, str]]:
 def installer_pod(
     container: Mapping[str, Any], paths: Sequence[HostPath], registry: Registry
 ) -> dict[str, Any]:
-    """A pod for GKE that runs `container` once, with privileges and with the paths mounted."""
+    """Returns a pod for GKE that runs `container` once, privileged and with the paths mounted."""
     installer = {
         "name": "install",
         **container,
@@ -53,7 +53,7 @@ def node_agent(
     pod: Mapping[str, Any],
     app: str | None = None,
 ) -> Manifest:
-    """A DaemonSet named `<name>-<pool>`.
+    """Returns a DaemonSet named `<name>-<pool>`, which runs `pod` on the pool's nodes.
 
     :param app: The name in its pods' labels. Default: `name`.
     """

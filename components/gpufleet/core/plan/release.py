@@ -98,19 +98,19 @@ class ReleasePlan:
         return shown(map_leaves(self.overrides, hide))
 
     def own_driver(self, pool: Pool) -> Mapping[str, Any] | None:
-        """The spec of the pool's NVIDIADriver, if it has one."""
+        """Returns the spec of the pool's NVIDIADriver, if it has one."""
         own = (o["spec"] for o in self.after if o["metadata"]["name"] == driver_name(pool))
         return next(own, None)
 
     def driver_of(self, pool: Pool) -> Mapping[str, Any]:
-        """The settings that identify a pool's driver. Empty if this release installs none."""
+        """Returns the settings that identify a pool's driver, if this release installs one."""
         if not pool.needs_operators(Layer.DRIVER):
             return {}
         spec = self.own_driver(pool) or self.values.get("driver") or {}
         return {part: spec[part] for part in DRIVER_IDENTITY if part in spec}
 
     def findings_if_joined_by(self, pool: Pool, waive: Collection[str]) -> list[Finding]:
-        """What is wrong with a further pool under these very values."""
+        """Returns what would be wrong with a further pool, if the values stayed as they are."""
         if not self.derived:
             return []  # The values are the cluster's own, and are not known here.
         values = self.chart_values
@@ -210,5 +210,5 @@ def _without_values(findings: Sequence[Finding], values: Any) -> list[Finding]:
 
 
 def _unknown_if_secret(leaf: Any) -> Any:
-    """An encrypted value in a plan, or one that `import` left out, cannot be judged."""
+    """Hides from the rules a value that is encrypted in a plan, or that `import` left out."""
     return Placeholder(SECRET) if leaf == SECRET else leaf

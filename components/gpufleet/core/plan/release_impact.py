@@ -173,7 +173,7 @@ def _sections_of(roles: Collection[str]) -> set[str]:
 
 
 def _is_mild(key: str) -> bool:
-    """Whether a change to this value is known to leave GPU pods running, or is judged apart."""
+    """Whether changing this value leaves GPU pods running, or another comparison judges it."""
     section, _, rest = key.partition(".")
     if section in _SAFE_TO_RESTART.split() and is_in(rest, _FIELDS_OF_EVERY_OPERAND):
         return True

@@ -9,7 +9,7 @@ from gpufleet.core.values import Setting, env_list
 
 
 def needs(pools: Sequence[Pool], *, has_nri: bool) -> Iterator[tuple[Pool, Setting]]:
-    """What each pool needs. A pool works with any value of a setting that it does not name.
+    """Yields the settings that each pool needs. It works with any value of the others.
 
     :param has_nri: Whether the chart has the NRI plugin.
     """

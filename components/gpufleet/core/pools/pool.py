@@ -233,7 +233,7 @@ class Pool:
         return self.runs_containers and self.owners[layer] is Owner.OPERATOR
 
     def as_json(self) -> dict[str, Any]:
-        """The pool's entry in the output of `gpufleet plan --json`."""
+        """Returns the pool's entry in the output of `gpufleet plan --json`."""
         return {
             "name": self.name,
             "platform": self.platform.name,

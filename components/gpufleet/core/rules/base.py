@@ -39,7 +39,7 @@ def assumption(key: str, message: str, fix: str) -> Violation:
 
 
 def driver_key(subject: Subject, driver_name: str | None, field: str) -> str:
-    """Where the user sets a field of that driver: in the values, or in an NVIDIADriver."""
+    """Returns where the user sets a field of that driver: in the values, or in an NVIDIADriver."""
     is_charts = subject.source is Source.CLUSTER and driver_name == "default"
     if driver_name is None or is_charts or subject.source is Source.PROGRAM:
         return values_key_of(field)
@@ -55,7 +55,7 @@ def leaving_driver_to_hosts(subject: Subject, site: Site) -> str:
 
 
 def values_key_of(field: str) -> str:
-    """The key in the values for a field of an NVIDIADriver."""
+    """Returns the key in the values that sets a field of an NVIDIADriver."""
     return field if field.partition(".")[0] in SIDECARS else f"driver.{field}"
 
 

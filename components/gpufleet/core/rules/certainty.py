@@ -20,7 +20,7 @@ def downgraded_if_unsure(
 
 
 def _switched(subject: Subject) -> Iterator[Subject]:
-    """Rules read a placeholder in a switch as the default, so each is also tried the other way."""
+    """Yields a copy for each boolean that is a placeholder, with it set against its default."""
     values = subject.values
     for path, key in values.keys.items():
         if key.kind is Kind.BOOL and isinstance(values.get(path), Placeholder):

@@ -85,7 +85,7 @@ def driver_pin_ignored(subject: Subject, site: Site) -> Iterator[Violation]:
 
 
 def _steps_to_own_driver(subject: Subject) -> str:
-    """An older operator would take the shared driver off every node at once."""
+    """Says how to move to one driver for each pool, without taking every node's away at once."""
     steps = ["remove driver_version"]
     if not subject.values.line.moves_drivers_gradually:
         safe = next(line for line in LINES.values() if line.moves_drivers_gradually)

@@ -73,7 +73,7 @@ def _wrong_file(values: ChartValues) -> Iterator[Violation]:
 
 
 def fields_in(text: Any) -> set[str]:
-    """The names in a list of metrics."""
+    """Returns the names of the fields in the exporter's list of metrics."""
     lines = text.splitlines() if isinstance(text, str) else []
     return {line.partition(",")[0].strip() for line in lines}
 

@@ -170,7 +170,7 @@ def invalid_value(subject: Subject) -> Iterator[Violation]:
 
 
 def _quotes_matter(key: str, meant: Any) -> bool:
-    """Most values are pasted into a template, which removes their quotes."""
+    """Whether quotes change this value's meaning. The chart's templates remove most quotes."""
     return bool(
         _KEEPS_ITS_TYPE.search(key) or (meant is False and _TESTED_FOR_EMPTINESS.search(key))
     )

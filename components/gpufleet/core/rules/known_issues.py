@@ -46,7 +46,7 @@ def known_issue(subject: Subject, site: Site) -> Iterator[Violation]:
 
 
 def _faults_met(subject: Subject, site: Site) -> Iterator[tuple[str, str, str]]:
-    """The key that meets a fault, the first chart without that fault, and what goes wrong."""
+    """Yields the key, the first mended chart and the message for each fault that applies."""
     values, crd = subject.values, "driver.nvidiaDriverCRD"
     is_crio = (site.node.runtime or "").startswith("cri-o") or site.pool.platform.uses_olm
     if is_crio and values.on("cdi.nriPluginEnabled"):
@@ -78,7 +78,7 @@ def _faults_met(subject: Subject, site: Site) -> Iterator[tuple[str, str, str]]:
 def _runs(
     subject: Subject, section: str, versions: tuple[str, str], charts: tuple[str, str]
 ) -> bool:
-    """Each pair is the first faulty release and the first mended one.
+    """Whether an operand runs in a faulty version. Each pair is (first faulty, first mended).
 
     `charts` are those that install a faulty one by default.
     """

@@ -17,7 +17,7 @@ _BALANCED = labels.BALANCED_MIG
 
 
 def mig_layout(site: Site) -> str | None:
-    """The pool's MIG layout, or None if its GPUs are not cut into slices."""
+    """Returns the pool's MIG layout, or None if its GPUs are not cut into slices."""
     layout = site.node.labels.get(labels.MIG_CONFIG)
     return layout if layout not in _NO_SLICES and site.pool.runs_containers else None
 

@@ -151,7 +151,7 @@ def label_defeats_value(subject: Subject, site: Site) -> Iterator[Violation]:
 
 
 def _loss_without(role: str, value: str, subject: Subject, site: Site) -> str | None:
-    """What the pool loses, unless that is plainly what the label is for."""
+    """Says what a deploy label takes from the pool, unless that is plainly the label's purpose."""
     is_file, running = subject.source is Source.FILE, subject.placement.components
     is_left_to_operator = site.pool.needs_operators(Layer.DEVICE_PLUGIN)
     if value.startswith("paused"):

@@ -19,7 +19,7 @@ class PoolDriver:
 
     @classmethod
     def of(cls, subject: Subject, site: Site) -> "PoolDriver | None":
-        """None if the pool does not rely on the operator's driver, or does not get it."""
+        """Returns the pool's driver, or None if it does not need the operator's or get it."""
         return cls(subject, site) if site.operators_driver else None
 
     def get(self, field: str) -> Any:
@@ -56,7 +56,7 @@ class PoolDriver:
         return self.on("usePrecompiled")
 
     def another_version(self, message: str, version: str | None = None) -> Violation:
-        """By default the fix names the nearest release that suits the pool's GPUs and OS."""
+        """Returns a violation whose fix is `version`, or else the nearest that suits the pool."""
         pool = self.site.pool
         version = version or driver_images.nearest_published(self.tag, pool.gpus, self.os_tag)
         if pool.driver_version:

@@ -49,7 +49,7 @@ def nfd_blocked_by_taint(subject: Subject, site: Site) -> Iterator[Violation]:
 
 
 def _tolerated_by_operands_alone(subject: Subject, site: Site) -> Iterator[Violation]:
-    """A toleration shows that a taint exists, even if nobody told us of it."""
+    """Reports a taint that only the operands tolerate, since NFD's worker must tolerate it too."""
     workers = mappings_in(subject.values.get(NFD_TOLERATIONS))
     spot = site.pool.platform.spot_taint
     for toleration in mappings_in(subject.values.get(OPERAND_TOLERATIONS)):

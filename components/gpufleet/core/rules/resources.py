@@ -48,7 +48,7 @@ _BUILD_MEMORY, _BUILD_CORES, _BUILD_SECONDS = 4 * GI, 1, 300
 
 
 def _sections(subject: Subject) -> Iterator[tuple[str, Any]]:
-    """Each running component that has resources, with those that are in effect."""
+    """Yields each running component's section, with the `resources` that are in effect there."""
     values = subject.values
     running = sorted(subject.placement.components)
     if values.on("nfd.enabled"):

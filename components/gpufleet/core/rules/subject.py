@@ -47,14 +47,14 @@ class Site(NamedTuple):
 
     @property
     def may_have_nvswitch(self) -> bool:
-        """Without a known machine type, this goes by how the GPU is usually sold."""
+        """Whether it may have NVSwitch, going by the machine type or else by the GPU's model."""
         if machines := self.machines:
             return any(machine.has_nvswitch for machine in machines)
         return any(gpu.nvswitch for gpu in self.pool.gpus)
 
     @property
     def has_stated_labels(self) -> bool:
-        """`check` may have been told none of the pool's labels."""
+        """Whether any of the pool's labels is known. `check` may have been told none."""
         return bool(self.node.labels.keys() - {MIG_CAPABLE})
 
     @property
@@ -96,7 +96,7 @@ class Subject:
     """Places that hold more values, which we could not read."""
 
     def config_map(self, section: str) -> tuple[str, Mapping[str, Any]]:
-        """The key and the data of the ConfigMap that a section names. Empty if it is not given."""
+        """Returns the key and the data of the ConfigMap that a section names, if it is given."""
         values, name = self.values, self.values.get(f"{section}.name")
         key, data = f"{section}.data", None
         if values.on(f"{section}.create"):

@@ -42,7 +42,7 @@ _TWINS = (
 def with_variable(
     values: ChartValues, section: str, name: str, value: str, message: str
 ) -> Violation:
-    """A list replaces the one before it, so the fix repeats the other variables."""
+    """Returns a violation whose fix sets one variable. It repeats the rest of the list."""
     patch = nested(f"{section}.env", env_list({**values.env(section), name: value}))
     return Violation(f"{section}.env", message, f"In {section}.env, set {name} to {value}.", patch)
 
@@ -76,7 +76,7 @@ def variable_conflict(subject: Subject) -> Iterator[Violation]:
 
 
 def _proxy_mistakes(values: ChartValues) -> Iterator[Violation]:
-    """The driver's container is the one that downloads packages."""
+    """Reports a proxy that would not reach the driver's container, which downloads packages."""
     given = values.env("driver").keys()
     if any(name.lower() in given for name in _PROXIES):
         return

@@ -15,7 +15,7 @@ _NEEDED_FOR_GPUS = ("devicePlugin", "toolkit")
 
 
 def _given(subject: Subject) -> Iterator[tuple[str, str]]:
-    """The section and the name of each variable that reaches a running operand."""
+    """Yields the section and the name of each variable that reaches a running operand."""
     running = subject.placement.components
     for section in READS:
         if section in running or section.startswith("validator"):
@@ -47,7 +47,7 @@ def variable_not_read(subject: Subject) -> Iterator[Violation]:
 
 
 def _misspelling_of(name: str, section: str) -> str | None:
-    """A name with a word too many or too few counts, as in DCGM_EXPORTER_KUBERNETES_ENABLE_DRA."""
+    """Returns the variable that was meant, even if the name has a word too many or too few."""
     endings = [it for it in sorted(READS[section]) if name.endswith(f"_{it}") and "_" in it]
     longer = [it for it in sorted(READS[section]) if it.endswith(f"_{name}") and "_" in name]
     return next(iter([*endings, *longer]), None) or nearest(name, READS[section], cutoff=0.92)
@@ -126,7 +126,7 @@ def _overrides(values: ChartValues) -> Iterator[_Override]:
 
 
 def _superseded_by_upgrade_policy(values: ChartValues) -> Iterator[_Override]:
-    """Older charts listed these with their defaults, so a default is not worth a warning."""
+    """Yields the variables that the upgrade policy overrides, unless they have their defaults."""
     reason = "While autoUpgrade is on, the upgrade policy decides."
     for name, field in (
         ("ENABLE_AUTO_DRAIN", "enable"),

@@ -53,7 +53,7 @@ def _attribute(block: Block, name: str, module: Module, scope: Scope, **how: boo
 
 
 def _turns_of(items: Any) -> list[dict[str, Any]] | None:
-    """Lists the `key` and `value` of each turn of a `for_each`. None if the items are not known."""
+    """Lists the `key` and `value` of each item of a `for_each`. None if they are not known."""
     if isinstance(items, Mapping):
         return [{"key": key, "value": value} for key, value in items.items()]
     return [{"key": it, "value": it} for it in items] if isinstance(items, list) else None
