@@ -124,6 +124,12 @@ def test_the_paid_option_can_be_waived():
     assert testing.run(program(settings)).findings == []
 
 
+def test_a_waiver_for_a_pool_that_the_cluster_lacks_is_refused():
+    settings = {**GCP, "waive": ["autoscaler-is-paid:nope"]}
+    (found,) = refusal(program(settings))
+    assert (found.key, "'nope' is not a pool here" in found.message) == ("waive", True)
+
+
 def test_templates_are_inline_in_0_15_and_an_object_in_0_16():
     (old,) = spec_of({**GCP, "claudie_version": "v0.15.1"})["providers"]
     assert old["templates"] == GCP["providers"]["gcp-1"]["templates"]

@@ -70,7 +70,16 @@ def test_a_mistake_in_a_pools_settings_names_the_pool():
     assert found.pool == "vms"
 
 
-def test_a_waiver_for_an_unknown_pool_warns_and_waives_nothing():
+@pytest.mark.parametrize(
+    ("rule", "severity"), [("two-owners", "error"), ("workloads-protected", "warning")]
+)
+def test_a_waiver_for_an_unknown_pool_is_refused_unless_it_may_have_removed_it(rule, severity):
+    (found,) = findings([Pool("train", "kubeadm")], waive=[f"{rule}:trian"])
+    assert (found.severity, found.key) == (severity, "waive")
+    assert "Did you mean 'train'" in found.fix
+
+
+def test_a_misspelt_pool_in_a_waiver_is_named_beside_the_error_that_it_was_for():
     *errors, warning = findings(TOO_OLD, waive=[f"{RULE}:aa"])
     assert [finding.pool for finding in errors] == ["a", "b"]
     assert (warning.severity, warning.key) == (Severity.WARNING, "waive")

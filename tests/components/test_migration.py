@@ -107,3 +107,9 @@ def test_what_cannot_work_is_refused(args, key, phrase):
 
 def test_a_misspelt_stage_lists_the_stages():
     assert_refused(program("drained", **UBUNTU), "stage", "'handover', 'drain'")
+
+
+def test_a_waiver_for_a_pool_of_a_later_stage_only_warns():
+    pools = {"old": partial(EKS, "old"), "new": partial(EKS, "new", image="bottlerocket")}
+    result = testing.run(program("start", {"waive": ["two-owners:new"]}, **pools))
+    assert [(it.key, it.severity) for it in result.findings] == [("waive", "warning")]

@@ -10,8 +10,7 @@ from gpufleet import GcpSpotGpuPool, GpuOperatorRelease, Pool, testing
 from gpufleet.core.chart.keys import keys_of
 from gpufleet.core.plan import release_impact as tables
 from gpufleet.core.plan.changes import changed_keys, with_changes
-from gpufleet.core.plan.impact import Unknown
-from gpufleet.core.values import Opaque, merge
+from gpufleet.core.values import Opaque, Unknown, merge
 from support import ROOT, as_values, saved_states
 from support.fake_cluster import FakeCluster, lines, preview, rules, unknown
 
@@ -104,6 +103,24 @@ def test_a_value_that_is_not_known_to_be_harmless_may_evict(before, after, expec
     result = run(before, after, pool={"protect_workloads": True})
     assert lines(result) == expected
     assert rules(result) == (["workloads-protected"] if expected == MAY_EVICT else [])
+
+
+@pytest.mark.parametrize("is_undone", [False, True])
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        ({"driver.startupProbe": None}, RESTARTS),
+        ({"driver.licensingConfig": None}, EVICTS),
+        ({"migManager.gpuClientsConfig": None}, MAY_EVICT),
+        ({"daemonsets.priorityClassName": None}, RESTARTS),
+        ({"node-feature-discovery.worker.config.sources.pci.deviceClassWhitelist": []}, MAY_EVICT),
+        ({"devicePlugin.env": []}, []),
+    ],
+)
+def test_a_null_or_an_empty_list_is_a_change_if_it_removes_a_default(edit, expected, is_undone):
+    sides = [SHARED, SHARED | edit]
+    assert lines(run(*sides[:: -1 if is_undone else 1])) == expected
+    assert lines(run(sides[1], sides[1])) == []
 
 
 @pytest.mark.parametrize(("gpu", "expected"), [("L4", []), (None, MAY_EVICT)])

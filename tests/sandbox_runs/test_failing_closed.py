@@ -74,11 +74,11 @@ pulumi.run(main)
 
 
 def test_an_unknown_driver_and_one_that_helm_set_are_seen():
-    def program(version='"580.173.02"', level="info"):
+    def program(version='"580.173.02"', level="info", more="{}"):
         return f"""
             import pulumi_aws as aws
             pool = Pool("a", "kubeadm", gpu="L4", protect_workloads=True)
-            driver = {{"nvidiaDriverCRD": {{"enabled": False}}, "version": {version}}}
+            driver = {{"nvidiaDriverCRD": {{"enabled": False}}, "version": {version}}} | {more}
             values = {{"driver": driver, "operator": {{"logging": {{"level": "{level}"}}}}}}
             GpuOperatorRelease("gpu", pools=[pool], context="sandbox", values=values)
         """
@@ -102,6 +102,8 @@ def test_an_unknown_driver_and_one_that_helm_set_are_seen():
         assert impact_lines(write(stack, program('"595.91.07"', "debug")).up()) == {}
         steps = json.loads(stack.pulumi("preview", "--json"))
         assert (set(steps["changeSummary"]), "edited-by-hand" in str(steps)) == ({"same"}, False)
+        null = program('"595.91.07"', "debug", '{"licensingConfig": None}')
+        refused(write(stack, null), "workloads-protected", "preview")
 
 
 def test_a_refusal_has_no_traceback_although_transforms_are_still_arriving():

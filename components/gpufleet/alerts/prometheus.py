@@ -14,10 +14,9 @@ from gpufleet.core import kinds
 from gpufleet.core.deployed.state import HELM_RELEASE
 from gpufleet.core.findings import Finding
 from gpufleet.core.kube.objects import CRDS, Object, labels_of, privileged_namespace
-from gpufleet.core.plan.impact import Unknown, holds
 from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.rules.base import error_rule
-from gpufleet.core.values import merge, nested
+from gpufleet.core.values import Unknown, holds, merge, nested
 from gpufleet.engine import sdk
 from gpufleet.engine.checks import Case, Edit, Results, resolved
 from gpufleet.safeguards.identity import standing_of

@@ -107,8 +107,6 @@ class PoolComponent(Component):
     """Internal. It changes when the nodes' image does, so that the CUDA check runs again."""
     kubernetes_version: pulumi.Input[str] | None = None
     """Internal. The version of the cluster's control plane, if the pool knows it."""
-    min_nodes: int
-    """Internal. The pool's `min_size`, or 0."""
 
     _takes_temporary_labels: ClassVar[bool] = False
     _declare_agent: Any = None
@@ -132,7 +130,7 @@ class PoolComponent(Component):
         self.resource_limits, self.pod_spec = pool.resource_limits, pool.pod_spec
         self.claim_template = pool.claim_template
         self.gpu_claim_template, self.claim_pod_spec = pool.gpu_claim_template, pool.claim_pod_spec
-        self.description, self.min_nodes = pool.description, pool.min_size or 0
+        self.description = pool.description
         self._case.run.pools.append(pool)
         self._gate.add(check_it_was_not_moved)
 

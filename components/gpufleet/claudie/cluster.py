@@ -94,8 +94,7 @@ class ClaudieGpuCluster(Component, PoolGroup):
             for e in entries
             if "autoscaler" in e
         )
-        # This is only a warning, because a waiver may name a pool that the update removes.
-        idle = (it.lowered() for it in unknown_pools(args["waive"], [e["name"] for e in entries]))
+        idle = unknown_pools(args["waive"], [e["name"] for e in entries], may_be_gone=True)
         self._gate.report([*idle, *autoscaled])
         wait = KubeconfigWait(
             f"{name}-kubeconfig",

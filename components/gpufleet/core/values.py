@@ -24,6 +24,14 @@ class Opaque:
         return "[hidden]"
 
 
+class Unknown(Opaque):
+    """A value that another resource has yet to produce."""
+
+
+def holds(value: Any, kind: type[Opaque]) -> bool:
+    return any(isinstance(leaf, kind) for leaf in all_leaves(value))
+
+
 def merge(base: Mapping[str, Any], override: Mapping[str, Any]) -> Values:
     """Merges mappings key by key, as Helm does. Any other value, even a list or null, replaces."""
     merged = dict(base)
@@ -54,6 +62,13 @@ def nested(path: str | Sequence[str], value: Any) -> Values:
     """Puts a value at a path: `nested("a.b", 1)` is `{"a": {"b": 1}}`."""
     head, *rest = path.split(".") if isinstance(path, str) else path
     return {head: nested(rest, value) if rest else value}
+
+
+def without(values: Mapping[str, Any], path: str | Sequence[str]) -> Values:
+    head, *rest = path.split(".") if isinstance(path, str) else path
+    if rest and isinstance(values.get(head), Mapping):
+        return {**values, head: without(values[head], rest)}
+    return {key: value for key, value in values.items() if rest or key != head}
 
 
 def leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -110,12 +125,6 @@ class Placeholder(Opaque):
 
     def __repr__(self) -> str:
         return self._text
-
-
-def has_placeholder(value: Any) -> bool:
-    if isinstance(value, Mapping | list):
-        return any(map(has_placeholder, value.values() if isinstance(value, Mapping) else value))
-    return isinstance(value, Placeholder)
 
 
 def as_text(value: Any) -> Any:

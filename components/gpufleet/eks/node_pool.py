@@ -11,10 +11,10 @@ from gpufleet.arguments.pools import max_size_of
 from gpufleet.core import kinds
 from gpufleet.core.catalog.aws_instances import ARM, Instance
 from gpufleet.core.kube.labels import EFA_RESOURCE, GPU_RESOURCE
-from gpufleet.core.plan.impact import Effect, Impact, Unknown, holds
+from gpufleet.core.plan.impact import Effect, Impact
 from gpufleet.core.pools.claims import DRA
 from gpufleet.core.rules.base import error_rule
-from gpufleet.core.values import lookup
+from gpufleet.core.values import Unknown, holds, lookup
 from gpufleet.eks import desired_size, efa, impact, login, release_pin, repair, rolling
 from gpufleet.eks.addon import WatchedByAgent
 from gpufleet.eks.launch_template import network_inputs, template_inputs

@@ -13,8 +13,9 @@ import pulumi
 
 from gpufleet.core import kinds
 from gpufleet.core.findings import Problems
-from gpufleet.core.plan.impact import NOT_KNOWN_YET, Effect, Impact, Unknown
+from gpufleet.core.plan.impact import NOT_KNOWN_YET, Effect, Impact
 from gpufleet.core.rules.base import error_rule
+from gpufleet.core.values import Unknown
 from gpufleet.core.versions import line_of, version_in
 from gpufleet.eks.login import deployed_group
 from gpufleet.eks.rolling import must_make_room

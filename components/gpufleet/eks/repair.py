@@ -9,9 +9,9 @@ import pulumi
 from gpufleet.core import kinds
 from gpufleet.core.deployed.state import Deployed
 from gpufleet.core.findings import ServiceError
-from gpufleet.core.plan.impact import Unknown
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.secret_texts import Secrets
+from gpufleet.core.values import Unknown
 from gpufleet.eks.agent import Agent, karpenter_repairs_nodes, read_agent, shortfall
 from gpufleet.engine.checks import Case, Results, resolved
 from gpufleet.engine.cluster import Route

@@ -13,9 +13,8 @@ from gpufleet.cluster.client import Reader
 from gpufleet.cluster.kubeconfig import active_cluster, address_of, is_contents
 from gpufleet.core.findings import ServiceError
 from gpufleet.core.kube.commands import ClusterAddress
-from gpufleet.core.plan.impact import Unknown, holds
 from gpufleet.core.secret_texts import Secrets
-from gpufleet.core.values import Opaque
+from gpufleet.core.values import Opaque, Unknown, holds
 from gpufleet.engine.inputs import content_of, resolved
 from gpufleet.engine.sdk import in_thread
 

@@ -6,8 +6,7 @@ from typing import Any
 import pulumi
 
 from gpufleet.core.deployed.reading import plain
-from gpufleet.core.plan.impact import Unknown
-from gpufleet.core.values import Opaque, all_leaves, map_leaves
+from gpufleet.core.values import Opaque, Unknown, all_leaves, map_leaves
 from gpufleet.engine.sdk import contains_unknowns
 
 
@@ -47,3 +46,13 @@ def input_of(values: Mapping[str, Any], *, is_secret: bool) -> Any:
     """Returns `values` as the input of a resource."""
     restored = restore_outputs(values)
     return pulumi.Output.secret(restored) if is_secret else restored
+
+
+def without_key(values: Any, path: str) -> Any:
+    """Drops a key, and the sections that this leaves empty. Secret values are an Output."""
+    if isinstance(values, pulumi.Output):
+        return values.apply(lambda known: without_key(known, path))
+    head, _, rest = path.partition(".")
+    below = rest and head in values and without_key(values[head], rest)
+    others = {key: value for key, value in values.items() if key != head}
+    return others if not below else {**others, head: below}

@@ -18,8 +18,8 @@ from gpufleet.core.adoption.managers import (
 from gpufleet.core.deployed.records import JUST_ADOPTED
 from gpufleet.core.deployed.state import HELM_RELEASE, is_healthy
 from gpufleet.core.findings import errors
-from gpufleet.core.plan.impact import Unknown, holds
 from gpufleet.core.plan.release import ReleasePlan
+from gpufleet.core.values import Unknown, holds
 from gpufleet.engine.checks import Case, Edit, Results, note, resolved
 from gpufleet.engine.cluster import Cluster
 from gpufleet.engine.gate import UPDATE_UNCHECKED

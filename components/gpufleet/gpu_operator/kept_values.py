@@ -2,9 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
-
-import pulumi
 
 from gpufleet.core.deployed.state import POLICY_SUFFIX
 from gpufleet.core.findings import errors
@@ -14,7 +11,7 @@ from gpufleet.core.plan.release import NRI, ReleasePlan
 from gpufleet.core.rules.validation import validation_cannot_pass
 from gpufleet.core.values import lookup
 from gpufleet.engine.checks import Case, Edit, Results
-from gpufleet.engine.inputs import input_of
+from gpufleet.engine.inputs import input_of, without_key
 from gpufleet.engine.secrets import concealed
 from gpufleet.safeguards.releases import compare
 
@@ -47,21 +44,11 @@ async def keep_cuda_validation(case: Case, plan: ReleasePlan) -> Results:
         return
     if changed_keys(it.old.values, it.old.comparable(it.new).values) != [_VALIDATION]:
         return
-    yield {"values": _without(case.record["values"], _VALIDATION)}
+    yield {"values": without_key(case.record["values"], _VALIDATION)}
     for suffix, holder in _HOLDERS.items():
-        yield Edit.inputs(suffix, partial(_without, path=f"{holder}.{_VALIDATION}"))
+        yield Edit.inputs(suffix, partial(without_key, path=f"{holder}.{_VALIDATION}"))
         # A ClusterPolicy that seems to change gains an annotation, which alone would be an update.
         yield Edit.options(suffix, ignore_changes=["metadata.annotations"])
     message = "The deployed CUDA validation cannot pass. The next change to the values ends it."
     fix = f"In {_VALIDATION}, set WITH_WORKLOAD to false."
     yield validation_cannot_pass.finding(_VALIDATION, message, fix)
-
-
-def _without(values: Any, path: str) -> Any:
-    """Drops a key, and the sections that this leaves empty. Secret values are an Output."""
-    if isinstance(values, pulumi.Output):
-        return values.apply(partial(_without, path=path))
-    head, _, rest = path.partition(".")
-    below = rest and head in values and _without(values[head], rest)
-    others = {key: value for key, value in values.items() if key != head}
-    return others if not below else {**others, head: below}

@@ -1,6 +1,6 @@
 """Checks a deployed operator's move to another chart, or to a driver for each pool."""
 
-from typing import Any
+from functools import partial
 
 import pulumi
 
@@ -11,6 +11,7 @@ from gpufleet.core.kube.objects import NVIDIA_DRIVERS
 from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.plan.upgrade_risks import has_shared_driver, value_risks, version_risks
 from gpufleet.engine.checks import Case, Edit, Results
+from gpufleet.engine.inputs import without_key
 from gpufleet.safeguards.releases import compare
 
 
@@ -27,16 +28,11 @@ async def check_operator_change(case: Case, plan: ReleasePlan) -> Results:
     # The provider previews an object against the CRD that the chart has yet to upgrade.
     if pulumi.runtime.is_dry_run() and not old.chart_values.line.has_upgrade_policy_per_driver:
         for pool in new.drivers:
-            yield Edit.inputs(f"nvidiadriver-{pool}", _without_upgrade_policy)
+            yield Edit.inputs(
+                f"nvidiadriver-{pool}", partial(without_key, path="spec.upgradePolicy")
+            )
 
 
 def _obstacles(plan: ReleasePlan, reader: Reader) -> list[Finding]:
     nodes, drivers = (list(reader.items(path)) for path in ("/api/v1/nodes", NVIDIA_DRIVERS))
     return list(obstacles_to_move(plan, nodes, drivers))
-
-
-def _without_upgrade_policy(props: Any) -> Any:
-    def without(spec: Any) -> Any:
-        return {key: value for key, value in spec.items() if key != "upgradePolicy"}
-
-    return {**props, "spec": pulumi.Output.from_input(props["spec"]).apply(without)}

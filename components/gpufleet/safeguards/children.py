@@ -11,10 +11,10 @@ from gpufleet.cluster.client import path_of
 from gpufleet.core import kinds
 from gpufleet.core.deployed.state import CLUSTER_POLICY, HELM_RELEASE, NVIDIA_DRIVER, Resource
 from gpufleet.core.kube.objects import name_of
-from gpufleet.core.plan.impact import Effect, Impact, Unknown
+from gpufleet.core.plan.impact import Effect, Impact
 from gpufleet.core.plan.release_impact import reinstall_impact
 from gpufleet.core.rules.base import error_rule
-from gpufleet.core.values import is_in
+from gpufleet.core.values import Unknown, is_in
 from gpufleet.engine.checks import Results, resolved
 from gpufleet.engine.run import Case, Declared
 from gpufleet.safeguards.helm import history

@@ -43,10 +43,10 @@ async def check_left_out(case: Case, plan: ReleasePlan, retired: Sequence[object
                 # The operands, and a shared driver, reach its nodes all the same.
                 impacts = replace(it, pools=pool.pools).impacts_since(it.running[0])
                 yield (i._replace(is_protected=pool.pools[0].protect_workloads) for i in impacts)
-    # This is only a warning, because a migration's pools come and go with its stages.
     if is_whole:
-        names += await dropped_pools(case)
-        yield (idle.lowered() for idle in unknown_pools(case.waive, names))
+        idle = unknown_pools(case.waive, names + await dropped_pools(case), may_be_gone=True)
+        # A migration's pools come and go with its stages.
+        yield (it.lowered(any(one.kind == kinds.MIGRATION for one in case.serves)) for it in idle)
 
 
 def _left_out(release: Case, retired: Sequence[object]) -> Iterator[Case]:

@@ -8,11 +8,11 @@ from gpufleet.core import kinds
 from gpufleet.core.deployed.records import UNCONFIRMED, confirmed, to_confirm
 from gpufleet.core.deployed.state import Deployed
 from gpufleet.core.findings import Finding
-from gpufleet.core.plan.impact import NO_EXECUTE, Unknown, Watched, holds, impacts_of
+from gpufleet.core.plan.impact import NO_EXECUTE, Watched, impacts_of
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.text import listed
-from gpufleet.core.values import Opaque
+from gpufleet.core.values import Opaque, Unknown, holds
 from gpufleet.engine.checks import Case, Results
 from gpufleet.engine.gate import UPDATE_UNCHECKED
 from gpufleet.safeguards.identity import renamed

@@ -9,18 +9,18 @@ from gpufleet.cluster.client import path_of
 from gpufleet.core import kinds
 from gpufleet.core.chart.cluster_policy import translated
 from gpufleet.core.deployed.reading import shown_by_children
-from gpufleet.core.deployed.records import UNCONFIRMED, to_confirm
+from gpufleet.core.deployed.records import BLANKS, UNCONFIRMED, to_confirm
 from gpufleet.core.deployed.state import Deployed, DeployedRelease, Resource, applied_spec
 from gpufleet.core.findings import Finding
 from gpufleet.core.kube.helm_revisions import Revision
 from gpufleet.core.kube.objects import NVIDIA_DRIVERS, Object, name_of
 from gpufleet.core.plan.changes import changed_keys, with_changes
 from gpufleet.core.plan.driver_objects import driver_name
-from gpufleet.core.plan.impact import GONE, NOT_KNOWN_YET, Effect, Impact, Unknown, holds
+from gpufleet.core.plan.impact import GONE, NOT_KNOWN_YET, Effect, Impact
 from gpufleet.core.plan.release_impact import Installed, driver_effect, has_driver, impacts_between
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.text import listed
-from gpufleet.core.values import Opaque, Values, leaves, lookup, merge, nested
+from gpufleet.core.values import Opaque, Unknown, Values, holds, leaves, lookup, merge, nested
 from gpufleet.core.versions import is_same_release
 from gpufleet.engine.checks import Case, Edit, Results, resolved
 from gpufleet.safeguards.helm import EDITED_BY_HAND, running_revisions
@@ -49,11 +49,19 @@ class Comparison:
     """Unknown or Opaque if the values cannot be read. Both sides' values are then empty."""
 
     @property
+    def blanked(self) -> set[str]:
+        """The keys that start or stop being null or an empty list, which removes a default."""
+        before = None if self.hidden else self.component.record.get(BLANKS)
+        return set() if before is None else {*before} ^ {*_blanks_in(self.new.values)}
+
+    @property
     def is_changed(self) -> bool:
         """Whether the program changes the Helm release."""
         old, new = self.old, self.new
         is_moved = old.identity != new.identity or isinstance(self.hidden, Unknown)
-        return is_moved or bool(changed_keys(old.values, old.comparable(new).values))
+        return is_moved or bool(
+            self.blanked or changed_keys(old.values, old.comparable(new).values)
+        )
 
     @property
     def drivers(self) -> dict[str, Resource]:
@@ -61,7 +69,12 @@ class Comparison:
         return {self.renames.get(pool, pool): it for pool, it in self.component.drivers.items()}
 
     def impacts_since(self, old: DeployedRelease) -> Iterator[Impact]:
-        return impacts_between(old.renamed(self.renames), old.comparable(self.new), self.pools)
+        sides = old.renamed(self.renames), old.comparable(self.new)
+        return impacts_between(*sides, self.pools, self.blanked)
+
+
+def _blanks_in(values: Mapping[str, Any]) -> list[str]:
+    return [key for key, value in leaves(values) if value in (None, [])]
 
 
 async def compare(case: Case) -> Comparison | None:
@@ -103,6 +116,8 @@ async def _as_in_policy(case: Case, policy: Object, old: DeployedRelease) -> Dep
 
 
 async def check_release(case: Case) -> Results:
+    if isinstance(values := await resolved(case.record["values"]), Mapping):
+        yield {BLANKS: _blanks_in(values)}
     if not (it := await compare(case)):
         return
     old, new = it.old, it.new

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 from gpufleet.core.adoption.paths import Path, is_empty, path_of, spelt, stated
 from gpufleet.core.adoption.running import ADOPTION_DIFFERS, RunningRelease
-from gpufleet.core.adoption.secrets import SECRETS_COMMAND, unset_secrets, without_secrets
+from gpufleet.core.adoption.secrets import SECRETS_COMMAND, masked, unset_secrets, without_secrets
 from gpufleet.core.chart.harmless import hidden_values
 from gpufleet.core.findings import Finding
 from gpufleet.core.kube.objects import name_of
-from gpufleet.core.plan.impact import Unknown, holds
 from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.text import listed
-from gpufleet.core.values import SECRET, Opaque, Values, lookup, map_leaves, merge, nested, shown
+from gpufleet.core.values import Opaque, Unknown, Values, holds, lookup, merge, nested, shown
 from gpufleet.core.versions import is_same_release
 
 _DEFAULT_DRIVER = path_of("driver.nvidiaDriverCRD.deployDefaultCR")
@@ -104,9 +103,7 @@ def _described(difference: Difference, plan: ReleasePlan) -> str:
     is_hidden = holds(given, Opaque) or (plan.is_secret and given is not None)
 
     def hidden(value: Any) -> Any:
-        if is_hidden:
-            value = map_leaves(value, lambda leaf: leaf if isinstance(leaf, bool) else SECRET)
-        whole = nested(path, shown(value))
+        whole = nested(path, shown(masked(value) if is_hidden else value))
         return without_secrets(whole, dict(hidden_values(whole)))
 
     # A key that may be a secret hides its mapping, and so ends the path.

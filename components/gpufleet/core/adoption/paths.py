@@ -4,8 +4,6 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gpufleet.core.values import Values
-
 Path = tuple[str, ...]
 
 
@@ -34,10 +32,3 @@ def stated(values: Mapping[str, Any], above: Path = ()) -> Iterator[tuple[Path, 
             yield from stated(value, (*above, name))
         elif not is_empty(value):
             yield (*above, name), value
-
-
-def without(values: Mapping[str, Any], path: Path) -> Values:
-    name, below = path[0], values.get(path[0])
-    if not path[1:]:
-        return {key: value for key, value in values.items() if key != name}
-    return {**values, name: without(below, path[1:])} if isinstance(below, Mapping) else {**values}

@@ -8,7 +8,7 @@ from typing import Any
 
 from gpufleet.core import kinds
 from gpufleet.core.adoption.hand_edits import policy_edits, undone_fields, without_blanks
-from gpufleet.core.adoption.paths import Path, path_of, without
+from gpufleet.core.adoption.paths import Path, path_of
 from gpufleet.core.chart import cluster_policy
 from gpufleet.core.chart.keys import keys_of
 from gpufleet.core.chart.lines import nearest_line
@@ -19,7 +19,7 @@ from gpufleet.core.kube.commands import HELM_ON_CLUSTER, ON_CLUSTER
 from gpufleet.core.kube.helm_revisions import Revision
 from gpufleet.core.kube.objects import Object, name_of, namespace_of
 from gpufleet.core.rules.base import error_rule
-from gpufleet.core.values import Values, lookup, merge, nested
+from gpufleet.core.values import Values, lookup, merge, nested, without
 from gpufleet.core.versions import is_before
 
 RELEASE_INTERRUPTED = error_rule("release-interrupted", on=kinds.RELEASES)(
@@ -103,7 +103,7 @@ class RunningRelease:
                     before = lookup(merge(self.defaults, values), key)
                 if without_blanks(now) != without_blanks(before):
                     now = type(before)() if now is None else now
-                    values = merge(without(values, path_of(key)), nested(key, now))
+                    values = merge(without(values, key), nested(key, now))
         return values
 
     @cached_property

@@ -5,9 +5,13 @@ from typing import Any
 
 from gpufleet.core.chart.harmless import Place
 from gpufleet.core.kube.commands import ON_CLUSTER
-from gpufleet.core.values import SECRET, lookup
+from gpufleet.core.values import SECRET, lookup, map_leaves
 
 SECRETS_COMMAND = f"gpufleet import {ON_CLUSTER} --set-secrets"
+
+
+def masked(value: Any) -> Any:
+    return map_leaves(value, lambda leaf: leaf if isinstance(leaf, bool) else SECRET)
 
 
 def without_secrets(value: Any, places: Collection[Place], place: Place = ()) -> Any:

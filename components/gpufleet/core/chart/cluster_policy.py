@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any
 
 from gpufleet.core.chart.images import PARTS
 from gpufleet.core.chart.lines import DEFAULT_VERSION
 from gpufleet.core.chart.values import ChartValues
-from gpufleet.core.values import NFD, Values, as_text, lookup, merge, nested
+from gpufleet.core.values import NFD, Values, as_text, lookup, merge, nested, without
 from gpufleet.core.versions import minor_of
 
 # Where the two spell a key differently.
@@ -79,9 +80,10 @@ def translated(spec: Any) -> tuple[Values, list[str]]:
     """Converts a ClusterPolicy's spec to values. Also returns the fields that have no key there."""
     values = _without_blanks(spec if isinstance(spec, Mapping) else {})
     for values_key, policy_key in POLICY_KEY_OF.items():
-        if (value := _pop(values, policy_key)) is not None:
-            values = merge(values, nested(values_key, value))
-    return values, [key for key in POLICY_ONLY if _pop(values, key) is not None]
+        if (value := lookup(values, policy_key)) is not None:
+            values = merge(without(values, policy_key), nested(values_key, value))
+    keyless = [key for key in POLICY_ONLY if lookup(values, key) is not None]
+    return reduce(without, keyless, values), keyless
 
 
 def values_of(policy: Mapping[str, Any]) -> Values:
@@ -105,12 +107,6 @@ def _without_blanks(values: Mapping[str, Any]) -> Values:
         for key, value in values.items()
         if value not in (None, "")
     }
-
-
-def _pop(values: Values, path: str) -> Any:
-    parent, _, name = path.rpartition(".")
-    section = lookup(values, parent) if parent else values
-    return section.pop(name, None) if isinstance(section, dict) else None
 
 
 def chart_version_of(policy: Mapping[str, Any]) -> str | None:

@@ -8,7 +8,7 @@ from gpufleet.core.helm_yaml import read_scalar
 from gpufleet.core.kube.durations import milliseconds
 from gpufleet.core.kube.taints import CLOUD_EFFECTS
 from gpufleet.core.text import described, did_you_mean, listed, nearest
-from gpufleet.core.values import Opaque, Placeholder, as_text, has_placeholder
+from gpufleet.core.values import Opaque, Placeholder, as_text, holds
 
 TOLERATION_FIELDS = ("key", "operator", "value", "effect", "tolerationSeconds")
 
@@ -147,7 +147,7 @@ def _toleration_mistakes(toleration: Mapping[str, Any]) -> Iterator[Mistake]:
             yield Mistake(f"{which} with the unknown field {field!r}.", fix, fatal=False)
         elif field != "tolerationSeconds" and given is not None and not _is_text(given):
             yield Mistake(f"{which} whose {field} is not a string.", "Put it in quotes.")
-    if has_placeholder([operator, effect]):
+    if holds([operator, effect], Placeholder):
         return
     if operator not in (None, "", "Equal", "Exists"):
         yield Mistake(f"{which} with the operator {_choice(operator)}.", "Use Equal or Exists.")

@@ -13,6 +13,8 @@ from gpufleet.core.plan.changes import changed_keys
 RECORD = "record"
 UNCONFIRMED = "unconfirmed"
 """The keys that the update set out to change."""
+BLANKS = "blanks"
+"""The keys of the values that are null or an empty list, which a state does not always keep."""
 RETAINED_PATHS = "not_ours"
 JUST_ADOPTED = "just_adopted"
 """True if the update took the Helm release over, and so had Pulumi retain it."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gpufleet.core.values import has_placeholder, lookup, mappings_in
+from gpufleet.core.values import Placeholder, holds, lookup, mappings_in
 
 _TERMS = "nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
 
@@ -53,7 +53,7 @@ def _verdicts(
 def _meets(requirement: Mapping[str, Any], labels: Mapping[str, str]) -> bool | None:
     operator, listed = str(requirement.get("operator")), requirement.get("values")
     value = labels.get(str(requirement.get("key")))
-    if has_placeholder(requirement):
+    if holds(requirement, Placeholder):
         return True
     if value is None:
         return True if operator in ("NotIn", "DoesNotExist") else None

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gpufleet.core.plan.impact import Unknown
-from gpufleet.core.values import Opaque
+from gpufleet.core.values import Opaque, Unknown
 
 
 def changed_keys(old: Any, new: Any, path: str = "") -> list[str]:
@@ -13,7 +12,7 @@ def changed_keys(old: Any, new: Any, path: str = "") -> list[str]:
     A value that is not known yet counts as changed. A secret that cannot be read here counts as
     changed only if it is added or removed.
     """
-    old, new = _stated(old), _stated(new)
+    old, new = unless_empty(old), unless_empty(new)
     if isinstance(new, Unknown):
         return [path]
     if isinstance(old, Opaque) or isinstance(new, Opaque):
@@ -38,6 +37,6 @@ def with_changes(base: Any, before: Any, after: Any) -> Any:
     return {key: value for key, value in changed.items() if value is not None}
 
 
-def _stated(value: Any) -> Any:
+def unless_empty(value: Any) -> Any:
     """Reads an empty list or mapping as absent, because Pulumi's state does not always keep one."""
     return None if value in ([], {}) else value

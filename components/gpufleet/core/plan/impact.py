@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from gpufleet.core.kube import labels
 from gpufleet.core.kube.taints import Taint
 from gpufleet.core.pools.pool import Pool
-from gpufleet.core.values import Opaque, all_leaves
+from gpufleet.core.values import Opaque, Unknown, holds
 
 
 class Effect(StrEnum):
@@ -73,14 +73,6 @@ def worst(impacts: Iterable[Impact]) -> Impact:
 
 NOT_KNOWN_YET = "is not known until the update runs"
 GONE = "it is no longer in the program"
-
-
-class Unknown(Opaque):
-    """A value that another resource has yet to produce."""
-
-
-def holds(value: Any, kind: type[Opaque]) -> bool:
-    return any(isinstance(leaf, kind) for leaf in all_leaves(value))
 
 
 class Watched(NamedTuple):

@@ -15,10 +15,10 @@ from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.kube.labels import PLUGIN_CONFIG
 from gpufleet.core.kube.objects import Manifest
 from gpufleet.core.kube.taints import GPU_TAINT, Taint, untolerated
-from gpufleet.core.plan.changes import changed_keys
-from gpufleet.core.plan.impact import NOT_KNOWN_YET, Effect, Impact, Unknown, holds
+from gpufleet.core.plan.changes import changed_keys, unless_empty
+from gpufleet.core.plan.impact import NOT_KNOWN_YET, Effect, Impact
 from gpufleet.core.pools.pool import Pool
-from gpufleet.core.values import NFD, Opaque, is_in, leaves, lookup, mappings_in
+from gpufleet.core.values import NFD, Opaque, Unknown, holds, is_in, leaves, lookup, mappings_in
 from gpufleet.core.versions import line_of
 
 # In these tables a path stands for everything below it too.
@@ -94,9 +94,11 @@ class Installed:
         return [taint for taint in taints if any(untolerated([taint], it) for it in lists)]
 
 
-def impacts_between(old: Installed, new: Installed, pools: Sequence[Pool]) -> Iterator[Impact]:
+def impacts_between(
+    old: Installed, new: Installed, pools: Sequence[Pool], also_changed: Iterable[str]
+) -> Iterator[Impact]:
     """Yields what going from `old` to `new` does to these pools, which both of them serve."""
-    keys = changed_keys(old.values, new.values)
+    keys = sorted({*changed_keys(old.values, new.values), *also_changed})
     if new.chart == CHART_NAME:
         # Writing out a default changes nothing, unless the default image is OLM's own.
         before, after = old.chart_values, new.chart_values
@@ -105,7 +107,7 @@ def impacts_between(old: Installed, new: Installed, pools: Sequence[Pool]) -> It
             key
             for key in keys
             if key not in after.keys
-            or before.get(key) != after.get(key)
+            or unless_empty(before.get(key)) != unless_empty(after.get(key))
             or (is_olm and key == "driver.version")
         ]
     changed = _changes([key for key in keys if not is_in(key, _REACHES_NO_POD)], new.values)

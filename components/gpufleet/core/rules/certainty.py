@@ -6,7 +6,7 @@ from dataclasses import replace
 from gpufleet.core.chart.keys import Kind
 from gpufleet.core.findings import Finding
 from gpufleet.core.rules.subject import Subject
-from gpufleet.core.values import Placeholder, has_placeholder, merge, nested
+from gpufleet.core.values import Placeholder, holds, merge, nested
 
 
 def downgraded_if_unsure(
@@ -35,4 +35,4 @@ def _is_unseen(subject: Subject, key: str) -> bool:
     if not values.is_given(key):
         return bool(subject.unread_values)
     # The rules about variables judge each one apart.
-    return values.keys[key].kind is not Kind.ENV and has_placeholder(values.get(key))
+    return values.keys[key].kind is not Kind.ENV and holds(values.get(key), Placeholder)

@@ -17,7 +17,7 @@ from gpufleet.core.kube.taints import GPU_TAINT, Taint, tolerating, untolerated
 from gpufleet.core.rules.base import Violation, assumption, error, set_value, warning
 from gpufleet.core.rules.subject import Site, Source, Subject
 from gpufleet.core.text import listed
-from gpufleet.core.values import NFD, has_placeholder, lookup, mappings_in, nested
+from gpufleet.core.values import NFD, Placeholder, holds, lookup, mappings_in, nested
 
 
 def _blocked(site: Site, daemonset: DaemonSet, message: str) -> Iterator[Violation]:
@@ -156,7 +156,7 @@ def nfd_misses_gpus(subject: Subject) -> Iterator[Violation]:
     """
     key = f"{NFD}.worker.config.sources.pci"
     pci = lookup(subject.values.given, key)
-    if not subject.values.on("nfd.enabled") or has_placeholder(pci):
+    if not subject.values.on("nfd.enabled") or holds(pci, Placeholder):
         return
     classes, fields = lookup(pci, "deviceClassWhitelist"), lookup(pci, "deviceLabelFields")
     if isinstance(classes, list) and classes:
@@ -205,7 +205,7 @@ def nfd_labels_dropped(subject: Subject) -> Iterator[Violation]:
     needed = ["pci", *(["system", "kernel"] if "driver" in subject.placement.components else [])]
     for field in ("labelSources", "featureSources", "sources"):
         sources = lookup(given, key := f"{NFD}.worker.config.core.{field}")
-        if isinstance(sources, list) and not has_placeholder(sources):
+        if isinstance(sources, list) and not holds(sources, Placeholder):
             named = needed if "all" in sources else sources
             if lacking := [it for it in needed if it not in named or f"-{it}" in sources]:
                 message = f"NFD would not publish its {listed(lacking)} labels."

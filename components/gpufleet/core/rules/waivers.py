@@ -31,10 +31,14 @@ def mistakes_in_waivers(
             yield from unknown_pools([waiver], pools)
 
 
-def unknown_pools(waivers: Iterable[str], pools: Collection[str]) -> Iterator[Finding]:
+def unknown_pools(
+    waivers: Iterable[str], pools: Collection[str], *, may_be_gone: bool = False
+) -> Iterator[Finding]:
     """Yields an error for each `rule:pool` whose pool is not among these."""
     for waiver in sorted(set(waivers)):
-        _, colon, pool = waiver.partition(":")
+        name, colon, pool = waiver.partition(":")
         if colon and pool not in pools:
             message, fix = not_among(pool, f"a pool here, so {waiver} has no effect", pools)
-            yield invalid("waive", message, fix if pools else "Remove it.")
+            found = invalid("waive", message, fix if pools else "Remove it.")
+            # The program that removes a protected pool must still pass when it runs again.
+            yield found.lowered(may_be_gone and name == "workloads-protected")

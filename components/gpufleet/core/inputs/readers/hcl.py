@@ -23,7 +23,7 @@ from gpufleet.core.inputs.files import (
     parse,
     unreadable_template,
 )
-from gpufleet.core.values import Placeholder, as_text, has_placeholder, shown
+from gpufleet.core.values import Placeholder, as_text, holds, shown
 
 MAX_CHARACTERS = 500_000
 _MAX_STEPS = 100_000
@@ -240,7 +240,7 @@ class Module:
                 self._spend(parsed.cost.events + parsed.cost.aliased, text.place.file)
                 return next(iter(parsed.documents), None)
             case "try" | "coalesce", [*others, fallback] if self._uses_defaults:
-                return next((it for it in others if it and not has_placeholder(it)), fallback)
+                return next((it for it in others if it and not holds(it, Placeholder)), fallback)
             case "tostring", [value]:
                 return as_text(value)
             case "toset" | "tolist" | "tomap", [value]:
