@@ -124,8 +124,9 @@ def test_a_driver_for_each_pool_is_a_later_step_that_says_it_evicts(it):
     assert "No pool has the GPU nodes stray," in refused(stack, "nodes-lose-driver")
     it.cluster.kubelet.remove("stray")
     preview = stack.pulumi("preview")
+    # The line leaves out a version from the values, which may be a secret.
     assert impact_lines(preview) == {
-        "train": "evicts its GPU pods, because it gets a driver of its own, 580.126.20"
+        "train": "evicts its GPU pods, because it gets a driver of its own"
     }
     stack.up()
     driver = it.objects()["nvidiadrivers/gpufleet-train"]["spec"]
