@@ -373,8 +373,8 @@ def test_flux_must_let_go_first(it):
 def test_the_steps_for_argo_cd_lead_to_a_takeover(it):
     it.cluster.apply(privileged_namespace("gpus"))
     chart, given = it.use_chart("v26.3.3"), json.dumps(HOST_DRIVER)
-    it.cluster.kubectl("apply", "--server-side", f"--filename={chart / 'crds'}")
     it.cluster.install_crds(*crds.of_operator("v26.3.3"))
+    it.cluster.kubectl("apply", "--server-side", "--force-conflicts", f"--filename={chart}/crds")
     rendered = it.helm("template", "nv", chart, "--no-hooks", "--values=-", stdin=given)
     it.cluster.kubectl("apply", "--namespace=gpus", "--filename=-", stdin=rendered)
     mark = {"argocd.argoproj.io/tracking-id": "nv:nvidia.com/ClusterPolicy:gpus/cluster-policy"}
