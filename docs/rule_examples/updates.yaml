@@ -274,3 +274,15 @@ gpus-not-offered:
     story: A new pool's nodes join the cluster, but their driver does not compile.
   good:
     story: The pool gets a driver that suits its kernel, and `pulumi up` runs again.
+
+pool-without-operator:
+  bad:
+    story: A program declares a pool and no release, and the pool's cluster runs no operator.
+  good:
+    story: Another stack has installed the operator there.
+
+description-ahead-of-nodes:
+  bad:
+    story: A team removes a taint from its pool, and its update fails. The platform's stack is then deployed.
+  good:
+    story: The team's update has succeeded first.

@@ -71,3 +71,12 @@ def test_its_findings_can_be_waived_one_by_one_on_the_release_or_all_at_once_on_
     assert waivers
     assert not found(lambda: program(waivers))
     assert not found(lambda: program(on_pool=["pool-left-out"]))
+
+
+def test_it_gets_none_of_the_daemonsets_that_a_release_runs_for_each_pool():
+    def program():
+        settings = {"cluster_name": "c", "machine_type": "g2-standard-8", "image": "cos"}
+        a, _ = (GcpSpotGpuPool(name, **settings) for name in "ab")
+        GpuOperatorRelease("gpu", pools=[a])
+
+    assert found(program) == {("pool-left-out", "error", "b")}

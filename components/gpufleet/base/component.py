@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, TypeVar
 import pulumi
 from pydantic import PlainValidator
 
+from gpufleet.arguments.descriptions import with_described_pools
 from gpufleet.arguments.pools import Pool
 from gpufleet.arguments.validation import BadValue, validated
 from gpufleet.core import kinds
@@ -25,6 +26,7 @@ from gpufleet.safeguards.children import check_children
 from gpufleet.safeguards.lock import Lock
 from gpufleet.safeguards.pools import SettingsCheck, check_it_was_not_moved
 from gpufleet.safeguards.removals import verdict_on
+from gpufleet.safeguards.unserved import check_unserved, check_unserved_early
 
 Args = TypeVar("Args")
 
@@ -137,7 +139,8 @@ class PoolComponent(Component):
         self.gpu_claim_template, self.claim_pod_spec = pool.gpu_claim_template, pool.claim_pod_spec
         self.description = pool.description
         self._case.run.pools.append(pool)
-        self._gate.add(check_it_was_not_moved)
+        self._gate.add(check_it_was_not_moved, check_unserved_early)
+        self._gate.add(check_unserved, stage=Stage.END)
 
     def _is_in(self, **cluster: Any) -> None:
         """States the arguments that name the pool's cluster."""
@@ -216,10 +219,13 @@ def check_pool_count(count: int) -> None:
         raise BadValue(f"There are {count} pools, and one cluster takes {MAX_POOLS}.", fix)
 
 
-def _members(value: Any) -> list[Pool | PoolComponent]:
+def _members(given: Any) -> list[Pool | PoolComponent]:
     fix = "Give a list of pool components, such as EksGpuNodePool, or of Pool descriptions."
-    if not isinstance(value, list | tuple) or not value:
+    is_list = isinstance(given, list | tuple | pulumi.Output | pulumi.StackReference)
+    if not (is_list and given):
         raise BadValue("It is not a list with at least one pool.", fix)
+    if not (value := [*with_described_pools(given)]):
+        raise BadValue("None of its outputs gives a pool, and a release needs one.", fix)
     for member in flattened(value):
         if not isinstance(member, Pool | PoolComponent):
             raise BadValue(f"A {type(member).__name__} is not a pool.", fix)
@@ -227,7 +233,7 @@ def _members(value: Any) -> list[Pool | PoolComponent]:
     names = Counter(pool.name for pool in pools_of(value))
     if repeated := [repr(name) for name, count in names.items() if count > 1]:
         raise BadValue(f"More than one pool is named {listed(repeated)}.", "Rename one of them.")
-    return list(value)
+    return value
 
 
 Members = Annotated[Sequence[Pool | PoolComponent | PoolGroup], PlainValidator(_members)]

@@ -28,6 +28,7 @@ from gpufleet.engine.checks import Stage
 from gpufleet.engine.errors import refusal
 from gpufleet.engine.inputs import restore_outputs
 from gpufleet.engine.run import Case, Run
+from gpufleet.safeguards.descriptions import check_descriptions
 from gpufleet.safeguards.left_out import check_left_out, check_left_out_early
 from gpufleet.safeguards.releases import check_dropped_pools, check_release
 
@@ -138,6 +139,7 @@ class ReleaseComponent(Component):
         drained = [name for group in groups for name in group.drained]
         known: Any = {"plan": plan, "retired": [pool for group in groups for pool in group.retired]}
         self._gate.add(check_release, partial(check_dropped_pools, drained=drained))
+        self._gate.add(partial(check_descriptions, plan=plan))
         self._gate.add(partial(check_left_out_early, **known))
         self._gate.add(partial(check_left_out, **known), stage=Stage.END)
 

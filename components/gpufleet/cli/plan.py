@@ -20,7 +20,7 @@ from gpufleet import testing
 from gpufleet.cli import display, plan_files
 from gpufleet.cli.outcome import CannotRun, Outcome
 from gpufleet.core import yaml_text
-from gpufleet.core.catalog.platforms import Layer, Owner
+from gpufleet.core.catalog.platforms import Layer
 from gpufleet.core.deployed.reading import read_state
 from gpufleet.core.inputs.project import BadProject, Project
 from gpufleet.core.plan.impact import as_lines
@@ -138,8 +138,7 @@ def _pools(result: testing.Result) -> list[dict[str, Any]]:
         for pool in release.pools:
             pools[pool]["owners"] |= {k.value: v.value for k, v in release.takes_over.items()}
     for pool in result.report.unserved:
-        owners = pools[pool]["owners"]
-        owners |= {layer: _NOBODY for layer, owner in owners.items() if owner == Owner.OPERATOR}
+        pools[pool]["owners"] |= {layer.value: _NOBODY for layer in pool.released_layers}
     return list(pools.values())
 
 

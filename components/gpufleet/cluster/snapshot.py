@@ -25,7 +25,7 @@ from gpufleet.core.kube.objects import (
 from gpufleet.core.pools.claims import GPU_CLASS
 from gpufleet.core.rollout.room import has_operators_cordon
 from gpufleet.core.text import listed
-from gpufleet.core.values import lookup
+from gpufleet.core.values import lookup, mappings_in
 
 _NODES = "/api/v1/nodes"
 
@@ -56,20 +56,15 @@ def read_snapshot(reader: client.Reader) -> Snapshot:
         nodes.append(_slim(node))
     if not nodes and cluster.flaws["nodes"]:
         raise client.Unreadable(f"The server's answer for {_NODES} has no Node with a name.")
-    daemonsets = cluster.items("/apis/apps/v1/daemonsets", shapes.DAEMONSET)
-    snapshot = Snapshot(
-        nodes=nodes,
-        policies=list(cluster.items(CLUSTER_POLICIES, shapes.POLICY)),
-        drivers=list(cluster.items(NVIDIA_DRIVERS, shapes.DRIVER)),
-        daemonsets=[item for item in daemonsets if role_of(name_of(item))],
-        cordoned_by_operator=cordoned,
-    )
-    _read_installation(cluster, snapshot)
+    snapshot = _installation(cluster)
+    snapshot.nodes, snapshot.cordoned_by_operator = nodes, cordoned
+    if any(role_of(name_of(item)) == DRA_ROLE for item in snapshot.daemonsets):
+        with _optional(snapshot, "resourceslices"):
+            snapshot.dra_nodes = _dra_nodes(cluster)
     _read_pods(cluster, snapshot)
     _read_workloads(cluster, snapshot)
     for namespace in sorted({namespace_of(item) for item in snapshot.daemonsets}):
         _read_admission(cluster, snapshot, namespace)
-    _read_plugin_config(cluster, snapshot)
     has_vms = any(labels_of(n).get(labels.WORKLOAD, "").startswith("vm-") for n in snapshot.nodes)
     if has_vms or lookup(snapshot.policy, "spec.sandboxWorkloads.enabled"):
         with _optional(snapshot, "kubevirts"):
@@ -94,16 +89,32 @@ def _escaped(name: str) -> str:
     return quote(name, "", errors="replace")
 
 
-def _read_installation(cluster: _Source, snapshot: Snapshot) -> None:
+def read_installation(reader: client.Reader) -> Snapshot:
+    """Reads what is installed for GPUs, and no node or pod."""
+    snapshot = _installation(cluster := _Source(reader))
+    if not (snapshot.policy or snapshot.gpu_clusters):
+        _read_standalone_config(cluster, snapshot)
+    return snapshot
+
+
+def _installation(cluster: _Source) -> Snapshot:
+    daemonsets = list(cluster.items("/apis/apps/v1/daemonsets", shapes.DAEMONSET))
+    snapshot = Snapshot(
+        policies=list(cluster.items(CLUSTER_POLICIES, shapes.POLICY)),
+        drivers=list(cluster.items(NVIDIA_DRIVERS, shapes.DRIVER)),
+        daemonsets=[item for item in daemonsets if role_of(name_of(item))],
+        other_daemonsets=[item for item in daemonsets if not role_of(name_of(item))],
+    )
     with _optional(snapshot, "deployments"):
         path, named = "/apis/apps/v1/deployments", "metadata.name=gpu-operator"
         snapshot.operators = list(cluster.items(path, shapes.DEPLOYMENT, fieldSelector=named))
     if not snapshot.policies:
         with _optional(snapshot, "gpuclusters"):
             snapshot.gpu_clusters = list(cluster.items(GPU_CLUSTERS, shapes.GPU_CLUSTER))
-    if any(role_of(name_of(item)) == DRA_ROLE for item in snapshot.daemonsets):
-        with _optional(snapshot, "resourceslices"):
-            snapshot.dra_nodes = _dra_nodes(cluster)
+    name = lookup(snapshot.policy, "spec.devicePlugin.config.name")
+    if name and snapshot.operator_namespace:
+        _read_plugin_config(cluster, snapshot, snapshot.operator_namespace, name)
+    return snapshot
 
 
 def _dra_nodes(cluster: _Source) -> set[str] | None:
@@ -115,13 +126,19 @@ def _dra_nodes(cluster: _Source) -> set[str] | None:
     return nodes_with_devices(slices)
 
 
-def _read_plugin_config(cluster: _Source, snapshot: Snapshot) -> None:
-    name = lookup(snapshot.policy, "spec.devicePlugin.config.name")
-    if name and snapshot.operator_namespace:
-        with _optional(snapshot, "configmaps"):
-            path = f"{_within(snapshot.operator_namespace)}/configmaps/{_escaped(name)}"
-            if (found := cluster.get(path, shapes.CONFIG_MAP)) is not None:
-                snapshot.plugin_config = found.get("data") or {}
+def _read_plugin_config(cluster: _Source, snapshot: Snapshot, namespace: str, name: str) -> None:
+    with _optional(snapshot, "configmaps"):
+        path = f"{_within(namespace)}/configmaps/{_escaped(name)}"
+        if (found := cluster.get(path, shapes.CONFIG_MAP)) is not None:
+            snapshot.plugin_config = {**(snapshot.plugin_config or {}), **found.get("data", {})}
+
+
+def _read_standalone_config(cluster: _Source, snapshot: Snapshot) -> None:
+    """Reads the ConfigMaps that a device plugin mounts, since no ClusterPolicy names them."""
+    for plugin in (it for it in snapshot.daemonsets if role_of(name_of(it)) == "device-plugin"):
+        volumes = mappings_in(lookup(plugin, "spec.template.spec.volumes"))
+        for name in filter(None, (lookup(it, "configMap.name") for it in volumes)):
+            _read_plugin_config(cluster, snapshot, namespace_of(plugin), str(name))
 
 
 def _read_pods(cluster: _Source, snapshot: Snapshot) -> None:

@@ -47,7 +47,7 @@ class Run:
     notes: list[str] = field(default_factory=list)
     impact: list[Impact] = field(default_factory=list)
     unserved: list[Pool] = field(default_factory=list)
-    """Pools that are in no release's `pools`, and that the release's values do not suit."""
+    """Pools that are in no release's `pools`, and that no release's values happen to suit."""
     files: dict[str, str] = field(default_factory=dict)
     """What `plan --out` writes besides values and manifests. It never holds a secret."""
     tokens: dict[str, bool] = field(default_factory=dict)

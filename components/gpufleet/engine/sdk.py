@@ -48,11 +48,12 @@ contains_unknowns = private("pulumi.output:contains_unknowns")
 is_wrapped_secret = private("pulumi.runtime.rpc:is_rpc_secret")
 unwrap_secret = private("pulumi.runtime.rpc:unwrap_rpc_secret")
 monitor = private("pulumi.runtime.settings:get_monitor")
+wait_for = private("pulumi.runtime.sync_await:_sync_await")
+"""Blocks the program until an awaitable is done, while Pulumi's own work goes on."""
 _SETTINGS = private("pulumi.runtime.settings:SETTINGS")
 _CONFIG = private("pulumi.runtime.config:CONFIG")
 _config_in_environment = private("pulumi.runtime.config:get_config_env")
 _get_callbacks = private("pulumi.runtime.settings:_get_callbacks")
-_sync_await = private("pulumi.runtime.sync_await:_sync_await")
 _all_aliases = private("pulumi.runtime.resource:all_aliases")
 _expand_dependencies = private("pulumi.runtime.rpc:_expand_dependencies")
 _MockMonitor = private("pulumi.runtime.mocks:MockMonitor")
@@ -81,7 +82,7 @@ def share_callback_server(server: Any = None) -> Any:
     is never stopped and never answers, so the update hangs.
     """
     if server is None:
-        server = _sync_await(_get_callbacks())
+        server = wait_for(_get_callbacks())
         listener = private("_server", server)
         listener.stop = partial(_stop_after_calls, listener.stop)
     _SETTINGS.callbacks = _SETTINGS.callbacks or server

@@ -13,6 +13,7 @@ from gpufleet.core.catalog.drivers import is_release
 from gpufleet.core.deployed.records import HAS_SECRETS, SPENT_TOKENS
 from gpufleet.core.deployed.state import Deployed, State
 from gpufleet.core.plan.impact import Effect, Impact
+from gpufleet.core.pools.pool import Pool
 from gpufleet.core.values import all_leaves
 from gpufleet.engine.inputs import resolved
 from gpufleet.engine.run import Case, Run
@@ -56,6 +57,12 @@ async def token_for(state: State, source: Source, impacts: Collection[Impact]) -
     while token in spent_tokens(source):
         token = _token(pool, token)
     return token
+
+
+def token_for_description(pool: Pool) -> str:
+    """Returns the token that lets a pool go ahead of its release. Any edit of it changes that."""
+    description = json.dumps(pool.description, sort_keys=True)
+    return _token(pool.name, [pulumi.get_project(), pulumi.get_stack(), description])
 
 
 def _token(pool: str, content: object) -> str:

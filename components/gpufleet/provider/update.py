@@ -121,6 +121,8 @@ async def conclude(run: Run, verdict: Verdict, arrived: Sequence[Case]) -> None:
         await verdict.gates[case].finish()
     if is_whole := bool(run.environment and await run.environment.is_whole()):
         await asyncio.gather(*(gate.checked for gate in verdict.gates.values()))
+        for case in (it for it in run.cases if it.kind in kinds.POOLS and not it.releases):
+            await verdict.gates[case].finish()
     await verdict.check_removals(None if is_whole else [*_described_instead(arrived)])
     # A release that is yet to come may disturb a pool more, and each pool gets one line.
     releases = (await run.state).of_kind(*kinds.RELEASES)

@@ -9,16 +9,17 @@ from gpufleet.core import kinds
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.findings import errors
 from gpufleet.core.plan.release import ReleasePlan
+from gpufleet.core.pools.pool import Agent
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.rules.waivers import unknown_pools
 from gpufleet.engine.checks import Case, Results, note
 from gpufleet.safeguards.releases import compare, dropped_pools
 
 POOL_LEFT_OUT = error_rule("pool-left-out", on=(*kinds.RELEASES, *kinds.POOLS), pools=True)(
-    "A pool is in the cluster of a DevicePluginRelease, but not in its `pools`, so its nodes get "
-    "no plugin. Under the operator, such a pool draws whichever rules the release's values break "
-    "for it.",
-    "Add the pool to the release's `pools`.",
+    "A pool is in no release's `pools`, and its GPUs would not work under the operator or the "
+    "device plugin that its cluster runs. The finding gives the reasons. Beside an operator in the "
+    "same program, such a pool draws whichever rules that release's values break for it.",
+    "Add the pool to the release's `pools`, or its `description` if that is in another stack.",
 )
 
 
@@ -48,6 +49,12 @@ async def check_left_out(case: Case, plan: ReleasePlan, retired: Sequence[object
         yield (it.lowered(any(one.kind == kinds.MIGRATION for one in case.serves)) for it in idle)
 
 
+def has_release_beside(pool: Case) -> bool:
+    """Whether a release that is declared so far serves the pool, or judges it as left out."""
+    releases = [it for it in pool.run.cases if it.kind in kinds.RELEASES]
+    return any(_is_beside(pool, it) or _may_be_beside(pool, it) for it in releases)
+
+
 def _left_out(release: Case, retired: Sequence[object]) -> Iterator[Case]:
     """Yields the pool components that no release serves, either as such or by a description."""
     cases, names = release.run.cases, {pool.name for pool in release.pools}
@@ -64,6 +71,10 @@ def _judged(release: Case, plan: ReleasePlan, left_out: Case, *, is_certain: boo
     else:
         message = "The plugin runs only on the pools that it is given."
         found = [POOL_LEFT_OUT.finding("pools", message)] if pool.runs_containers else []
+    for agent in pool.agents:
+        message = f"The release runs the {agent} only on the pools that it is given."
+        # A cluster often has an EFA plugin of its own.
+        found.append(POOL_LEFT_OUT.finding("pools", message).lowered(agent is Agent.EFA_PLUGIN))
     why = f"Pool {pool.name!r} is not in the `pools` of {release.name!r}."
     fix = "Add it to `pools`, so that the values are derived for it too."
     if errors(found):

@@ -43,6 +43,8 @@ class Mocks(pulumi.runtime.Mocks):
     def new_resource(
         self, args: pulumi.runtime.MockResourceArgs
     ) -> tuple[str | None, dict[str, Any]]:
+        if args.typ == "pulumi:pulumi:StackReference":
+            return args.name, {**args.inputs, "outputs": {}, "secretOutputNames": []}
         id_, computed = clouds.created(args.typ, args.name, args.inputs)
         return args.resource_id or id_, {**computed, **args.inputs}
 

@@ -1,9 +1,9 @@
 """Groups the GPU nodes into pools, then runs the rules and follows each node's chain."""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpufleet.core import rules
 from gpufleet.core.chart import cluster_policy
@@ -13,14 +13,13 @@ from gpufleet.core.diagnosis import detection, predictions
 from gpufleet.core.diagnosis.evidence import Evidence, Running
 from gpufleet.core.diagnosis.installation import INSTALLATION
 from gpufleet.core.diagnosis.links import LINKS, gpus_missing, node_not_ready, rollout_stalled
-from gpufleet.core.diagnosis.pods import NFD_ROLE
+from gpufleet.core.diagnosis.live_values import live_values
 from gpufleet.core.diagnosis.snapshot import Snapshot
 from gpufleet.core.findings import Finding, Findings, Severity, errors_first
 from gpufleet.core.kube import labels
 from gpufleet.core.kube.objects import Object, helm_release_of, labels_of, name_of
 from gpufleet.core.rules.waivers import unknown_pools
 from gpufleet.core.text import listed
-from gpufleet.core.values import NFD, Values, merge, nested
 
 _DECIDING_LABELS = (
     labels.DEPLOY_PREFIX,
@@ -54,7 +53,7 @@ class Diagnosis(NamedTuple):
 def diagnose(snapshot: Snapshot, waived: Collection[str] = ()) -> Diagnosis:
     daemonsets = [Running.of(item) for item in snapshot.daemonsets]
     groups = _alike_nodes(snapshot, daemonsets)
-    subject = _subject(snapshot, daemonsets, groups)
+    subject = _subject(snapshot, groups)
     by_pool: dict[str, list[Evidence]] = defaultdict(list)
     faults: dict[str, Finding] = {}
     waiving = Findings(waived)
@@ -126,12 +125,9 @@ def _alike_nodes(snapshot: Snapshot, daemonsets: Sequence[Running]) -> list[list
     return list(groups.values())
 
 
-def _subject(
-    snapshot: Snapshot, daemonsets: Sequence[Running], groups: Sequence[list[Object]]
-) -> rules.Subject:
+def _subject(snapshot: Snapshot, groups: Sequence[list[Object]]) -> rules.Subject:
     version = cluster_policy.chart_version_of(snapshot.policy or {})
-    values = cluster_policy.live_values(snapshot.policy or {})
-    values = replace(values, given=_with_other_objects(values.given, snapshot, daemonsets))
+    values = live_values(snapshot)
     # An OS that only NFD can name is taken from a discovered node with the same image.
     named = {detection.os_image_of(n): os for n, *_ in groups if (os := detection.os_of(n))}
     pools, nodes = [], {}
@@ -154,21 +150,6 @@ def _subject(
         is_policy=True,
         is_version_known=version is not None,
     )
-
-
-def _with_other_objects(
-    of_policy: Mapping[str, Any], snapshot: Snapshot, daemonsets: Sequence[Running]
-) -> Values:
-    """Adds the values that a ClusterPolicy lacks but that other live objects show."""
-    values = dict(of_policy)
-    for worker in daemonsets:
-        if worker.role == NFD_ROLE and worker.namespace == snapshot.operator_namespace:
-            reach = {name: worker.pod_spec.get(name) for name in ("tolerations", "nodeSelector")}
-            values = merge(values, {"nfd": {"enabled": True}, NFD: {"worker": reach}})
-    if snapshot.plugin_config:
-        config = {"create": True, "data": snapshot.plugin_config}
-        values = merge(values, nested("devicePlugin.config", config))
-    return values
 
 
 def _first_fault(case: Evidence, waiving: Findings) -> Finding | None:

@@ -42,6 +42,7 @@ class Snapshot:
     drivers: Sequence[Object] = ()
     daemonsets: Sequence[Object] = ()
     """Only the DaemonSets for which `role_of` finds a role."""
+    other_daemonsets: Sequence[Object] = ()
     operators: Sequence[Object] = ()
     """The operator's Deployment."""
     pods: dict[str | None, list[Pod]] = field(default_factory=dict)

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gpufleet.core.catalog import drivers
-from gpufleet.core.catalog.platforms import Layer, Owner
+from gpufleet.core.catalog.platforms import Layer
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.kube.images import Image
 from gpufleet.core.kube.objects import Manifest, manifest
 from gpufleet.core.kube.taints import GPU_TAINT, tolerating
 from gpufleet.core.plan.node_agents import HostPath, installer_pod, node_agent
 from gpufleet.core.plan.registry import Registry
-from gpufleet.core.pools.pool import Pool
+from gpufleet.core.pools.pool import Agent, Pool
 from gpufleet.core.rollout.policy import fields_for
 from gpufleet.core.values import as_text, is_in, lookup, merge, nested
 
@@ -63,7 +63,7 @@ def driver_objects(
             objects.append(_nvidia_driver(pool, values))
         elif per_pool and pool.vgpu_manager_image:
             objects.append(_vgpu_manager(pool, pool.vgpu_manager_image, values))
-        elif pool.owners[Layer.DRIVER] is Owner.CLOUD and not pool.cloud_plugin:
+        elif Agent.COS_INSTALLER in pool.agents:
             objects.append(_cos_installer(pool, namespace, registry))
     return objects
 

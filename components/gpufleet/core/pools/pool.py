@@ -30,6 +30,14 @@ class Workload(StrEnum):
     VGPU = "vm-vgpu"
 
 
+class Agent(StrEnum):
+    """A DaemonSet that is no operand, and that a release runs for each pool apart."""
+
+    COS_INSTALLER = "installer of Google's driver"
+    EFA_PLUGIN = "EFA device plugin"
+    GIB_INSTALLER = "installer of gIB"
+
+
 @dataclass(frozen=True, init=False)
 class Pool:
     """Plain data about some nodes. `gpufleet.Pool` documents the settings and checks their types.
@@ -227,6 +235,25 @@ class Pool:
             Layer.TOOLKIT: Owner.IMAGE if self.host_toolkit else row.toolkit,
             Layer.DEVICE_PLUGIN: Owner.CLOUD if self.cloud_plugin else row.device_plugin,
         }
+
+    @property
+    def agents(self) -> list[Agent]:
+        needs = {
+            Agent.COS_INSTALLER: self.owners[Layer.DRIVER] is Owner.CLOUD and not self.cloud_plugin,
+            Agent.EFA_PLUGIN: self.efa_count,
+            Agent.GIB_INSTALLER: self.rdma_count,
+        }
+        return [agent for agent, is_needed in needs.items() if is_needed]
+
+    @property
+    def released_layers(self) -> list[Layer]:
+        """The layers that its nodes lack until a release provides them."""
+        if self.cloud_plugin:
+            return []  # GKE's plugin mounts the driver into containers, and needs no toolkit.
+        if not self.runs_containers and self.owners[Layer.DRIVER] is not Owner.OPERATOR:
+            return []  # KubeVirt's own plugin offers the GPUs that the nodes bind themselves.
+        installed = [Layer.DRIVER] if Agent.COS_INSTALLER in self.agents else []
+        return installed + [layer for layer, it in self.owners.items() if it is Owner.OPERATOR]
 
     def image_supports(self, gpu: Gpu) -> bool:
         """Whether the node image has a driver for the GPU. True if its drivers are not known."""

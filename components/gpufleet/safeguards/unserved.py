@@ -1,0 +1,122 @@
+"""Judges a pool that no release in the program serves, against the operator in its cluster."""
+
+from functools import partial
+from typing import Any
+
+import pulumi
+
+from gpufleet.cluster.client import Reader
+from gpufleet.core import kinds
+from gpufleet.core.findings import Finding, ServiceError, errors
+from gpufleet.core.pools.pool import Pool
+from gpufleet.core.rules.base import warning_rule
+from gpufleet.core.secret_texts import Secrets
+from gpufleet.core.text import listed
+from gpufleet.engine.checks import Case, Results, note, resolved
+from gpufleet.engine.cluster import Route
+from gpufleet.engine.gate import UPDATE_UNCHECKED
+from gpufleet.engine.tokens import ACCEPT, given_tokens, token_for_description
+from gpufleet.safeguards.left_out import POOL_LEFT_OUT, has_release_beside
+
+POOL_WITHOUT_OPERATOR = warning_rule("pool-without-operator", on=kinds.POOLS)(
+    "No release in the program serves a pool, and its cluster runs no operator. Its nodes will "
+    "offer no GPU until one is installed. On GKE they also have no driver until then.",
+    "Give the pool to a GpuOperatorRelease, in this stack or in another.",
+)
+
+
+async def check_unserved_early(case: Case) -> Results:
+    """Stops the pool before any of it changes, unless a release turns out to serve it."""
+    environment = case.run.environment
+    if not (environment and case.is_live and case.kubeconfig) or has_release_beside(case):
+        return
+    # A release that the stack has already may still be on its way, from an `apply`.
+    if case.old and case.state.releases_of(case.old):
+        return
+    if case.would_stop(found := await _judged(case)):
+        await environment.wait_for_releases()
+        may_come = case.state.of_kind(*kinds.RELEASES) and not await environment.is_whole()
+        if not (may_come or has_release_beside(case)):
+            yield errors(found)
+
+
+async def check_unserved(case: Case) -> Results:
+    (pool,), run = case.pools, case.run
+    if has_release_beside(case) or not (run.environment and await run.environment.is_whole()):
+        return
+    if case.is_live:
+        # After a refusal, a cluster that the program makes will never be there.
+        if case.kubeconfig or not run.errors:
+            yield await _judged(case)
+    elif pool.released_layers:
+        yield partial(run.unserved.append, pool)
+        text = (
+            f"No release in this program serves pool {pool.name!r}, so nothing here provides its "
+            f"{_needs(pool)}. Whether its cluster runs an operator that does cannot be seen here. "
+            "pulumi preview checks that."
+        )
+        yield note(case, text)
+
+
+async def _judged(case: Case) -> list[Finding]:
+    (pool,), run = case.pools, case.run
+    if not (found := await run.once((_in_its_cluster, case), partial(_in_its_cluster, case))):
+        return []
+    token = token_for_description(pool)
+    if errors(found) and token in given_tokens(run):
+        fix = "Have the stack that installs the operator serve the pool, and deploy that stack."
+        return [POOL_LEFT_OUT.finding("pools", it.message, fix).lowered() for it in found]
+    return found
+
+
+async def _in_its_cluster(case: Case) -> list[Finding]:
+    (pool,), component = case.pools, case.resource
+    kubeconfig: Any = await resolved(getattr(component, "kubeconfig", None))
+    if not isinstance(kubeconfig, str):
+        is_new = kubeconfig is not None
+        reason = "It is not known yet." if is_new else "This kind of pool has no way into it."
+        return _unchecked(pool, reason)
+    try:
+        return await case.run.read(Route(kubeconfig, None), partial(_findings, pool, _fix(pool)))
+    except ServiceError as error:
+        return _unchecked(pool, Secrets([kubeconfig]).hidden_in(str(error)))
+
+
+def _unchecked(pool: Pool, reason: str) -> list[Finding]:
+    message = (
+        f"No release in this program serves pool {pool.name!r}, and gpufleet cannot see whether "
+        f"its cluster runs an operator that suits it. {reason}"
+    )
+    fix = "Give the pool to a release, or run gpufleet doctor once it has a node."
+    return [UPDATE_UNCHECKED.finding("pools", message, fix)] if pool.released_layers else []
+
+
+def _findings(pool: Pool, fix: str, cluster: Reader) -> list[Finding]:
+    # Only a pool without a release needs the doctor's modules.
+    from gpufleet.cluster.snapshot import read_installation  # noqa: PLC0415
+    from gpufleet.core.diagnosis import joining  # noqa: PLC0415
+
+    snapshot, start = read_installation(cluster), f"No release in this program serves {pool.name!r}"
+    if not joining.is_served_at_all(pool, snapshot):
+        message = f"{start}, and its cluster runs no operator to provide its {_needs(pool)}."
+        return [POOL_WITHOUT_OPERATOR.finding("pools", message)]
+    if not (found := joining.obstacles(pool, snapshot)):
+        return []
+    is_certain = any(it.is_certain for it in found)
+    verdict = "would not work" if is_certain else "may not work as described"
+    reasons = " ".join(it.reason for it in found)
+    message = f"{start}, and its GPUs {verdict} under what its cluster runs. {reasons}"
+    usual = "Add its `description` to `pools` in the stack that installs the operator."
+    fix = f"{usual} {fix}" if is_certain else usual
+    return [POOL_LEFT_OUT.finding("pools", message, fix).lowered(not is_certain)]
+
+
+def _fix(pool: Pool) -> str:
+    return (
+        f"If that stack reads it from the outputs of {pulumi.get_stack()!r}, the pool must go "
+        f"first: run again with {ACCEPT}={token_for_description(pool)}, and then deploy that stack."
+    )
+
+
+def _needs(pool: Pool) -> str:
+    return listed(layer.noun for layer in pool.released_layers)
