@@ -111,6 +111,7 @@ namespace = pulumi.CustomResource(
         "metadata": {
             "name": "gpu-operator",
             "labels": {"pod-security.kubernetes.io/enforce": "privileged"},
+            "annotations": {"gpufleet.io/pools-from-zero": "burst"},
         },
     },
     pulumi.ResourceOptions(provider=provider),

@@ -17,7 +17,8 @@ from docs.rules_page import every_rule
 from gpufleet import testing
 from gpufleet.cli.main import main
 from gpufleet.core.diagnosis.diagnose import diagnose
-from gpufleet.core.diagnosis.snapshot import Snapshot
+from gpufleet.core.diagnosis.scaling import waiting_pods
+from gpufleet.core.diagnosis.snapshot import Scaling, Snapshot
 from support import ROOT
 
 ALL_RULES, EXAMPLES = every_rule(), rule_examples.load()
@@ -124,6 +125,7 @@ def snapshot_of(example):
         plugin_config=next((item["data"] for item in objects["ConfigMap"]), None),
         unreadable=[f"Listing {example.forbidden} is forbidden."] if example.forbidden else [],
     )
+    snapshot.scaling = Scaling(waiting=waiting_pods(objects["Pod"]), is_complete=True)
     snapshot.add_pods(objects["Pod"])
     snapshot.add_workloads(objects["Pod"])
     return snapshot

@@ -272,3 +272,24 @@ view-incomplete:
   bad:
     forbidden: events
   good: {}
+
+gpu-pod-pending:
+  bad:
+    cluster: |
+      Pod/train:
+        spec:
+          nodeSelector: {gpufleet.io/pool: burst}
+          containers: [{resources: {limits: {nvidia.com/gpu: "1"}}}]
+        status:
+          conditions: [{type: PodScheduled, status: "False", reason: Unschedulable}]
+  good:
+    cluster: "{}"
+
+empty-pool-without-autoscaler:
+  bad:
+    cluster: |
+      Namespace/gpu-operator:
+        metadata:
+          annotations: {gpufleet.io/pools-from-zero: burst}
+  good:
+    cluster: "{}"

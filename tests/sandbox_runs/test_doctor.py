@@ -153,6 +153,24 @@ def test_no_gpu_nodes_is_idle_not_broken(planted):
     assert planted.doctor().stdout.startswith("Idle")
 
 
+def test_a_gpu_pod_that_no_node_will_ever_take_is_not_idle(planted):
+    planted.install()
+    container = {"name": "a", "image": "a", "resources": {"limits": {"nvidia.com/gpu": "1"}}}
+    spec = {"containers": [container]}
+    planted.cluster.apply(manifest("v1", "Pod", "train", planted.namespace, spec=spec))
+    pod = f"/api/v1/namespaces/{planted.namespace}/pods/train"
+    wait_for("the scheduler", lambda: planted.api.get(pod)["status"].get("conditions"))
+    done = planted.doctor("--json")
+    planted.api.request("DELETE", pod)
+    (finding,) = done.json["findings"]
+    assert (done.returncode, done.json["status"], finding["rule"]) == (
+        1,
+        "broken",
+        "gpu-pod-pending",
+    )
+    assert "Insufficient nvidia.com/gpu" in finding["message"]
+
+
 def test_a_healthy_cluster_has_no_findings(planted):
     planted.install()
     planted.node(taints=[Taint("nvidia.com/gpu")])

@@ -45,7 +45,7 @@ def test_a_teams_pool_is_refused_until_the_platforms_release_serves_it():
         node = next(it for it in rig.clouds.resources if it.startswith("vision-nodes"))
         rig.cluster.kubectl("taint", "node", node, "team=vision:NoSchedule")
         refused(platform, "description-ahead-of-nodes")
-        assert rig.decoy.connections == 0
+        assert rig.decoy.visits == 0
 
 
 def test_a_lone_gke_pool_is_told_that_nothing_installs_its_driver():

@@ -9,7 +9,8 @@ from pulumi_kubernetes.helm.v3 import Release as HelmRelease
 from gpufleet.base.component import Component, groups_in
 from gpufleet.base.kubernetes_object import KubernetesObject
 from gpufleet.base.target import ClusterTarget
-from gpufleet.core.kube.objects import Manifest, privileged_namespace
+from gpufleet.core.kube.labels import POOLS_FROM_ZERO
+from gpufleet.core.kube.objects import Manifest, annotated, privileged_namespace
 from gpufleet.core.plan.driver_objects import driver_name
 from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.pools.pool import Pool
@@ -55,6 +56,9 @@ class Installation:
     def prepare(self, after: Resources, *, existing_namespace: bool) -> Resources:
         """Declares the namespace, and the objects that the pods in it need."""
         namespace = privileged_namespace(self.plan.namespace)
+        pools = sorted(pool.name for pool in self.plan.pools if pool.needs_autoscaler_to_start)
+        if pools and not existing_namespace:
+            namespace = annotated(namespace, {POOLS_FROM_ZERO: ",".join(pools)})
         prepared = self.declare(namespace, after, patch=existing_namespace)
         return [prepared, *(self.declare(item, [prepared]) for item in self.plan.before)]
 

@@ -17,21 +17,21 @@ def run(args: argparse.Namespace) -> Outcome:
     waived = checked_waivers(args.waive, kinds.DOCTOR)
     try:
         with client.Reader(args.kubeconfig, args.context) as cluster:
-            snapshot = read_snapshot(cluster)
+            snapshot = read_snapshot(cluster, with_scaling=True)
     except client.Unreadable as reason:
         raise CannotRun(str(reason)) from None
     address, diagnosis = address_of(args.kubeconfig, args.context), diagnose(snapshot, waived)
     diagnosis = diagnosis._replace(findings=[*map(address.put_in_finding, diagnosis.findings)])
-    status = "broken" if errors(diagnosis.findings) else "healthy" if diagnosis.pools else "idle"
+    status = "healthy" if diagnosis.pools else "waiting" if snapshot.scaling.waiting else "idle"
+    status = "broken" if errors(diagnosis.findings) else status
     fields = {"status": status, "pools": [pool._asdict() for pool in diagnosis.pools]}
     return Outcome(diagnosis.findings, fields, lambda: _show(diagnosis))
 
 
 def _show(diagnosis: Diagnosis) -> None:
     if not diagnosis.pools:
-        display.line(
-            "Idle: the cluster has no GPU nodes now. That is normal for pools scaled to zero.\n"
-        )
+        idle = "Idle: the cluster has no GPU nodes now. That is normal for pools scaled to zero.\n"
+        display.line("The cluster has no GPU nodes now.\n" if diagnosis.findings else idle)
     rows: list[list[Any]] = []
     for pool in diagnosis.pools:
         colour = "green" if pool.working == pool.nodes else "red"

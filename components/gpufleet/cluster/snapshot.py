@@ -8,11 +8,11 @@ from urllib.parse import quote
 
 from gpufleet.cluster import client
 from gpufleet.cluster.pods import BUDGETS, pods_on
-from gpufleet.core.diagnosis import shapes
+from gpufleet.core.diagnosis import scaling, shapes
 from gpufleet.core.diagnosis.logs import worth_reading
 from gpufleet.core.diagnosis.pods import DRA_ROLE, role_of
 from gpufleet.core.diagnosis.snapshot import Snapshot
-from gpufleet.core.kube import labels
+from gpufleet.core.kube import autoscalers, labels
 from gpufleet.core.kube.capacity import nodes_with_devices
 from gpufleet.core.kube.objects import (
     CLUSTER_POLICIES,
@@ -47,7 +47,8 @@ class _Source:
         return shapes.conformed(self.reader.get(path), shape, self.flaws[path.split("/")[-2]])
 
 
-def read_snapshot(reader: client.Reader) -> Snapshot:
+def read_snapshot(reader: client.Reader, *, with_scaling: bool = False) -> Snapshot:
+    """:param with_scaling: Also reads the pending GPU pods, and the autoscalers if need be."""
     cluster = _Source(reader)
     nodes, cordoned = [], set()
     for node in cluster.items(_NODES, shapes.NODE, required=True):
@@ -71,6 +72,8 @@ def read_snapshot(reader: client.Reader) -> Snapshot:
             snapshot.kubevirts = list(cluster.items("/apis/kubevirt.io/v1/kubevirts", shapes.ANY))
     _read_pod_events(cluster, snapshot)
     _read_logs(reader, snapshot)
+    if with_scaling:
+        _read_scaling(cluster, snapshot)
     snapshot.malformed = {kind: listed(sorted(it)) for kind, it in cluster.flaws.items() if it}
     return snapshot
 
@@ -171,13 +174,17 @@ def _events(cluster: _Source, namespace: str, selector: str) -> list[Any]:
     return sorted(events, key=lambda event: event.get("lastTimestamp", ""))
 
 
+def _read_namespace(cluster: _Source, snapshot: Snapshot, name: str) -> None:
+    with _optional(snapshot, "namespaces"):
+        snapshot.namespaces[name] = cluster.get(_within(name), shapes.NAMESPACE) or {}
+
+
 def _read_admission(cluster: _Source, snapshot: Snapshot, namespace: str) -> None:
     path = _within(namespace)
     with _optional(snapshot, "events"):
         for event in _events(cluster, namespace, "reason=FailedCreate"):
             snapshot.refusals[namespace, event["involvedObject"]["name"]] = event.get("message", "")
-    with _optional(snapshot, "namespaces"):
-        snapshot.namespaces[namespace] = cluster.get(path, shapes.NAMESPACE) or {}
+    _read_namespace(cluster, snapshot, namespace)
     with _optional(snapshot, "resourcequotas"):
         snapshot.quotas[namespace] = list(cluster.items(f"{path}/resourcequotas", shapes.ANY))
 
@@ -193,6 +200,31 @@ def _read_pod_events(cluster: _Source, snapshot: Snapshot) -> None:
                 if (pod := (namespace, event["involvedObject"]["name"])) in unwell:
                     said = event.get("reason", ""), event.get("message", "")
                     snapshot.pod_events.setdefault(pod, []).append(said)
+
+
+def _read_scaling(cluster: _Source, snapshot: Snapshot) -> None:
+    found = snapshot.scaling
+    with _optional(snapshot, "pods"):
+        unplaced = "status.phase=Pending,spec.nodeName="
+        pods = cluster.items("/api/v1/pods", shapes.POD, fieldSelector=unplaced)
+        found.waiting = scaling.waiting_pods(pods)
+    for namespace, name in ((namespace_of(it[0]), name_of(it[0])) for it in found.waiting):
+        if "events" not in snapshot.unread_kinds:
+            with _optional(snapshot, "events"):
+                selector = f"involvedObject.kind=Pod,involvedObject.name={name}"
+                found.events[namespace, name] = _events(cluster, namespace, selector)
+    own = snapshot.operator_namespace
+    if own and own not in snapshot.namespaces and "namespaces" not in snapshot.unread_kinds:
+        _read_namespace(cluster, snapshot, own)
+    is_needed = scaling.empty_pools(snapshot) or scaling.is_idle_without_help(snapshot)
+    if (found.waiting or is_needed) and "deployments" not in snapshot.unread_kinds:
+        with _optional(snapshot, "autoscalers"):
+            deployments = list(cluster.items(autoscalers.DEPLOYMENTS, shapes.DEPLOYED_COMMAND))
+            paths = autoscalers.status_paths(deployments)
+            statuses = filter(None, (cluster.get(it, shapes.NAMED_CONFIG_MAP) for it in paths))
+            found.autoscalers = autoscalers.autoscalers_in(deployments, statuses)
+            found.has_karpenter = any(cluster.items("/apis/karpenter.sh/v1/nodepools", shapes.ANY))
+            found.is_complete = True
 
 
 def _read_logs(reader: client.Reader, snapshot: Snapshot) -> None:

@@ -1,4 +1,4 @@
-"""Keeps a release from following another stack's description before that pool's nodes have."""
+"""Keeps a release from following a pool's description before that pool's nodes have."""
 
 from functools import partial
 
@@ -14,10 +14,10 @@ from gpufleet.core.values import lookup, mappings_in
 from gpufleet.engine.checks import Case, Results
 
 DESCRIPTION_AHEAD = error_rule("description-ahead-of-nodes", on=kinds.RELEASES, pools=True)(
-    "A pool from another stack no longer has a taint or a kind of sharing that its nodes still "
-    "have. The release would stop serving those nodes. A stack can export a new description even "
+    "A described pool no longer has a taint or a kind of sharing that its nodes still have. The "
+    "release would stop serving those nodes. Another stack can export a new description even "
     "though its update has failed.",
-    "Finish the update of the pool's own stack first.",
+    "Change the nodes first. If another stack makes them, finish that stack's update.",
 )
 
 
@@ -26,8 +26,8 @@ async def check_descriptions(case: Case, plan: ReleasePlan) -> Results:
         return
     made_here = {pool.name for it in case.serves for pool in it.pools}
     tolerations = tolerating(taint for pool in plan.pools for taint in pool.tolerated_taints)
-    # Only a pool component's description says that something relabels its nodes.
-    for pool in (it for it in plan.pools if it.relabels_nodes and it.name not in made_here):
+    served = entries(plan.pools)
+    for pool in (it for it in plan.pools if it.name not in made_here):
         if not (before := old.pools.get(pool.name)) or before == pool.description:
             continue
         dropped = untolerated(map(Taint.parse, before.get("taints", ())), tolerations)
@@ -35,7 +35,7 @@ async def check_descriptions(case: Case, plan: ReleasePlan) -> Results:
             taints = map(Taint.from_object, mappings_in(lookup(node, "spec.taints")))
             stale = [f"the taint {it}" for it in taints if it in dropped]
             entry = labels_of(node).get(PLUGIN_CONFIG)
-            if entry and entry not in entries(plan.pools) and before.get("sharing"):
+            if entry and served and entry not in served and before.get("sharing"):
                 stale.append(f"the label {PLUGIN_CONFIG}={entry}")
             if stale:
                 message = (

@@ -113,6 +113,8 @@ class Platform:
     dra_node_labels: Mapping[str, str] = field(default_factory=dict, hash=False)
     """With these, the platform's autoscaler starts a node for a claim on a GPU."""
     has_karpenter: bool = False
+    lacks_autoscaler: bool = False
+    """Its node groups have a range of sizes, but nothing changes their size by itself."""
     uses_olm: bool = False
     """The Operator Lifecycle Manager installs the operator and NFD, in place of Helm."""
     shared_driver_system: str | None = None
@@ -149,6 +151,7 @@ _eks = partial(
     pool_labels=("eks.amazonaws.com/nodegroup",),
     has_efa=True,
     has_karpenter=True,
+    lacks_autoscaler=True,
     is_cloud=True,
     upgrade_command="aws eks update-cluster-version --name {cluster} "
     "--kubernetes-version {version}",

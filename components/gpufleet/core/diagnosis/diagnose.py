@@ -9,7 +9,7 @@ from gpufleet.core import rules
 from gpufleet.core.chart import cluster_policy
 from gpufleet.core.chart.observed_pool import observed
 from gpufleet.core.chart.placement import Node
-from gpufleet.core.diagnosis import detection, predictions
+from gpufleet.core.diagnosis import detection, predictions, scaling  # noqa: F401  (It adds its rules.)
 from gpufleet.core.diagnosis.evidence import Evidence, Running
 from gpufleet.core.diagnosis.installation import INSTALLATION
 from gpufleet.core.diagnosis.links import LINKS, gpus_missing, node_not_ready, rollout_stalled

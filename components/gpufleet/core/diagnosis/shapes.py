@@ -120,6 +120,8 @@ DAEMONSET = {
     ),
 }
 DEPLOYMENT = {**_NAMESPACED, "status": {**_STATUS, "availableReplicas": int}}
+_COMMAND = {"command": [str], "args": [str], "env": [{"name": Needed(str), "value": str}]}
+DEPLOYED_COMMAND = {**_NAMESPACED, "spec": {"template": {"spec": {"containers": [_COMMAND]}}}}
 POLICY = {
     **_GLOBAL,
     "spec": Always({"driver": {}, "devicePlugin": {"config": {"name": str}}}),
@@ -138,6 +140,7 @@ EVENT = {
 }
 RESOURCE_SLICE = {"spec": Always({"nodeName": str})}
 CONFIG_MAP = {"data": Each(str)}
+NAMED_CONFIG_MAP = {**_NAMESPACED, **CONFIG_MAP}
 ANY: Shape = {}
 
 

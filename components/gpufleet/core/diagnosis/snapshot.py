@@ -16,6 +16,7 @@ from gpufleet.core.diagnosis.pods import (
     Pod,
     role_of,
 )
+from gpufleet.core.kube.autoscalers import Autoscaler
 from gpufleet.core.kube.labels import DRIVER_OWNER
 from gpufleet.core.kube.objects import (
     Object,
@@ -32,6 +33,20 @@ from gpufleet.core.values import lookup
 
 # Compiling a driver takes several minutes.
 TIME_TO_START = timedelta(minutes=20)
+
+
+@dataclass
+class Scaling:
+    """What bears on the nodes that a cluster lacks."""
+
+    waiting: Sequence[Sequence[Object]] = ()
+    """The GPU pods that cannot be placed, in groups that ask for the same."""
+    events: dict[tuple[str, str], list[Object]] = field(default_factory=dict)
+    """The events of each group's first pod, oldest first, by its namespace and name."""
+    autoscalers: Sequence[Autoscaler] = ()
+    has_karpenter: bool = False
+    is_complete: bool = False
+    """Whether the autoscalers were read. That is done only if a pod waits or a pool is empty."""
 
 
 @dataclass
@@ -67,6 +82,7 @@ class Snapshot:
     """The GPU pods on the `stuck_nodes`, by the name of their node."""
     budgets: Sequence[Object] = ()
     """The PodDisruptionBudgets. They are read only if there are `workloads`."""
+    scaling: Scaling = field(default_factory=Scaling)
     cordoned_by_operator: Collection[str] = ()
     unreadable: list[str] = field(default_factory=list)
     """The API server's reason for each optional read that it forbade."""

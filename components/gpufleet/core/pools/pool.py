@@ -188,6 +188,13 @@ class Pool:
         return self.gpu_count * per_gpu if self.gpu_count and per_gpu else None
 
     @property
+    def needs_autoscaler_to_start(self) -> bool:
+        """Whether it is a node group of ours that may be empty, and that its cloud never grows."""
+        is_our_group = self.relabels_nodes and self._selector == {label_keys.POOL: self.name}
+        may_be_empty = bool(self.max_size) and not self.min_size
+        return self.platform.lacks_autoscaler and is_our_group and may_be_empty
+
+    @property
     def has_fast_network(self) -> bool:
         return bool(self.efa_count or self.rdma_count)
 
