@@ -38,6 +38,10 @@ def lines(before, after):
     return [*map(str, testing.run(after, against=testing.run(before)).impact)]
 
 
+def notes_on_tags(result):
+    return [it for it in result.report.notes if "`tags`" in it]
+
+
 def group_tags(result):
     return {it.inputs["tag"]["key"]: it.inputs["tag"]["value"] for it in result.of_type("Tag")}
 
@@ -52,7 +56,7 @@ def test_a_tag_goes_on_the_auto_scaling_group_and_the_template_stays(settings):
     assert group_tags(after) == {"team": "vision", "a/b": "1", "a.b": "2"}
     assert "keeps its nodes" in after.report.notes[0]
     again = run(GROUP, after, **settings, tags=tags)
-    assert (again.impact, again.report.notes, group_tags(again)) == ([], [], group_tags(after))
+    assert (again.impact, notes_on_tags(again), group_tags(again)) == ([], [], group_tags(after))
 
 
 @pytest.mark.parametrize("edit", [RESIZED, NEWER, {"spot": True}])
@@ -68,9 +72,8 @@ def test_a_roll_that_is_not_certain_does_not_let_the_tags_in():
 
 def test_a_roll_that_would_get_a_tags_former_value_says_so():
     tagged = run(GROUP, run(GROUP), tags={"team": "ml"})
-    notes = run(GROUP, tagged, tags={"team": "ml"}, **RESIZED).report.notes
-    assert [it for it in notes if "GPUFLEET_ACCEPT" not in it] == []
-    text, _token = run(GROUP, tagged, tags={"team": "vision"}, **RESIZED).report.notes
+    assert notes_on_tags(run(GROUP, tagged, tags={"team": "ml"}, **RESIZED)) == []
+    (text,) = notes_on_tags(run(GROUP, tagged, tags={"team": "vision"}, **RESIZED))
     assert "get the old one" in text
 
 

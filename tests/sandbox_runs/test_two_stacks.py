@@ -6,7 +6,8 @@ import pytest
 
 from gpufleet.core.kube.objects import CLUSTER_POLICIES
 from sandbox.rig import running_rig
-from support import ROOT
+from support import ROOT, other_languages
+from support.engines import require_new_engine
 from support.fleets import needs_real_provider, refused, token_in, write
 
 pytestmark = [pytest.mark.sandbox, needs_real_provider]
@@ -53,3 +54,28 @@ def test_a_lone_gke_pool_is_told_that_nothing_installs_its_driver():
         program = 'gpufleet.GcpSpotGpuPool("l4", cluster_name="c", machine_type="g2-standard-8")'
         printed = write(rig.project("vision", "prod"), program).up()
         assert "runs no operator to provide its driver" in printed
+
+
+def test_the_pattern_works_in_yaml():
+    require_new_engine()
+    with running_rig() as rig:
+        team = other_languages.use_yaml(rig.project("vision", "prod"))
+        platform = rig.project("platform", "prod")
+        own = {"base": other_languages.eks_pool(), "gpu": other_languages.release("base")}
+        other_languages.write(platform, own).up()
+
+        pools = {"a": other_languages.eks_pool(sharing={"timeSlicing": 8})}
+        pools["b"] = other_languages.eks_pool({"dependsOn": ["${a}"]})
+        exported = {"pools": ["${a.description}", "${b.description}"]}
+        before = dict(rig.clouds.resources)
+        text = refused(other_languages.write(team, pools, outputs=exported), "pool-left-out")
+        assert rig.clouds.resources == before
+        rig.env["GPUFLEET_ACCEPT"] = token_in(text)
+        team.up()
+        del rig.env["GPUFLEET_ACCEPT"]
+
+        reference = {"name": "organization/vision/prod"}
+        own["vision"] = {"type": "pulumi:pulumi:StackReference", "properties": reference}
+        own["gpu"]["properties"]["pools"].append('${vision.outputs["pools"]}')
+        other_languages.write(platform, own).up()
+        assert "pool-left-out" not in team.pulumi("preview")

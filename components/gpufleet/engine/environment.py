@@ -54,6 +54,10 @@ class Environment:
         """Whether a program that seems to have ended is certain to have declared everything."""
         return True
 
+    def expects_a_release(self, state: State) -> bool:
+        """Whether a release may still be declared after `wait_for_releases` has returned."""
+        return False
+
     async def read_state(self, components: Components) -> State:
         """Returns what is deployed. If every try fails, the result holds the reason."""
         for pause in (*RETRY_SECONDS, 0):

@@ -12,7 +12,7 @@ from pathlib import Path
 import pulumi
 
 from gpufleet.core import kinds
-from gpufleet.core.deployed.state import Deployed
+from gpufleet.core.deployed.state import Deployed, State
 from gpufleet.core.findings import merged
 from gpufleet.core.inputs.project import BadProject, project_file, read_settings, runtime_of
 from gpufleet.core.values import lookup
@@ -45,6 +45,11 @@ class Arrivals:
     @property
     def are_all_that_yaml_declares(self) -> bool:
         return self._arrived == self._declared
+
+    @property
+    def kinds_to_come(self) -> set[str] | None:
+        """The classes that a YAML program has yet to send. None in any other language."""
+        return {it for it, _ in self._declared - self._arrived} if self._declared else None
 
     def begin(self, token: str, name: str) -> None:
         """Notes that a component has arrived. Tasks that start from now on belong to it."""
@@ -103,6 +108,11 @@ class Plugin(Environment):
 
     async def wait_for_releases(self) -> None:
         """Does not wait. Pulumi sends a release only after its pools are deployed."""
+
+    def expects_a_release(self, state: State) -> bool:
+        if (coming := self._arrivals.kinds_to_come) is None:
+            return bool(state.of_kind(*kinds.RELEASES))
+        return not coming.isdisjoint(kinds.RELEASES)
 
     async def is_whole(self) -> bool:
         """Whether every component is certain to have arrived. Another package's may hide ours."""

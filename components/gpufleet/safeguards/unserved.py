@@ -35,8 +35,7 @@ async def check_unserved_early(case: Case) -> Results:
         return
     if case.would_stop(found := await _judged(case)):
         await environment.wait_for_releases()
-        may_come = case.state.of_kind(*kinds.RELEASES) and not await environment.is_whole()
-        if not (may_come or has_release_beside(case)):
+        if not (environment.expects_a_release(case.state) or has_release_beside(case)):
             yield errors(found)
 
 
