@@ -1,5 +1,6 @@
 import inspect
 import json
+import os
 import re
 
 import pulumi
@@ -161,6 +162,7 @@ EDITS = {
     "spot": True,
     "zones": [1],
     "subnet_id": "/a",
+    "pod_subnet_id": "/a",
     "capacity_reservation_group_id": "/a",
     "proximity_placement_group_id": "/a",
     "disk_size_gib": 300,
@@ -208,7 +210,7 @@ def test_what_the_provider_cannot_change_in_place_gets_a_new_name_and_is_predict
         "replaces-pool"
     ] * is_fixed
     assert (before["name"] != after["name"]) == (is_fixed and changed != {"kubernetesClusterId"})
-    assert all("without draining" in it.cause for it in result.impact if is_fixed)
+    assert all("disruption budget" in it.cause for it in result.impact if is_fixed)
 
 
 def test_the_order_of_zones_is_no_change():
@@ -246,9 +248,12 @@ def login_flags(text):
 
 @pytest.fixture(autouse=True)
 def no_azure_identity(monkeypatch):
-    names = "CLIENT_SECRET CLIENT_CERTIFICATE_PATH USE_MSI USE_AKS_WORKLOAD_IDENTITY"
-    for name in names.split():
-        monkeypatch.delenv(f"ARM_{name}", raising=False)
+    for name in [it for it in os.environ if it.startswith(("ARM_", "ACTIONS_ID_TOKEN_"))]:
+        monkeypatch.delenv(name)
+
+
+OIDC = {"ARM_USE_OIDC": "true", "ARM_CLIENT_ID": "me", "ARM_TENANT_ID": "us"}
+GITHUB = {"ACTIONS_ID_TOKEN_REQUEST_URL": "u", "ACTIONS_ID_TOKEN_REQUEST_TOKEN": "hunter2"}
 
 
 @pytest.mark.parametrize(
@@ -259,6 +264,10 @@ def no_azure_identity(monkeypatch):
         ({"ARM_USE_MSI": "true"}, "msi"),
         ({"ARM_USE_AKS_WORKLOAD_IDENTITY": "true"}, "workloadidentity"),
         ({"ARM_CLIENT_SECRET": "hunter2"}, "spn"),
+        (OIDC | GITHUB, "workloadidentity"),
+        (OIDC | {"ARM_OIDC_TOKEN": "hunter2"}, "azurecli"),
+        (GITHUB | {"ARM_USE_OIDC": "true"}, "azurecli"),
+        (OIDC | GITHUB | {"ARM_USE_OIDC": "false"}, "azurecli"),
     ],
 )
 def test_with_entra_id_the_login_needs_no_person_and_is_the_providers(monkeypatch, variables, mode):
@@ -268,6 +277,30 @@ def test_with_entra_id_the_login_needs_no_person_and_is_the_providers(monkeypatc
     assert f"--login={mode}" in login_flags(text)
     assert "devicecode" not in text
     assert "hunter2" not in text
+
+
+@pytest.mark.parametrize(
+    ("variables", "flags"),
+    [
+        ({}, []),
+        (OIDC | GITHUB, ["--use-azurerm-env-vars"]),
+        (
+            OIDC | {"ARM_OIDC_TOKEN_FILE_PATH": "/a b"},
+            ["--use-azurerm-env-vars", "--federated-token-file=/a b"],
+        ),
+    ],
+)
+def test_a_workload_identity_is_the_providers_only_under_oidc(monkeypatch, variables, flags):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert login_flags(kubeconfig(login="workloadidentity"))[3:] == flags
+
+
+@pytest.mark.parametrize("key", ["agentpool", "accelerator", "node.kubernetes.io/instance-type"])
+def test_a_reserved_label_is_refused_unless_the_deployed_pool_has_it(key):
+    assert_refused(lambda: pool(labels={key: "a"}), "labels", "label-reserved", key)
+    deployed = run(labels={key: "a"}, waive=["label-reserved"])
+    assert run(deployed, labels={key: "a"}).findings == []
 
 
 def test_the_other_kinds_of_kubeconfig():

@@ -52,6 +52,7 @@ def every_kind_of_pool():
         zones=[1],
         image="ubuntu-22.04",
         subnet_id=f"{group}/Microsoft.Network/virtualNetworks/net/subnets/gpus",
+        pod_subnet_id=f"{group}/Microsoft.Network/virtualNetworks/net/subnets/pods",
         capacity_reservation_group_id=f"{group}/Microsoft.Compute/capacityReservationGroups/a",
         proximity_placement_group_id=f"{group}/Microsoft.Compute/proximityPlacementGroups/a",
     )

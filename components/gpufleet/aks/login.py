@@ -13,10 +13,14 @@ from gpufleet.cluster.kubeconfig import active_cluster, entries_in, exec_kubecon
 from gpufleet.core.values import lookup
 from gpufleet.engine.errors import refusal
 from gpufleet.engine.run import Case
+from gpufleet.safeguards.api_server import Obstacle
 
 # The application that stands for AKS's API server in Entra ID. It is the same in every tenant.
 _AKS_SERVER_ID = "6dae42f8-4368-4678-94ff-3960e28e3630"
+_PROVIDERS_VARIABLES = "--use-azurerm-env-vars"
 _SERVICE_PRINCIPAL_VARIABLES = ("ARM_CLIENT_SECRET", "ARM_CLIENT_CERTIFICATE_PATH")
+_IDENTITY_VARIABLES = ("ARM_CLIENT_ID", "ARM_TENANT_ID")
+_GITHUB_VARIABLES = ("ACTIONS_ID_TOKEN_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_TOKEN")
 
 
 def look_up(
@@ -36,15 +40,51 @@ def look_up(
     return cluster, pulumi.Output.secret(cluster.apply(partial(_kubeconfig_for, subject, login)))
 
 
-def _login_like_the_providers() -> AksLogin:
-    def is_on(variable: str) -> bool:
-        return os.environ.get(variable, "").lower() in ("true", "1")
+def obstacles(
+    args: AksGpuNodePoolArgs, cluster: azure.containerservice.GetKubernetesClusterResult
+) -> list[Obstacle]:
+    """Returns what may keep this machine from using the cluster's kubeconfig."""
+    found = []
+    if cluster.private_cluster_enabled:
+        message = "The cluster is private, so its API server has no public address."
+        fix = (
+            "Run Pulumi in the cluster's virtual network, or in one that is peered with it and "
+            "resolves its private DNS zone. Or give the release a kubeconfig that uses a tunnel."
+        )
+        found.append(Obstacle(message, fix))
+    elif cluster.api_server_authorized_ip_ranges:
+        message = "The cluster's API server admits only its authorized IP ranges."
+        found.append(Obstacle(message, "Add this machine's public address to those ranges."))
+    if _is_on("ARM_USE_OIDC") and (args["login"] or _login_like_the_providers()) == "azurecli":
+        message = "kubelogin cannot share the provider's OIDC token, and uses the Azure CLI."
+        fix = (
+            "Run `az login` first, or set ARM_CLIENT_ID, ARM_TENANT_ID and "
+            "ARM_OIDC_TOKEN_FILE_PATH."
+        )
+        found.append(Obstacle(message, fix))
+    return found
 
+
+def _is_on(variable: str) -> bool:
+    return os.environ.get(variable, "").lower() in ("true", "1")
+
+
+def _oidc_flags() -> list[str]:
+    """Returns the flags that give kubelogin the provider's OIDC identity, if it can have that."""
+    if not (_is_on("ARM_USE_OIDC") and all(map(os.environ.get, _IDENTITY_VARIABLES))):
+        return []
+    if all(map(os.environ.get, _GITHUB_VARIABLES)):
+        return [_PROVIDERS_VARIABLES]  # kubelogin asks GitHub Actions for a token itself.
+    file = os.environ.get("ARM_OIDC_TOKEN_FILE_PATH")
+    return [_PROVIDERS_VARIABLES, f"--federated-token-file={file}"] if file else []
+
+
+def _login_like_the_providers() -> AksLogin:
     if any(map(os.environ.get, _SERVICE_PRINCIPAL_VARIABLES)):
         return "spn"
-    if is_on("ARM_USE_AKS_WORKLOAD_IDENTITY"):
+    if _is_on("ARM_USE_AKS_WORKLOAD_IDENTITY") or _oidc_flags():
         return "workloadidentity"
-    return "msi" if is_on("ARM_USE_MSI") else "azurecli"
+    return "msi" if _is_on("ARM_USE_MSI") else "azurecli"
 
 
 def _kubeconfig_for(
@@ -68,6 +108,7 @@ def _kubeconfig_for(
         return cluster.kube_admin_config_raw
     # Azure's own kubeconfig waits for a person to type a device code.
     command = ["kubelogin", "get-token", f"--login={login}", f"--server-id={_AKS_SERVER_ID}"]
-    command += ["--use-azurerm-env-vars"] if login in ("spn", "msi") else []
+    command += [_PROVIDERS_VARIABLES] if login in ("spn", "msi") else []
+    command += _oidc_flags() if login == "workloadidentity" else []
     server = active_cluster(given, None)
     return exec_kubeconfig(server["server"], server.get("certificate-authority-data"), command)

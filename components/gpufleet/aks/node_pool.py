@@ -1,17 +1,28 @@
 """A node pool of GPU machines on an existing AKS cluster."""
 
+from functools import partial
 from typing import Any, Unpack
 
 import pulumi
 import pulumi_azure as azure
 
 from gpufleet.aks import identity, login
-from gpufleet.aks.settings import SPOT_TAINT, AksGpuNodePoolArgs, describe, image_findings
+from gpufleet.aks.deployed import fit_to_cluster
+from gpufleet.aks.settings import (
+    SPOT_TAINT,
+    AksGpuNodePoolArgs,
+    describe,
+    image_findings,
+    label_findings,
+)
 from gpufleet.arguments.pools import max_size_of
 from gpufleet.base.component import PoolComponent
 from gpufleet.core.kube.labels import GPU_RESOURCE
 from gpufleet.engine.checks import Case, Results, Stage, resolved
 from gpufleet.engine.errors import refusals_name_the
+from gpufleet.engine.transform_options import keep_creating_first
+from gpufleet.safeguards.api_server import check_api_server
+from gpufleet.safeguards.pools import SettingsCheck
 
 _TOKEN = "gpufleet:index:AksGpuNodePool"
 _RESOURCE_TAG = "k8s.io_cluster-autoscaler_node-template_resources_"
@@ -43,17 +54,21 @@ class AksGpuNodePool(PoolComponent):
             self._problems.subject, args, self._case, self.cluster_identity
         )
         self.kubernetes_version = aks.kubernetes_version
-        self._watch(identity.watched(args, pool), lambda _: {})
-        self._gate.add(self._record_name)
-        self._gate.add(self._check_image, stage=Stage.DURING)
         fixed = identity.fixed_inputs(args, pool)
+        known = pulumi.Output.all(self._named_after(), pulumi.Output.all(**fixed))
+        azure_name = known.apply(lambda it: self._azure_name(*it))
+        self._gate.add(
+            partial(self._check_settings, azure_name=azure_name),
+            partial(check_api_server, obstacles=aks.apply(partial(login.obstacles, args))),
+            partial(fit_to_cluster, aks=aks, name=azure_name, fixed=fixed),
+        )
+        self._gate.add(self._check_image, stage=Stage.DURING)
+        keep_creating_first()
         spot_label = {SPOT_TAINT.key: SPOT_TAINT.value} if args["spot"] else {}
-        subnet = ["vnetSubnetId"] if args["subnet_id"] is None else []
+        unstated = [it for key, it in identity.SUBNETS.items() if fixed[key] is None]
         self.node_pool = azure.containerservice.KubernetesClusterNodePool(
             f"{name}-pool",
-            name=pulumi.Output.all(self._named_after(), pulumi.Output.all(**fixed)).apply(
-                lambda known: identity.azure_name(*known)
-            ),
+            name=azure_name,
             # The look-up is a secret as a whole, because it holds credentials.
             kubernetes_cluster_id=pulumi.Output.unsecret(aks.id),
             **fixed,
@@ -69,8 +84,9 @@ class AksGpuNodePool(PoolComponent):
             upgrade_settings=self._upgrade_settings(),
             tags={**self._autoscaler_tags(), **args["tags"]} or None,
             opts=self._child(
-                # AKS fills in the cluster's subnets. A new `subnet_id` gives the pool a new name.
-                ignore_changes=["nodeCount", "podSubnetId", *subnet],
+                # A pool keeps the subnets that it was given. Stating another gives it a new name.
+                ignore_changes=["nodeCount", *unstated],
+                transforms=[self._gate.apply_edits],
                 # The provider deletes first whenever a name is given, even a new one.
                 delete_before_replace=False,
             ),
@@ -83,8 +99,19 @@ class AksGpuNodePool(PoolComponent):
         case = await self._case.ready()
         return identity.named_after(case.name, case.old, case.state)
 
-    async def _record_name(self, _case: Case) -> Results:
+    def _azure_name(self, named_after: str, fixed: dict[str, Any]) -> str:
+        old = self._case.deployed(identity.NODE_POOL, "pool")
+        kept = identity.kept_name(named_after, fixed, old)
+        return kept or identity.azure_name(named_after, fixed)
+
+    async def _check_settings(self, case: Case, azure_name: pulumi.Output[str]) -> Results:
+        old = case.deployed(identity.NODE_POOL, "pool")
+        keeps_name = old.get("name") == await resolved(azure_name)
+        watched = identity.watched(self._args, self.pool, keeps_name=keeps_name)
+        yield SettingsCheck(self.pool, [*watched], lambda _: {})(case)
         yield {identity.NAMED_AFTER: await self._named_after()}
+        accepted = old.get("nodeLabels") or {}
+        yield label_findings(key for key in self.pool.labels if key not in accepted)
 
     def _upgrade_settings(self) -> Any:
         """Returns how an upgrade replaces nodes."""

@@ -1,6 +1,6 @@
 """The arguments of AksGpuNodePool, and the pool that they describe."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal, NamedTuple, Required, cast
 
 from pydantic import BeforeValidator
@@ -21,8 +21,9 @@ from gpufleet.core.catalog.azure_sizes import Size, resolve_size
 from gpufleet.core.catalog.gpus import Gpu
 from gpufleet.core.catalog.platforms import PLATFORMS
 from gpufleet.core.findings import Finding, Problems
+from gpufleet.core.kube.labels import INSTANCE_TYPES
 from gpufleet.core.kube.taints import Taint
-from gpufleet.core.rules.base import warning_rule
+from gpufleet.core.rules.base import error_rule, warning_rule
 from gpufleet.core.versions import minor_of
 
 IMAGE_NOT_FOR_CLUSTER = warning_rule("image-not-for-cluster", on=[kinds.AKS])(
@@ -30,10 +31,19 @@ IMAGE_NOT_FOR_CLUSTER = warning_rule("image-not-for-cluster", on=[kinds.AKS])(
     "24.04 from 1.32 to 1.38. It would refuse to create or upgrade this pool.",
     "Choose another `image`, which replaces the pool.",
 )
+LABEL_RESERVED = error_rule("label-reserved", on=[kinds.AKS])(
+    "AKS sets some labels on every node, such as `agentpool` and `accelerator`, and refuses a pool "
+    "that states one. A deployed pool keeps a label that AKS has accepted.",
+    "Use a key of your own. To select the pool's nodes, use its `node_selector`.",
+)
 
 _PLATFORM = PLATFORMS["aks"]
 SPOT_TAINT = Taint.parse(str(_PLATFORM.spot_taint))
 _RESERVED_PREFIXES = ("kubernetes.azure.com/", "kubernetes.io/")
+_RESERVED_LABELS = (
+    *("accelerator", "agentpool", "storageprofile", "storagetier"),
+    *("topology.kubernetes.io/region", "topology.kubernetes.io/zone", *INSTANCE_TYPES),
+)
 _MOST_NODES = 1000
 
 AksLogin = Literal["azurecli", "spn", "msi", "workloadidentity", "admin"]
@@ -72,6 +82,9 @@ class AksPoolSettings(
     """Availability zones, such as `["1", "2"]`. Default: wherever the region has room."""
     subnet_id: Annotated[Identifier | None, default(None)]
     """The nodes' subnet. Default: that of the cluster's first pool."""
+    pod_subnet_id: Annotated[Identifier | None, default(None)]
+    """The [pods' subnet](aks.md#subnets), on a cluster whose pools have one. Default: the one that
+    the pool has, or else that of the cluster's system nodes."""
     capacity_reservation_group_id: Annotated[Identifier | None, default(None)]
     """Start the nodes in this group's reservations."""
     proximity_placement_group_id: Annotated[Identifier | None, default(None)]
@@ -154,6 +167,12 @@ def _check_limits(args: AksPoolSettings, problems: Problems) -> None:
     if args["proximity_placement_group_id"] is not None and len(set(args["zones"] or ())) > 1:
         message = "A proximity placement group is in one zone."
         problems.add("zones", message, "List only the group's zone.")
+
+
+def label_findings(keys: Iterable[str]) -> Iterator[Finding]:
+    for key in keys:
+        if key in _RESERVED_LABELS:
+            yield LABEL_RESERVED.finding("labels", f"AKS reserves the label {key}.")
 
 
 def image_findings(args: AksPoolSettings, cluster_version: Any) -> Iterator[Finding]:
