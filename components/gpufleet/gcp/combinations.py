@@ -1,12 +1,12 @@
 """The combinations of settings that Google refuses, or that would leave a pool without nodes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from gpufleet.arguments.pools import Pool, max_size_of
 from gpufleet.core import kinds
-from gpufleet.core.catalog.gcp_machines import attachable_ssds, is_n1, machine_of
+from gpufleet.core.catalog.gcp_machines import attachable_ssds, compact_limit, is_n1, machine_of
 from gpufleet.core.catalog.platforms import PLATFORMS, Platform
 from gpufleet.core.findings import Finding, Problems
 from gpufleet.core.rules.base import error_rule, warning_rule
@@ -57,12 +57,29 @@ CLUSTER_LACKS_DRANET = error_rule("cluster-lacks-dranet", on=[kinds.GKE])(
     "version 1.34.1-gke.1829001 or newer.",
     "Upgrade the cluster. Dataplane V2 is chosen when a cluster is created.",
 )
-
+LABEL_MANAGED = warning_rule("label-managed", on=[kinds.GKE])(
+    "GKE sets most labels under `cloud.google.com/` itself, and refuses a pool that states one of "
+    "those. A deployed pool keeps a label that GKE has accepted.",
+    "Remove the label, or use a key of your own. If Google's guide tells you to set it, waive this "
+    "rule.",
+)
+PLACEMENT_TOO_LARGE = warning_rule("placement-too-large", on=[kinds.GKE])(
+    "A compact placement holds at most 96 A3 nodes, 150 A2 or G2 nodes, or 1,500 A4 or G4 nodes. "
+    "GKE may refuse a pool with a higher `max_size`, or never grow it that far.",
+    "Lower `max_size`, and put the other nodes in a second pool.",
+)
 
 _RESERVATION = re.compile(
     r"(projects/[^/\s]+/reservations/)?[a-z]([-a-z0-9]*[a-z0-9])?"
     r"(/reservationBlocks/[-a-z0-9]+(/reservationSubBlocks/[-a-z0-9]+)?)?"
 )
+_GOOGLES_PREFIX = "cloud.google.com/"
+# The labels with that prefix that GKE's own autoscaler, or gpufleet, puts in a request for a pool.
+_UNMANAGED_LABELS = """
+    compute-class gke-accelerator-count gke-consolidation-delay-seconds gke-gpu-driver-version
+    gke-gpudirect gke-logging-variant gke-max-run-duration-seconds gke-networking-dra-driver
+    gke-node-recycle-lead-time-seconds gke-nvidia-gpu-dra-driver gke-queued reservation-affinity
+"""
 _FIRST_WITH_DRANET = "1.34.1-gke.1829001"
 _EXCLUSIVE = (
     ("spot", "reservation"),
@@ -180,6 +197,17 @@ def findings_about(args: Args, pool: Pool) -> Iterator[Finding]:
             "A job that spans them would be slow."
         )
         yield RDMA_MISSING.finding("rdma", message)
+    if args["compact_placement"] and (most := compact_limit(name)) and max_size_of(args) > most:
+        message = f"A compact placement holds {most} {name} nodes, not {max_size_of(args)}."
+        yield PLACEMENT_TOO_LARGE.finding("max_size", message)
+
+
+def label_findings(keys: Iterable[str]) -> Iterator[Finding]:
+    for key in keys:
+        name = key.removeprefix(_GOOGLES_PREFIX)
+        if name != key and name not in _UNMANAGED_LABELS.split():
+            message = f"GKE probably manages the label {key}, and would then refuse the pool."
+            yield LABEL_MANAGED.finding("labels", message)
 
 
 def _unsold(args: Args) -> Iterator[Finding]:

@@ -10,14 +10,16 @@ import pulumi_gcp as gcp
 from gpufleet.arguments.pools import max_size_of
 from gpufleet.base.component import PoolComponent
 from gpufleet.core.findings import invalid
+from gpufleet.core.values import lookup
 from gpufleet.engine.checks import Case, Results, Stage
 from gpufleet.engine.errors import refusal, refusals_name_the
 from gpufleet.gcp import impact, login
-from gpufleet.gcp.combinations import dranet_findings, findings_about
+from gpufleet.gcp.combinations import dranet_findings, findings_about, label_findings
 from gpufleet.gcp.description import describe
 from gpufleet.gcp.inputs import pool_inputs, ssds_that_gke_fills_in
 from gpufleet.gcp.network import RdmaNetwork
 from gpufleet.gcp.settings import GcpSpotGpuPoolArgs, completed
+from gpufleet.safeguards.api_server import check_api_server
 
 _TOKEN = "gpufleet:index:GcpSpotGpuPool"
 
@@ -47,6 +49,9 @@ class GcpSpotGpuPool(PoolComponent):
         self._is_in(**{key: args.get(key) for key in ("cluster_name", "location", "project")})
         gke, self.kubeconfig = login.look_up(args, self._case, self.cluster_identity)
         self.kubernetes_version = gke.master_version
+        self._gate.add(
+            partial(check_api_server, obstacles=gke.apply(login.obstacles)), _check_labels
+        )
         gke = gke.apply(self._standard_cluster)
         self._gate.report(findings_about(args, pool))
         self._watch(impact.watched(args, pool, accelerator), impact.recovered)
@@ -104,3 +109,8 @@ class GcpSpotGpuPool(PoolComponent):
             yield invalid("min_size", message, fix).lowered()
         if self._args["rdma"]:
             yield dranet_findings(cluster.datapath_provider, cluster.master_version)
+
+
+async def _check_labels(case: Case) -> Results:
+    accepted = lookup(case.deployed(impact.NODE_POOL, "pool"), "nodeConfig.labels") or {}
+    yield label_findings(key for key in case.pools[0].labels if key not in accepted)

@@ -116,6 +116,7 @@ _MACHINES = {
     "a4x-maxgpu-4g-metal": _A4X,
     **{f"g4-standard-{vcpus}": _PARTIAL_G4 for vcpus in (6, 12, 24)},
 }
+_COMPACT_NODES_BY_SERIES = {"a2": 150, "a3": 96, "a4": 1500, "g2": 150, "g4": 1500}
 
 
 def machine_of(machine_type: str) -> Machine:
@@ -139,6 +140,11 @@ def attachable_ssds(machine_type: str) -> list[int]:
     series, gpus = machine_type.partition("-")[0], BUILT_IN[machine_type].count
     from_its_gpus_up = [count for count in _AS_NAMED if count >= min(gpus, 8)]
     return {"g2": [gpus], "g4": [4 * gpus], "a2": from_its_gpus_up}.get(series, [])
+
+
+def compact_limit(machine_type: str) -> int | None:
+    """Returns the most nodes in one compact placement, if that is known."""
+    return _COMPACT_NODES_BY_SERIES.get(machine_type.partition("-")[0])
 
 
 def boot_disk_type(machine_type: str) -> str:

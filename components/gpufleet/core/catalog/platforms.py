@@ -46,6 +46,17 @@ class Marks(NamedTuple):
     label: tuple[str, str] | None = None
 
 
+class GpuLabel(NamedTuple):
+    """The label for which the cluster autoscaler expects a node to offer `nvidia.com/gpu`."""
+
+    key: str
+    is_set_by_cloud: bool = True
+    """Every GPU node has it, and a pool cannot leave it out."""
+
+
+_AWS_LABEL = GpuLabel(labels.AWS_ACCELERATOR, is_set_by_cloud=False)
+
+
 @dataclass(frozen=True)
 class Platform:
     name: str
@@ -112,6 +123,10 @@ class Platform:
     dra_is_documented: bool = True
     dra_node_labels: Mapping[str, str] = field(default_factory=dict, hash=False)
     """With these, the platform's autoscaler starts a node for a claim on a GPU."""
+    gpu_label: GpuLabel = _AWS_LABEL
+    """Any distribution can run on AWS, whose label is therefore the default."""
+    scales_for_named_slices: bool = True
+    """False if its autoscaler cannot be told that an empty pool offers MIG slices by name."""
     has_karpenter: bool = False
     uses_olm: bool = False
     """The Operator Lifecycle Manager installs the operator and NFD, in place of Helm."""
@@ -167,6 +182,8 @@ _gke = partial(
     offers_own_plugin=True,
     dra_is_documented=False,
     dra_node_labels={"cloud.google.com/gke-nvidia-gpu-dra-driver": "true"},
+    gpu_label=GpuLabel("cloud.google.com/gke-accelerator"),
+    scales_for_named_slices=False,
     node_labels={labels.GKE_PLUGIN_OFF: "true"},
     upgrade_command="gcloud container clusters upgrade {cluster} --master "
     "--cluster-version {version}",
@@ -265,6 +282,7 @@ _ROWS = (
         is_cloud=True,
         host_runtime_class="nvidia-container-runtime",
         has_toolkit_only_image=False,
+        gpu_label=GpuLabel("kubernetes.azure.com/accelerator"),
         spot_taint="kubernetes.azure.com/scalesetpriority=spot:NoSchedule",
         toolkit_env=_CONFIG_FROM_FILE,
         config_source_is_certain=False,

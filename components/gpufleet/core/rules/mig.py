@@ -78,19 +78,32 @@ def mig_not_served(subject: Subject, site: Site) -> Iterator[Violation]:
 
 @warning("autoscaler-awaits-whole-gpu")
 def autoscaler_awaits_whole_gpu(subject: Subject, site: Site) -> Iterator[Violation]:
-    """The cluster autoscaler counts a node with the label `k8s.amazonaws.com/accelerator` as
-    unready until it offers `nvidia.com/gpu`. Under the mixed MIG strategy it never does. The
-    autoscaler stops all scaling once more than 3 nodes, and over 45% of the cluster, are unready.
+    """The cluster autoscaler counts a node with its cloud's accelerator label as unready until it
+    offers `nvidia.com/gpu`. Under the mixed MIG strategy it never does. The autoscaler stops all
+    scaling once more than 3 nodes, and over 45% of the cluster, are unready. GKE and AKS put that
+    label on every GPU node. On AWS it is `k8s.amazonaws.com/accelerator`, and is yours to set.
 
-    Fix: Remove the label. EksGpuNodePool leaves it out if `sharing` has `mig_strategy: mixed`.
+    Fix: On GKE and AKS, use the single strategy. On AWS, remove the label. EksGpuNodePool leaves it
+    out if `sharing` has `mig_strategy: mixed`.
     """
-    is_mixed = subject.values.get("mig.strategy") == "mixed"
-    if is_mixed and mig_layout(site) and labels.AWS_ACCELERATOR in site.node.labels:
-        message = (
-            f"The nodes of {site} offer only MIG slices, so the autoscaler sees them as unready."
+    layout, row = mig_layout(site), site.pool.platform
+    if not (layout and subject.values.get("mig.strategy") == "mixed"):
+        return
+    message = f"The nodes of {site} offer only MIG slices, so the autoscaler sees them as unready."
+    if not row.gpu_label.is_set_by_cloud:
+        if row.gpu_label.key in site.node.labels:
+            fix = (
+                "Remove the label. On EksGpuNodePool, give MIG in sharing, with mig_strategy mixed."
+            )
+            yield Violation(f"labels.{row.gpu_label.key}", message, fix)
+    elif layout.startswith("all-"):  # A layout of the user's own may leave a GPU whole.
+        if not row.scales_for_named_slices:
+            message += " While the pool is empty, it also starts no node for a slice."
+        fix = (
+            f"Cut the GPUs by one profile and use the single strategy, so that pods ask for "
+            f"{labels.GPU_RESOURCE}. The cloud sets {row.gpu_label.key}, so you cannot remove it."
         )
-        fix = "Remove the label. On EksGpuNodePool, give MIG in sharing, with mig_strategy mixed."
-        yield Violation(f"labels.{labels.AWS_ACCELERATOR}", message, fix)
+        yield Violation("sharing" if site.pool.sharing.mig else "mig.strategy", message, fix)
 
 
 @error("mig-on-talos")
