@@ -101,6 +101,8 @@ KARPENTER = (
     Crd("NodePool", "nodepools", "karpenter.sh", "v1", "Cluster"),
     Crd("EC2NodeClass", "ec2nodeclasses", "karpenter.k8s.aws", "v1", "Cluster"),
 )
+NODE_OVERLAY = Crd("NodeOverlay", "nodeoverlays", "karpenter.sh", "v1alpha1", "Cluster")
+"""Karpenter has it from 1.7."""
 _INPUT_MANIFEST = Crd("InputManifest", "inputmanifests", "claudie.io", "v1beta1", "Namespaced")
 CLAUDIE = {
     "0.15": (_INPUT_MANIFEST._replace(upstream_suffix=".v0.15"),),

@@ -1,11 +1,17 @@
 """What `allocation="dra"` declares, refuses and warns of."""
 
+from unittest.mock import patch
+
 import pytest
 
 import gpufleet
 from gpufleet import EksGpuNodePool, GcpSpotGpuPool, GpuOperatorRelease, Pool, testing
 from gpufleet.core.catalog.platforms import PLATFORMS
+from gpufleet.core.kube.objects import manifest
+from gpufleet.core.plan.dra import CONTROLLER_TAINT
+from gpufleet.core.values import lookup
 from support import assert_refused, refusal, summary
+from support.fake_cluster import FakeCluster, preview
 
 GKE_LABEL = "cloud.google.com/gke-nvidia-gpu-dra-driver"
 EXPERIMENTAL = ("dra-experimental", "warning", "allocation")
@@ -251,6 +257,71 @@ def test_the_limit_reaches_a_deployed_karpenter_pool_and_disturbs_no_node():
     after = testing.run(release(pool, waive=ON_KARPENTER), against=before)
     assert after.one("NodePool").inputs["spec"]["limits"]["cpu"] == 32
     assert after.impact == []
+
+
+def compute_domains(result):
+    return lookup(result.one("Release").inputs["values"], "draDriver.computeDomains.enabled", True)
+
+
+L4_ON_KARPENTER = karpenter(instance_types=["g6.xlarge"], allocation="dra")
+DOMAINS_ON = {"draDriver": {"computeDomains": {"enabled": True}}}
+KEEPS_NODE = "dra-controller-keeps-node"
+
+
+def gb200():
+    return gpufleet.KarpenterGpuNodePool(
+        "gb200",
+        cluster_name="c",
+        node_role="r",
+        ami_version="v20260801",
+        instance_types=["p6e-gb200.36xlarge"],
+        allocation="dra",
+    )
+
+
+@pytest.mark.parametrize(
+    ("pools", "values", "is_on", "warned"),
+    [
+        ([L4_ON_KARPENTER], {}, False, []),
+        ([karpenter(waive=["dra-lifts-gpu-limit"])], {}, False, []),
+        ([gke(allocation="dra")], {}, False, []),
+        ([eks(allocation="dra", min_size=2, max_size=2)], {}, True, []),
+        ([Pool("a", "kubeadm", gpu="L4")], {}, True, []),
+        ([eks(allocation="dra"), Pool("b", "eks-al2023")], {}, True, []),
+        ([gb200], {}, True, []),
+        ([gb200, L4_ON_KARPENTER], {}, True, ["a"]),
+        ([L4_ON_KARPENTER], DOMAINS_ON, True, ["a"]),
+    ],
+)
+def test_the_controller_runs_only_where_it_is_needed_or_can_keep_no_node(
+    pools, values, is_on, warned
+):
+    result = testing.run(release(*pools, values=values), raise_on_refusal=False)
+    assert compute_domains(result) is is_on
+    assert [it.pool for it in result.findings if it.rule == KEEPS_NODE] == warned
+
+
+def test_a_pool_that_needs_the_controller_has_a_taint_that_only_workloads_tolerate():
+    result = testing.run(release(gb200))
+    taints = result.one("NodePool").inputs["spec"]["template"]["spec"]["taints"]
+    assert CONTROLLER_TAINT.for_kubernetes() in taints
+    assert CONTROLLER_TAINT.toleration in result.pools[0].tolerations
+    assert CONTROLLER_TAINT.key not in str(result.values)
+
+
+@pytest.mark.parametrize("found", ["nothing", "a domain", "no answer"])
+def test_a_deployed_release_loses_its_compute_domains_only_if_it_has_none(found):
+    with patch("gpufleet.core.plan.dra._can_shrink", lambda _: False):
+        deployed = testing.run(release(L4_ON_KARPENTER))
+    cluster = FakeCluster.after(deployed)
+    cluster.is_down = found == "no answer"
+    if found == "a domain":
+        cluster.add(manifest("resource.nvidia.com/v1beta1", "ComputeDomain", "job", "ml"))
+    result = preview(release(L4_ON_KARPENTER), deployed, cluster)
+    is_kept = found != "nothing"
+    assert (compute_domains(result), result.errors) == (is_kept, [])
+    assert (KEEPS_NODE in {it.rule for it in result.findings}) is is_kept
+    assert [it.effect for it in result.impact] == ([] if is_kept else ["restarts-operands"])
 
 
 def aks(**settings):

@@ -12,11 +12,13 @@ from sandbox.cluster import running_cluster
 from sandbox.rehearsal import configure, rehearsal, stack_config
 from sandbox.tools import SandboxError
 from support.claudie_clusters import EXAMPLES
-from support.fleets import refused
+from support.fleets import impact_lines, refused
+from support.karpenter import karpenter_deployment
 
 pytestmark = pytest.mark.sandbox
 
 MANIFESTS = "/apis/claudie.io/v1beta1/inputmanifests"
+OVERLAYS = "/apis/karpenter.sh/v1alpha1/nodeoverlays"
 
 
 def objects_of(program):
@@ -42,6 +44,8 @@ def test_karpenters_schemas_take_every_option(upstream):
     def program():
         shared = {"cluster_name": "prod", "node_role": "Node"}
         KarpenterGpuNodePool("plain", ami_version="v20260801", **shared)
+        slices = {"mig": "1g.10gb", "mig_strategy": "mixed"}
+        KarpenterGpuNodePool("mig", ami_version="v20260801", sharing=slices, **shared)
         KarpenterGpuNodePool(
             "full",
             image="bottlerocket",
@@ -58,11 +62,35 @@ def test_karpenters_schemas_take_every_option(upstream):
         )
 
     with running_cluster() as cluster:
-        cluster.install_crds(*crds.KARPENTER)
+        cluster.install_crds(*crds.KARPENTER, crds.NODE_OVERLAY)
         cluster.apply(*objects_of(program))
-        assert len(cluster.api.items("/apis/karpenter.sh/v1/nodepools")) == 2
+        assert len(cluster.api.items("/apis/karpenter.sh/v1/nodepools")) == 3
+        assert cluster.api.items(OVERLAYS)
         with pytest.raises(SandboxError, match="Required"):
             cluster.apply(manifest("karpenter.sh/v1", "NodePool", "empty", spec={}))
+
+
+def test_a_shared_pool_gets_its_overlays_once_karpenter_can_use_them():
+    config = stack_config("eks-karpenter")
+    (name, settings), *_ = config["gpufleet:pools"].items()
+    shared = {"instance_types": ["g6.xlarge"], "sharing": 16, "gpu_limit": 8}
+    config["gpufleet:pools"] = {name: settings | shared}
+    with rehearsal("eks-karpenter", config) as staged:
+        stack, cluster, rule = staged.stack, staged.cluster, "[karpenter-counts-whole-gpus]"
+        path = f"/apis/karpenter.sh/v1/nodepools/{name}"
+        assert f"warning: {rule}" in stack.up()
+        before = cluster.api.get(path)["spec"]
+        assert before["limits"] == {"nvidia.com/gpu": 8}
+
+        cluster.install_crds(crds.NODE_OVERLAY)
+        cluster.apply(karpenter_deployment("NodeOverlay=true"))
+        printed = stack.pulumi("up", "--yes")
+        assert (rule in printed, impact_lines(printed)) == (False, {})
+        (overlay,) = cluster.api.items(OVERLAYS)
+        assert overlay["spec"]["capacity"] == {"nvidia.com/gpu": "16"}
+        # Karpenter finds drift in the template alone.
+        assert cluster.api.get(path)["spec"] == {**before, "limits": {"nvidia.com/gpu": 16}}
+        assert stack.pending() == []
 
 
 def test_a_build_that_outlasts_the_wait_is_reported_and_can_be_waited_for_again():

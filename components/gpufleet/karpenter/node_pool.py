@@ -28,6 +28,7 @@ from gpufleet.engine.checks import Case, Edit, Results, resolved
 from gpufleet.engine.errors import refusals_name_the
 from gpufleet.engine.secrets import concealed
 from gpufleet.karpenter.limits import equal_limit
+from gpufleet.karpenter.overlays import Overlays
 from gpufleet.karpenter.readiness import declare_and_wait
 from gpufleet.karpenter.settings import (
     KarpenterGpuNodePoolArgs,
@@ -35,8 +36,8 @@ from gpufleet.karpenter.settings import (
     capacity_types_of,
     describe,
     families_without_driver,
-    warnings_about,
 )
+from gpufleet.karpenter.shares import slice_limit
 from gpufleet.safeguards.objects import drifted_fields, is_as_applied, without_new_instructions
 
 DRA_LIFTS_GPU_LIMIT = error_rule("dra-lifts-gpu-limit", on=[kinds.KARPENTER])(
@@ -81,8 +82,10 @@ class KarpenterGpuNodePool(WatchedByAgent):
         self._access = repair.Access(self._eks.name, self.kubeconfig)
         self.kubernetes_version = self._eks.version
         target = ClusterTarget(self._problems.subject, [self], args, opts)
+        self._overlays = Overlays(self._gate, pool, args["gpu_limit"])
         provider = target.provider(name, self, built_on_siblings=["class"] if efa_cards else [])
-        self._gate.report(warnings_about(pool, args["gpu_limit"]))
+        self._overlays.declare_if_offline()
+        self._gate.report(efa.warnings_about(pool, args["gpu_limit"] // efa.TRAINING_GPUS))
         self._dra_limit = equal_limit(args["instance_types"], args["gpu_limit"])
         self._efa = efa.EfaNetwork(self, args, self._eks.vpc_id) if efa_cards else None
         spec = {**self._node_class(alias), **self._network(efa_cards)}
@@ -200,7 +203,8 @@ class KarpenterGpuNodePool(WatchedByAgent):
         return {
             "template": {"metadata": {"labels": self.pool.node_labels}, "spec": node},
             "limits": {
-                GPU_RESOURCE: args["gpu_limit"],
+                GPU_RESOURCE: self._overlays.gpu_limit,
+                **slice_limit(self.pool, args["gpu_limit"]),
                 **(self._dra_limit if args["allocation"] == DRA else {}),
             },
             **_stated(weight=args["weight"]),

@@ -1,14 +1,13 @@
 """The arguments of KarpenterGpuNodePool, and the pool that they describe."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, Required, cast
 
 from gpufleet.arguments.pools import AllocationSettings, Pool, described_pool, with_gpu_taint
 from gpufleet.arguments.types import GpuModel, Identifier, Identifiers, Text
 from gpufleet.arguments.validation import default
 from gpufleet.base.target import ClusterArgs
-from gpufleet.core import kinds
 from gpufleet.core.catalog.aws_instances import (
     ARM,
     INSTANCES,
@@ -18,8 +17,9 @@ from gpufleet.core.catalog.aws_instances import (
     resolve_instances,
 )
 from gpufleet.core.catalog.gpus import Gpu
-from gpufleet.core.findings import Finding, Problems
-from gpufleet.core.rules.base import warning_rule
+from gpufleet.core.findings import Problems
+from gpufleet.core.plan.dra import CONTROLLER_TAINT
+from gpufleet.core.pools.claims import DRA
 from gpufleet.eks import efa
 from gpufleet.eks.login import EksClusterArgs
 from gpufleet.eks.node_settings import (
@@ -27,14 +27,6 @@ from gpufleet.eks.node_settings import (
     check_node_settings,
     driver_branch_of,
     types_in,
-)
-
-KARPENTER_COUNTS_WHOLE_GPUS = warning_rule("karpenter-counts-whole-gpus", on=[kinds.KARPENTER])(
-    "Karpenter plans with the number of GPUs that EC2 states for an instance type, and knows "
-    "nothing of `sharing`. It starts too many nodes for shares, and none for MIG slices that go by "
-    "their profile's name.",
-    "Use EksGpuNodePool, whose autoscaler is told the shared count. Or state the count in a "
-    "NodeOverlay, which needs Karpenter's feature gate, and waive this rule.",
 )
 
 _AMI_VERSIONS = {
@@ -67,7 +59,8 @@ class KarpenterPoolSettings(Ec2NodeSettings, AllocationSettings, total=False):
     zone: Annotated[Text | None, default(None)]
     """The one zone for its nodes. Default: with `efa`, that of the one subnet in `subnet_ids`."""
     gpu_limit: Annotated[int, default(8, ge=1)]
-    """The most GPUs that the pool may have at once."""
+    """The most GPUs that the pool may have at once. With `sharing`, it
+    [counts shares](karpenter.md#shared-gpus)."""
     disk_size_gib: Annotated[int, default(200, ge=50)]
     """The encrypted gp3 disk that holds container images."""
     consolidate_after: Annotated[str, default("5m", pattern=r"^(([0-9]+[smh])+|Never)$")]
@@ -129,6 +122,7 @@ def describe(
     cards = efa.cards_of(args, args["instance_types"], problems)
     if args["efa"] and args["zone"] is None:
         efa.check_one_subnet(args["subnet_ids"], problems, ", or set zone")
+    has_controller = args["allocation"] == DRA and any(it.gpu.has_grace_cpu for it in instances)
     pool = described_pool(
         name,
         f"eks-{args['image']}",
@@ -141,7 +135,9 @@ def describe(
         image_driver_branch=driver_branch_of(args, args["ami_version"]),
         efa_count=len(cards) or None,
         relabels_nodes=False,  # Karpenter gives new labels to new nodes alone.
-        taints=with_gpu_taint(args["taints"]),
+        taints=with_gpu_taint(
+            [*args["taints"], *([str(CONTROLLER_TAINT)] if has_controller else [])]
+        ),
     )
     architectures = {instance.architecture for instance in instances} or {X86}
     return pool, sorted("arm64" if name == ARM else "amd64" for name in architectures), cards
@@ -176,18 +172,6 @@ def families_without_driver(pool: Pool) -> list[str]:
         if instance.architecture == X86 and not pool.image_supports(instance.gpu)
     )
     return [] if pool.machine_types else sorted({name.partition(".")[0] for name in unfit})
-
-
-def warnings_about(pool: Pool, gpu_limit: int) -> Iterator[Finding]:
-    yield from efa.warnings_about(pool, gpu_limit // efa.TRAINING_GPUS)
-    if pool.has_named_slices:
-        effect = "no node for a pod that asks for a MIG slice by its profile's name"
-    elif pool.sharing:
-        effect = f"a whole GPU for each share that a pending pod asks for ({pool.sharing})"
-    else:
-        return
-    message = f"Karpenter counts whole GPUs. On pool {pool.name!r} it starts {effect}."
-    yield KARPENTER_COUNTS_WHOLE_GPUS.finding("sharing", message)
 
 
 def _instances(given: str, args: KarpenterPoolSettings, problems: Problems) -> list[Instance]:

@@ -9,6 +9,7 @@ from gpufleet.core.chart.lines import LINES
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.findings import Finding, Problems, Severity
 from gpufleet.core.kube import labels
+from gpufleet.core.kube.taints import Taint
 from gpufleet.core.pools.claims import DEVICE_PLUGIN, DRA
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.rules.base import error_rule, warning_rule
@@ -28,6 +29,23 @@ DRA_AUTOSCALING = warning_rule("dra-autoscaling", on=[kinds.OPERATOR], pools=Tru
     "pending. That rests on users' reports. Running nodes still serve claims.",
     "Do as the finding says, or keep a node in the pool.",
 )
+DRA_CONTROLLER_KEEPS_NODE = warning_rule(
+    "dra-controller-keeps-node", on=[kinds.OPERATOR], pools=True
+)(
+    "With ComputeDomains on, NVIDIA runs a controller that tolerates the pools' taints, and has no "
+    "setting for where it runs. Karpenter never finds a node with that pod empty, so it stays.",
+    "Give the pool a PreferNoSchedule taint, which sends the controller to another node if there "
+    "is one. Or set draDriver.computeDomains.enabled to false in values.",
+)
+
+COMPUTE_DOMAINS_OFF = Setting(
+    "draDriver.computeDomains.enabled",
+    False,
+    "No pool has NVLink between nodes, and the controller for that could keep a GPU node running.",
+)
+CONTROLLER = "nvidia-dra-driver-controller"
+CONTROLLER_TAINT = Taint("gpufleet.io/gpu-work", "only", "PreferNoSchedule")
+"""The operands are given no toleration for it, so the controller avoids the nodes that have it."""
 
 _SWITCH = "gpuCluster.deployCR"
 _KEY = "allocation"
@@ -61,6 +79,8 @@ def settings(derived: Iterable[Setting], pools: Sequence[Pool]) -> Iterator[Sett
     yield Setting("clusterPolicy.deployCR", False, "The GPUCluster takes its place.")
     reason = "The DRA driver registers in the kubelet's own folder."
     yield Setting("hostPaths.kubeletRootDir", pools[0].platform.kubelet_dir, reason)
+    if any(map(_can_shrink, pools)) and not any(map(_may_have_nvlink_between_nodes, pools)):
+        yield COMPUTE_DOMAINS_OFF
     yield from (it for it in derived if not ChartValues.is_ignored_under_dra(it.key))
 
 
@@ -72,6 +92,7 @@ def findings(
 ) -> list[Finding]:
     """Returns the findings of a release under DRA, given what the usual rules have `found`."""
     own = [*_ignored_values(values, overrides), *_warnings(pools)]
+    own += controller_findings(pools) if values.on(COMPUTE_DOMAINS_OFF.key) else ()
     kept = [
         _as_certain(it, pools)
         for it in found
@@ -79,6 +100,34 @@ def findings(
         if not (it.rule == "setting-has-no-effect" and ChartValues.is_ignored_under_dra(it.key))
     ]
     return [*kept, *own]
+
+
+def controller_findings(pools: Sequence[Pool]) -> Iterator[Finding]:
+    """Warns of each pool on which the controller of ComputeDomains could keep a node."""
+    # The cluster autoscaler moves that pod if it fits elsewhere.
+    for pool in filter(_is_karpenters, pools):
+        if all(taint.repels for taint in pool.taints):
+            message = (
+                f"NVIDIA's controller can land on pool {pool.name!r}, and keep a node running."
+            )
+            fix = (
+                f"Add {CONTROLLER_TAINT} to the pool's taints, which reaches only new nodes. If no "
+                f"job uses a ComputeDomain, set {COMPUTE_DOMAINS_OFF.key} to false instead."
+            )
+            yield DRA_CONTROLLER_KEEPS_NODE.finding("taints", message, fix, pool.name)
+
+
+def _can_shrink(pool: Pool) -> bool:
+    return pool.min_size is not None and pool.min_size != pool.max_size
+
+
+def _is_karpenters(pool: Pool) -> bool:
+    return pool.platform.has_karpenter and pool.min_size == 0 and pool.max_size is None
+
+
+def _may_have_nvlink_between_nodes(pool: Pool) -> bool:
+    """Only boards with a Grace CPU have it. A Karpenter pool that names no types starts none."""
+    return any(gpu.has_grace_cpu for gpu in pool.gpus) if pool.gpus else not _is_karpenters(pool)
 
 
 def turned_on_by_values(values: ChartValues) -> Iterator[Finding]:
@@ -121,7 +170,6 @@ def _warnings(pools: Sequence[Pool]) -> Iterator[Finding]:
 
 
 def _autoscaler_trouble(pool: Pool) -> tuple[str, str] | None:
-    is_fixed = pool.min_size is None or pool.min_size == pool.max_size
     set_it = "Set allocation to dra on the pool too."
     if labels.AWS_ACCELERATOR in pool.node_labels:
         message = (
@@ -129,14 +177,14 @@ def _autoscaler_trouble(pool: Pool) -> tuple[str, str] | None:
             f"autoscaler takes such a node for broken while it offers no {labels.GPU_RESOURCE}."
         )
         return message, "Remove the label." if pool.allocation else set_it
-    if is_fixed:
+    if not _can_shrink(pool):
         return None
     if needed := pool.platform.dra_node_labels:
         message = f"The autoscaler starts no node of pool {pool.name!r} for a claim."
         return None if needed.items() <= pool.node_labels.items() else (message, set_it)
     if pool.min_size:
         return None
-    if pool.platform.has_karpenter and pool.max_size is None:
+    if _is_karpenters(pool):
         message = (
             f"Before 1.15, Karpenter starts no node of pool {pool.name!r} for a claim. Neither "
             "does the cluster autoscaler, while a pool has none."
