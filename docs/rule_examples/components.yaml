@@ -87,10 +87,11 @@ karpenter-counts-whole-gpus:
   bad:
     python: |
       KarpenterGpuNodePool("gpus", cluster_name="prod", node_role="Node", ami_version="v20260801",
-                           instance_types=["g6"], sharing=4)
+                           instance_types=["p5.4xlarge"], labels={"nvidia.com/mig.config": "all-balanced"})
   good:
     python: |
-      EksGpuNodePool("gpus", cluster_name="prod", instance_types=["g6.xlarge"], sharing=4)
+      KarpenterGpuNodePool("gpus", cluster_name="prod", node_role="Node", ami_version="v20260801",
+                           instance_types=["p5.4xlarge"], sharing="1g.10gb")
 
 node-class-not-ready:
   bad:

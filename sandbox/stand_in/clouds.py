@@ -180,6 +180,9 @@ class Clouds:
         others = (it for id_, it in [*self.resources.items()] if id_ != node and "vmSize" in it)
         if pool["name"] in (it["name"] for it in others):
             raise SandboxError(f"AKS has a node pool named {pool['name']} already.")
+        with_pod_subnet = "/api/v1/nodes?labelSelector=kubernetes.azure.com/podnetwork-subnet"
+        if self._api.items(with_pod_subnet) and not pool.get("podSubnetId"):
+            raise SandboxError("Either every pool of an AKS cluster has a pod subnet, or none.")
         machine = machine_named(pool["vmSize"])
         labels = {**pool["nodeLabels"], "kubernetes.azure.com/agentpool": pool["name"]}
         gpus = {GPU_RESOURCE: machine.gpu_count if machine else 1}

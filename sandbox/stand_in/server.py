@@ -127,6 +127,8 @@ class _Provider(provider_pb2_grpc.ResourceProviderServicer):
             changes=changes,
             diffs=changed,
             replaces=replaces,
+            # A provider that wraps Terraform's deletes first whenever the program gives the name.
+            deleteBeforeReplace="name" in replaces,
             detailedDiff=detailed,
             hasDetailedDiff=True,
         )

@@ -213,7 +213,7 @@ def test_a_new_size_on_aks_has_its_nodes_before_the_old_ones_go():
         stack.rig.clouds.answers = {"kubernetesVersion": "1.31.9"}
         assert "image-not-for-cluster" in stack.up()
         edit(stack, "base", vm_size="Standard_NC8as_T4_v3")
-        assert "without draining" in impact_lines(stack.pulumi("preview"))["base"]
+        assert "disruption budget" in impact_lines(stack.pulumi("preview"))["base"]
         printed = stack.up()
         assert printed.index("created replacement") < printed.index("deleted original")
         assert stack.pending() == []

@@ -214,7 +214,7 @@ class Writer(Reader):
 def path_of(item: Mapping[str, Any]) -> str:
     """Returns an object's API path. The guessed plural is right for each kind that we create."""
     version, metadata = item["apiVersion"], item["metadata"]
-    plural = re.sub("(?<=s)$", "e", re.sub("y$", "ie", item["kind"].lower())) + "s"
+    plural = re.sub("(?<=s)$", "e", re.sub("(?<![aeiou])y$", "ie", item["kind"].lower())) + "s"
     namespace = f"/namespaces/{metadata['namespace']}" if metadata.get("namespace") else ""
     return (
         f"/{'apis' if '/' in version else 'api'}/{version}{namespace}/{plural}/{metadata['name']}"

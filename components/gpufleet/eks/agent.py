@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from gpufleet.cluster.client import Reader
+from gpufleet.cluster.karpenter import karpenter_has_gate
 from gpufleet.core import yaml_text
 from gpufleet.core.catalog.aws_instances import ARM, INSTANCES
 from gpufleet.core.kube import labels
@@ -85,10 +86,7 @@ def read_agent(reader: Reader) -> Agent | None:
 
 def karpenter_repairs_nodes(reader: Reader) -> bool | None:
     """Whether Karpenter's node repair is on. None if Karpenter does not run in the cluster."""
-    selector = "app.kubernetes.io/name=karpenter"
-    found = [*reader.items("/apis/apps/v1/deployments", labelSelector=selector)]
-    containers = json.dumps([lookup(it, "spec.template.spec.containers") for it in found])
-    return "noderepair=true" in containers.lower().replace(" ", "") if found else None
+    return karpenter_has_gate(reader, "NodeRepair")
 
 
 def shortfall(agent: Agent, pool: Pool) -> tuple[str, str] | None:

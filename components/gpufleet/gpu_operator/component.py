@@ -34,7 +34,7 @@ from gpufleet.engine.errors import refusals_name_the
 from gpufleet.engine.inputs import hide_outputs
 from gpufleet.gpu_operator import vgpu_hosts
 from gpufleet.gpu_operator.adoption import check_adoption
-from gpufleet.gpu_operator.dra import check_kubernetes
+from gpufleet.gpu_operator.dra import check_kubernetes, keep_compute_domains, remove_controller
 from gpufleet.gpu_operator.kept_values import keep_cuda_validation, keep_nri_off
 from gpufleet.gpu_operator.node_marks import owners_labelled
 from gpufleet.gpu_operator.operator_change import check_operator_change
@@ -75,8 +75,8 @@ class GpuOperatorRelease(ReleaseComponent):
         super().__init__(_TOKEN, name, plan, cluster, opts, args)
         rollouts = Rollouts(self._installation, args["wait_minutes"], args["rollout_order"])
         # These decide what is deployed, so they come before the checks that compare it.
-        deciding = (keep_nri_off, keep_driver_pin, keep_cuda_validation, check_adoption)
-        self._gate.add(*(partial(check, plan=plan) for check in deciding))
+        deciding = (keep_nri_off, keep_driver_pin, keep_cuda_validation, keep_compute_domains)
+        self._gate.add(*(partial(check, plan=plan) for check in (*deciding, check_adoption)))
         self._installation.gates += owners_labelled(self._gate)
         installed = self._install(installer, args, registry)
         self._gate.add(partial(check_operator_change, plan=plan))
@@ -90,6 +90,8 @@ class GpuOperatorRelease(ReleaseComponent):
             for pool in cluster.components:
                 self._gate.report(pool._warnings_under_dra())
             self._gate.add(partial(check_kubernetes, pools=cluster.components))
+            if self._case.is_live:
+                self._gate.wait_for(partial(remove_controller, self._case, plan, installed))
         if registry.host and plan.after and not lookup(plan.values, "driver.usePrecompiled"):
             self._note(
                 "Driver pods also download files as they start. Offline, give driver.repoConfig or "

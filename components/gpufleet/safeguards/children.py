@@ -37,7 +37,7 @@ HOLD_NO_WORK = """
     kubernetes Addon ClaudieKubeconfig ConfigMap CudaCheck DaemonSet KubeVirtPatch KubevirtGate Lock
     MigrationDriverStep MigrationGate MigrationWorkStep NamespacePatch OpenShiftPreflight
     PlacementGroup PrometheusRule ResourceClaimTemplate ResourceQuota Schematic Secret SecurityGroup
-    Tag
+    NodeOverlay Tag
 """
 _HOLD_THE_OPERATOR = (HELM_RELEASE, CLUSTER_POLICY)
 _KEEP_THEIR_NAME = ("Namespace", "InputManifest", "NodePool", "EC2NodeClass", "ClusterPolicy")
