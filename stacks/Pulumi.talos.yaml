@@ -4,7 +4,7 @@ config:
   gpufleet:program: talos
   gpufleet:talos_version: v1.12.6
 
-  # On Talos 1.13, this installs the GPU Operator in the plugin's place.
+  # From Talos 1.13, this installs the GPU Operator in the plugin's place.
   # gpufleet:release: operator
 
   # The cluster, as a context of your usual kubeconfig. The current context is never assumed.

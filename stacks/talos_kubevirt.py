@@ -1,4 +1,4 @@
-"""GPU containers and passthrough VMs on Talos 1.13, under one operator."""
+"""GPU containers and passthrough VMs on Talos 1.13 or newer, under one operator."""
 
 from typing import Required
 

@@ -108,7 +108,7 @@ PATCHED = {**NODE, "base_configuration": "machine: {kernel: {modules: [{name: nv
     ("settings", "key", "phrase"),
     [
         ({"talos_version": "v1.13"}, "talos_version", "three numbers"),
-        ({"talos_version": "v1.14.0"}, "talos_version", "1.12 or 1.13"),
+        ({"talos_version": "v1.11.6"}, "talos_version", "1.12 or newer"),
         ({"talos_version": 1.13}, "talos_version", "quotes"),
         ({"gpu": None}, "gpu", "kernel modules"),
         ({"gpu": "P4", "kernel_modules": "open"}, "kernel_modules", "'proprietary'"),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Unpack
+from typing import Any, Unpack
 
 import pulumi
 
@@ -12,7 +12,7 @@ from gpufleet.alerts.install import declare_alerts
 from gpufleet.alerts.settings import check_alert_settings
 from gpufleet.arguments.secrets import read_license, read_registry
 from gpufleet.arguments.validation import validated
-from gpufleet.base.component import groups_in, pools_of
+from gpufleet.base.component import PoolComponent, flattened, groups_in, pools_of
 from gpufleet.base.helm import HelmInstaller
 from gpufleet.base.installation import Installer
 from gpufleet.base.release import ReleaseComponent
@@ -26,6 +26,7 @@ from gpufleet.core.plan.registry import Registry
 from gpufleet.core.plan.release import ReleasePlan, plan_operator
 from gpufleet.core.pools.claims import DRA
 from gpufleet.core.pools.pool import Pool
+from gpufleet.core.rules.versions import unknown_talos_version
 from gpufleet.core.values import lookup
 from gpufleet.cuda_check.checks import declare_cuda_checks
 from gpufleet.cuda_check.settings import check_cuda_settings
@@ -36,6 +37,7 @@ from gpufleet.gpu_operator import vgpu_hosts
 from gpufleet.gpu_operator.adoption import check_adoption
 from gpufleet.gpu_operator.dra import check_kubernetes
 from gpufleet.gpu_operator.kept_values import keep_cuda_validation, keep_nri_off
+from gpufleet.gpu_operator.kubernetes_range import check_kubernetes_range
 from gpufleet.gpu_operator.node_marks import owners_labelled
 from gpufleet.gpu_operator.operator_change import check_operator_change
 from gpufleet.gpu_operator.rendering import check_chart_gives_what_runs
@@ -81,6 +83,9 @@ class GpuOperatorRelease(ReleaseComponent):
         installed = self._install(installer, args, registry)
         self._gate.add(partial(check_operator_change, plan=plan))
         self._gate.add(partial(vgpu_hosts.check_hosts, findings=hosts))
+        if not args["existing_policy"]:
+            versions: Any = {"chart": args["chart_version"], "pools": cluster.components}
+            self._gate.add(partial(check_kubernetes_range, **versions))
         rendering = partial(check_chart_gives_what_runs, plan=plan, source=self._installation.chart)
         self._gate.add(rendering, stage=Stage.DURING)
         self.cuda_checks = declare_cuda_checks(self._installation, args, registry, installed)
@@ -138,12 +143,15 @@ def _planned(
         uses_dra=args["allocation"] == DRA,
         for_alerts=[*exporter.settings(overrides)] if args["alerts"] else [],
     )
+    # A pool's own component reports this.
+    made = (it.pool.name for it in flattened(args["pools"]) if isinstance(it, PoolComponent))
+    reported = [f"{unknown_talos_version.name}:{name}" for name in made]
     plan = plan_operator(
         pools,
         namespace=namespace,
         options=options,
         overrides=overrides,
-        waive=args["waive"],
+        waive=[*args["waive"], *reported],
         is_secret=args["secret_values"],
     )
     plan = replace(plan, before=[*plan.before, *secrets])

@@ -39,7 +39,7 @@ class Apply(NamedTuple):
             outputs.get("endpoint") or outputs.get("node"),
             client_fields(outputs.get("clientConfiguration")),
             outputs.get("machineConfigurationInput"),
-            outputs.get("configPatches"),
+            outputs.get("configPatches") or [],
             outputs.get("applyMode"),
         )
 

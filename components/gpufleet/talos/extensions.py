@@ -8,8 +8,8 @@ from gpufleet.core.findings import Finding
 from gpufleet.core.kube.objects import Object, annotations_of, labels_of
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.text import listed
-from gpufleet.core.values import lookup
-from gpufleet.talos.machine import NVIDIA_EXTENSION, machine_in
+from gpufleet.talos.configuration import INSTALLER_IMAGE, Configuration
+from gpufleet.talos.machine import NVIDIA_EXTENSION
 from gpufleet.talos.schematic import Schematic
 
 EXTENSIONS_UNSTATED = error_rule("extensions-unstated", on=[kinds.TALOS])(
@@ -26,14 +26,16 @@ _REPORTED = "extensions.talos.dev/"
 _NOT_EXTENSIONS = ("schematic", "modules.dep")
 
 
-def losses(name: str, base: object, live: Object | None, ours: Schematic) -> Iterator[Finding]:
+def losses(
+    name: str, base: Configuration, live: Object | None, ours: Schematic
+) -> Iterator[Finding]:
     """Reports a node that would lose extensions, for a pool that lacks `extra_extensions`.
 
     :param live: The node in Kubernetes, which may run another image than its base names.
     """
     if others := _other_extensions(live or {}):
         message = f"{name} has the extensions {listed(others)}, which upgrade_command would remove."
-    elif _is_customised(lookup(machine_in(base), "install.image"), ours):
+    elif _is_customised(base.get(INSTALLER_IMAGE), ours):
         message = (
             f"The base_configuration of {name} installs an image of its own. upgrade_command would "
             "remove that image's extensions and kernel arguments."

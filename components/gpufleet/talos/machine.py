@@ -3,24 +3,29 @@
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import yaml
-
 from gpufleet.core import yaml_text
+from gpufleet.core.catalog.talos import TALOS_LINES, TalosLine, nearest_talos_line
 from gpufleet.core.findings import Problems
 from gpufleet.core.pools.pool import Pool
-from gpufleet.core.values import lookup, mappings_in
-from gpufleet.core.versions import line_of, tagged_version
+from gpufleet.core.text import listed
+from gpufleet.core.values import merge, nested
+from gpufleet.core.versions import is_before, line_of, tagged_version
+from gpufleet.talos.configuration import (
+    DISK_SELECTOR,
+    INSTALLER_IMAGE,
+    MODULE_KIND,
+    NODE_LABELS,
+    NODE_TAINTS,
+    Configuration,
+    Layout,
+    Place,
+)
 from gpufleet.talos.pci import gpu_beside
 from gpufleet.talos.schematic import Schematic
 
-# The NVIDIA driver branch behind each extension suffix.
-DRIVER_BRANCHES = {
-    "1.12": {"lts": 580, "production": 570},
-    "1.13": {"lts": 580, "production": 595},
-}
 _MODULE_EXTENSIONS = {
     "open": "nvidia-open-gpu-kernel-modules",
     "proprietary": "nonfree-kmod-nvidia",
@@ -38,9 +43,9 @@ def read_version(text: str, problems: Problems) -> str | None:
     if version is None:
         message = f"{text!r} is not a full Talos version, which the installer image's tag needs."
         problems.add("talos_version", message, "Give all three numbers, such as v1.13.7.")
-    elif line_of(text) not in DRIVER_BRANCHES:
-        message = f"Talos {line_of(text)} is not supported: its machine configuration differs."
-        problems.add("talos_version", message, f"Use Talos {' or '.join(DRIVER_BRANCHES)}.")
+    elif is_before(text, oldest := TALOS_LINES[0].name):
+        message = f"Talos {line_of(text)} is older than {oldest}, the oldest line that is known."
+        problems.add("talos_version", message, f"Use Talos {oldest} or newer.")
     else:
         return f"v{text.strip().removeprefix('v')}"
     return None
@@ -50,7 +55,8 @@ def driver_extensions(
     pool: Pool, version: str, flavour: str | None, suffix: str, problems: Problems
 ) -> list[str]:
     """The kernel modules and the toolkit, checked against the pool's GPUs."""
-    branches = DRIVER_BRANCHES[line_of(version)]
+    line = nearest_talos_line(version)
+    branches = line.driver_branches
     if flavour is None:
         needs_proprietary = any("open" not in gpu.kernel_modules for gpu in pool.gpus)
         flavour = "proprietary" if needs_proprietary else "open"
@@ -63,7 +69,7 @@ def driver_extensions(
             others = [name for name, branch in branches.items() if gpu.runs_on(branch)]
             problems.add(
                 "driver_branch",
-                f"On Talos {line_of(version)}, {suffix!r} is driver {branches[suffix]}, "
+                f"On Talos {line.name}, {suffix!r} is driver {branches[suffix]}, "
                 f"which does not support the {gpu.name}.",
                 f"Set driver_branch to {others[0]!r}." if others else "Use a newer Talos.",
             )
@@ -71,13 +77,8 @@ def driver_extensions(
     return [f"siderolabs/{name}-{suffix}" for name in names]
 
 
-def machine_in(configuration: object) -> Any:
-    """The `machine` section of a node's configuration. None if the text has no such section."""
-    try:
-        documents = yaml_text.load_all(configuration) if isinstance(configuration, str) else []
-    except yaml.YAMLError:
-        return None
-    return next(filter(None, (lookup(document, "machine") for document in documents)), None)
+def _document(kind: str, **fields: Any) -> dict[str, Any]:
+    return {"apiVersion": "v1alpha1", "kind": kind, **fields}
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,12 @@ class Machine:
     image_platform: str = "metal"
     secure_boot: bool = False
     factory_host: str = "factory.talos.dev"
+    layout: Layout = field(default_factory=Layout)
+    """That of the configuration which the patches are for."""
+
+    @property
+    def line(self) -> TalosLine:
+        return nearest_talos_line(self.version)
 
     @property
     def installer_image(self) -> str:
@@ -101,20 +108,35 @@ class Machine:
 
     @property
     def patches(self) -> list[str]:
-        machine: dict[str, Any] = {
-            "install": {"image": self.installer_image},
-            "kernel": {"modules": [{"name": name} for name in self.kernel_modules]},
-            "nodeLabels": self.pool.node_labels,
-        }
-        if self.pool.runs_containers and line_of(self.version) == "1.12":
+        machine: dict[str, Any] = {}
+        documents: list[dict[str, Any]] = []
+
+        def put(place: Place, value: object) -> None:
+            if place.kind in self.layout.split_kinds:
+                documents.append(_document(place.kind, **nested(place.in_document, value)))
+            else:
+                machine.update(merge(machine, nested(place.in_machine, value)))
+
+        if self.layout.takes_installer:
+            put(INSTALLER_IMAGE, self.installer_image)
+        if self.layout.disk_selector:
+            documents[0] |= nested(DISK_SELECTOR, self.layout.disk_selector)
+        if self.layout.split_kinds:
+            documents += (_document(MODULE_KIND, name=name) for name in self.kernel_modules)
+        else:
+            machine["kernel"] = {"modules": [{"name": name} for name in self.kernel_modules]}
+        put(NODE_LABELS, self.pool.node_labels)
+        if self.pool.runs_containers and self.line.lowers_bpf_hardening:
             machine["sysctls"] = {"net.core.bpf_jit_harden": "1"}
         if self.pool.taints:
-            # machine.nodeTaints validates, but a worker may not change its own taints.
-            taints = [taint.for_kubernetes() for taint in self.pool.taints]
-            machine["kubelet"] = {"extraConfig": {"registerWithTaints": taints}}
-        rebind = {"apiVersion": "v1alpha1", "kind": "PCIDriverRebindConfig"}
-        rebinds = [{**rebind, "name": at, "targetDriver": "vfio-pci"} for at in self.pci_addresses]
-        return [yaml_text.dump(document) for document in ({"machine": machine}, *rebinds)]
+            put(NODE_TAINTS, [taint.for_kubernetes() for taint in self.pool.taints])
+        for address in self.pci_addresses:
+            rebind = _document("PCIDriverRebindConfig", name=address, targetDriver="vfio-pci")
+            documents.append(rebind)
+        return [*map(yaml_text.dump, [{"machine": machine}, *documents] if machine else documents)]
+
+    def for_base(self, base: Configuration) -> "Machine":
+        return replace(self, layout=base.layout)
 
     @property
     def without_companions(self) -> "Machine":
@@ -131,16 +153,22 @@ class Machine:
             for target in targets
         )
 
-    def flaw_in_base(self, base: object) -> tuple[str, str] | None:
-        """Why the patches cannot go on it, and the fix. Never quotes it: it holds keys."""
+    def flaw_in_base(self, base: Configuration, running: str | None) -> tuple[str, str] | None:
+        """Why the patches cannot go on it, and the fix. Never quotes it: it holds keys.
+
+        :param running: The version of Talos that the node runs now, if that is known.
+        """
         unpatched = "Give the node's configuration as it was before any GPU patch."
-        if (machine := machine_in(base)) is None:
+        if base.machine is None:
             return "is not a Talos machine configuration in YAML", unpatched
-        loaded = {module.get("name") for module in mappings_in(lookup(machine, "kernel.modules"))}
-        if repeated := [name for name in self.kernel_modules if name in loaded]:
+        for version in filter(None, (self.version, running)):
+            if base.layout.split_kinds and not nearest_talos_line(version).has_split_configuration:
+                flaw = f"has {listed(base.layout.split_kinds)}, which Talos {version} does not read"
+                return flaw, "Keep the older configuration until the node runs Talos 1.14."
+        if repeated := [name for name in self.kernel_modules if name in base.kernel_modules]:
             flaw = f"already loads {repeated[0]}, and a second patch would duplicate its lists"
             return flaw, unpatched
-        image = _INSTALLER.search(str(lookup(machine, "install.image")))
+        image = _INSTALLER.search(str(base.get(INSTALLER_IMAGE)))
         platform = (image[1] if image else None) or self.image_platform
         if image and (platform, bool(image[2])) != (self.image_platform, self.secure_boot):
             fix = f"Set image_platform to {platform!r} and secure_boot to {bool(image[2])}."

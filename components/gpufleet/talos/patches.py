@@ -1,26 +1,30 @@
 """The image and machine patches that make Talos nodes a GPU pool."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Unpack
 
 import pulumi
 
 from gpufleet.base.component import PoolComponent
-from gpufleet.core import yaml_text
 from gpufleet.core.catalog.cards import CARDS
 from gpufleet.core.deployed.state import Deployed
 from gpufleet.core.findings import invalid
 from gpufleet.core.kube.commands import ON_CLUSTER
 from gpufleet.core.plan.impact import Watched, node_settings, watched_labels, watched_lasting_taints
+from gpufleet.core.rules.versions import unknown_talos_version, why_talos_is_unknown
 from gpufleet.core.text import listed
-from gpufleet.core.values import Opaque, lookup
+from gpufleet.core.values import Opaque, texts_in
 from gpufleet.engine.checks import Results, Stage, note, resolved
 from gpufleet.engine.errors import refusal, refusals_name_the, require_extra
 from gpufleet.engine.run import Case, Run
-from gpufleet.talos import extensions, kubelet
+from gpufleet.talos import extensions, kubelet, merging
 from gpufleet.talos.applies import APPLY, DEFAULT_MODE, MODES_THAT_CAN_REBOOT, Apply, client_fields
-from gpufleet.talos.running import live_nodes, node_at
+from gpufleet.talos.configuration import NODE_LABELS, Configuration
+from gpufleet.talos.machine import Machine
+from gpufleet.talos.running import live_nodes, node_at, version_on
 from gpufleet.talos.settings import (
+    BASE_FORMAT_UNSTATED,
     CLIENT_FIELDS,
     TalosGpuPatchesArgs,
     TalosNode,
@@ -68,6 +72,9 @@ class TalosGpuPatches(PoolComponent):
         super().__init__(_TOKEN, pool, opts, waive=args["waive"])
         self._gate.report(unstated_fabric_manager(args, pool))
         self._gate.report(unsupported_driver(args, pool))
+        if reason := why_talos_is_unknown(pool):
+            self._gate.report([unknown_talos_version.finding("talos_version", reason)])
+        self._gate.add(self._check_base_format)
 
         self.schematic = machine.schematic.yaml
         self.schematic_id = machine.schematic.id
@@ -89,22 +96,25 @@ class TalosGpuPatches(PoolComponent):
         yield from watched_labels(self.pool.node_labels)
         yield watched_lasting_taints(self.pool.taints, self.pool.upcoming_taints)
 
-    @property
-    def _former_patches(self) -> list[str] | None:
-        """The patches without the USB functions that only `pci_devices` shows. None if the same."""
-        machine, former = self._machine, self._machine.without_companions
-        has_unlisted = len(machine.pci_addresses) > len(self._args["pci_addresses"])
-        return former.patches if machine != former and has_unlisted else None
-
-    async def _patches_to_apply(self) -> list[str]:
+    async def _patches_to_apply(self, machine: Machine) -> list[str]:
         """Returns the patches to apply. It never reboots a node only to rebind a USB function."""
-        former = self._former_patches
-        if former and self._args["apply_mode"] in MODES_THAT_CAN_REBOOT:
-            old = (await self._case.ready()).old
+        has_unlisted = len(machine.pci_addresses) > len(self._args["pci_addresses"])
+        if has_unlisted and self._args["apply_mode"] in MODES_THAT_CAN_REBOOT:
+            former, old = machine.without_companions.patches, (await self._case.ready()).old
             applies = [it for it in old.children if it.type == APPLY] if old else []
             if any(it.outputs.get("configPatches") == former for it in applies):
                 return former
-        return self.patches
+        return machine.patches
+
+    async def _as_sent(self, text: object) -> tuple[object, list[str]]:
+        """Returns the configuration and the patches that the provider gets for a node's base."""
+        machine, base = self._machine, Configuration(text)
+        if not (machine.line.has_split_configuration and base.machine):
+            return text, await self._patches_to_apply(machine)
+        patches = await self._patches_to_apply(machine.for_base(base))
+        if merging.provider_can_read(base):
+            return text, patches
+        return merging.patched(str(text), patches), []
 
     async def _deployed_apply(self, node: TalosNode) -> Apply | None:
         return Apply.shown_by((await self._case.ready()).deployed(APPLY, _name_of(node)))
@@ -116,11 +126,10 @@ class TalosGpuPatches(PoolComponent):
             node["address"] if args["endpoint"] is None else args["endpoint"],
             client if isinstance(client, pulumi.Output) else client_fields(client),
             node["base_configuration"],
-            await self._patches_to_apply(),
             args["apply_mode"],
         ]
-        wanted = Apply(*await self._case.comparable(inputs))
-        wanted = wanted._replace(client_configuration=client_fields(wanted.client_configuration))
+        address, endpoint, client, base, mode = await self._case.comparable(inputs)
+        wanted = Apply(address, endpoint, client_fields(client), *await self._as_sent(base), mode)
         if wanted.apply_mode:
             return wanted
         return wanted.with_default_mode(await self._deployed_apply(node))
@@ -129,10 +138,19 @@ class TalosGpuPatches(PoolComponent):
         is_deployed = await self._deployed_apply(node) is not None
         return (await self._wanted_apply(node)).apply_mode if is_deployed else DEFAULT_MODE
 
+    async def _check_base_format(self, case: Case) -> Results:
+        """Stops a change of the default from changing the form of patches that the user applies."""
+        if not case.old or self._args["nodes"] or self._args["base_format"]:
+            return
+        before = _patches_of(case.old)
+        if self._machine.layout.split_kinds and before.machine:
+            message = "The deployed patches are in the form v1alpha1, and would leave that form."
+            yield BASE_FORMAT_UNSTATED.finding("base_format", message)
+
     async def _check_reboots(self, case: Case) -> Results:
         if case.old is None:
             return
-        if await self._patches_to_apply() != self.patches:
+        if await self._patches_to_apply(self._machine) != self.patches:
             text = (
                 f"Pool {self.pool.name!r}: its cards' USB functions are not rebound yet, because "
                 "that could reboot the nodes. To rebind them without a reboot, remove apply_mode."
@@ -149,9 +167,10 @@ class TalosGpuPatches(PoolComponent):
     async def _check_nodes(self, case: Case) -> Results:
         schematic, running = self._machine.schematic, await live_nodes(case)
         for node in self._args["nodes"]:
-            address, base = await resolved([node["address"], node["base_configuration"]])
-            name, live = _name_of(node), node_at(address, running)
-            if not isinstance(base, Opaque) and (flaw := self._machine.flaw_in_base(base)):
+            address, text = await resolved([node["address"], node["base_configuration"]])
+            name, live, base = _name_of(node), node_at(address, running), Configuration(text)
+            flaw = self._machine.flaw_in_base(base, version_on(live))
+            if flaw and not isinstance(text, Opaque):
                 message = f"The base_configuration of {name} {flaw[0]}."
                 yield invalid("nodes", message, flaw[1])
             if self._args["extra_extensions"] is None:
@@ -180,8 +199,6 @@ class TalosGpuPatches(PoolComponent):
         credentials: Any = pulumi.Output.secret(args["client_configuration"]).apply(
             self._as_client_fields
         )
-        # The patches name the image by the ID computed here, so they wait for the factory's word.
-        patches: Any = registered.id.apply(self._patches_if_id_agrees)
         self._gate.add(self._check_reboots, self._check_nodes)
         # The way to the cluster may become known only after the nodes are patched.
         self._gate.add(self._check_nodes, stage=Stage.END)
@@ -191,20 +208,27 @@ class TalosGpuPatches(PoolComponent):
                 node=node["address"],
                 endpoint=args["endpoint"],
                 client_configuration=credentials,
-                machine_configuration_input=pulumi.Output.secret(node["base_configuration"]),
-                config_patches=patches,
+                machine_configuration_input=self._configuration_input(node),
+                # The image is named by the ID computed here, so this waits for the factory's word.
+                config_patches=registered.id.apply(partial(self._patches_if_id_agrees, node)),
                 apply_mode=args["apply_mode"] or self._default_mode(node),
                 opts=self._child(additional_secret_outputs=["clientConfiguration"]),
             )
             for node in args["nodes"]
         ]
 
-    async def _patches_if_id_agrees(self, factory_id: str) -> list[str]:
+    def _configuration_input(self, node: TalosNode) -> Any:
+        async def as_sent(base: object) -> object:
+            return (await self._as_sent(base))[0]
+
+        return pulumi.Output.secret(node["base_configuration"]).apply(as_sent)
+
+    async def _patches_if_id_agrees(self, node: TalosNode, factory_id: str) -> Any:
         if factory_id != self.schematic_id:
             message = f"The factory gave it the ID {factory_id}, not {self.schematic_id}."
             fix = "Use the public factory: an Enterprise one adds its owner to the ID."
             raise refusal(self._problems.subject, "schematic", message, fix)
-        return await self._patches_to_apply()
+        return (await self._as_sent(await resolved(node["base_configuration"])))[1]
 
     def _notes(self) -> list[str]:
         notes = ["a running node gets the new image only when you run upgrade_command."]
@@ -213,6 +237,13 @@ class TalosGpuPatches(PoolComponent):
                 "apply the patches yourself, and POST the schematic to "
                 f"https://{self._args['factory_host']}/schematics. It serves no image until then."
             )
+            if not self._machine.layout.takes_installer:
+                notes.append(
+                    "the patches are for a configuration that Talos 1.14 or newer generated, and "
+                    "cannot set its install image. Put installer_image in its installer.image "
+                    "yourself. If an older talosctl or pulumiverse-talos 0.8 generated yours, set "
+                    "base_format to v1alpha1."
+                )
         if self.pool.taints:
             taints = " ".join(str(taint) for taint in self.pool.taints)
             notes.append(
@@ -243,12 +274,14 @@ class TalosGpuPatches(PoolComponent):
         return fields
 
 
+def _patches_of(pool: Deployed) -> Configuration:
+    return Configuration("---\n".join(texts_in(pool.outputs.get("patches"))))
+
+
 def _recovered(pool: Deployed) -> dict[str, Any]:
-    if not isinstance(patches := pool.outputs.get("patches"), list):
+    if not isinstance(pool.outputs.get("patches"), list):
         return {}
-    documents = (document for patch in patches for document in yaml_text.load_all(patch))
-    labels = (lookup(document, "machine.nodeLabels") for document in documents)
-    return node_settings(next(filter(None, labels), {}), ())
+    return node_settings(_patches_of(pool).get(NODE_LABELS) or {}, ())
 
 
 def _name_of(node: TalosNode) -> str:

@@ -14,6 +14,7 @@ from gpufleet.arguments.validation import BadValue, Shape, default, strict_keys
 from gpufleet.core import kinds
 from gpufleet.core.catalog.gpus import GPUS_PER_NVSWITCH_BOARD
 from gpufleet.core.catalog.support import has_branch_ended
+from gpufleet.core.catalog.talos import nearest_talos_line
 from gpufleet.core.findings import Finding, Problems
 from gpufleet.core.pools.pool import Workload
 from gpufleet.core.rules.base import error_rule
@@ -21,13 +22,8 @@ from gpufleet.core.rules.support import branch_has_ended, driver_out_of_support
 from gpufleet.core.text import listed
 from gpufleet.core.versions import line_of
 from gpufleet.talos import pci
-from gpufleet.talos.machine import (
-    DRIVER_BRANCHES,
-    NVIDIA_EXTENSION,
-    Machine,
-    driver_extensions,
-    read_version,
-)
+from gpufleet.talos.configuration import SPLIT_KINDS, Configuration, Layout
+from gpufleet.talos.machine import NVIDIA_EXTENSION, Machine, driver_extensions, read_version
 from gpufleet.talos.schematic import Schematic, is_plain
 
 FABRIC_MANAGER_UNSTATED = error_rule("fabric-manager-unstated", on=[kinds.TALOS])(
@@ -35,6 +31,14 @@ FABRIC_MANAGER_UNSTATED = error_rule("fabric-manager-unstated", on=[kinds.TALOS]
     "fabric manager runs, and the pool does not say whether its image should have that.",
     "Set `fabric_manager` to true for a board with NVSwitch, such as an HGX with 8 GPUs. Otherwise "
     "set it to false, which leaves the image as it is.",
+)
+
+BASE_FORMAT_UNSTATED = error_rule("base-format-unstated", on=[kinds.TALOS])(
+    "A Talos pool whose patches you apply yourself moves to Talos 1.14, where they take another "
+    "form by default. An upgrade keeps a node's configuration in the older form, and Talos refuses "
+    "a configuration that mixes the two.",
+    "Set `base_format` to `v1alpha1`. If you have generated the configuration anew with Talos "
+    "1.14, set it to `multi-document`.",
 )
 
 
@@ -108,6 +112,9 @@ class TalosPoolSettings(PoolComponentSettings, total=False):
     """Use the SecureBoot installer."""
     factory_host: Annotated[str, default("factory.talos.dev", pattern=r"^[\w.-]+(:\d+)?$")]
     """Your own Image Factory, for an air-gapped site. Point the Talos provider at it too."""
+    base_format: Annotated[Literal["v1alpha1", "multi-document"] | None, default(None)]
+    """The [form of configuration](talos.md#two-forms-of-configuration) that `.patches` is for. Each
+    of `nodes` is patched in its own form. Default: the form that `talos_version` generates."""
     apply_mode: Annotated[
         Literal["staged_if_needing_reboot", "auto", "no_reboot", "reboot", "staged"] | None,
         default(None),
@@ -120,7 +127,7 @@ class TalosPoolSettings(PoolComponentSettings, total=False):
 
 class TalosGpuPatchesArgs(TalosPoolSettings, total=False):
     talos_version: Required[str]
-    """The full version that the nodes should run, in the 1.12 or 1.13 line."""
+    """The full version that the nodes should run, from 1.12 on."""
     nodes: Annotated[Sequence[TalosNode], default([])]
     """Nodes to apply the patches to. Default: none; pass `.patches` to your own apply."""
     client_configuration: Annotated[
@@ -152,6 +159,9 @@ def describe(name: str, args: TalosGpuPatchesArgs, problems: Problems) -> tuple[
     _check_nodes(args, problems)
     if version is None or any(it.key == "pci_addresses" for it in problems.findings):
         raise problems.refusal()
+    if args["apply_mode"] == "reboot" and not nearest_talos_line(version).has_reboot_mode:
+        message = f"Talos {line_of(version)} refuses the mode 'reboot'."
+        problems.add("apply_mode", message, "Remove apply_mode, and reboot with talosctl.")
     return pool, Machine(
         pool,
         version,
@@ -160,7 +170,22 @@ def describe(name: str, args: TalosGpuPatchesArgs, problems: Problems) -> tuple[
         args["image_platform"],
         args["secure_boot"],
         args["factory_host"],
+        _layout(args, version, problems),
     )
+
+
+def _layout(args: TalosGpuPatchesArgs, version: str, problems: Problems) -> Layout:
+    """Returns the layout that `.patches` is for. Each of `nodes` is patched in its own."""
+    stated, is_split = args["base_format"], nearest_talos_line(version).has_split_configuration
+    if stated == "multi-document" and not is_split:
+        message = f"Talos {line_of(version)} does not read that form."
+        problems.add("base_format", message, "Remove it, or use Talos 1.14 or newer.")
+    bases = (node["base_configuration"] for node in args["nodes"])
+    if not stated and (base := next((it for it in bases if isinstance(it, str)), None)):
+        return Configuration(base).layout
+    if is_split and stated != "v1alpha1":
+        return Layout(SPLIT_KINDS, takes_installer=False)
+    return Layout()
 
 
 def unstated_fabric_manager(args: TalosPoolSettings, pool: Pool) -> Iterator[Finding]:
@@ -175,7 +200,7 @@ def unstated_fabric_manager(args: TalosPoolSettings, pool: Pool) -> Iterator[Fin
 
 def unsupported_driver(args: TalosGpuPatchesArgs, pool: Pool) -> Iterator[Finding]:
     """Warns if the extensions' branch is out of support."""
-    branches = DRIVER_BRANCHES[line_of(args["talos_version"])]
+    branches = nearest_talos_line(args["talos_version"]).driver_branches
     branch = branches[args["driver_branch"] or "lts"]
     if pool.runs_containers and has_branch_ended(branch):
         fit = (it for it in branches.items() if all(gpu.runs_on(it[1]) for gpu in pool.gpus))

@@ -7,6 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from gpufleet.core.catalog.talos import TALOS_LINES
+
 
 class System(NamedTuple):
     id: str
@@ -25,6 +27,8 @@ class System(NamedTuple):
     """Container images are on a second disk."""
     oldest_for_operator: str | None = None
     """The first version on which the operator can run GPU containers."""
+    newest_line: str | None = None
+    """The last line that gpufleet knows, if what it must do changes from line to line."""
     has_systemd: bool = True
     upgrades_by_hand: bool = False
     """A running node gets its pool's labels at once, and the runtime only with a later upgrade."""
@@ -55,6 +59,7 @@ _ROWS = (
         version_form=r"v?\d[\w.-]*",
         has_driver_image=False,
         oldest_for_operator="1.13",
+        newest_line=TALOS_LINES[-1].name,
         has_systemd=False,
         upgrades_by_hand=True,
     ),

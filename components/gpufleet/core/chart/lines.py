@@ -58,7 +58,7 @@ _ROWS = (
     ChartLine(
         "26.7",
         "v26.7.0",
-        range(33, 37),
+        range(33, 38),
         default_driver_is_fallback=True,
         strips_opt_outs=True,
         refills_empty_labels=True,

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 
+from gpufleet.core import kinds
 from gpufleet.core.catalog import drivers
 from gpufleet.core.catalog.driver_images import OLDEST_BRANCH, nearest_published
+from gpufleet.core.catalog.support import is_sound_chart
 from gpufleet.core.chart.images import os_tag
-from gpufleet.core.chart.lines import sound_chart
+from gpufleet.core.chart.lines import LINES, nearest_line, sound_chart
 from gpufleet.core.kube.durations import milliseconds
+from gpufleet.core.pools.pool import Pool
 from gpufleet.core.rules.base import (
+    JUDGE_VALUES,
     Violation,
     assumption,
     driver_key,
@@ -18,7 +22,7 @@ from gpufleet.core.rules.base import (
 )
 from gpufleet.core.rules.pool_driver import NO_SOUND_DRIVER
 from gpufleet.core.rules.subject import Site, Source, Subject
-from gpufleet.core.versions import is_before, minor_of
+from gpufleet.core.versions import is_before, line_of, minor_of
 
 _OLDEST_GPU_CLUSTER_BRANCH = 580
 _MONITOR = "dcgmExporter.serviceMonitor"
@@ -37,18 +41,40 @@ def unknown_chart_version(subject: Subject) -> Iterator[Violation]:
         yield Violation("chart-version", message, "Compare the findings with that chart's values.")
 
 
+@warning("unknown-talos-version", on=(*JUDGE_VALUES, kinds.TALOS))
+def unknown_talos_version(subject: Subject, site: Site) -> Iterator[Violation]:
+    """gpufleet knows Talos 1.12, 1.13 and 1.14. A newer line is treated as 1.14, whose machine
+    configuration, extensions and drivers may differ.
+
+    Fix: Compare the patches and the values with Sidero's guide to GPUs on that line.
+    """
+    if message := why_talos_is_unknown(site.pool):
+        yield Violation("pools", message, unknown_talos_version.fix)
+
+
+def why_talos_is_unknown(pool: Pool) -> str | None:
+    newest, line = pool.system.newest_line, line_of(pool.os)
+    if newest and line and is_before(newest, line):
+        return (
+            f"Talos {line} is newer than those that gpufleet knows, so it is treated as {newest}."
+        )
+    return None
+
+
 @error("talos-too-old")
 def talos_too_old(subject: Subject, site: Site) -> Iterator[Violation]:
     """Before Talos 1.13 the toolkit extension generates no CDI specifications, so the stock
     operator cannot run GPU containers. It is only a warning for a cluster that may run a patched
     one.
 
-    Fix: Upgrade the pool to Talos 1.13, or use the standalone device plugin.
+    Fix: Upgrade the pool to Talos 1.13 or newer, or use the standalone device plugin.
     """
     pool = site.pool
     if pool.runs_containers and is_before(pool.os, pool.system.oldest_for_operator):
         message = f"The operator cannot run GPU containers on {site} ({pool.os})."
-        fix = "Upgrade it to Talos 1.13, or use DevicePluginRelease in the operator's place."
+        fix = (
+            "Upgrade it to Talos 1.13 or newer, or use DevicePluginRelease in the operator's place."
+        )
         yield Violation("pools", message, fix, certain=subject.source is not Source.CLUSTER)
 
 
@@ -67,16 +93,45 @@ def chart_too_old_for_talos(subject: Subject, site: Site) -> Iterator[Violation]
 
 @warning("kubernetes-unsupported")
 def kubernetes_unsupported(subject: Subject, site: Site) -> Iterator[Violation]:
-    """The nodes run a Kubernetes version outside those that NVIDIA lists for this chart.
+    """The cluster runs a Kubernetes version outside those that NVIDIA lists for this chart. If the
+    input of `check` names no chart version, the finding says which one was assumed.
 
     Fix: Upgrade whichever is older.
     """
-    line, version = subject.values.line, minor_of(site.node.kubernetes)
-    if subject.is_version_known and version and version[1] not in line.kubernetes_minors:
-        supported = f"1.{line.kubernetes_minors[0]} to 1.{line.kubernetes_minors[-1]}"
-        found = f"{site} runs {site.node.kubernetes}"
-        message = f"Chart {line.name} supports Kubernetes {supported}, and {found}."
-        yield Violation("chart-version", message, "Upgrade whichever is older.")
+    is_assumed = not subject.is_version_known
+    if is_assumed and subject.source is Source.CLUSTER:
+        return  # Some chart runs there already, and nothing suggests that it is the default one.
+    found = kubernetes_misfit(subject.values.version, site.node.kubernetes, site.pool, str(site))
+    if found and is_assumed:
+        message = f"{found.message} That chart is assumed, because the input names no version."
+        fix = f"If you install another chart, give --chart-version. {found.fix}"
+        yield Violation(found.key, message, fix)
+    elif found:
+        yield found
+
+
+def kubernetes_misfit(chart: str, kubernetes: object, pool: Pool, where: str) -> Violation | None:
+    """Compares a version of Kubernetes with the chart's range.
+
+    :param where: What runs that version, for the message.
+    """
+    line, version = nearest_line(chart), minor_of(kubernetes)
+    # On OpenShift, NVIDIA supports a range of OpenShift's own, which reaches further back.
+    if not version or version[1] in line.kubernetes_minors or pool.platform.uses_olm:
+        return None
+    oldest, newest = line.kubernetes_minors[0], line.kubernetes_minors[-1]
+    own_line, is_too_old = line_of(chart) or line.name, version[1] < oldest
+    if is_before(own_line, line.name) if is_too_old else is_before(line.name, own_line):
+        return None  # The chart's line is not known, and its range may well reach that far.
+    supported = f"Chart {line.name} supports Kubernetes 1.{oldest} to 1.{newest}"
+    fitting = (it.release for it in LINES.values() if version[1] in it.kubernetes_minors)
+    if is_too_old:
+        fix = f"Upgrade Kubernetes to 1.{oldest} or newer."
+    elif release := next(filter(is_sound_chart, fitting), None):
+        fix = f"Upgrade to chart {release} or newer, one line at a time."
+    else:
+        fix = "Look for a newer chart whose notes list that version."
+    return Violation("chart-version", f"{supported}, and {where} runs {kubernetes}.", fix)
 
 
 @warning("driver-too-old-for-chart")
