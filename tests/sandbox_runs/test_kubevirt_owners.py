@@ -118,8 +118,9 @@ def test_a_new_name_or_provider_keeps_the_devices(rig, stack_for):
         assert live(rig) == before
 
 
-def test_a_missing_kubevirt_is_explained(stack_for):
-    assert "no KubeVirt resource kubevirt/kubevirt" in refused(stack_for("v1.9.0", None))
+def test_a_missing_kubevirt_fails_the_preview(stack_for):
+    with pytest.raises(SandboxError, match=r"\[kubevirt-missing\].*resource kubevirt/kubevirt"):
+        stack_for("v1.9.0", None).pending()
 
 
 def test_a_resource_that_hyperconverged_manages_is_refused_until_it_has_the_devices(rig, stack_for):

@@ -117,7 +117,12 @@ def vm_snippet(pool: Pool, resource_name: str, license_secret: str | None = None
         # The VM cannot migrate, so a cluster-wide LiveMigrate strategy would block every drain.
         "evictionStrategy": "None",
         "nodeSelector": pool.node_selector,
-        "domain": {"devices": {"gpus": [{"name": "gpu1", "deviceName": resource_name}]}},
+        "domain": {
+            # EFI firmware sizes its 64-bit PCI window by the CPU's address width. Without the
+            # host's, the window is 32 GiB, too small for the memory of a card with over 16 GB.
+            "cpu": {"model": "host-passthrough"},
+            "devices": {"gpus": [{"name": "gpu1", "deviceName": resource_name}]},
+        },
     }
     if pool.tolerations:
         instance["tolerations"] = pool.tolerations

@@ -9,33 +9,15 @@ import pulumi
 from pulumi import dynamic
 
 from gpufleet.base.dynamic import ClusterResource, Props, RerunProvider, connected
-from gpufleet.core.findings import Refused, invalid
-from gpufleet.core.kube.objects import name_of, namespace_of
-from gpufleet.kubevirt import hyperconverged
-from gpufleet.kubevirt.hyperconverged import KUBEVIRT_MANAGED
-from gpufleet.kubevirt.ownership import safe_to_write
+from gpufleet.kubevirt.installation import writable_part
 
 
 class OwnershipGateProvider(RerunProvider):
     inputs = ("kubeconfig", "context", "target", "mark", "configuration")
 
     def create(self, props: Props) -> dynamic.CreateResult:
-        namespace, name = props["target"]["namespace"], props["target"]["name"]
-        wanted = props["configuration"]
         with connected(props) as cluster:
-            resource = cluster.get(f"/apis/kubevirt.io/v1/namespaces/{namespace}/kubevirts/{name}")
-            if resource is None:
-                message = f"The cluster has no KubeVirt resource {namespace}/{name}."
-                fix = "Install KubeVirt first, or set kubevirt_name and namespace."
-                if other := next(cluster.items("/apis/kubevirt.io/v1/kubevirts"), None):
-                    name, namespace = name_of(other), namespace_of(other)
-                    fix = f"Set kubevirt_name to {name} and namespace to {namespace}."
-                raise Refused("KubevirtPassthrough", [invalid("kubevirt_name", message, fix)])
-            if hyperconverged.is_managed(resource) and KUBEVIRT_MANAGED.name not in props["waive"]:
-                hyperconverged.require_provided(wanted, resource)
-                writable = {}
-            else:
-                writable = safe_to_write(wanted, resource, props["mark"])
+            wanted, writable = props["configuration"], writable_part(cluster, props)
         return dynamic.CreateResult("gate", {**props, "wanted": wanted, "configuration": writable})
 
     def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Unpack
 
 import pulumi
@@ -17,6 +18,7 @@ from gpufleet.core.values import merge
 from gpufleet.engine.errors import without_traceback
 from gpufleet.kubevirt import devices as kubevirt
 from gpufleet.kubevirt.gate import OwnershipGate
+from gpufleet.kubevirt.installation import check_kubevirt
 from gpufleet.kubevirt.ownership import MARK_PREFIX
 from gpufleet.kubevirt.settings import KubevirtPassthroughArgs, KubevirtSettings
 
@@ -98,6 +100,7 @@ class KubevirtPassthrough(Component):
         target = manifest("kubevirt.io/v1", "KubeVirt", args["kubevirt_name"], args["namespace"])
         props = {"target": target["metadata"], "mark": mark, "configuration": wanted}
         props["waive"] = sorted(args["waive"])
+        self._gate.add(partial(check_kubevirt, props=props))
         gate = OwnershipGate(f"{self._name}-gate", cluster, props, self._child())
         fields = {
             "metadata": {"annotations": {mark: "true"}},
