@@ -94,6 +94,12 @@ def take_corrections_to_alerts(fleet):
     return exporter["config"].pop("name"), exporter["serviceMonitor"].pop("additionalLabels", {})
 
 
+def with_cpu_model(outputs):
+    """Format 2 and older gave VM snippets without one."""
+    added = '"domain": {"cpu": {"model": "host-passthrough"}, '
+    return json.loads(json.dumps(outputs).replace('"domain": {', added))
+
+
 def ids_in(state):
     """Pulumi's default providers come and go with the versions that a program uses."""
     return {urn: item.get("id") for urn, item in state.items() if "::default" not in urn}
@@ -138,7 +144,7 @@ def test_an_upgrade_alone_disturbs_nothing(name, number, engine, releases):
                 outputs = {k: v for k, v in item.get("outputs", {}).items() if k != RECORD}
                 # Format 2 described a pool that states no protection as one that turns it off.
                 outputs.get("description", {}).pop("protect_workloads", None)
-                assert after[urn].get("outputs", {}).items() >= outputs.items()
+                assert after[urn].get("outputs", {}).items() >= with_cpu_model(outputs).items()
         assert all(it.get("retainOnDelete") for it in after.values() if it["type"] == NAMESPACE)
         if case.providers:
             if name == "claudie":

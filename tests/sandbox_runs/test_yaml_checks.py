@@ -135,11 +135,11 @@ def test_secrets_stay_secret():
 
 def test_a_dynamic_resource_fails_without_a_traceback():
     pool = {"name": "vms", "platform": "kubeadm", "gpu": "T4", "workload": "vm-passthrough"}
-    kubevirt = component(
-        "KubevirtPassthrough", pools=[pool], kubevirtVersion="v1.9.0", context="sandbox"
-    )
+    # The waiver lets the update reach the dynamic resource, which makes the same check.
+    settings = {"kubevirtVersion": "v1.9.0", "context": "sandbox", "waive": ["kubevirt-missing"]}
+    kubevirt = component("KubevirtPassthrough", pools=[pool], **settings)
     with yaml_project() as stack:
-        text = refused(write(stack, {"kubevirt": kubevirt}), "invalid-setting")
+        text = refused(write(stack, {"kubevirt": kubevirt}), "kubevirt-missing")
         assert "The cluster has no KubeVirt resource" in text
 
 

@@ -51,11 +51,16 @@ class Verdict:
         return self._run.once(STATE_UNREADABLE.name, self._check_state)
 
     async def stop_if_refused(self, case: Case) -> None:
-        """Raises the refusal if this component is refused, or one of the pools that it serves."""
+        """Raises the refusal if this component is refused, or one that it cannot do without."""
         gates = [self.gates[it] for it in (case, *case.serves)]
         for gate in gates:
             await gate.checked
-        if any(gate.is_refused for gate in gates):
+        # KubeVirt is declared last, and without it the pools must not be turned into VM hosts. The
+        # wait has a limit, because the way to its cluster may depend on this very component.
+        if last := [gate for it, gate in self.gates.items() if it.kind == kinds.KUBEVIRT]:
+            checked = tuple(gate.checked for gate in last)
+            await self._run.once(checked, lambda: asyncio.wait(checked, timeout=RESOURCE_SECONDS))
+        if any(gate.is_refused for gate in (*gates, *last)):
             ended = self._environment.ended
             if self._conclusion and ended and ended.done():
                 await asyncio.shield(self._conclusion)  # The other components add their errors.
