@@ -118,6 +118,15 @@ def test_pods_that_ask_for_the_same_are_one_finding():
     first, second = findings(pending("a"), pending("b"), pending("c", pool="other"))
     assert first.message.startswith("2 GPU pods are pending: ml/a, ml/b.")
     assert second.key == "pods.ml/c"
+    large = pending("b")
+    large["spec"]["containers"][0]["resources"]["requests"] = {"ephemeral-storage": "1Ti"}
+    assert len(findings(pending("a"), large)) == 2
+
+
+def test_another_groups_failure_is_not_quoted():
+    declined = event("NotTriggerScaleUp", f"{DECLINED}1 Insufficient nvidia.com/gpu")
+    (finding,) = findings(pending(), declined, *autoscaler("other", error="no capacity"))
+    assert "no capacity" not in finding.message
 
 
 def test_a_queued_pod_and_one_without_a_gpu_are_passed_over():

@@ -10,7 +10,6 @@ from gpufleet.core.diagnosis.installation import error, warning
 from gpufleet.core.diagnosis.snapshot import Scaling, Snapshot
 from gpufleet.core.kube import affinity
 from gpufleet.core.kube.autoscalers import Autoscaler
-from gpufleet.core.kube.capacity import gpus_used
 from gpufleet.core.kube.commands import ON_CLUSTER
 from gpufleet.core.kube.labels import POOL, POOLS_FROM_ZERO
 from gpufleet.core.kube.objects import (
@@ -24,7 +23,7 @@ from gpufleet.core.kube.objects import (
 from gpufleet.core.kube.taints import untolerated
 from gpufleet.core.rollout.workloads import is_gpu_work, must_move, named
 from gpufleet.core.rules.base import Violation
-from gpufleet.core.text import listed, some_of
+from gpufleet.core.text import some_of
 from gpufleet.core.values import lookup, mappings_in
 
 _MOST_KINDS_OF_POD = 10
@@ -55,7 +54,8 @@ def waiting_pods(pods: Iterable[Object]) -> list[list[Object]]:
         is_unplaced = condition(pod, "PodScheduled").get("reason") == "Unschedulable"
         if is_unplaced and is_gpu_work(pod) and must_move(pod):
             wishes = [pod["spec"].get(it) for it in ("nodeSelector", "affinity", "tolerations")]
-            alike[namespace_of(pod), repr([gpus_used(pod), *wishes])].append(pod)
+            wishes += [it.get("resources") for it in pod["spec"].get("containers", ())]
+            alike[namespace_of(pod), repr(wishes)].append(pod)
     return [*alike.values()][:_MOST_KINDS_OF_POD]
 
 
@@ -131,12 +131,13 @@ def _is_from_autoscaler(event: Object) -> bool:
 def _in_autoscalers_words(event: Object, scaling: Scaling) -> Explanation:
     message = event.get("message", "")
     text, reason = f"The autoscaler says: {quoted(message)}", message.lower()
-    groups = (group for it in scaling.autoscalers for group in it.groups.values())
-    failures = [f"{it.name}: {quoted(it.backoff_reason)}" for it in groups if it.backoff_reason]
-    text += f" These groups could not grow: {listed(failures[:3])}" if failures else ""
     if event.get("reason") in _UNDER_WAY:
         return Explanation(text, "Wait for the node. A GPU node takes several minutes to start.")
     if any(it in reason.removeprefix(_FROM_KARPENTER.lower()) for it in _BACKING_OFF):
+        groups = (group for it in scaling.autoscalers for group in it.groups.values())
+        for group in [it for it in groups if it.backoff_reason][:3]:
+            name = group.eks_node_group or group.name
+            text += f" The group {name} could not grow: {quoted(group.backoff_reason)}"
         fix = "It tries again by itself. Raise the cloud's quota, or add a pool to fall back on."
         return Explanation(text, fix)
     if any(it in reason for it in _AT_A_LIMIT):
