@@ -14,6 +14,10 @@ config:
       instance_types: [g5.xlarge]
       image: bottlerocket
 
+  # Without min_size, a pool stays empty until an autoscaler grows it. Unless your cluster runs one:
+  # gpufleet:autoscaler:
+  #   pools: [al2023, bottlerocket]
+
   # Ubuntu nodes that something else made. Each gets its own driver from the operator.
   gpufleet:existing_pools:
     # Gets branch 580, the last that supports it.

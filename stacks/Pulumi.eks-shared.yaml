@@ -23,3 +23,7 @@ config:
       instance_types: [p5.48xlarge]
       max_size: 1
       sharing: 1g.10gb
+
+  # Without min_size, a pool stays empty until an autoscaler grows it. Unless your cluster runs one:
+  # gpufleet:autoscaler:
+  #   pools: [notebooks, inference, slices]

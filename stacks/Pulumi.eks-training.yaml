@@ -1,5 +1,6 @@
 # A node group for multi-node training on an existing EKS cluster. Needs AWS credentials and the
 # `aws` command. docs/training.md explains it, and every setting is in docs/reference.md.
+# As written, it starts no node. Set min_size, or turn the autoscaler on unless the cluster has one.
 config:
   aws:region: us-west-2
 
@@ -9,6 +10,8 @@ config:
   gpufleet:pools:
     train:
       instance_types: [p5.48xlarge]
+      # Nodes that always run. A reservation is billed whether or not they do.
+      # min_size: 2
       max_size: 16
       # One private subnet, in the zone that has the capacity.
       subnet_ids: [subnet-0123456789abcdef0]
@@ -22,3 +25,7 @@ config:
       # node_repair: true
       # Running GPU pods are protected by default. This also guards against destroy:
       # protect_workloads: true
+
+  # Adds nodes for pending pods, and removes empty ones. See docs/autoscaling.md.
+  # gpufleet:autoscaler:
+  #   pools: [train]

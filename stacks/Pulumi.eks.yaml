@@ -8,7 +8,7 @@ config:
   gpufleet:cluster_name: my-cluster
 
   gpufleet:pools:
-    # Always on. Leave min_size out to scale to zero.
+    # Always on. Without min_size, a pool starts with no nodes.
     base:
       instance_types: [g6.xlarge]
       min_size: 1
@@ -16,12 +16,16 @@ config:
       # The cluster's own subnets are the default, but may lack egress or this instance type.
       # subnet_ids: [subnet-0123456789abcdef0]
 
-    # Starts empty; the cluster autoscaler grows it.
+    # Starts empty, and stays so unless an autoscaler manages it.
     burst:
       instance_types: [g6.xlarge, g6.2xlarge]
       spot: true
       max_size: 20
       # taints: ["spot=true:NoSchedule"]
+
+  # EKS has no autoscaler. Unless your cluster runs one, turn this on. It prefers the first pool.
+  # gpufleet:autoscaler:
+  #   pools: [burst, base]
 
   # gpufleet:operator:
   #   service_monitor_labels: {release: kube-prometheus-stack}

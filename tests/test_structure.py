@@ -74,7 +74,7 @@ def test_the_charts_version_is_passed_along():
     [
         ([], set()),
         (["pulumi_azure"], {"AksGpuNodePool"}),
-        (["pulumi_aws"], {"EksGpuNodePool", "KarpenterGpuNodePool"}),
+        (["pulumi_aws"], {"EksClusterAutoscaler", "EksGpuNodePool", "KarpenterGpuNodePool"}),
         (
             ["pulumi_gcp", "ibm_cloud_sdk_core", "pulumiverse_talos"],
             {"GcpSpotGpuPool", "IbmGpuWorkerPool"},

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from gpufleet.core.findings import Refused as Refused
     from gpufleet.device_plugin.component import DevicePluginRelease as DevicePluginRelease
     from gpufleet.eks import EksGpuNodePool as EksGpuNodePool
+    from gpufleet.eks.autoscaler import EksClusterAutoscaler as EksClusterAutoscaler
     from gpufleet.gcp import GcpSpotGpuPool as GcpSpotGpuPool
     from gpufleet.gpu_operator.component import GpuOperatorRelease as GpuOperatorRelease
     from gpufleet.ibm import IbmGpuWorkerPool as IbmGpuWorkerPool
@@ -30,6 +31,7 @@ _MODULE_OF = {
     "Architecture": "core.catalog.gpus",
     "ClaudieGpuCluster": "claudie",
     "DevicePluginRelease": "device_plugin",
+    "EksClusterAutoscaler": "eks.autoscaler",
     "EksGpuNodePool": "eks",
     "Finding": "core.findings",
     "GcpSpotGpuPool": "gcp",
@@ -48,6 +50,7 @@ _MODULE_OF = {
 _SDK_OF = {
     "aks": "pulumi_azure",
     "eks": "pulumi_aws",
+    "eks.autoscaler": "pulumi_aws",
     "karpenter": "pulumi_aws",
     "gcp": "pulumi_gcp",
     "ibm": "ibm_cloud_sdk_core",

@@ -1,4 +1,4 @@
-"""Copies of the small charts in `sandbox/charts`, which stand in for NVIDIA's."""
+"""Copies of the small charts in `sandbox/charts`, which stand in for the real ones."""
 
 import shutil
 from pathlib import Path
@@ -10,14 +10,21 @@ from sandbox import crds
 _SOURCES = Path(__file__).parents[1] / "charts"
 
 
-def device_plugin(folder: Path) -> Path:
-    name = "nvidia-device-plugin"
+def _copy(name: str, folder: Path) -> Path:
     return Path(shutil.copytree(_SOURCES / name, folder / "charts" / name))
+
+
+def device_plugin(folder: Path) -> Path:
+    return _copy("nvidia-device-plugin", folder)
+
+
+def autoscaler(folder: Path) -> Path:
+    return _copy("cluster-autoscaler", folder)
 
 
 def operator(folder: Path, version: str = DEFAULT_VERSION) -> Path:
     """It has that version, and the CRDs of that version's line."""
-    chart = Path(shutil.copytree(_SOURCES / "gpu-operator", folder / "charts" / "gpu-operator"))
+    chart = _copy("gpu-operator", folder)
     (metadata,) = yaml_text.load_all((chart / "Chart.yaml").read_text())
     (chart / "Chart.yaml").write_text(yaml_text.dump({**metadata, "version": version}))
     (chart / "crds").mkdir()

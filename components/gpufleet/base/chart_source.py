@@ -25,7 +25,7 @@ _VERSION_IN_ADDRESS = re.compile(rf"-(?P<file>{_VERSION})\.tgz$|:(?P<tag>{_VERSI
 @strict_keys
 class ChartSettings(TypedDict, total=False):
     chart: Annotated[Identifier | None, default(None)]
-    """A mirror's URL, an `oci://` reference or a local path. Default: NVIDIA's repository."""
+    """A mirror's URL, an `oci://` reference or a local path. Default: the chart's repository."""
     chart_login: Annotated[RegistryLogin | None, default(None)]
     """`username` and `password` for a `chart` at an HTTP(S) or `oci://` address. Kept secret."""
 

@@ -20,12 +20,16 @@ from gpufleet.core.secret_texts import without_login
 from gpufleet.core.values import lookup
 from gpufleet.core.versions import is_same_release, line_of
 from gpufleet.engine.checks import Case, Edit, Results
+from gpufleet.engine.gate import Gate
 from gpufleet.safeguards.helm import check_helm_release, own_release
 from gpufleet.safeguards.releases import compare
 
-CHART_FROM_ENVIRONMENT = warning_rule("chart-from-environment", on=kinds.RELEASES)(
-    "The variable `GPUFLEET_CHART` or `GPUFLEET_PLUGIN_CHART` is set, but only the sandbox reads "
-    "it. This is an error if the deployed release came from there, as its chart would change.",
+CHART_FROM_ENVIRONMENT = warning_rule(
+    "chart-from-environment", on=[*kinds.RELEASES, kinds.AUTOSCALER]
+)(
+    "The variable `GPUFLEET_CHART`, `GPUFLEET_PLUGIN_CHART` or `GPUFLEET_AUTOSCALER_CHART` is set, "
+    "but only the sandbox reads it. This is an error if the deployed release came from there, as "
+    "its chart would change.",
     "Give that chart in the release's `chart` argument, or unset the variable. If you waive this "
     "rule, the variable is read.",
 )
@@ -51,7 +55,8 @@ class HelmInstaller(NamedTuple):
         case, gate, provider = installation.case, installation.gate, installation.provider
         is_theirs = args["existing_namespace"] or plan.adopts
         before = installation.prepare(gates, existing_namespace=is_theirs)
-        source = self._default_source(installation) if args["chart"] is None else args["chart"]
+        if (source := args["chart"]) is None:
+            source = default_source(gate, self.repository, self.variable)
         if (version := fixed_version(source)) and not is_same_release(version, plan.version):
             installation.version = version
             gate.report([_other_version(installation, args)])
@@ -77,22 +82,23 @@ class HelmInstaller(NamedTuple):
         gate.add(partial(check_helm_release, plan=plan), partial(_spare_if_unchanged, plan=plan))
         return installation.declare_from_values(plan.after, [release])
 
-    def _default_source(self, installation: Installation) -> str:
-        """Returns NVIDIA's repository, or the chart's variable in the sandbox or with a waiver."""
-        if not (given := os.environ.get(self.variable)):
-            return self.repository
-        if os.environ.get(_IN_SANDBOX) or installation.case.waives(CHART_FROM_ENVIRONMENT):
-            return given
-        message = f"{self.variable} names {without_login(given)}, but only the sandbox reads it."
-        installation.gate.add(partial(_check_unused, source=given, message=message))
-        return self.repository
+
+def default_source(gate: Gate, repository: str, variable: str) -> str:
+    """Returns a chart's own repository, or its variable in the sandbox or with a waiver."""
+    if not (given := os.environ.get(variable)):
+        return repository
+    if os.environ.get(_IN_SANDBOX) or gate.case.waives(CHART_FROM_ENVIRONMENT):
+        return given
+    message = f"{variable} names {without_login(given)}, but only the sandbox reads it."
+    gate.add(partial(_check_unused, source=given, message=message))
+    return repository
 
 
 async def _check_unused(case: Case, source: str, message: str) -> Results:
     """Reports a chart variable that is ignored, as an error if the deployed chart came from it."""
     deployed, severity = case.deployed(HELM_RELEASE, "release"), Severity.WARNING
     if source in (deployed.get("chart"), lookup(deployed, "repositoryOpts.repo")):
-        message += " The release came from there, and would move to NVIDIA's chart."
+        message += " The release came from there, and would move to the published chart."
         severity = Severity.ERROR
     yield replace(CHART_FROM_ENVIRONMENT.finding("chart", message), severity=severity)
 

@@ -8,13 +8,14 @@ OPERATOR, EKS, KARPENTER = "GpuOperatorRelease", "EksGpuNodePool", "KarpenterGpu
 AKS, GKE, TALOS, IBM = "AksGpuNodePool", "GcpSpotGpuPool", "TalosGpuPatches", "IbmGpuWorkerPool"
 CLAUDIE, CLAUDIE_POOL = "ClaudieGpuCluster", "ClaudieGpuPool"
 ADAPTER, KUBEVIRT, MIGRATION = "GpuPolicyAdapter", "KubevirtPassthrough", "GpuOsMigration"
+AUTOSCALER = "EksClusterAutoscaler"
 
 ON_EC2 = (EKS, KARPENTER)
 POOLS = (AKS, EKS, GKE, KARPENTER, TALOS, IBM, CLAUDIE_POOL)
 RELEASES = (OPERATOR, "DevicePluginRelease")
-WITH_OBJECTS = (*RELEASES, KARPENTER, CLAUDIE, KUBEVIRT)
+WITH_OBJECTS = (*RELEASES, KARPENTER, CLAUDIE, KUBEVIRT, AUTOSCALER)
 """The components that declare Kubernetes objects."""
-COMPONENTS = (*POOLS, *RELEASES, CLAUDIE, KUBEVIRT, ADAPTER, MIGRATION)
+COMPONENTS = (*POOLS, *RELEASES, CLAUDIE, KUBEVIRT, ADAPTER, MIGRATION, AUTOSCALER)
 
 MIGRATION_GATE = "the gates of GpuOsMigration"
 """They take only the migration's own waivers, and not those of its release."""

@@ -23,6 +23,7 @@ from gpufleet.eks.login import deployed_group
 from gpufleet.engine.checks import Case, Edit, Results, note
 
 RESOURCE_TAG = "k8s.io/cluster-autoscaler/node-template/resources/"
+TAINT_TAG = "k8s.io/cluster-autoscaler/node-template/taint/"
 # The template's own tags make no new version, but a preview would show one, and so a roll.
 TEMPLATE_PATHS = ("tagSpecifications", "tags")
 _GROUP_TAG = "aws:autoscaling/tag:Tag"
@@ -47,7 +48,8 @@ async def check(case: Case, tags: Mapping[str, Any], group: aws.eks.NodeGroup) -
         on_group = case.deployed(_GROUP_TAG, _suffix(key))
         is_behind = in_template is not None and changed_keys(in_template.get(key), value)
         if on_group or (is_behind and not gets_new_nodes):
-            yield partial(_declare, case, group, key, given[key])
+            opts = pulumi.ResourceOptions(parent=case.resource)
+            yield partial(declare, case.name, group, key, given[key], opts)
         if on_group and changed_keys(lookup(on_group, "tag.value", Opaque()), value):
             overdue.append(key)
     if overdue and gets_new_nodes and Effect.REPLACES_POOL not in case.effects:
@@ -91,14 +93,23 @@ def _suffix(key: str) -> str:
     return f"tag-{re.sub(r'[^A-Za-z0-9]+', '_', key)}_{digest}"
 
 
-def _declare(case: Case, group: aws.eks.NodeGroup, key: str, value: Any) -> None:
+def group_name_of(group: aws.eks.NodeGroup) -> pulumi.Output[str]:
+    """Returns the name of the Auto Scaling group that EKS has made for a node group."""
+
     def name_in(resources: Any) -> str:
         # A user's mocks may list none.
         return str(resources[0]["autoscaling_groups"][0]["name"]) if resources else ""
 
-    aws.autoscaling.Tag(
-        f"{case.name}-{_suffix(key)}",
-        autoscaling_group_name=group.resources.apply(name_in),
+    return group.resources.apply(name_in)
+
+
+def declare(
+    prefix: str, group: aws.eks.NodeGroup, key: str, value: Any, opts: pulumi.ResourceOptions
+) -> aws.autoscaling.Tag:
+    """Declares a tag on a node group's Auto Scaling group. `prefix` starts its name."""
+    return aws.autoscaling.Tag(
+        f"{prefix}-{_suffix(key)}",
+        autoscaling_group_name=group_name_of(group),
         tag={"key": key, "value": value, "propagate_at_launch": True},
-        opts=pulumi.ResourceOptions(parent=case.resource),
+        opts=opts,
     )

@@ -36,8 +36,8 @@ HOLD_THE_NODES = """
 HOLD_NO_WORK = """
     kubernetes Addon ClaudieKubeconfig ConfigMap CudaCheck DaemonSet KubeVirtPatch KubevirtGate Lock
     MigrationDriverStep MigrationGate MigrationWorkStep NamespacePatch OpenShiftPreflight
-    PlacementGroup PrometheusRule ResourceClaimTemplate ResourceQuota Schematic Secret SecurityGroup
-    Tag
+    PlacementGroup PodIdentityAssociation PrometheusRule ResourceClaimTemplate ResourceQuota
+    RolePolicy Schematic Secret SecurityGroup Tag
 """
 _HOLD_THE_OPERATOR = (HELM_RELEASE, CLUSTER_POLICY)
 _KEEP_THEIR_NAME = ("Namespace", "InputManifest", "NodePool", "EC2NodeClass", "ClusterPolicy")
