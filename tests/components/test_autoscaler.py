@@ -14,6 +14,7 @@ from gpufleet.core.kube.affinity import admits
 from gpufleet.core.kube.objects import manifest
 from gpufleet.core.kube.taints import Taint, untolerated
 from gpufleet.eks.autoscaler import chart
+from sandbox.stand_in import monitoring_agent
 from support import assert_refused, identities
 from support.autoscalers import DISCOVERY, OnVersion, deployment, group_of, pool, spot_first
 from support.ec2_pools import KARPENTER, build
@@ -266,15 +267,13 @@ def test_a_plan_names_the_empty_pools_in_one_note():
     assert "no EksClusterAutoscaler for 'a', 'b'." in note
 
 
-def test_it_runs_on_a_users_plain_mocks():
-    class Plain(pulumi.runtime.Mocks):
-        def new_resource(self, args):
-            return args.name, args.inputs
+def test_its_add_on_is_not_taken_for_the_node_monitoring_agent():
+    def program():
+        EksClusterAutoscaler("scaler", pools=[pool("gpu", node_repair=True)])
 
-        def call(self, args):
-            return {}
-
-    assert values_of(testing.run(alone(), mocks=Plain()))["image"]["tag"] == "v1.36.1"
+    deployed = testing.run(alone())
+    cluster = FakeCluster.after(deployed).add(*monitoring_agent.daemonsets({}))
+    assert rules(preview(program, deployed, cluster)) == ["repair-replaces-healthy-nodes"]
 
 
 def eks_stack(autoscaler, **more):
