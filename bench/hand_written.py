@@ -71,7 +71,10 @@ def node_group(name: str, types: list[str], capacity: str, low: int, high: int) 
         node_role_arn=role.arn,
         scaling_config={"desired_size": low, "min_size": low, "max_size": high},
         subnet_ids=cluster.vpc_config.subnet_ids,
-        tags={"k8s.io/cluster-autoscaler/node-template/resources/nvidia.com/gpu": "1"},
+        tags={
+            "k8s.io/cluster-autoscaler/node-template/resources/nvidia.com/gpu": "1",
+            "k8s.io/cluster-autoscaler/node-template/resources/ephemeral-storage": "175Gi",
+        },
         taints=[{"effect": "NO_SCHEDULE", "key": "nvidia.com/gpu", "value": "present"}],
         opts=pulumi.ResourceOptions(
             depends_on=attachments, ignore_changes=["scalingConfig.desiredSize"]

@@ -177,10 +177,13 @@ def running_rig(
             "PULUMI_DEV": "true",  # Silences warnings about the versions of the providers.
             "AWS_EC2_METADATA_DISABLED": "true",
             "GPUFLEET_WAIT_MINUTES": "2.5",  # Just over the time in which an operator polls.
-            "GPUFLEET_SANDBOX": "true",  # Elsewhere, gpufleet ignores the next two.
+            "GPUFLEET_SANDBOX": "true",  # Elsewhere, gpufleet ignores the next three.
             "GPUFLEET_CHART": _chart("GPUFLEET_CHART", lambda: stand_in_charts.operator(folder)),
             "GPUFLEET_PLUGIN_CHART": _chart(
                 "GPUFLEET_PLUGIN_CHART", lambda: stand_in_charts.device_plugin(folder)
+            ),
+            "GPUFLEET_AUTOSCALER_CHART": _chart(
+                "GPUFLEET_AUTOSCALER_CHART", lambda: stand_in_charts.autoscaler(folder)
             ),
         }
         cloud = clouds.Clouds(cluster.api, cluster.kubelet)

@@ -23,6 +23,7 @@ def default_chart_sources(request, monkeypatch):
     if "sandbox" not in request.keywords:
         monkeypatch.delenv("GPUFLEET_CHART", raising=False)
         monkeypatch.delenv("GPUFLEET_PLUGIN_CHART", raising=False)
+        monkeypatch.delenv("GPUFLEET_AUTOSCALER_CHART", raising=False)
 
 
 @pytest.fixture(autouse=True)

@@ -17,7 +17,7 @@ from sandbox import talosctl
 from sandbox.api import Api
 from sandbox.kubelet import Kubelet
 from sandbox.nodes import efa_devices_of, reported_by
-from sandbox.stand_in import dranet, eks_updates, monitoring_agent
+from sandbox.stand_in import dranet, eks_updates, monitoring_agent, pod_identity
 from sandbox.stand_in.server import Properties
 from sandbox.stand_in.talos_machines import TalosMachines
 from sandbox.tools import SandboxError
@@ -42,7 +42,7 @@ _REPLACED_BY = {
 }
 # Any change to a launch template, even to its own tags, hides its `latestVersion` in a preview.
 _KEPT_BY_UPDATE = {
-    _NODE_GROUP: "nodeGroupName resources",
+    _NODE_GROUP: "nodeGroupName releaseVersion resources",
     "aws:ec2/placementGroup:PlacementGroup": "name",
     "aws:iam/role:Role": "arn name",
 }
@@ -125,9 +125,12 @@ class Clouds:
             # EKS keeps this setting when it is no longer sent.
             if old and "nodeRepairConfig" in old.keys() - inputs.keys():
                 outputs["nodeRepairConfig"] = old["nodeRepairConfig"]
-        if token == monitoring_agent.ADDON:
+        if inputs.get("addonName") == pod_identity.NAME:
+            pod_identity.write(self._api, old)
+        elif token == monitoring_agent.ADDON:
             monitoring_agent.write(self._api, inputs, old)
-        if join := self._joins.get(token):
+        changed = {key for key in inputs if not old or inputs[key] != old.get(key)}
+        if (join := self._joins.get(token)) and changed != {"tags"}:  # New tags keep the node.
             join(id_, inputs)
         self.resources[id_] = {**inputs, **outputs}
         return outputs
@@ -149,7 +152,7 @@ class Clouds:
             raise SandboxError(f"EKS refuses a desired size outside the bounds: {size}")
         # No GPU device plugin runs, so the node offers what the autoscaler is told to expect.
         offered = {
-            tag.removeprefix(_RESOURCE_TAG): int(count)
+            tag.removeprefix(_RESOURCE_TAG): count
             for tag, count in group["tags"].items()
             if tag.startswith(_RESOURCE_TAG) and not tag.endswith(EFA_RESOURCE)
         }

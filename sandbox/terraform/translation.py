@@ -11,8 +11,11 @@ TERRAFORM_TYPES = {
     "aws:ec2/launchTemplate:LaunchTemplate": "aws_launch_template",
     "aws:ec2/placementGroup:PlacementGroup": "aws_placement_group",
     "aws:ec2/securityGroup:SecurityGroup": "aws_security_group",
+    "aws:eks/addon:Addon": "aws_eks_addon",
     "aws:eks/nodeGroup:NodeGroup": "aws_eks_node_group",
+    "aws:eks/podIdentityAssociation:PodIdentityAssociation": "aws_eks_pod_identity_association",
     "aws:iam/role:Role": "aws_iam_role",
+    "aws:iam/rolePolicy:RolePolicy": "aws_iam_role_policy",
     "aws:iam/rolePolicyAttachment:RolePolicyAttachment": "aws_iam_role_policy_attachment",
     "azure:containerservice/kubernetesClusterNodePool:KubernetesClusterNodePool": (
         "azurerm_kubernetes_cluster_node_pool"

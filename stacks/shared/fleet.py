@@ -36,8 +36,10 @@ def deploy(
     pools: Mapping[str, Mapping[str, Any]],
     component: partial[Any],
     platform: str,
-) -> None:
+) -> list[Any]:
     """Builds `component` for each pool, and installs the operator for those and the existing ones.
+
+    Returns what the operator serves: pools, and the migration if there is one.
 
     :param platform: For the existing pools that name none.
     """
@@ -59,6 +61,7 @@ def deploy(
 
     operator.install_operator(config, members)
     operator.export_pools(config, members)
+    return members
 
 
 def _mistakes(config: FleetConfig, names: list[str]) -> Iterator[Refused]:

@@ -353,8 +353,6 @@ def test_an_autoscaler_that_cannot_start_a_node_draws_a_warning(pool, said):
 def test_a_pool_with_the_allocation_tells_its_autoscaler():
     group = testing.run(release(eks(allocation="dra"))).one("NodeGroup").inputs
     assert "k8s.amazonaws.com/accelerator" not in group["labels"]
-    assert group["tags"] == {
-        "k8s.io/cluster-autoscaler/node-template/resources/nvidia.com/gpu": "0"
-    }
+    assert group["tags"]["k8s.io/cluster-autoscaler/node-template/resources/nvidia.com/gpu"] == "0"
     pool = testing.run(release(gke(allocation="dra"))).one("NodePool").inputs
     assert pool["nodeConfig"]["labels"][GKE_LABEL] == "true"

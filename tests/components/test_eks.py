@@ -112,7 +112,7 @@ def test_spot_is_asked_for_on_the_group_not_in_the_template():
 
 def test_a_gpu_slice_tells_the_autoscaler_that_it_has_a_gpu():
     tags = group(instance_types=["g6f.large"])["tags"]
-    assert tags == {"k8s.io/cluster-autoscaler/node-template/resources/nvidia.com/gpu": "1"}
+    assert tags["k8s.io/cluster-autoscaler/node-template/resources/nvidia.com/gpu"] == "1"
 
 
 def test_a_given_role_is_used_and_none_is_made():

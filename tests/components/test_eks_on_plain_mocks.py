@@ -22,7 +22,7 @@ made = []
 pulumi.runtime.set_mocks(Mocks(), preview=%s)
 
 from support.ec2_pools import EFA, GROUP, KARPENTER, build
-from gpufleet import GpuOperatorRelease
+from gpufleet import EksClusterAutoscaler, GpuOperatorRelease
 
 @pulumi.runtime.test
 def program():
@@ -38,6 +38,7 @@ def program():
         build(KARPENTER, "zonal", zone="us-west-2a", **EFA),
     ]
     GpuOperatorRelease("gpu", pools=pools, alerts=True)
+    EksClusterAutoscaler("scaler", pools=pools[:2])
 
 program()
 print(*made)

@@ -52,7 +52,8 @@ def test_the_plugin_the_outputs_and_the_autoscaler_agree(sharing, resource, coun
     (pool,), group, values = result.pools, result.one("NodeGroup").inputs, result.values
     assert result.findings == []
     assert (pool.resource_name, pool.count_per_node) == (resource, count)
-    assert group["tags"] == {f"{TAG}nvidia.com/gpu": "0", TAG + resource: str(count)}
+    gpus = {f"{TAG}nvidia.com/gpu": "0", TAG + resource: str(count)}
+    assert group["tags"] == {**gpus, f"{TAG}ephemeral-storage": "175Gi"}
     assert group["labels"].get(LAYOUT) == layout
     assert values.get("mig") == ({"strategy": "mixed"} if "mig-" in resource else None)
     assert ("WITH_REBOOT" in str(values.get("migManager"))) is bool(layout)

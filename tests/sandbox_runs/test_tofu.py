@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpufleet import AksGpuNodePool, EksGpuNodePool, GcpSpotGpuPool, testing
+from gpufleet import AksGpuNodePool, EksClusterAutoscaler, EksGpuNodePool, GcpSpotGpuPool, testing
 from sandbox.terraform.translation import TERRAFORM_TYPES
 from support import identities
 
@@ -13,7 +13,7 @@ ARM = {"instance_types": ["g5g.xlarge"], "security_group_ids": ["sg-1"]}
 
 def every_kind_of_pool():
     def eks(name, types=("g6.xlarge",), **settings):
-        EksGpuNodePool(name, cluster_name="prod", instance_types=types, **settings)
+        return EksGpuNodePool(name, cluster_name="prod", instance_types=types, **settings)
 
     def gke(name, machine_type, **settings):
         GcpSpotGpuPool(
@@ -25,7 +25,7 @@ def every_kind_of_pool():
         AksGpuNodePool(name, cluster_name="prod", resource_group="ml", vm_size=size, **settings)
 
     reserved = {"capacity_reservation_id": "cr-0123", "subnet_ids": ["subnet-1"]}
-    eks("plain")
+    EksClusterAutoscaler("scaler", pools=[eks("plain"), eks("bare", taints=["a:NoSchedule"])])
     eks(
         "spot",
         ["g5.xlarge", "g6.xlarge"],
@@ -77,7 +77,7 @@ def resources():
     # Only a tag that a deployed group gains goes on its Auto Scaling group.
     untagged = testing.run(lambda: EksGpuNodePool("arm", cluster_name="prod", **ARM))
     result = testing.run(every_kind_of_pool, against=untagged)
-    return [resource for resource in result.resources if resource.custom]
+    return [it for it in result.resources if it.type.startswith(("aws:", "azure:", "gcp:"))]
 
 
 def test_every_kind_of_pool_is_valid(tofu, resources):

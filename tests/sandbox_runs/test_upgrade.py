@@ -12,6 +12,7 @@ import pytest
 
 from gpufleet.core.deployed.records import RECORD
 from gpufleet.core.rules import RULES
+from gpufleet.eks.tags import RESOURCE_TAG
 from sandbox.olm import POLICY
 from sandbox.rehearsal import Rehearsal, configure, rehearsal
 from sandbox.tools import SandboxError
@@ -31,6 +32,7 @@ NOT_ABOUT_UPDATES = {
     "chart-version-differs",
     "dra-autoscaling",
     "dra-experimental",
+    "no-autoscaler",
     "no-counterpart",
     "old-workers-lose-driver",
 }
@@ -84,7 +86,10 @@ def fleet_of(staged):
         for kind in GPU_KINDS
         for item in cluster.api.items(f"/{kind}")
     }
-    return copy.deepcopy(staged.stack.rig.clouds.resources), objects
+    in_cloud = copy.deepcopy(staged.stack.rig.clouds.resources)
+    for group in (it for it in in_cloud.values() if "nodeGroupName" in it):
+        group["tags"].pop(f"{RESOURCE_TAG}ephemeral-storage", None)  # It is added in place.
+    return in_cloud, objects
 
 
 def take_corrections_to_alerts(fleet):
@@ -169,7 +174,7 @@ def test_an_upgrade_of_the_package_disturbs_nothing_in_a_yaml_program(releases):
         assert not any(it.get("retainOnDelete") for it in before.values())
 
         use_package(LAUNCHER)
-        assert stack.pending() == []
+        assert stack.pending() == [("update", "train-nodes")]
         assert impact_lines(stack.pulumi("up", "--refresh", "--yes", "--skip-preview")) == {}
         after = state_of(stack)
         assert (ids_in(after), fleet_of(staged)) == (ids_in(before), fleet)

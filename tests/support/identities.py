@@ -17,6 +17,7 @@ SNAPSHOT = ROOT / "tests/cases/identities.json"
 LOGIN = {"registry": "mirror.test", "registry_login": {"username": "u", "password": "p"}}
 # Config that makes a stack declare what its own file leaves out.
 VARIANTS = {
+    "eks": {"gpufleet:autoscaler": {"pools": ["burst", "base"], **LOGIN}},
     "eks-mixed": {"gpufleet:operator": {"cuda_check": True, **LOGIN}},
     "existing": {"gpufleet:operator": {"existing_namespace": True}},
     "openshift-migration": {"gpufleet:stage": "prepare"},

@@ -15,11 +15,12 @@ from gpufleet.core.plan.impact import Effect, Impact, Step
 from gpufleet.core.pools.claims import DRA
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.values import Unknown, holds, lookup
-from gpufleet.eks import desired_size, efa, impact, login, release_pin, repair, rolling, tags
+from gpufleet.eks import desired_size, disk, efa, impact, login, release_pin, repair, rolling, tags
 from gpufleet.eks.addon import WatchedByAgent
 from gpufleet.eks.launch_template import network_inputs, template_inputs
 from gpufleet.eks.release_pin import TEMPLATE_INPUT
 from gpufleet.eks.role import declare_role
+from gpufleet.eks.scaling import check_it_can_grow
 from gpufleet.eks.settings import EksGpuNodePoolArgs, describe
 from gpufleet.engine.checks import Case, Edit, Results, Stage, each, resolved
 from gpufleet.engine.errors import refusals_name_the
@@ -75,6 +76,8 @@ class EksGpuNodePool(WatchedByAgent):
         self.launch_template = self._declare_launch_template(efa_cards)
         self.node_group = group = self._declare_node_group(instances, efa_cards, policies)
         self._gate.add(partial(tags.check, tags=args["tags"], group=group))
+        can_grow = partial(check_it_can_grow, access=self._access, size=self._size.value)
+        self._gate.add(can_grow, stage=Stage.END)
         self.node_image = pulumi.Output.format("{} {}", group.ami_type, group.release_version)
         self.node_group_name = group.node_group_name
         self._export("node_role_arn", "node_group_name")
@@ -113,7 +116,8 @@ class EksGpuNodePool(WatchedByAgent):
         count = 0 if pool.allocation == DRA else pool.count_per_node
         offered = {GPU_RESOURCE: 0, pool.resource_name: count}
         offered |= {EFA_RESOURCE: pool.efa_count} if pool.efa_count else {}
-        for_autoscaler = {tags.RESOURCE_TAG + name: str(n) for name, n in offered.items()}
+        resources = {**offered, **disk.offered(args)}
+        for_autoscaler = {tags.RESOURCE_TAG + name: str(n) for name, n in resources.items()}
         return aws.eks.NodeGroup(
             f"{pool.name}-nodes",
             cluster_name=args["cluster_name"],

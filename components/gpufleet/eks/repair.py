@@ -11,7 +11,7 @@ from gpufleet.core.findings import ServiceError
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.secret_texts import Secrets
 from gpufleet.core.values import Unknown
-from gpufleet.eks.agent import Agent, karpenter_repairs_nodes, read_agent, shortfall
+from gpufleet.eks.agent import NAME, Agent, karpenter_repairs_nodes, read_agent, shortfall
 from gpufleet.engine.checks import Case, Results, resolved
 from gpufleet.engine.cluster import Route
 
@@ -79,7 +79,8 @@ async def check_karpenter_pool(case: Case, cluster: Access) -> Results:
 async def has_our_agent(components: Iterable[Deployed], cluster: Access) -> bool:
     """Whether one of these components has deployed the add-on in this cluster."""
     addons = (child for it in components for child in it.children if child.type == ADDON)
-    clusters = [addon.outputs.get("clusterName") for addon in addons]
+    agents = (addon.outputs for addon in addons if addon.outputs.get("addonName") == NAME)
+    clusters = [agent.get("clusterName") for agent in agents]
     return bool(clusters) and await resolved(cluster.name) in clusters
 
 

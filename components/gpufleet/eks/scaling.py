@@ -3,8 +3,7 @@
 EKS never changes a group's size by itself.
 """
 
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 import pulumi
 
@@ -14,16 +13,13 @@ from gpufleet.core.findings import ServiceError
 from gpufleet.core.kube import autoscalers
 from gpufleet.core.kube.autoscalers import Autoscaler
 from gpufleet.core.rules.base import warning_rule
-from gpufleet.core.secret_texts import Secrets
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup, mappings_in
 from gpufleet.eks.login import deployed_group
 from gpufleet.eks.repair import Access
 from gpufleet.engine.checks import Case, Results, note, resolved
-from gpufleet.engine.cluster import Route
+from gpufleet.engine.reach import read_wanted_cluster
 from gpufleet.engine.run import Run
-
-T = TypeVar("T")
 
 NO_AUTOSCALER = warning_rule("no-autoscaler", on=[kinds.EKS])(
     "An EKS pool's `max_size` is above its `min_size`, but no autoscaler in the program or in the "
@@ -43,25 +39,6 @@ def read_autoscalers(reader: Reader) -> list[Autoscaler]:
     deployments = [*reader.items(autoscalers.DEPLOYMENTS)]
     statuses = map(reader.get, autoscalers.status_paths(deployments))
     return autoscalers.autoscalers_in(deployments, filter(None, statuses))
-
-
-async def read_cluster(case: Case, access: Access, look: Callable[[Reader], T]) -> T | None:
-    """Returns what `look` finds, or None if the cluster is not known yet. Raises ServiceError.
-
-    It prefers the way in that the user gave the component or its release to the pool's own login.
-    """
-    clusters = (it.cluster for it in (case, *case.releases) if it.cluster)
-    if cluster := next((it for it in clusters if it.route), None):
-        route, secrets = cluster.route, cluster.secrets
-    else:
-        kubeconfig, secrets = await resolved(access.kubeconfig), Secrets()
-        route = Route(kubeconfig, None) if isinstance(kubeconfig, str) else None
-    if not (known := route):
-        return None
-    try:
-        return await case.run.once((look, known), lambda: case.run.read(known, look))
-    except ServiceError as reason:
-        raise ServiceError(secrets.hidden_in(str(reason))) from None
 
 
 def managers_of(pool: Case, cluster: str, found: Sequence[Autoscaler]) -> list[Autoscaler]:
@@ -88,7 +65,7 @@ async def check_it_can_grow(case: Case, access: Access, size: pulumi.Output[int]
             yield note(case, _unseen(empty, "No cluster can be seen here."))
         return
     try:
-        found = await read_cluster(case, access, read_autoscalers)
+        found = await read_wanted_cluster(case, access.kubeconfig, read_autoscalers)
     except ServiceError as reason:
         if not pool.min_size:
             yield note(case, _unseen([case], f"The cluster cannot be read. {reason}"))

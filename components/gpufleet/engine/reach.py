@@ -1,10 +1,12 @@
-"""Reads the cluster in which a deployed pool's nodes are, whichever component is asking."""
+"""Reads the cluster in which a pool's nodes are or will be, whichever component is asking."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
+
+import pulumi
 
 from gpufleet.cluster.client import Reader
 from gpufleet.core import kinds
@@ -34,6 +36,28 @@ async def read_pools_cluster(
                 failures[route] = Secrets(route).hidden_in(str(error))
         reason = failures[route]
     raise ServiceError(reason)
+
+
+async def read_wanted_cluster(
+    case: Case, kubeconfig: pulumi.Input[str] | None, look: Callable[[Reader], T]
+) -> T | None:
+    """Reads the cluster that the program names. None if that is unknown. Raises ServiceError.
+
+    It prefers the way in that the user gave the component or its release to the pool's `kubeconfig`.
+    """
+    clusters = (it.cluster for it in (case, *case.releases) if it.cluster)
+    if cluster := next((it for it in clusters if it.route), None):
+        route, secrets = cluster.route, cluster.secrets
+    else:
+        text = await resolved(kubeconfig)
+        route = Route(text, None) if isinstance(text, str) else None
+        secrets = Secrets(route or ())
+    if not (known := route):
+        return None
+    try:
+        return await case.run.once((look, known), lambda: case.run.read(known, look))
+    except ServiceError as reason:
+        raise ServiceError(secrets.hidden_in(str(reason))) from None
 
 
 async def _routes(run: Run, state: State, source: Source, pool: str) -> AsyncIterator[Route]:

@@ -21,7 +21,7 @@ ALREADY_EXISTS = error_rule("already-exists", on=kinds.WITH_OBJECTS, pools=True)
     "take it over or fail, and a later `pulumi destroy` would delete it.",
     "Leave it to whatever manages it. To take a running operator over, use `gpufleet import`.",
 )
-NAMESPACE_NOT_OURS = error_rule("namespace-not-ours", on=kinds.RELEASES)(
+NAMESPACE_NOT_OURS = error_rule("namespace-not-ours", on=[*kinds.RELEASES, kinds.AUTOSCALER])(
     "The release's namespace exists already, perhaps because an earlier `pulumi destroy` left it. "
     "A Kubernetes provider of your own refuses to create it. gpufleet's provider uses it, so then "
     "this is only a warning, and only if the namespace is not privileged yet.",

@@ -1,20 +1,15 @@
 """Judges a pool that no release in the program serves, against the operator in its cluster."""
 
 from functools import partial
-from typing import Any
 
-import pulumi
-
-from gpufleet.cluster.client import Reader
 from gpufleet.core import kinds
 from gpufleet.core.findings import Finding, ServiceError, errors
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.rules.base import warning_rule
-from gpufleet.core.secret_texts import Secrets
 from gpufleet.core.text import listed
-from gpufleet.engine.checks import Case, Results, note, resolved
-from gpufleet.engine.cluster import Route
+from gpufleet.engine.checks import Case, Results, note
 from gpufleet.engine.gate import UPDATE_UNCHECKED
+from gpufleet.engine.reach import read_wanted_cluster
 from gpufleet.engine.tokens import ACCEPT, given_tokens, token_for_description
 from gpufleet.safeguards.left_out import POOL_LEFT_OUT, has_release_beside
 
@@ -69,33 +64,19 @@ async def _judged(case: Case) -> list[Finding]:
 
 
 async def _in_its_cluster(case: Case) -> list[Finding]:
-    (pool,), component = case.pools, case.resource
-    kubeconfig: Any = await resolved(getattr(component, "kubeconfig", None))
-    if not isinstance(kubeconfig, str):
-        is_new = kubeconfig is not None
-        reason = "It is not known yet." if is_new else "This kind of pool has no way into it."
-        return _unchecked(pool, reason)
-    try:
-        return await case.run.read(Route(kubeconfig, None), partial(_findings, pool, _fix(pool)))
-    except ServiceError as error:
-        return _unchecked(pool, Secrets([kubeconfig]).hidden_in(str(error)))
-
-
-def _unchecked(pool: Pool, reason: str) -> list[Finding]:
-    message = (
-        f"No release in this program serves pool {pool.name!r}, and gpufleet cannot see whether "
-        f"its cluster runs an operator that suits it. {reason}"
-    )
-    fix = "Give the pool to a release, or run gpufleet doctor once it has a node."
-    return [UPDATE_UNCHECKED.finding("pools", message, fix)] if pool.released_layers else []
-
-
-def _findings(pool: Pool, fix: str, cluster: Reader) -> list[Finding]:
     # Only a pool without a release needs the doctor's modules.
     from gpufleet.cluster.snapshot import read_installation  # noqa: PLC0415
     from gpufleet.core.diagnosis import joining  # noqa: PLC0415
 
-    snapshot, start = read_installation(cluster), f"No release in this program serves {pool.name!r}"
+    (pool,), kubeconfig = case.pools, getattr(case.resource, "kubeconfig", None)
+    try:
+        snapshot = await read_wanted_cluster(case, kubeconfig, read_installation)
+    except ServiceError as reason:
+        return _unchecked(pool, str(reason))
+    if not snapshot:
+        has_login = kubeconfig is not None
+        return _unchecked(pool, "It is not known yet." if has_login else "The pool has no login.")
+    start = f"No release in this program serves pool {pool.name!r}"
     if not joining.is_served_at_all(pool, snapshot):
         message = f"{start}, and its cluster runs no operator to provide its {_needs(pool)}."
         return [POOL_WITHOUT_OPERATOR.finding("pools", message)]
@@ -105,16 +86,22 @@ def _findings(pool: Pool, fix: str, cluster: Reader) -> list[Finding]:
     verdict = "would not work" if is_certain else "may not work as described"
     reasons = " ".join(it.reason for it in found)
     message = f"{start}, and its GPUs {verdict} under what its cluster runs. {reasons}"
-    usual = "Add its `description` to `pools` in the stack that installs the operator."
-    fix = f"{usual} {fix}" if is_certain else usual
+    fix = "Add its `description` to `pools` in the stack that installs the operator."
+    if is_certain:
+        fix += (
+            " If that stack reads it from this one's outputs, the pool must go first: run again "
+            f"with {ACCEPT}={token_for_description(pool)}, and then deploy that stack."
+        )
     return [POOL_LEFT_OUT.finding("pools", message, fix).lowered(not is_certain)]
 
 
-def _fix(pool: Pool) -> str:
-    return (
-        f"If that stack reads it from the outputs of {pulumi.get_stack()!r}, the pool must go "
-        f"first: run again with {ACCEPT}={token_for_description(pool)}, and then deploy that stack."
+def _unchecked(pool: Pool, reason: str) -> list[Finding]:
+    message = (
+        f"No release in this program serves pool {pool.name!r}, and gpufleet cannot see whether "
+        f"its cluster runs an operator that suits it. {reason}"
     )
+    fix = "Give the pool to a release, or run gpufleet doctor once it has a node."
+    return [UPDATE_UNCHECKED.finding("pools", message, fix)] if pool.released_layers else []
 
 
 def _needs(pool: Pool) -> str:

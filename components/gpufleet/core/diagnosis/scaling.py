@@ -169,6 +169,7 @@ def empty_pool_without_autoscaler(snapshot: Snapshot) -> Iterator[Violation]:
 
 
 def _may_manage(autoscaler: Autoscaler, pool: str) -> bool:
-    """An autoscaler that lists no group yet, or whose status is turned off, may manage any."""
+    """An autoscaler that discovers its groups, and has written no status, may manage any."""
     names = [it.eks_node_group or it.name for it in autoscaler.groups.values()]
-    return not autoscaler.updated or any(it.startswith(f"{pool}-nodes") for it in names)
+    is_open = not autoscaler.updated and (bool(autoscaler.discovery_tags) or not names)
+    return is_open or any(it.startswith(f"{pool}-nodes") for it in names)

@@ -13,6 +13,7 @@ from gpufleet.eks import scaling
 from gpufleet.eks.autoscaler import chart, placement
 from gpufleet.eks.node_pool import EksGpuNodePool
 from gpufleet.engine.checks import Case, Results, note, resolved
+from gpufleet.engine.reach import read_wanted_cluster
 
 SECOND_AUTOSCALER = error_rule("second-autoscaler", on=[kinds.AUTOSCALER])(
     "Another cluster autoscaler manages one of the pools already. With its usual discovery tags, "
@@ -48,7 +49,7 @@ async def check_version(_: Case, version: pulumi.Input[str] | None) -> Results:
 async def check_it_is_alone(case: Case, pools: Sequence[EksGpuNodePool], namespace: str) -> Results:
     """Reports other autoscalers that manage these pools. Raises ServiceError."""
     access = pools[0]._access
-    found = await scaling.read_cluster(case, access, scaling.read_autoscalers) or ()
+    found = await read_wanted_cluster(case, access.kubeconfig, scaling.read_autoscalers) or ()
     others = [it for it in found if it.namespace != namespace]
     for pool in pools if others else ():
         cluster = await resolved(access.name)

@@ -26,6 +26,7 @@ from gpufleet.eks.login import NODE_GROUP
 from gpufleet.eks.repair import ADDON
 from gpufleet.engine.checks import Case, Results, Stage
 from gpufleet.engine.errors import without_traceback
+from gpufleet.engine.reach import read_wanted_cluster
 from gpufleet.engine.run import Run
 
 _TOKEN = "gpufleet:index:EksClusterAutoscaler"
@@ -170,7 +171,9 @@ class EksClusterAutoscaler(Component):
                 async for found in checks.check_it_is_alone(case, members, self.namespace):
                     yield found
                 access = members[0]._access
-                is_missing = not await scaling.read_cluster(case, access, identity.has_agent)
+                is_missing = not await read_wanted_cluster(
+                    case, access.kubeconfig, identity.has_agent
+                )
         except ServiceError as reason:
             message = f"gpufleet cannot tell what else runs in the cluster. {reason}"
             is_mild = bool(case.old) or await case.may_yet_be_mended()
