@@ -9,7 +9,7 @@ from pydantic import PlainValidator
 
 from gpufleet.arguments.descriptions import with_described_pools
 from gpufleet.arguments.pools import Pool
-from gpufleet.arguments.validation import BadValue, validated
+from gpufleet.arguments.validation import BadValue, Shape, validated
 from gpufleet.core import kinds
 from gpufleet.core.deployed.records import RECORD
 from gpufleet.core.deployed.state import Deployed
@@ -237,3 +237,10 @@ def _members(given: Any) -> list[Pool | PoolComponent]:
 
 
 Members = Annotated[Sequence[Pool | PoolComponent | PoolGroup], PlainValidator(_members)]
+GivenMembers = Annotated[
+    Sequence[Pool | PoolComponent | PoolGroup | Mapping[str, Any] | pulumi.Output[Any]]
+    | pulumi.Output[Any],
+    PlainValidator(_members),
+    Shape(Members),
+]
+"""What a release takes. Validation turns it into `Members`."""

@@ -1,12 +1,12 @@
 """NVIDIA's standalone device plugin, for GPU containers on Talos 1.12."""
 
 from dataclasses import replace
-from typing import Unpack
+from typing import Unpack, cast
 
 import pulumi
 
 from gpufleet.arguments.secrets import read_registry
-from gpufleet.base.component import pools_of
+from gpufleet.base.component import Members, pools_of
 from gpufleet.base.helm import HelmInstaller
 from gpufleet.base.release import ReleaseComponent
 from gpufleet.base.target import ClusterTarget
@@ -41,8 +41,9 @@ class DevicePluginRelease(ReleaseComponent):
         **args: Unpack[DevicePluginReleaseArgs],
     ) -> None:
         args = self._validated(_TOKEN, name, DevicePluginReleaseArgs, args)
-        cluster = ClusterTarget(self._problems.subject, args["pools"], args, opts)
-        pools = pools_of(args["pools"])
+        members = cast(Members, args["pools"])
+        cluster = ClusterTarget(self._problems.subject, members, args, opts)
+        pools = pools_of(members)
         check_cuda_settings(args, self._problems)
         check_pools_agree(DEVICE_PLUGIN, pools, self._problems)
         registry, secrets = read_registry(args, args["namespace"], self._problems)

@@ -4,7 +4,7 @@ from typing import Annotated, Required
 
 from gpufleet.arguments.types import ObjectName
 from gpufleet.arguments.validation import default
-from gpufleet.base.component import Members
+from gpufleet.base.component import GivenMembers
 from gpufleet.base.release import ReleaseSettings
 from gpufleet.base.target import ClusterArgs
 from gpufleet.cuda_check.settings import CudaCheckSettings
@@ -17,5 +17,5 @@ class DevicePluginSettings(ReleaseSettings, CudaCheckSettings, total=False):
 
 
 class DevicePluginReleaseArgs(DevicePluginSettings, ClusterArgs, total=False):
-    pools: Required[Members]
+    pools: Required[GivenMembers]
     """Container pools whose image has the driver and the toolkit."""

@@ -43,7 +43,7 @@ async def read_wanted_cluster(
 ) -> T | None:
     """Reads the cluster that the program names. None if that is unknown. Raises ServiceError.
 
-    It prefers the way in that the user gave the component or its release to the pool's `kubeconfig`.
+    The way in that the user gave the component or its release comes before `kubeconfig`.
     """
     clusters = (it.cluster for it in (case, *case.releases) if it.cluster)
     if cluster := next((it for it in clusters if it.route), None):

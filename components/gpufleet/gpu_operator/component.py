@@ -1,9 +1,8 @@
 """The NVIDIA GPU Operator, with the values that its pools need."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import pulumi
 
@@ -12,7 +11,7 @@ from gpufleet.alerts.install import declare_alerts
 from gpufleet.alerts.settings import check_alert_settings
 from gpufleet.arguments.secrets import read_license, read_registry
 from gpufleet.arguments.validation import validated
-from gpufleet.base.component import PoolComponent, flattened, groups_in, pools_of
+from gpufleet.base.component import Members, PoolComponent, flattened, groups_in, pools_of
 from gpufleet.base.helm import HelmInstaller
 from gpufleet.base.installation import Installer
 from gpufleet.base.release import ReleaseComponent
@@ -25,7 +24,6 @@ from gpufleet.core.plan.dra import check_allocation
 from gpufleet.core.plan.registry import Registry
 from gpufleet.core.plan.release import ReleasePlan, plan_operator
 from gpufleet.core.pools.claims import DRA
-from gpufleet.core.pools.pool import Pool
 from gpufleet.core.rules.versions import unknown_talos_version
 from gpufleet.core.values import lookup
 from gpufleet.cuda_check.checks import declare_cuda_checks
@@ -66,12 +64,13 @@ class GpuOperatorRelease(ReleaseComponent):
     ) -> None:
         subject = f"GpuOperatorRelease {name!r}"
         args = validated(subject, GpuOperatorReleaseArgs, args)
-        pools = pools_of(args["pools"])
+        members = cast(Members, args["pools"])
+        pools = pools_of(members)
         installer: Installer = OlmInstaller() if pools[0].platform.uses_olm else _HELM
-        args["waive"] = [*args["waive"], *(r for g in groups_in(args["pools"]) for r in g.waives)]
-        cluster = ClusterTarget(subject, args["pools"], args, opts)
+        args["waive"] = [*args["waive"], *(r for g in groups_in(members) for r in g.waives)]
+        cluster = ClusterTarget(subject, members, args, opts)
         namespace = args["namespace"] or installer.default_namespace
-        plan, registry = _planned(subject, args, pools, namespace)
+        plan, registry = _planned(subject, args, members, namespace)
 
         plan, hosts = vgpu_hosts.set_aside(plan)
         super().__init__(_TOKEN, name, plan, cluster, opts, args)
@@ -106,14 +105,14 @@ class GpuOperatorRelease(ReleaseComponent):
 
 
 def _planned(
-    subject: str, args: GpuOperatorReleaseArgs, pools: Sequence[Pool], namespace: str
+    subject: str, args: GpuOperatorReleaseArgs, members: Members, namespace: str
 ) -> tuple[ReleasePlan, Registry]:
-    problems = Problems(subject)
+    problems, pools = Problems(subject), pools_of(members)
     check_settings(args, pools, problems)
     check_cuda_settings(args, problems)
     check_alert_settings(args, pools, problems)
     check_allocation(args["allocation"], pools, args["chart_version"], problems)
-    if args["allocation"] == DRA and any(group.gates for group in groups_in(args["pools"])):
+    if args["allocation"] == DRA and any(group.gates for group in groups_in(members)):
         message = "A migration's gates count GPUs as resources, so they would miss every claim."
         problems.add("allocation", message, "Add the new pool, and drain the old one yourself.")
     names = [pool.name for pool in pools]
@@ -146,7 +145,7 @@ def _planned(
         for_alerts=[*exporter.settings(overrides)] if args["alerts"] else [],
     )
     # A pool's own component reports this.
-    made = (it.pool.name for it in flattened(args["pools"]) if isinstance(it, PoolComponent))
+    made = (it.pool.name for it in flattened(members) if isinstance(it, PoolComponent))
     reported = [f"{unknown_talos_version.name}:{name}" for name in made]
     plan = plan_operator(
         pools,

@@ -7,7 +7,7 @@ from gpufleet.alerts.settings import AlertSettings
 from gpufleet.arguments.secrets import VgpuLicense
 from gpufleet.arguments.types import Allocation, ChartVersion, Labels, ObjectName, ReleaseName
 from gpufleet.arguments.validation import default
-from gpufleet.base.component import Members
+from gpufleet.base.component import GivenMembers
 from gpufleet.base.release import ReleaseSettings
 from gpufleet.base.target import ClusterArgs
 from gpufleet.core.chart.lines import DEFAULT_VERSION
@@ -47,5 +47,6 @@ class GpuOperatorSettings(
 
 
 class GpuOperatorReleaseArgs(GpuOperatorSettings, ClusterArgs, total=False):
-    pools: Required[Members]
-    """Pool components, or `Pool` descriptions of nodes made elsewhere."""
+    pools: Required[GivenMembers]
+    """Pool components, `Pool` descriptions of nodes made elsewhere, or outputs with the
+    descriptions of [another stack's pools](several-stacks.md)."""
