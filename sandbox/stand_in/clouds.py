@@ -17,8 +17,9 @@ from sandbox import talosctl
 from sandbox.api import Api
 from sandbox.kubelet import Kubelet
 from sandbox.nodes import efa_devices_of, reported_by
-from sandbox.stand_in import dranet, eks_updates, monitoring_agent
-from sandbox.stand_in.server import Properties
+from sandbox.stand_in import dranet, eks_failures, eks_updates, monitoring_agent
+from sandbox.stand_in.eks_clusters import EksCluster
+from sandbox.stand_in.server import PartlyDoneError, Properties
 from sandbox.stand_in.talos_machines import TalosMachines
 from sandbox.tools import SandboxError
 
@@ -65,6 +66,9 @@ class Clouds:
         """The certificates that a look-up gives for the cluster. Tests rotate them."""
         self.subnets: list[str] | None = None
         """An EKS cluster's subnets, in place of the usual ones."""
+        self.eks: EksCluster | None = None
+        """The EKS cluster's shape. Without one, a look-up finds nothing in its VPC."""
+        self.failures = eks_failures.Failures()
         self.answers: Properties = {}
         """More fields for the answer to every look-up, such as a cluster's version."""
         self.reservations: dict[str, int] = {}
@@ -84,6 +88,10 @@ class Clouds:
     def kept_by_update(self, token: str, old: Properties) -> Properties:
         return {key: old[key] for key in _KEPT_BY_UPDATE.get(token, "").split() if key in old}
 
+    def drifted(self, token: str, id_: str) -> Properties:
+        live = self.resources.get(id_, {}) if token == _NODE_GROUP else {}
+        return {key: live[key] for key in eks_failures.ROLLED if key in live}
+
     def tags_at_launch(self, group: Properties) -> dict[str, dict[str, str]]:
         """Returns the tags that a node group's next `instance` and its `volume` would get."""
         template = group["launchTemplate"]
@@ -99,11 +107,12 @@ class Clouds:
         if token == simulated.EKS_NODE_GROUPS:
             return {"names": list(groups)}
         if token == "aws:eks/getNodeGroup:getNodeGroup":
-            group = groups[args["nodeGroupName"]]
-            return {"labels": group["labels"], "scalingConfigs": [group["scalingConfig"]]}
+            return eks_failures.described(groups[args["nodeGroupName"]])
         authority = base64.b64encode(self.authority).decode()
         host = self._api.server.removeprefix("https://")
         answer = simulated.looked_up(token, args, host, authority)
+        if self.eks and token.startswith("aws:"):
+            answer = self.eks.answer(token, args, answer)
         answer |= self.answers
         return merge(answer, {"vpcConfig": {"subnetIds": self.subnets}}) if self.subnets else answer
 
@@ -120,11 +129,13 @@ class Clouds:
         if token == eks_updates.GROUP_TAG:
             eks_updates.check_group_exists(inputs, self.resources)
         if token == _NODE_GROUP:
+            old = old and {**self.drifted(token, id_), **old}  # A failed creation saved no release.
             eks_updates.check_capacity(inputs, old, self.resources, self.reservations)
             outputs["releaseVersion"] = eks_updates.release_after(inputs, old)
             # EKS keeps this setting when it is no longer sent.
             if old and "nodeRepairConfig" in old.keys() - inputs.keys():
                 outputs["nodeRepairConfig"] = old["nodeRepairConfig"]
+            return self._write_group(inputs, outputs, old)
         if token == monitoring_agent.ADDON:
             monitoring_agent.write(self._api, inputs, old)
         if join := self._joins.get(token):
@@ -142,6 +153,20 @@ class Clouds:
             dranet.withdraw(self._api, state["id"])
         if token in self._joins:
             self._kubelet.remove(state["id"])
+
+    def _write_group(
+        self, inputs: Properties, outputs: Properties, old: Properties | None
+    ) -> Properties:
+        id_ = outputs["id"]
+        group, error = self.failures.outcome(inputs | outputs, old, self.resources.get(id_))
+        if group["status"] != "CREATE_FAILED":
+            self._eks(id_, group)
+        self.resources[id_] = group
+        if error:
+            # The provider returns before it has read a new group back.
+            unread = {key: outputs[key] for key in ("id", "uniqueName", "nodeGroupName")}
+            raise PartlyDoneError(error, outputs if old else unread)
+        return outputs
 
     def _eks(self, node: str, group: Properties) -> None:
         size = group["scalingConfig"]

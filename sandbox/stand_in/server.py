@@ -11,13 +11,21 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.json_format import MessageToDict, ParseDict
 from google.protobuf.struct_pb2 import Struct
 from pulumi.runtime import rpc
-from pulumi.runtime.proto import plugin_pb2, provider_pb2, provider_pb2_grpc
+from pulumi.runtime.proto import plugin_pb2, provider_pb2, provider_pb2_grpc, status_pb2
 
 from gpufleet.core.values import lookup
 from sandbox.processes import LOOPBACK
 from sandbox.tools import SandboxError
 
 Properties = dict[str, Any]
+
+
+class PartlyDoneError(SandboxError):
+    """A write that failed although the resource exists. The engine saves it, with this error."""
+
+    def __init__(self, reason: str, outputs: Properties) -> None:
+        super().__init__(reason)
+        self.outputs = outputs
 
 
 class Backend(Protocol):
@@ -40,6 +48,12 @@ class Previews(Protocol):
 
     def kept_by_update(self, token: str, old: Properties) -> Properties:
         """Returns the computed outputs that the real provider knows before an update in place."""
+
+
+@runtime_checkable
+class Refreshes(Protocol):
+    def drifted(self, token: str, id_: str) -> Properties:
+        """Returns the live values of the properties that can differ from the saved ones."""
 
 
 def _struct(properties: Mapping[str, Any]) -> Any:
@@ -147,6 +161,10 @@ class _Provider(provider_pb2_grpc.ResourceProviderServicer):
         return provider_pb2.UpdateResponse(properties=_struct(state))
 
     def Read(self, request: Any, context: Any) -> Any:
+        if isinstance(backend := self._backend(context), Refreshes):
+            live = backend.drifted(_token_and_name(request.urn)[0], request.id)
+            request.properties.update(live)
+            request.inputs.update({key: it for key, it in live.items() if key in request.inputs})
         return provider_pb2.ReadResponse(
             id=request.id, properties=request.properties, inputs=request.inputs
         )
@@ -161,7 +179,21 @@ class _Provider(provider_pb2_grpc.ResourceProviderServicer):
     def _write(self, urn: str, given: Any, old: Properties | None, context: Any) -> Properties:
         inputs = MessageToDict(given)
         with _reported(context):
-            return {**inputs, **self._backend(context).write(*_token_and_name(urn), inputs, old)}
+            try:
+                return inputs | self._backend(context).write(*_token_and_name(urn), inputs, old)
+            except PartlyDoneError as error:
+                _attach_state(context, inputs | error.outputs, str(error))
+                raise
+
+
+def _attach_state(context: Any, state: Properties, reason: str) -> None:
+    """Makes the coming error an initialisation error, as Pulumi's Terraform bridge does."""
+    detail = provider_pb2.ErrorResourceInitFailed(
+        id=state["id"], properties=_struct(state), reasons=[reason]
+    )
+    status: Any = status_pb2.Status(code=grpc.StatusCode.UNKNOWN.value[0], message=reason)
+    status.details.add().Pack(detail)
+    context.set_trailing_metadata([("grpc-status-details-bin", status.SerializeToString())])
 
 
 @contextmanager

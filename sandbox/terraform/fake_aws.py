@@ -111,6 +111,7 @@ class FakeAws:
             name = group["nodegroupName"]
             path = f"{path}/{name}"
             self._groups[path] = {
+                "amiType": "CUSTOM",  # Only a group with a custom AMI sends no type.
                 "version": "1.34",
                 "releaseVersion": "1.34.1-20260101",
                 "updateConfig": {"maxUnavailable": 1},

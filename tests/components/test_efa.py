@@ -12,6 +12,7 @@ import yaml
 from gpufleet import DevicePluginRelease, GpuOperatorRelease, Pool, testing
 from gpufleet.core.catalog.aws_instances import INSTANCES
 from gpufleet.core.kube.taints import Taint, untolerated
+from gpufleet.eks.efa import TWO_INTERFACES_ON_FIRST_CARD
 from support import assert_refused, refusal, summary
 from support.ec2_pools import (
     EFA,
@@ -36,6 +37,12 @@ RESERVATION = {
     GROUP: {"capacity_reservation_id": "cr-1"},
     KARPENTER: {"capacity_reservation_ids": ["cr-1"]},
 }
+
+
+def test_the_types_whose_first_card_efa_fills_are_those_that_ec2_describes():
+    cards = {name: EC2[name]["NetworkInfo"]["NetworkCards"][0] for name in WITH_EFA}
+    small = [name for name, card in cards.items() if card["MaximumNetworkInterfaces"] <= 2]
+    assert small == [*TWO_INTERFACES_ON_FIRST_CARD]
 
 
 def layout(settings):

@@ -107,6 +107,17 @@ EKS_EDITS = {
     "groups-name-clusters": Edit(
         GROUPS, {"security_group_ids": ["sg-1", "sg-2", CLUSTERS_OWN["clusterSecurityGroupId"]]}
     ),
+    "node-group-set": Edit(G6, {"node_security_group_id": "sg-1"}),
+    "node-group": Edit(
+        EFA | {"node_security_group_id": "sg-1"}, {"node_security_group_id": "sg-2"}
+    ),
+    "node-group-unset": Edit(
+        G6 | {"node_security_group_id": "sg-1"}, {"node_security_group_id": None}
+    ),
+    "node-group-primary": Edit(
+        G6, {"node_security_group_id": CLUSTERS_OWN["clusterSecurityGroupId"]}
+    ),
+    "node-group-displaces": Edit(GROUPS, {"node_security_group_id": "sg-1"}),
     "role": Edit(G6, {"node_role_arn": f"{ROLE}other"}),
     "role-set": Edit(OWN_ROLE, {"node_role_arn": f"{ROLE}nodes"}),
     "role-unset": Edit(G6, {"node_role_arn": None}),
@@ -129,11 +140,13 @@ EKS_EDITS = {
     "efa-groups": Edit(EFA, {"security_group_ids": ["sg-1"]}),
     "efa-cards": Edit(EFA, {"efa_cards": [0, 1]}),
     "efa-cards-same": Edit(EFA, {"efa_cards": [*range(32)]}),
+    "efa-on-primary": Edit(EFA, {"efa_on_primary": True}),
     "placement-group": Edit(EFA, {"placement_group": "near"}),
     "nvme": Edit(G6, {"local_nvme": True}),
     "user-data": Edit(G6, {"user_data": SCRIPT}),
     "user-data-resaved": Edit(G6 | {"user_data": SCRIPT}, {"user_data": "#!/bin/sh\r\ntrue"}),
     "kms-key": Edit(G6, {"kms_key_arn": "arn:aws:kms:us-west-2:123456789012:key/1"}),
+    "unchanged-ami": Edit(CUSTOM, {}),
     "ami-set": Edit(G6, {"ami_id": "ami-1"}),
     "ami": Edit(CUSTOM, {"ami_id": "ami-2"}),
     "ami-unset": Edit(CUSTOM, {"ami_id": None}),
@@ -317,6 +330,7 @@ def test_the_prediction_agrees_with_the_plan(pool, after, verdicts):
         "eks-unchanged",
         "eks-unchanged-block",
         "eks-unchanged-efa",
+        "eks-unchanged-ami",
         "gke-unchanged",
         "gke-unchanged-rdma",
         "gke-unchanged-flex",

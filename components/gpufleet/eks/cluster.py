@@ -5,6 +5,8 @@ from typing import Self
 
 import pulumi_aws as aws
 
+_ANYWHERE = "0.0.0.0/0"
+
 
 @dataclass(frozen=True)
 class Cluster:
@@ -18,6 +20,13 @@ class Cluster:
     vpc_id: str
     security_group_id: str
     subnet_ids: list[str]
+    other_security_group_ids: list[str]
+    """The control plane's groups besides the primary one."""
+    has_private_endpoint: bool
+    public_ranges: list[str] | None
+    """The addresses that the public endpoint admits. Empty if it is off, and None if it is open."""
+    has_only_aws_auth: bool
+    is_auto_mode: bool
 
     @classmethod
     def of(cls, name: str, found: aws.eks.GetClusterResult) -> Self:
@@ -26,6 +35,10 @@ class Cluster:
         authority = next(iter(found.certificate_authorities or ()), None)
         network = next(iter(found.kubernetes_network_configs or ()), None)
         vpc = found.vpc_config
+        ranges = [*(vpc.public_access_cidrs or [_ANYWHERE])] if vpc else [_ANYWHERE]
+        if vpc and vpc.endpoint_public_access is False:
+            ranges = []
+        modes = [it.authentication_mode for it in found.access_configs or ()]
         return cls(
             name=found.name or name,
             version=found.version,
@@ -37,4 +50,9 @@ class Cluster:
             vpc_id=vpc.vpc_id if vpc else "",
             security_group_id=vpc.cluster_security_group_id if vpc else "",
             subnet_ids=[*(vpc.subnet_ids or ())] if vpc else [],
+            other_security_group_ids=[*(vpc.security_group_ids or ())] if vpc else [],
+            has_private_endpoint=bool(vpc and vpc.endpoint_private_access),
+            public_ranges=None if _ANYWHERE in ranges else ranges,
+            has_only_aws_auth="CONFIG_MAP" in modes,
+            is_auto_mode=any(it.enabled for it in found.compute_configs or ()),
         )

@@ -26,8 +26,9 @@ class DesiredSize:
         self._groups = case.run.shared(
             ("groups", cluster), lambda: _NodeGroups(cluster, case.resource)
         )
-        groups: pulumi.Output[Any] = pulumi.Output.from_input(self._live_groups())
-        self._live = groups.apply(lambda found: [group.scaling_configs[0] for group in found])
+        self.groups: pulumi.Output[Any] = pulumi.Output.from_input(self._live_groups())
+        """The pool's group as EKS describes it, in a list that is empty if there is none."""
+        self._live = self.groups.apply(lambda found: [group.scaling_configs[0] for group in found])
         self.value = self._live.apply(lambda live: min(bounds[1], self._size_of(live)))
 
     async def check(self, case: Case) -> Results:

@@ -45,9 +45,10 @@ DISCOVERY_TAG = "karpenter.sh/discovery"
 """Without `subnet_ids`, Karpenter uses the subnets that have the cluster's name in this tag."""
 TRAINING_GPUS = 8
 """A node with this many GPUs is usually meant for jobs that span nodes."""
+TWO_INTERFACES_ON_FIRST_CARD = ("p5.48xlarge", "p5e.48xlarge")
 
 _ZONE_TAG = "gpufleet.io/zone"
-_SECURITY_GROUP = "aws:ec2/securityGroup:SecurityGroup"
+SECURITY_GROUP = "aws:ec2/securityGroup:SecurityGroup"
 _PLACEMENT_GROUP = "aws:ec2/placementGroup:PlacementGroup"
 _ONE_ZONE = "EFA does not cross zones"
 
@@ -58,10 +59,19 @@ class Interface(NamedTuple):
     type: str
 
 
-def interfaces(cards: Sequence[int]) -> list[Interface]:
+def interfaces(cards: Sequence[int], on_primary: bool = False) -> list[Interface]:
     """Returns the primary interface, which cannot be `efa-only`, and an EFA device per card."""
+    if on_primary:
+        return [Interface(card, 0, "efa-only" if card else "efa") for card in cards]
     efas = (Interface(card, 1 if card == 0 else 0, "efa-only") for card in cards)
     return [Interface(0, 0, "interface"), *efas]
+
+
+def fills_first_card(args: Mapping[str, Any]) -> bool:
+    """Whether the nodes' first card has no room for a further interface."""
+    has_own_device = args["efa"] and 0 in (args["efa_cards"] or [0])
+    is_small = args["instance_types"][0] in TWO_INTERFACES_ON_FIRST_CARD
+    return bool(is_small and has_own_device and not args.get("efa_on_primary"))
 
 
 def cards_of(args: Ec2NodeSettings, types: Sequence[str], problems: Problems) -> tuple[int, ...]:
@@ -184,7 +194,7 @@ async def _check_none_is_public(case: Case, public: pulumi.Output[Any]) -> Resul
 
 async def check_groups_are_kept(case: Case, network: EfaNetwork | None) -> Results:
     """Stops the deletion of a group in which a Karpenter pool's running nodes would stay."""
-    security = case.deployed(_SECURITY_GROUP, "efa")
+    security = case.deployed(SECURITY_GROUP, "efa")
     placement = case.deployed(_PLACEMENT_GROUP, "placement")
     deleted = ["security group"] if security and network is None else []
     if placement:

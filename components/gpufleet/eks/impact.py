@@ -24,6 +24,8 @@ from gpufleet.eks.user_data import cleaned
 from gpufleet.engine.secrets import concealed
 
 ROLE, TEMPLATE = "aws:iam/role:Role", "aws:ec2/launchTemplate:LaunchTemplate"
+CUSTOM = "CUSTOM"
+"""The AMI type that EKS reports for a group with `ami_id`."""
 _OWN_ROLE = "its own"
 _NEWEST_AMI = "The nodes also move to the newest AMI, which can bring a new driver"
 _OTHER_AMI = "The new AMI can bring a new driver"
@@ -35,7 +37,7 @@ def watched(
     pool: Pool,
     ami_type: str,
     capacity_type: str,
-    clusters_group: Any,
+    shared_groups: Any,
     efa_cards: Sequence[int],
 ) -> Iterator[Watched]:
     def replaces(key: str, value: Any, cause: str = "") -> Watched:
@@ -68,9 +70,10 @@ def watched(
     groups = rolls("security_group_ids", args["security_group_ids"])
     yield groups._replace(key="has_security_groups", value=groups.value is not None)
     if groups.value is not None:
-        yield groups._replace(disturbs=has_other_members, implied=[clusters_group])
+        yield groups._replace(disturbs=has_other_members, implied=shared_groups)
     yield rolls("efa", [*efa_cards])._replace(former=[])
-    yield rolls("local_nvme", args["local_nvme"])._replace(former=False)
+    for key in ("efa_on_primary", "local_nvme"):
+        yield rolls(key, args.get(key))._replace(former=False)
     for key in ("ami_id", "kms_key_arn", "placement_group"):
         yield rolls(key, given(args.get(key), ""))._replace(former="")
     # Encrypted config is recognised by its text, so this must come before that is tidied.
@@ -117,7 +120,7 @@ def recovered(pool: Deployed) -> dict[str, Any]:
     return {
         "cluster_name": group.get("clusterName"),
         "capacity_type": group.get("capacityType"),
-        "ami_type": group.get("amiType"),
+        "ami_type": group.get("amiType") or CUSTOM,
         "node_role_arn": _OWN_ROLE if pool.child(ROLE, "role") else group.get("nodeRoleArn"),
         "instance_types": [template.get("instanceType")]
         if is_block

@@ -12,6 +12,7 @@ from gpufleet.eks import tags, user_data
 from gpufleet.eks.boot import user_data_input
 from gpufleet.eks.cluster import Cluster
 from gpufleet.eks.efa import EfaNetwork, interfaces
+from gpufleet.eks.security_groups import SecurityGroups
 from gpufleet.eks.settings import EksPoolSettings
 
 
@@ -49,17 +50,17 @@ def template_inputs(
 
 def network_inputs(
     args: EksPoolSettings,
-    cluster: pulumi.Output[Cluster],
+    security: SecurityGroups,
     efa: EfaNetwork | None,
     cards: Sequence[int],
 ) -> dict[str, Any]:
     placement_group = efa.placement_group if efa else args["placement_group"]
     placement = {} if placement_group is None else {"placement": {"group_name": placement_group}}
     if efa is None and args["security_group_ids"] is None:
-        return placement
-    # Groups in a template displace the cluster's, without which nodes cannot join.
+        # EKS gives its primary group to the nodes of a template that lists none.
+        return {**placement, "vpc_security_group_ids": security.joined.apply(lambda it: it or None)}
     groups = pulumi.Output.all(
-        cluster.security_group_id,
+        security.shared,
         args["security_group_ids"],
         efa.security_group.id if efa else None,
     ).apply(_flattened)
@@ -74,7 +75,7 @@ def network_inputs(
             "security_groups": groups,
             "delete_on_termination": "true",
         }
-        for interface in interfaces(cards)
+        for interface in interfaces(cards, args["efa_on_primary"])
     ]
     return {**placement, "network_interfaces": described}
 

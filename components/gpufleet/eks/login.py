@@ -31,6 +31,29 @@ def deployed_group(case: Case) -> Mapping[str, Any]:
     return case.deployed(NODE_GROUP, "nodes")
 
 
+async def stays_in_its_cluster(case: Case, args: EksClusterArgs) -> bool:
+    """Whether the pool has a node group, and is not known to move to another cluster."""
+    if not (group := deployed_group(case)):
+        return False
+    names = group.get("clusterName"), await case.comparable(args["cluster_name"])
+    return not all(isinstance(it, str) for it in names) or names[0] == names[1]
+
+
+def unnamed(text: str, case: Case, cluster: Cluster) -> str:
+    """Takes the cluster's name out of a text from AWS, if that name may be a secret."""
+    return text if case.cluster_name else text.replace(cluster.name, "<cluster>")
+
+
+def profile_of(args: EksClusterArgs, case: Case) -> Any:
+    provider, in_config = (
+        case.resource.get_provider(NODE_GROUP),
+        pulumi.Config("aws").get("profile"),
+    )
+    return args["aws_profile"] or (
+        provider.profile if isinstance(provider, aws.Provider) else in_config
+    )
+
+
 def look_up(args: EksClusterArgs, case: Case) -> tuple[pulumi.Output[Cluster], pulumi.Output[str]]:
     provider, name = case.resource.get_provider(NODE_GROUP), args["cluster_name"]
 
@@ -39,9 +62,7 @@ def look_up(args: EksClusterArgs, case: Case) -> tuple[pulumi.Output[Cluster], p
         return found.apply(lambda known: Cluster.of(*known))
 
     cluster = cluster_look_up(case, ("eks", name, provider), name, invoke)
-    in_config = pulumi.Config("aws").get("profile")
-    profile = provider.profile if isinstance(provider, aws.Provider) else in_config
-    login = pulumi.Output.all(cluster, args["aws_profile"] or profile, args["aws_role_arn"])
+    login = pulumi.Output.all(cluster, profile_of(args, case), args["aws_role_arn"])
     return cluster, login.apply(lambda known: _kubeconfig_for(*known))
 
 

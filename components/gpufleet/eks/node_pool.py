@@ -15,11 +15,24 @@ from gpufleet.core.plan.impact import Effect, Impact, Step
 from gpufleet.core.pools.claims import DRA
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.values import Unknown, holds, lookup
-from gpufleet.eks import desired_size, efa, impact, login, release_pin, repair, rolling, tags
+from gpufleet.eks import (
+    desired_size,
+    efa,
+    impact,
+    login,
+    prerequisites,
+    release_pin,
+    repair,
+    rolling,
+    subnets,
+    tags,
+)
 from gpufleet.eks.addon import WatchedByAgent
+from gpufleet.eks.health import Health
 from gpufleet.eks.launch_template import network_inputs, template_inputs
 from gpufleet.eks.release_pin import TEMPLATE_INPUT
 from gpufleet.eks.role import declare_role
+from gpufleet.eks.security_groups import SecurityGroups
 from gpufleet.eks.settings import EksGpuNodePoolArgs, describe
 from gpufleet.engine.checks import Case, Edit, Results, Stage, each, resolved
 from gpufleet.engine.errors import refusals_name_the
@@ -70,11 +83,18 @@ class EksGpuNodePool(WatchedByAgent):
         if args["node_role_arn"] is None:
             self.role, policies = declare_role(name, args, self._eks, self._child())
             self.node_role_arn = self.role.arn
+            self._gate.add(partial(prerequisites.check_own_role, cluster=self._eks))
         else:
             self.role, self.node_role_arn = None, pulumi.Output.from_input(args["node_role_arn"])
+        self._security = SecurityGroups(self._case, args, self._eks)
         self.launch_template = self._declare_launch_template(efa_cards)
         self.node_group = group = self._declare_node_group(instances, efa_cards, policies)
         self._gate.add(partial(tags.check, tags=args["tags"], group=group))
+        self._gate.add(
+            partial(prerequisites.check_endpoint, cluster=self._eks, access=self._access),
+            partial(prerequisites.check_auto_mode, cluster=self._eks, access=self._access),
+            partial(prerequisites.check_pod_interface, args=args, access=self._access),
+        )
         self.node_image = pulumi.Output.format("{} {}", group.ami_type, group.release_version)
         self.node_group_name = group.node_group_name
         self._export("node_role_arn", "node_group_name")
@@ -84,7 +104,7 @@ class EksGpuNodePool(WatchedByAgent):
         network = efa.EfaNetwork(self, args, self._eks.vpc_id) if efa_cards else None
         self._template_inputs = {
             **template_inputs(self._problems.subject, args, self.pool, self._eks),
-            **network_inputs(args, self._eks, network, efa_cards),
+            **network_inputs(args, self._security, network, efa_cards),
         }
         opts = self._child(
             ignore_changes=[*tags.TEMPLATE_PATHS], transforms=[self._gate.apply_edits]
@@ -101,14 +121,21 @@ class EksGpuNodePool(WatchedByAgent):
         self._size = desired_size.DesiredSize(self._case, self._eks, (low, high))
         cpu = "ARM_64" if instances[0].architecture == ARM else "x86_64"
         on_demand = "CAPACITY_BLOCK" if args["capacity_block"] else "ON_DEMAND"
-        ami_type = f"{args['image'].upper()}_{cpu}_NVIDIA" if args["ami_id"] is None else "CUSTOM"
+        # EKS's API says to leave the type out for a custom AMI.
+        ami_type = f"{args['image'].upper()}_{cpu}_NVIDIA" if args["ami_id"] is None else None
         capacity_type = "SPOT" if args["spot"] else on_demand
-        clusters_group = self._eks.security_group_id
-        watched = impact.watched(args, pool, ami_type, capacity_type, clusters_group, efa_cards)
+        kind, shared = ami_type or impact.CUSTOM, self._security.shared
+        watched = impact.watched(args, pool, kind, capacity_type, shared, efa_cards)
+        self._health = Health(args, self._eks, self._size.groups)
         self._settings = SettingsCheck(pool, [*watched], impact.recovered)
         self._gate.add(self._check_settings, self._check_role_is_kept, self._check_repair)
         self._gate.add(self._size.check, self._check_live_group, stage=Stage.DURING)
-        subnets, repairs = args["subnet_ids"], args["node_repair"]
+        given, repairs = args["subnet_ids"], args["node_repair"]
+        subnet_ids = subnets.default_for(self._case, args, self._eks) if given is None else given
+        check_subnets = partial(subnets.check, args=args, cluster=self._eks, wanted=subnet_ids)
+        self._gate.add(
+            self._check_ami_type, self._health.check, self._security.check, check_subnets
+        )
         # With sliced GPUs under their own name, the instance type's whole ones must not count.
         count = 0 if pool.allocation == DRA else pool.count_per_node
         offered = {GPU_RESOURCE: 0, pool.resource_name: count}
@@ -118,7 +145,7 @@ class EksGpuNodePool(WatchedByAgent):
             f"{pool.name}-nodes",
             cluster_name=args["cluster_name"],
             node_role_arn=self.node_role_arn,
-            subnet_ids=self._eks.subnet_ids if subnets is None else subnets,
+            subnet_ids=subnet_ids,
             ami_type=ami_type,
             release_version=release_pin.checked_input(self._problems.subject, pool.name, args),
             capacity_type=capacity_type,
@@ -139,7 +166,7 @@ class EksGpuNodePool(WatchedByAgent):
             opts=self._child(
                 depends_on=[*policies, *self._gate.passed()],
                 # A change in the cluster's subnets would replace the group.
-                ignore_changes=[desired_size.PATH, *(["subnetIds"] if subnets is None else [])],
+                ignore_changes=[desired_size.PATH, *(["subnetIds"] if given is None else [])],
                 replace_on_changes=[] if args["release_version"] is None else [TEMPLATE_INPUT],
                 custom_timeouts=rolling.timeouts(args),
                 transforms=[self._gate.apply_edits],
@@ -158,21 +185,32 @@ class EksGpuNodePool(WatchedByAgent):
 
     async def _check_settings(self, case: Case) -> Results:
         args, pin = self._args, await release_pin.compare(case, self._args)
-        changed = [it async for it in each(self._settings(case))]
+        settings = await self._security.watched_by(self._settings)
+        changed = [it async for it in each(settings(case))]
         keys = {it.step.key for it in changed if isinstance(it, Impact) and it.step}
         has_other_ami = "ami_id" in keys or (pin.is_known and not pin.is_kept)
         explained = partial(impact.explained, args=args, has_other_ami=has_other_ami)
         yield [explained(it) if isinstance(it, Impact) else it for it in pin.changes()]
         for it in changed:
             yield map(explained, pin.consequences(it)) if isinstance(it, Impact) else it
+        yield self._health.replacement(case)
         # Spot capacity ignores the order of the types, but a new order would replace the group.
         deployed = login.deployed_group(case).get("instanceTypes")
         if args["spot"] and isinstance(deployed, list):
             yield Edit.inputs("nodes", partial(_in_deployed_order, deployed))
         # A new version of the template would roll the nodes even after the edit is undone. So this
         # runs before the template changes, and again once its version is known.
-        if found := await rolling.lack_of_room(case, args, self._size.value, pin.deletes_first):
+        deletes_first = pin.deletes_first or await self._health.is_beyond_repair(case)
+        if found := await rolling.lack_of_room(case, args, self._size.value, deletes_first):
             yield found
+
+    async def _check_ami_type(self, case: Case) -> Results:
+        """Makes up for the provider, which sees no change in an AMI type that is left out."""
+        if self._args["ami_id"] is not None and (group := login.deployed_group(case)):
+            if group.get("amiType") in (None, "", impact.CUSTOM):
+                yield Edit.options("nodes", ignore_changes=["amiType"])
+            else:
+                yield Edit.options("nodes", replace_on_changes=[TEMPLATE_INPUT])
 
     async def _check_role_is_kept(self, case: Case) -> Results:
         own = case.deployed(impact.ROLE, "role").get("arn")
@@ -197,9 +235,10 @@ class EksGpuNodePool(WatchedByAgent):
                 yield impact.explained(it, args, has_other_ami=False)
         yield release_pin.check_fits_cluster(case, args, self._eks.version)
         lack_of_room = partial(rolling.lack_of_room, case, args, self._size.value)
-        if found := await lack_of_room(pin.deletes_first):
+        deletes_first = pin.deletes_first or await self._health.is_beyond_repair(case)
+        if found := await lack_of_room(deletes_first):
             yield found
-        elif found := await lack_of_room(pin.deletes_first, counts_uncertain=True):
+        elif found := await lack_of_room(deletes_first, counts_uncertain=True):
             yield found.lowered()
 
 

@@ -75,7 +75,7 @@ class Pin(NamedTuple):
             yield Edit.options("nodes", delete_before_replace=True)
         elif self.is_known and not self.is_kept:
             yield Edit("nodes", _let_template_change)
-            if _age(self.wanted) < _age(self.deployed):
+            if age_of(self.wanted) < age_of(self.deployed):
                 cause = f"`release_version` is older than {self.deployed}, and EKS cannot go back"
                 step = Step.of("release_version", self.deployed, self.wanted)
                 yield Impact(self.pool, Effect.REPLACES_POOL, cause, step=step)
@@ -125,6 +125,6 @@ def _let_template_change(args: pulumi.ResourceTransformArgs) -> None:
     args.opts.replace_on_changes = [path for path in paths if path != TEMPLATE_INPUT]
 
 
-def _age(release: str) -> tuple[Any, ...]:
+def age_of(release: str) -> tuple[Any, ...]:
     version = version_in(release)
     return (version.release if version else (), release.partition("-")[2])

@@ -1,10 +1,11 @@
 """Keeps node repair from replacing healthy nodes, which someone else's agent can cause."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
 
 import pulumi
 
+from gpufleet.cluster.client import Reader
 from gpufleet.core import kinds
 from gpufleet.core.deployed.state import Deployed
 from gpufleet.core.findings import ServiceError
@@ -29,6 +30,8 @@ NODE_REPAIR_UNCHECKED = error_rule("node-repair-unchecked", on=kinds.ON_EC2)(
     "Remove the cause. Or check yourself that `dcgm-server` tolerates the pool's taints, and waive "
     "this rule. gpufleet then installs no agent.",
 )
+
+T = TypeVar("T")
 
 ADDON = "aws:eks/addon:Addon"
 
@@ -85,11 +88,16 @@ async def has_our_agent(components: Iterable[Deployed], cluster: Access) -> bool
 
 async def find_agent(case: Case, cluster: Access) -> Agent | None:
     """Returns the cluster's agent. None if it has none or is not known yet. Raises ServiceError."""
+    return await read_cluster(case, cluster, read_agent)
+
+
+async def read_cluster(case: Case, cluster: Access, look: Callable[[Reader], T]) -> T | None:
+    """Returns what `look` finds, or None if the cluster is not known yet. Raises ServiceError."""
     kubeconfig = await resolved(cluster.kubeconfig)
     if isinstance(kubeconfig, Unknown) or not case.run.environment:
         return None
     try:
-        return await _agent_at(case, Route(kubeconfig, None))
+        return await _read_at(case, Route(kubeconfig, None), look)
     except ServiceError:
         # A release is given its own way into the cluster where the pools' login does not work.
         await case.run.environment.wait_for_releases()
@@ -97,13 +105,13 @@ async def find_agent(case: Case, cluster: Access) -> Agent | None:
             if other.cluster:
                 await other.cluster.find_route()
                 if other.cluster.route:
-                    return await _agent_at(other, other.cluster.route)
+                    return await _read_at(other, other.cluster.route, look)
         raise
 
 
-async def _agent_at(case: Case, route: Route) -> Agent | None:
+async def _read_at(case: Case, route: Route, look: Callable[[Reader], T]) -> T:
     try:
-        return await case.run.read(route, read_agent)
+        return await case.run.read(route, look)
     except ServiceError as reason:
         secrets = case.cluster.secrets if case.cluster else Secrets()
         raise ServiceError(secrets.hidden_in(str(reason))) from None

@@ -44,9 +44,13 @@ class EksPoolSettings(Ec2NodeSettings, AutoscalingSettings, AllocationSettings, 
     capacity_block: Annotated[bool, default(False)]
     """The reservation is a Capacity Block."""
     subnet_ids: Annotated[Identifiers | None, default(None)]
-    """Default: the cluster's subnets, which may lack egress or the instance type."""
+    """Default: the cluster's [subnets](eks.md#subnets) with a way out, or else its nodes' own."""
+    node_security_group_id: Annotated[Identifier | None, default(None)]
+    """The [group of the cluster's other nodes](eks.md#security-groups). Default: found once."""
     security_group_ids: Annotated[Identifiers | None, default(None)]
-    """Groups for the nodes, besides the cluster's own."""
+    """More groups for the nodes."""
+    efa_on_primary: Annotated[bool, default(False)]
+    """The primary interface is an EFA device too, for [custom networking](training.md#efa)."""
     node_role_arn: Annotated[Identifier | None, default(None)]
     """Default: a new role with the worker, image pull and CNI policies."""
     attach_cni_policy: Annotated[bool, default(True)]
@@ -94,6 +98,13 @@ def describe(
     cards = efa.cards_of(args, args["instance_types"], problems) if instances else ()
     if args["efa"]:
         efa.check_one_subnet(args["subnet_ids"], problems)
+    if args["efa_on_primary"] and not (args["efa"] and 0 in (cards or [0])):
+        message = "It needs efa, with a device on card 0."
+        problems.add("efa_on_primary", message, "Set efa too, or remove efa_on_primary.")
+    group = args["node_security_group_id"]
+    if isinstance(group, str) and not re.fullmatch(r"sg-[0-9a-z]+", group):
+        message = f"{group!r} is not a security group's ID."
+        problems.add("node_security_group_id", message, "Give one such as sg-0123abcd.")
     gpus = [instance.gpu for instance in instances]
     pool = described_pool(
         name,

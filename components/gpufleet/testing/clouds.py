@@ -76,6 +76,7 @@ def created(token: str, name: str, inputs: Mapping[str, Any]) -> tuple[str, dict
         case "NodeGroup":
             return physical, {
                 "nodeGroupName": physical,
+                "amiType": inputs.get("amiType", "CUSTOM"),
                 "releaseVersion": "1.34.1-20260101",
                 "resources": [{"autoscalingGroups": [{"name": f"eks-{physical}"}]}],
             }
