@@ -17,6 +17,13 @@ VPC, PRIMARY, SUBNETS = _PLAIN["vpcId"], _PLAIN["clusterSecurityGroupId"], _PLAI
 CONTROL_PLANE, NODES = "sg-0c0", "sg-0d0"
 INTRA = ["subnet-1a1", "subnet-1b2"]
 NAT, INTERNET = "nat-01", "igw-01"
+_LISTS = (
+    "getInstances",
+    "getNetworkInterfaces",
+    "getRouteTables",
+    "getSecurityGroups",
+    "getSubnets",
+)
 
 Row = dict[str, list[str]]
 
@@ -38,6 +45,8 @@ class EksCluster:
         self.add_group(PRIMARY, admits=[PRIMARY])
         self._add("getRouteTables", "rtb-main", {"association.main": ["true"]})
         self.add_subnets(SUBNETS, NAT)
+        own = {"group-id": [PRIMARY], "description": [f"Amazon EKS {self.name}"]}
+        self._add("getNetworkInterfaces", "eni-0", own)
 
     def add_group(
         self,
@@ -80,6 +89,9 @@ class EksCluster:
     def with_private_endpoint(self) -> Self:
         return self.with_vpc_config(endpointPrivateAccess=True, endpointPublicAccess=False)
 
+    def with_fargate_pod(self) -> Self:
+        return self._add("getNetworkInterfaces", "eni-1", {"group-id": [PRIMARY]})
+
     def with_auto_mode(self) -> Self:
         self.described["computeConfigs"], self.addons = [{"enabled": True}], set()
         return self
@@ -92,7 +104,7 @@ class EksCluster:
         match function:
             case "getCluster":
                 return merge(usual, self.described)
-            case "getInstances" | "getRouteTables" | "getSecurityGroups" | "getSubnets":
+            case _ if function in _LISTS:
                 rows = self.rows.get(function, {}).items()
                 return {"ids": [id_ for id_, row in rows if _passes(row, args["filters"])]}
             case "getRouteTable":

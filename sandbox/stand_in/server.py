@@ -177,7 +177,7 @@ class _Provider(provider_pb2_grpc.ResourceProviderServicer):
         return Empty()
 
     def _write(self, urn: str, given: Any, old: Properties | None, context: Any) -> Properties:
-        inputs = MessageToDict(given)
+        inputs: Properties = MessageToDict(given)
         with _reported(context):
             try:
                 return inputs | self._backend(context).write(*_token_and_name(urn), inputs, old)

@@ -79,6 +79,7 @@ def test_a_new_pool_joins_the_other_nodes_and_then_stays_as_it_is(cluster, expec
         (with_second_group(pulumi_eks()).add_node(OTHER), [NODES, OTHER]),
         (pulumi_eks().add_node(PRIMARY), [NODES, PRIMARY]),
         (pulumi_eks(0), [NODES, PRIMARY]),
+        (terraform_aws_eks(0).with_fargate_pod(), [NODES, PRIMARY]),
         (with_second_group(terraform_aws_eks(0)), [NODES, OTHER]),
     ],
 )
@@ -155,6 +156,22 @@ def test_naming_the_group_that_a_pool_has_and_removing_the_name_change_nothing(c
     named = in_(cluster, found, **{KEY: group})
     for result in (named, in_(cluster, named)):
         assert (launch_settings(result), result.impact) == (launch_settings(found), [])
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "rolls"),
+    [
+        (None, [NODES], False),
+        ([NODES], None, False),
+        (None, ["sg-1"], True),
+        (["sg-1"], None, True),
+    ],
+)
+def test_further_groups_roll_a_pool_only_if_its_template_changes(before, after, rolls):
+    deployed = in_(pulumi_eks(), security_group_ids=before)
+    edited = in_(pulumi_eks(), deployed, security_group_ids=after)
+    assert (bool(edited.impact), groups(edited) != groups(deployed)) == (rolls, rolls)
+    assert all("`security_group_ids`" in it.cause for it in edited.impact)
 
 
 def test_a_pool_that_a_transform_has_mended_draws_no_finding():

@@ -96,6 +96,7 @@ def test_a_new_pool_is_told_all_that_its_cluster_lacks(stack):
 def test_a_group_that_failed_is_replaced_and_a_roll_that_failed_stops_the_next_update(stack):
     stack.rig.clouds.eks = eks_clusters.terraform_aws_eks()
     fails(write(stack, pool()), NO_CAPACITY)
+    del stack.rig.clouds.resources[groups(stack)[0]["id"]]  # As in the EKS console.
     fails(stack, NO_CAPACITY)
     assert [it["status"] for it in groups(stack)] == ["CREATE_FAILED"]
     stack.pulumi("refresh", "--yes")  # The engine now forgets that the group failed.

@@ -34,6 +34,7 @@ NODE_GROUP_FAILED = error_rule("node-group-failed", on=[kinds.EKS])(
 _KEY = "node_group"
 _BEYOND_REPAIR = ("CREATE_FAILED", "DELETE_FAILED")
 _LACK_OF_CAPACITY = {"AsgInstanceLaunchFailures", "InstanceLimitExceeded"}
+_FAILED_BEFORE = "#initerror"
 _MARK = "gpufleet replaced the failed group "
 
 
@@ -55,9 +56,12 @@ class Health:
             mark, step = _MARK + group.node_group_name, Step(_KEY, group.node_group_name)
             cause = f"EKS reports its group as {group.status}. That group is deleted first"
             yield Impact(case.name, Effect.REPLACES_POOL, cause, step=step)
-            # The engine forgets `#initerror` in a refresh, so the template gets a new version too.
-            triggers = [TEMPLATE_INPUT, "#initerror"]
+            # The engine forgets the failure in a refresh, so the template gets a new version too.
+            triggers = [TEMPLATE_INPUT, _FAILED_BEFORE]
             yield Edit.options("nodes", replace_on_changes=triggers, delete_before_replace=True)
+        elif case.is_live and login.deployed_group(case) and not await self._group(case):
+            # Someone has deleted the group. If it had failed, the engine still knows that.
+            yield Edit.options("nodes", replace_on_changes=[_FAILED_BEFORE])
         if mark.startswith(_MARK):  # Removing it later would roll the nodes.
             yield Edit.inputs("template", lambda props: {"description": mark, **props})
 

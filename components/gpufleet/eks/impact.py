@@ -26,6 +26,7 @@ from gpufleet.engine.secrets import concealed
 ROLE, TEMPLATE = "aws:iam/role:Role", "aws:ec2/launchTemplate:LaunchTemplate"
 CUSTOM = "CUSTOM"
 """The AMI type that EKS reports for a group with `ami_id`."""
+HAS_GROUPS = "has_security_groups"
 _OWN_ROLE = "its own"
 _NEWEST_AMI = "The nodes also move to the newest AMI, which can bring a new driver"
 _OTHER_AMI = "The new AMI can bring a new driver"
@@ -68,7 +69,7 @@ def watched(
     yield rolls("metadata_hop_limit", args["metadata_hop_limit"])
     yield rolls("capacity_reservation_id", given(args["capacity_reservation_id"], ""))
     groups = rolls("security_group_ids", args["security_group_ids"])
-    yield groups._replace(key="has_security_groups", value=groups.value is not None)
+    yield groups._replace(key=HAS_GROUPS, value=groups.value is not None)
     if groups.value is not None:
         yield groups._replace(disturbs=has_other_members, implied=shared_groups)
     yield rolls("efa", [*efa_cards])._replace(former=[])
@@ -130,7 +131,7 @@ def recovered(pool: Deployed) -> dict[str, Any]:
         "metadata_hop_limit": lookup(template, "metadataOptions.httpPutResponseHopLimit"),
         "capacity_reservation_id": lookup(template, reservation) or "",
         # The groups themselves are left out, as the template's list has the cluster's own too.
-        "has_security_groups": None
+        HAS_GROUPS: None
         if template.get("networkInterfaces")
         else bool(template.get("vpcSecurityGroupIds")),
         **node_settings(

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from gpufleet.eks.vpc import Vpc
+from gpufleet.eks.vpc import Filters, Vpc
 
 _OF_PULUMI_EKS = "*-nodeSecurityGroup-*"
 
@@ -75,10 +75,25 @@ async def gather(vpc: Vpc) -> Evidence:
     linked = await admitting(primary) if len(control_plane) > 1 else ()
     open_to_primary = (carriers[it] for it in meshed if it in linked and primary in hosts[it])
     prepared = [it for it in meshed if it in tagged and hosts[it] & control_plane]
-    if prepared and not any(nodes):
-        # Auto Mode's nodes get the primary group. So do the managed groups of pulumi-eks, which
-        # makes a group for nodes even if none will use it.
-        may_stay_empty = await vpc.ids("getSecurityGroups", {"group-name": [_OF_PULUMI_EKS]})
-        if cluster.is_auto_mode or not may_stay_empty.isdisjoint(prepared):
-            prepared.append(primary)
+    if prepared and not any(nodes) and await _may_stay_unused(vpc, prepared):
+        prepared.append(primary)
     return Evidence(primary, tagged, carriers, frozenset[str]().union(*open_to_primary), prepared)
+
+
+async def _may_stay_unused(vpc: Vpc, groups: Collection[str]) -> bool:
+    """Whether CoreDNS may run in the primary group, although these were prepared for nodes."""
+    # Auto Mode's nodes get the primary group. So do the managed groups of pulumi-eks, which makes
+    # a group for nodes even if none will use it.
+    of_pulumi_eks = await vpc.ids("getSecurityGroups", {"group-name": [_OF_PULUMI_EKS]})
+    if vpc.cluster.is_auto_mode or not of_pulumi_eks.isdisjoint(groups):
+        return True
+    # So do Fargate's pods, whose interfaces belong neither to the control plane nor to an instance.
+    members = {"group-id": [vpc.cluster.security_group_id]}
+    kinds: list[Filters] = [
+        {},
+        {"description": ["Amazon EKS *"]},
+        {"attachment.instance-id": ["i-*"]},
+    ]
+    asked = (vpc.ids("getNetworkInterfaces", {**members, **it}) for it in kinds)
+    every, *explained = await asyncio.gather(*asked)
+    return bool(every.difference(*explained))

@@ -1,22 +1,22 @@
 """Puts a new node group in the security group of the cluster's other nodes, and keeps it there."""
 
-from collections.abc import Awaitable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import pulumi
 
 from gpufleet.core import kinds
 from gpufleet.core.findings import Finding, ServiceError
-from gpufleet.core.plan.impact import Effect, Watched
+from gpufleet.core.plan.impact import Effect, Watched, has_other_members
 from gpufleet.core.pools.parsing import several
 from gpufleet.core.rules.base import error_rule, warning_rule
 from gpufleet.core.text import listed
 from gpufleet.core.values import Unknown, holds, lookup, mappings_in
 from gpufleet.eks.cluster import Cluster
 from gpufleet.eks.efa import DISCOVERY_TAG, SECURITY_GROUP
-from gpufleet.eks.impact import TEMPLATE, takes_the_nodes
+from gpufleet.eks.impact import HAS_GROUPS, TEMPLATE, takes_the_nodes
 from gpufleet.eks.login import deployed_group, stays_in_its_cluster
 from gpufleet.eks.node_evidence import Evidence, gather
 from gpufleet.eks.settings import EksGpuNodePoolArgs
@@ -37,8 +37,8 @@ SECURITY_GROUP_UNFIT = warning_rule("security-group-unfit", on=kinds.ON_EC2)(
     "Make the edit that the finding gives. Waive this rule if rules of your own admit the traffic.",
 )
 
-KEY = "node_security_group_id"
-_EXTRA = "security_group_ids"
+KEY: Final = "node_security_group_id"
+_EXTRA: Final = "security_group_ids"
 _ADD_NODES = (
     "If this program creates the cluster's other nodes, list them in the pool's depends_on."
 )
@@ -69,14 +69,20 @@ class SecurityGroups:
         def differ(old: Sequence[str], new: Sequence[str]) -> bool:
             return {*(old or [primary])} != {*(new or [primary])}
 
+        def rolls(key: str, value: Any, disturbs: Callable[[Any, Any], bool]) -> Watched:
+            cause = f"`{key}` changed the launch template"
+            return Watched(key, value, Effect.ROLLS_NODES, cause, disturbs)
+
+        watched = [*settings.watched, rolls(KEY, choice.groups, differ)]
         shown: dict[str, Any] = {KEY: [*choice.deployed]}
-        if choice.deployed:  # The template then lists groups even without `security_group_ids`.
-            shown["has_security_groups"] = None
-        cause = f"`{KEY}` changed the launch template"
-        watched = [
-            *settings.watched,
-            Watched(KEY, choice.groups, Effect.ROLLS_NODES, cause, differ),
-        ]
+        if differ(choice.deployed, []):
+            # The template lists groups even without further ones, so only its members count.
+            watched = [it for it in watched if it.key not in (_EXTRA, HAS_GROUPS)]
+            extra, old = self._args[_EXTRA], self._case.old
+            members = rolls(_EXTRA, [] if extra is None else extra, has_other_members)
+            watched.append(members._replace(implied=choice.deployed))
+            watched.append(rolls(HAS_GROUPS, extra is not None, lambda *_: False))
+            shown[_EXTRA] = [] if old and old.outputs else None
         return replace(
             settings, watched=watched, recover=lambda it: {**settings.recover(it), **shown}
         )
@@ -127,7 +133,7 @@ class SecurityGroups:
             return _Choice([given])
         vpc, extra = await Vpc.of(case, self._cluster), await _ids_in(self._args[_EXTRA])
         if not vpc or holds(extra, Unknown):
-            pending = pulumi.Output.all(self._cluster, self._args[_EXTRA]).apply(lambda _: [])
+            pending: Any = pulumi.Output.all(self._cluster, self._args[_EXTRA]).apply(lambda _: [])
             return _Choice(pending)
         try:
             evidence = await gather(vpc)
@@ -237,14 +243,14 @@ def _ambiguous(evidence: Evidence) -> Finding:
     if evidence.nodes:
         message = "The cluster's nodes are in several security groups, and none holds them all."
         return SECURITY_GROUP_UNCLEAR.finding(KEY, message, _pick_one(evidence))
-    message = "The cluster has no node yet, and several security groups that its nodes may get."
+    message = "The cluster has no EC2 node yet, and several security groups that its nodes may get."
     return SECURITY_GROUP_UNCLEAR.finding(KEY, message, f"{_pick_one(evidence)} {_ADD_NODES}")
 
 
 def _unreadable(reason: ServiceError) -> Finding:
     message = f"gpufleet cannot find the security group of the cluster's nodes. {reason}"
     fix = (
-        "Allow the AWS provider ec2:DescribeSecurityGroups and ec2:DescribeInstances. Or set "
-        f"{KEY} to the group of the nodes that run CoreDNS."
+        "Allow the AWS provider to describe EC2's security groups, instances and network "
+        f"interfaces. Or set {KEY} to the group of the nodes that run CoreDNS."
     )
     return SECURITY_GROUP_UNCLEAR.finding(KEY, message, fix)

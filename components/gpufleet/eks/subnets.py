@@ -80,7 +80,7 @@ async def check(
             yield SUBNET_UNFIT.finding(_KEY, message, fix).lowered()
         return
     # The program may be about to give a subnet of its own making a route.
-    is_ours = any(isinstance(it, pulumi.Output) for it in all_leaves([args[_KEY]]))
+    is_ours = any(isinstance(it, pulumi.Output) for it in all_leaves([args["subnet_ids"]]))
     for fault in faults:
         message = f"Pool {case.name!r} would start nodes in {listed(found[fault])}, where {fault}."
         which = f"one of {better}" if args["efa"] or args["capacity_reservation_id"] else better
@@ -134,11 +134,11 @@ async def _way_out(vpc: Vpc, subnet: str) -> _Way:
     own = await tables({"association.subnet-id": [subnet]})
     if not (table := min(own or await tables({"association.main": ["true"]}), default=None)):
         return _Way.PRIVATE  # Nothing speaks against it, as under mocks.
-    # The filter also sees a route that a VPN propagates, which a table's description leaves out.
-    if table not in await tables({"route.destination-cidr-block": _EVERYWHERE}):
-        return _Way.NO_ROUTE
     routes = mappings_in((await vpc.ask("ec2", "getRouteTable", routeTableId=table)).get("routes"))
-    gateways = (str(it.get("gatewayId")) for it in routes if it.get("cidrBlock") in _EVERYWHERE)
+    gateways = [str(it.get("gatewayId")) for it in routes if it.get("cidrBlock") in _EVERYWHERE]
+    # The filter also sees a route that a VPN propagates, which a table's description leaves out.
+    if not (gateways or table in await tables({"route.destination-cidr-block": _EVERYWHERE})):
+        return _Way.NO_ROUTE
     if not any(it.startswith("igw-") for it in gateways):
         return _Way.PRIVATE
     gives_address = (await vpc.ask("ec2", "getSubnet", id=subnet)).get("mapPublicIpOnLaunch")
