@@ -1,5 +1,6 @@
 """EKS pools on the real engine: in clusters that the common tools make, and when a group fails."""
 
+import json
 import re
 import shlex
 
@@ -138,3 +139,17 @@ def test_the_old_group_outlives_a_replacement_that_fails(stack):
     (new,) = groups(stack)
     assert (new["id"] != old["id"], new["status"], new["amiType"]) == (True, "ACTIVE", "CUSTOM")
     assert stack.pending() == []
+
+
+def test_a_group_that_was_sent_the_custom_ami_type_stays(stack):
+    as_released = """
+def typed(args):
+    if args.type_.endswith("NodeGroup"):
+        return pulumi.ResourceTransformationResult({**args.props, "ami_type": "CUSTOM"}, args.opts)
+
+pulumi.runtime.register_stack_transformation(typed)
+"""
+    write(stack, as_released + pool(ami_id="ami-1")).up()
+    state = json.loads(stack.pulumi("stack", "export"))["deployment"]["resources"]
+    assert [it["inputs"]["amiType"] for it in state if "NodeGroup" in it["type"]] == ["CUSTOM"]
+    assert write(stack, pool(ami_id="ami-1")).pending() == []

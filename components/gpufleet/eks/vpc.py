@@ -11,7 +11,7 @@ import pulumi
 
 from gpufleet.core.findings import ServiceError
 from gpufleet.eks.cluster import Cluster
-from gpufleet.eks.login import deployed_group, unnamed
+from gpufleet.eks.login import NODE_GROUP, deployed_group, unnamed
 from gpufleet.engine.run import Case
 
 Filters = Mapping[str, Sequence[str]]
@@ -22,12 +22,12 @@ _LONGEST_REASON = 400
 
 @dataclass(frozen=True)
 class Vpc:
-    """Each look-up raises ServiceError if it fails. The pools of one cluster share the answers."""
+    """Each look-up raises ServiceError if it fails. The pools share the answers."""
 
     case: Case
     cluster: Cluster
     view: Hashable
-    """It is equal for pools that see the same cluster at the same point of the update."""
+    """It is equal for pools that have the same provider, and have waited for the same work."""
 
     @classmethod
     async def of(cls, case: Case, source: pulumi.Output[Cluster]) -> Self | None:
@@ -36,7 +36,8 @@ class Vpc:
             return None
         # What a new pool depends on may be what gives the cluster its nodes.
         has_waited = not deployed_group(await case.ready()) and await case.waits_for_other_work()
-        return cls(case, cluster, (source, has_waited))
+        provider = case.resource.get_provider(NODE_GROUP)
+        return cls(case, cluster, source if has_waited else provider)
 
     @property
     def tag(self) -> str:
