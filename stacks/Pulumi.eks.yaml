@@ -13,7 +13,7 @@ config:
       instance_types: [g6.xlarge]
       min_size: 1
       max_size: 2
-      # The cluster's own subnets are the default, but may lack egress or this instance type.
+      # The default is the cluster's subnets that have egress, whose zones may lack this type.
       # subnet_ids: [subnet-0123456789abcdef0]
 
     # Starts empty, and stays so unless an autoscaler manages it.

@@ -41,6 +41,12 @@ def findings_can_be_waived_where_they_are_reported(monkeypatch):
     monkeypatch.setattr(Case, "judged", checked)
 
 
+@pytest.fixture
+def served_elsewhere(monkeypatch):
+    """For tests of a pool that stands alone, and that are not about its operator."""
+    monkeypatch.setattr("gpufleet.safeguards.unserved.has_release_beside", lambda _: True)
+
+
 @pytest.fixture(scope="session")
 def upstream():
     if folder := os.environ.get("GPUFLEET_UPSTREAM"):

@@ -140,8 +140,7 @@ class Clouds:
             pod_identity.write(self._api, old)
         elif token == monitoring_agent.ADDON:
             monitoring_agent.write(self._api, inputs, old)
-        changed = {key for key in inputs if not old or inputs[key] != old.get(key)}
-        if (join := self._joins.get(token)) and changed != {"tags"}:  # New tags keep the node.
+        if (join := self._joins.get(token)) and not _changes_only_tags(inputs, old):
             join(id_, inputs)
         self.resources[id_] = {**inputs, **outputs}
         return outputs
@@ -162,7 +161,7 @@ class Clouds:
     ) -> Properties:
         id_ = outputs["id"]
         group, error = self.failures.outcome(inputs | outputs, old, self.resources.get(id_))
-        if group["status"] != "CREATE_FAILED":
+        if group["status"] != "CREATE_FAILED" and not _changes_only_tags(inputs, old):
             self._eks(id_, group)
         self.resources[id_] = group
         if error:
@@ -238,6 +237,11 @@ class Clouds:
             "nodeInfo": {"kubeletVersion": machine["kubelet"]["image"].rpartition(":")[2]},
         }
         self._api.patch(f"/api/v1/nodes/{node}/status", {"status": status})
+
+
+def _changes_only_tags(inputs: Properties, old: Properties | None) -> bool:
+    """Such an update keeps the pool's node."""
+    return {key for key in inputs if not old or inputs[key] != old.get(key)} == {"tags"}
 
 
 def _taints(given: Sequence[Mapping[str, str]] | None) -> list[Taint]:

@@ -10,6 +10,8 @@ from support.aks_networks import NODES, PODS, system_node_labels
 from support.fake_cluster import FakeCluster, preview
 from support.workloads import node
 
+pytestmark = pytest.mark.usefixtures("served_elsewhere")
+
 LARGER = "Standard_NC48ads_A100_v4"
 
 

@@ -20,6 +20,8 @@ from support.autoscalers import DISCOVERY, OnVersion, deployment, group_of, pool
 from support.ec2_pools import KARPENTER, build
 from support.fake_cluster import FakeCluster, preview, rules
 
+pytestmark = pytest.mark.usefixtures("served_elsewhere")
+
 AGENT = manifest("apps/v1", "DaemonSet", "eks-pod-identity-agent", "kube-system")
 
 

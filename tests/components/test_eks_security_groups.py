@@ -19,6 +19,8 @@ from support.eks_clusters import InCluster, preview, without_record
 from support.fake_cluster import lines, unknown
 from support.identities import run_stack
 
+pytestmark = pytest.mark.usefixtures("served_elsewhere")
+
 KEY, OTHER = "node_security_group_id", "sg-0f0"
 UNCLEAR, UNFIT = "security-group-unclear", "security-group-unfit"
 ROLE = {"node_role_arn": "arn:aws:iam::123456789012:role/nodes"}

@@ -8,6 +8,8 @@ from gpufleet.core.kube.objects import manifest
 from support.fake_cluster import FakeCluster, preview
 from support.karpenter import karpenter_deployment
 
+pytestmark = pytest.mark.usefixtures("served_elsewhere")
+
 GPU, SLICE = "nvidia.com/gpu", "nvidia.com/mig-1g.10gb"
 MIXED = {"mig": "1g.10gb", "mig_strategy": "mixed"}
 OVERLAYS = "/apis/karpenter.sh/v1alpha1/nodeoverlays"

@@ -123,7 +123,7 @@ def test_a_custom_ami_is_told_how_to_join_and_registers_with_its_labels_and_tain
     assert dict(it.split("=") for it in flags["--node-labels"].split(",")) == pool.node_labels
     assert set(flags["--register-with-taints"].split(",")) == set(map(str, pool.taints))
     assert launch_settings(result)["imageId"] == "ami-1"
-    assert result.one("NodeGroup").inputs["amiType"] == "CUSTOM"
+    assert "amiType" not in result.one("NodeGroup").inputs
 
 
 def test_on_an_ipv6_cluster_the_service_range_is_the_ipv6_one():

@@ -40,6 +40,7 @@ def every_kind_of_pool():
     key = "arn:aws:kms:us-west-2:123456789012:key/1234abcd-12ab-34cd-56ef-1234567890ab"
     eks("b300", ["p6-b300.48xlarge"], **efa, release_version="1.34.1-20260801", kms_key_arn=key)
     eks("custom", ["p5.48xlarge"], **efa, ami_id="ami-1", max_unavailable="25%", force_update=True)
+    eks("joined", ["p5.48xlarge"], **efa, efa_on_primary=True, node_security_group_id="sg-1")
     eks("minimal", update_strategy="minimal", placement_group="near", user_data="#!/bin/sh")
     zone = {"zones": ["us-central1-b"]}
     gke("flex", "a4-highgpu-8g", **zone, flex_start=True, max_run_seconds=3600, rdma=True)

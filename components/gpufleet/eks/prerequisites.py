@@ -15,9 +15,10 @@ from gpufleet.core.text import listed
 from gpufleet.core.values import lookup, mappings_in
 from gpufleet.eks.cluster import Cluster
 from gpufleet.eks.efa import fills_first_card
-from gpufleet.eks.repair import Access, read_cluster
+from gpufleet.eks.repair import Access
 from gpufleet.eks.vpc import Vpc
 from gpufleet.engine.checks import Case, Results
+from gpufleet.engine.reach import read_wanted_cluster
 
 ROLE_ONLY_IN_AWS_AUTH = warning_rule("role-only-in-aws-auth", on=[kinds.EKS])(
     "The cluster admits nodes only through the ConfigMap `aws-auth`, to which EKS adds the pool's "
@@ -78,7 +79,9 @@ async def check_endpoint(case: Case, cluster: pulumi.Output[Cluster], access: Ac
         yield ENDPOINT_RESTRICTED.finding("cluster_name", message, fix)
     if case.is_live and known.public_ranges is not None:
         try:
-            await read_cluster(case, access, lambda reader: reader.get("/version"))
+            await read_wanted_cluster(
+                case, access.kubeconfig, lambda reader: reader.get("/version")
+            )
         except ServiceError as reason:
             place = listed(known.public_ranges) or "inside its VPC"
             message = (
@@ -101,7 +104,7 @@ async def check_auto_mode(case: Case, cluster: pulumi.Output[Cluster], access: A
             is_certain &= "couldn't find resource" in str(reason)
     if missing and case.is_live:
         with suppress(ServiceError):
-            running = await read_cluster(case, access, _self_managed) or ()
+            running = await read_wanted_cluster(case, access.kubeconfig, _self_managed) or ()
             missing, is_certain = [it for it in missing if it not in running], True
     if missing:
         message = (
@@ -121,7 +124,7 @@ async def check_pod_interface(case: Case, args: Mapping[str, Any], access: Acces
         return
     with suppress(ServiceError):
         path = f"{_SYSTEM}/daemonsets/{_VPC_CNI}"
-        cni = await read_cluster(case, access, lambda reader: reader.get(path))
+        cni = await read_wanted_cluster(case, access.kubeconfig, lambda reader: reader.get(path))
         containers = mappings_in(lookup(cni, "spec.template.spec.containers"))
         env = {it["name"]: it.get("value") for c in containers for it in mappings_in(c.get("env"))}
         if str(env.get("AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG")).lower() == "true":

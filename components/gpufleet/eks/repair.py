@@ -1,20 +1,17 @@
 """Keeps node repair from replacing healthy nodes, which someone else's agent can cause."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
 import pulumi
 
-from gpufleet.cluster.client import Reader
 from gpufleet.core import kinds
 from gpufleet.core.deployed.state import Deployed
 from gpufleet.core.findings import ServiceError
 from gpufleet.core.rules.base import error_rule
-from gpufleet.core.secret_texts import Secrets
-from gpufleet.core.values import Unknown
 from gpufleet.eks.agent import NAME, Agent, karpenter_repairs_nodes, read_agent, shortfall
 from gpufleet.engine.checks import Case, Results, resolved
-from gpufleet.engine.cluster import Route
+from gpufleet.engine.reach import read_wanted_cluster
 
 REPAIR_REPLACES_HEALTHY_NODES = error_rule("repair-replaces-healthy-nodes", on=kinds.ON_EC2)(
     "The cluster runs the EKS node monitoring agent, but its DaemonSet `dcgm-server` cannot reach "
@@ -89,30 +86,4 @@ async def has_our_agent(components: Iterable[Deployed], cluster: Access) -> bool
 
 async def find_agent(case: Case, cluster: Access) -> Agent | None:
     """Returns the cluster's agent. None if it has none or is not known yet. Raises ServiceError."""
-    return await read_cluster(case, cluster, read_agent)
-
-
-async def read_cluster(case: Case, cluster: Access, look: Callable[[Reader], T]) -> T | None:
-    """Returns what `look` finds, or None if the cluster is not known yet. Raises ServiceError."""
-    kubeconfig = await resolved(cluster.kubeconfig)
-    if isinstance(kubeconfig, Unknown) or not case.run.environment:
-        return None
-    try:
-        return await _read_at(case, Route(kubeconfig, None), look)
-    except ServiceError:
-        # A release is given its own way into the cluster where the pools' login does not work.
-        await case.run.environment.wait_for_releases()
-        for other in (case, *case.releases):
-            if other.cluster:
-                await other.cluster.find_route()
-                if other.cluster.route:
-                    return await _read_at(other, other.cluster.route, look)
-        raise
-
-
-async def _read_at(case: Case, route: Route, look: Callable[[Reader], T]) -> T:
-    try:
-        return await case.run.read(route, look)
-    except ServiceError as reason:
-        secrets = case.cluster.secrets if case.cluster else Secrets()
-        raise ServiceError(secrets.hidden_in(str(reason))) from None
+    return await read_wanted_cluster(case, cluster.kubeconfig, read_agent)

@@ -65,7 +65,7 @@ async def check_it_can_grow(case: Case, access: Access, size: pulumi.Output[int]
             yield note(case, _unseen(empty, "No cluster can be seen here."))
         return
     try:
-        found = await read_wanted_cluster(case, access.kubeconfig, read_autoscalers)
+        found = await read_wanted_cluster(case, access.kubeconfig, read_autoscalers, is_shared=True)
     except ServiceError as reason:
         if not pool.min_size:
             yield note(case, _unseen([case], f"The cluster cannot be read. {reason}"))

@@ -39,25 +39,40 @@ async def read_pools_cluster(
 
 
 async def read_wanted_cluster(
-    case: Case, kubeconfig: pulumi.Input[str] | None, look: Callable[[Reader], T]
+    case: Case,
+    kubeconfig: pulumi.Input[str] | None,
+    look: Callable[[Reader], T],
+    *,
+    is_shared: bool = False,
 ) -> T | None:
     """Reads the cluster that the program names. None if that is unknown. Raises ServiceError.
 
-    The way in that the user gave the component or its release comes before `kubeconfig`.
+    :param kubeconfig: The pool's own login. A way in that the component was given comes first.
+    :param is_shared: Another component's answer will do, however early in this run it was read.
     """
-    clusters = (it.cluster for it in (case, *case.releases) if it.cluster)
-    if cluster := next((it for it in clusters if it.route), None):
-        route, secrets = cluster.route, cluster.secrets
-    else:
-        text = await resolved(kubeconfig)
-        route = Route(text, None) if isinstance(text, str) else None
-        secrets = Secrets(route or ())
-    if not (known := route):
+
+    async def read(route: Route, secrets: Secrets) -> T:
+        start = partial(case.run.read, route, look)
+        try:
+            return await (case.run.once((look, route), start) if is_shared else start())
+        except ServiceError as reason:
+            raise ServiceError(secrets.hidden_in(str(reason))) from None
+
+    for cluster in (it.cluster for it in (case, *case.releases) if it.cluster):
+        if cluster.route:
+            return await read(cluster.route, cluster.secrets)
+    if not (isinstance(text := await resolved(kubeconfig), str) and case.run.environment):
         return None
     try:
-        return await case.run.once((look, known), lambda: case.run.read(known, look))
-    except ServiceError as reason:
-        raise ServiceError(secrets.hidden_in(str(reason))) from None
+        return await read(Route(text, None), Secrets([text]))
+    except ServiceError:
+        # A release is given its own way into the cluster where the pools' login does not work.
+        await case.run.environment.wait_for_releases()
+        for cluster in (it.cluster for it in (case, *case.releases) if it.cluster):
+            await cluster.find_route()
+            if cluster.route:
+                return await read(cluster.route, cluster.secrets)
+        raise
 
 
 async def _routes(run: Run, state: State, source: Source, pool: str) -> AsyncIterator[Route]:

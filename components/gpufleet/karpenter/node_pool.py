@@ -21,7 +21,7 @@ from gpufleet.core.pools.claims import DRA
 from gpufleet.core.pools.parsing import several
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.values import lookup
-from gpufleet.eks import efa, login, repair
+from gpufleet.eks import efa, login, prerequisites, repair, security_groups
 from gpufleet.eks.addon import WatchedByAgent
 from gpufleet.eks.boot import user_data_input
 from gpufleet.engine.checks import Case, Edit, Results, resolved
@@ -110,6 +110,13 @@ class KarpenterGpuNodePool(WatchedByAgent):
         self._watch([renamed, moved, taints, plugin], _recovered)
         self._gate.add(partial(efa.check_groups_are_kept, network=self._efa))
         self._gate.add(partial(repair.check_karpenter_pool, cluster=self._access))
+        self._gate.add(
+            partial(
+                security_groups.check_selected, given=args["security_group_ids"], cluster=self._eks
+            ),
+            partial(prerequisites.check_auto_mode, cluster=self._eks, access=self._access),
+            partial(prerequisites.check_pod_interface, args=args, access=self._access),
+        )
         self._export()
 
     def _warnings_under_dra(self) -> Sequence[Finding]:

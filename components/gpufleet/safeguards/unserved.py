@@ -70,7 +70,7 @@ async def _in_its_cluster(case: Case) -> list[Finding]:
 
     (pool,), kubeconfig = case.pools, getattr(case.resource, "kubeconfig", None)
     try:
-        snapshot = await read_wanted_cluster(case, kubeconfig, read_installation)
+        snapshot = await read_wanted_cluster(case, kubeconfig, read_installation, is_shared=True)
     except ServiceError as reason:
         return _unchecked(pool, str(reason))
     if not snapshot:
