@@ -287,7 +287,7 @@ def gb200():
         ([gke(allocation="dra")], {}, False, []),
         ([eks(allocation="dra", min_size=2, max_size=2)], {}, True, []),
         ([Pool("a", "kubeadm", gpu="L4")], {}, True, []),
-        ([eks(allocation="dra"), Pool("b", "eks-al2023")], {}, True, []),
+        ([eks(allocation="dra"), Pool("b", "eks-al2023")], {}, True, ["a"]),
         ([gb200], {}, True, []),
         ([gb200, L4_ON_KARPENTER], {}, True, ["a"]),
         ([L4_ON_KARPENTER], DOMAINS_ON, True, ["a"]),

@@ -2,12 +2,11 @@
 
 import pytest
 
-from gpufleet.core.kube.objects import manifest
-from gpufleet.core.values import merge
 from sandbox.processes import wait_for
 from sandbox.rehearsal import configure, rehearsal, stack_config
 from sandbox.stand_in import monitoring_agent
 from support.fleets import project, refused, write
+from support.karpenter import karpenter_deployment
 
 pytestmark = pytest.mark.sandbox
 
@@ -94,13 +93,7 @@ def test_repair_is_not_turned_on_in_a_cluster_that_cannot_be_read():
 
 def test_a_karpenter_pool_is_refused_only_if_karpenter_repairs_nodes():
     def run_karpenter(gates):
-        labels = {"app.kubernetes.io/name": "karpenter"}
-        env = [{"name": "FEATURE_GATES", "value": gates}]
-        pod = {"containers": [{"name": "controller", "image": "never-pulled", "env": env}]}
-        template = {"metadata": {"labels": labels}, "spec": pod}
-        spec = {"selector": {"matchLabels": labels}, "template": template}
-        item = manifest("apps/v1", "Deployment", "karpenter", "kube-system", spec=spec)
-        staged.cluster.apply(merge(item, {"metadata": {"labels": labels}}))
+        staged.cluster.apply(karpenter_deployment(gates))
 
     with rehearsal("eks-karpenter") as staged:
         monitoring_agent.install(staged.cluster.api, {})

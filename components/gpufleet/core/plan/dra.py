@@ -33,7 +33,8 @@ DRA_CONTROLLER_KEEPS_NODE = warning_rule(
     "dra-controller-keeps-node", on=[kinds.OPERATOR], pools=True
 )(
     "With ComputeDomains on, NVIDIA runs a controller that tolerates the pools' taints, and has no "
-    "setting for where it runs. Karpenter never finds a node with that pod empty, so it stays.",
+    "setting for where it runs. Karpenter and EksClusterAutoscaler remove only empty nodes, so "
+    "that pod's node stays.",
     "Give the pool a PreferNoSchedule taint, which sends the controller to another node if there "
     "is one. Or set draDriver.computeDomains.enabled to false in values.",
 )
@@ -104,15 +105,15 @@ def findings(
 
 def controller_findings(pools: Sequence[Pool]) -> Iterator[Finding]:
     """Warns of each pool on which the controller of ComputeDomains could keep a node."""
-    # The cluster autoscaler moves that pod if it fits elsewhere.
-    for pool in filter(_is_karpenters, pools):
+    # The other clouds' autoscalers move that pod if it fits elsewhere.
+    for pool in (it for it in pools if it.platform.lacks_autoscaler and _can_shrink(it)):
         if all(taint.repels for taint in pool.taints):
             message = (
                 f"NVIDIA's controller can land on pool {pool.name!r}, and keep a node running."
             )
             fix = (
-                f"Add {CONTROLLER_TAINT} to the pool's taints, which reaches only new nodes. If no "
-                f"job uses a ComputeDomain, set {COMPUTE_DOMAINS_OFF.key} to false instead."
+                f"Add {CONTROLLER_TAINT} to the pool's taints. If no job uses a ComputeDomain, set "
+                f"{COMPUTE_DOMAINS_OFF.key} to false instead."
             )
             yield DRA_CONTROLLER_KEEPS_NODE.finding("taints", message, fix, pool.name)
 
