@@ -50,7 +50,9 @@ def _install_autoscaler(config: Config, given: AutoscalerConfig, members: Sequen
         return
     if given["registry"] is None:
         args["registry"] = config["operator"]["registry"]
-        args["registry_login"] = given["registry_login"] or config["operator"]["registry_login"]
+        if not (given["registry_login"] or given["image_pull_secrets"]):
+            args["registry_login"] = config["operator"]["registry_login"]
+            args["image_pull_secrets"] = config["operator"]["image_pull_secrets"]
     autoscaler = EksClusterAutoscaler("autoscaler", **args, **operator.cluster_of(config))
     outputs = ("node_selector", "tolerations", "affinity", "namespace")
     pulumi.export("autoscaler", concealed({it: getattr(autoscaler, it) for it in outputs}))

@@ -47,6 +47,12 @@ def served_elsewhere(monkeypatch):
     monkeypatch.setattr("gpufleet.safeguards.unserved.has_release_beside", lambda _: True)
 
 
+@pytest.fixture
+def scaled_elsewhere(monkeypatch):
+    """For tests of an EKS pool that are not about its autoscaler."""
+    monkeypatch.setattr("gpufleet.eks.scaling._needs_an_autoscaler", lambda _: False)
+
+
 @pytest.fixture(scope="session")
 def upstream():
     if folder := os.environ.get("GPUFLEET_UPSTREAM"):

@@ -32,11 +32,12 @@ def event(reason, message, at=LONG_AGO):
     return manifest("v1", "Event", reason, "ml", involvedObject={"name": "train"}, **said)
 
 
-def autoscaler(*pools, ready=1, error=None):
+def autoscaler(*pools, ready=1, error=None, size=1):
     pod = {"spec": {"containers": [{"name": "a", "image": "mirror/cluster-autoscaler:v1.34.5"}]}}
     fields = {"spec": {"template": pod}, "status": {"readyReplicas": ready}}
     scale_up = {"backoffInfo": {"errorMessage": error}} if error else {}
-    groups = [{"name": GROUP.format(pool), "scaleUp": scale_up} for pool in pools]
+    state = {"scaleUp": scale_up, "health": {"cloudProviderTarget": size}}
+    groups = [{"name": GROUP.format(pool), **state} for pool in pools]
     data = {"status": yaml_text.dump({"time": "now", "nodeGroups": groups})}
     return (
         manifest("apps/v1", "Deployment", "autoscaler", "kube-system", **fields),
@@ -164,3 +165,15 @@ def test_a_release_lists_the_pools_that_only_an_autoscaler_starts():
 
     metadata = testing.run(program).one("Namespace").inputs["metadata"]
     assert metadata["annotations"][POOLS_FROM_ZERO] == "burst"
+
+
+@pytest.mark.parametrize(("minute", "severity"), [("01", "warning"), ("45", "error")])
+def test_an_autoscaler_that_is_starting_a_node_outweighs_one_that_declines(minute, severity):
+    started = event("TriggeredScaleUp", "pod triggered scale-up")
+    declined = event("NotTriggerScaleUp", DECLINED, f"2026-01-01T00:{minute}:00Z")
+    (finding,) = findings(pending(), started, declined)
+    assert finding.severity.value == severity
+
+
+def test_an_empty_group_under_no_pools_name_may_be_that_of_a_renamed_pool():
+    assert findings(WITH_BURST, *autoscaler("former", size=0)) == []

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 
 import pulumi
 import pulumi_aws as aws
@@ -295,3 +296,23 @@ def test_the_eks_stacks_offer_it_with_the_operators_registry():
 def test_a_stack_names_a_misspelt_pool():
     with pytest.raises(gpufleet.Refused, match="Did you mean 'burst'"):
         eks_stack({"pools": ["brust"]})
+
+
+@pytest.mark.parametrize(
+    ("stage", "first"), [("start", "old"), ("prepare", "new"), ("drain", "new")]
+)
+def test_a_pool_that_a_migration_keeps_work_off_is_tried_last(stage, first):
+    def program():
+        place = {"cluster_name": "prod", "instance_types": ["g6.xlarge"], "min_size": 1}
+        sides = {it: partial(gpufleet.EksGpuNodePool, it, **place) for it in ("old", "new")}
+        EksClusterAutoscaler(
+            "scaler", pools=[gpufleet.GpuOsMigration("move", stage=stage, **sides)]
+        )
+
+    ranked = values_of(testing.run(program))["expanderPriorities"]
+    assert re.search(ranked[max(ranked)][0], group_of(first))
+
+
+def test_it_says_where_its_pull_secrets_must_be():
+    result = testing.run(alone(registry="mirror.test", image_pull_secrets=["mine"]))
+    assert any(result.one("Release").inputs["namespace"] in it for it in result.report.notes)

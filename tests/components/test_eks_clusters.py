@@ -18,7 +18,7 @@ from support.ec2_pools import EFA, GROUP, build, launch_settings, run
 from support.eks_clusters import preview
 from support.fake_cluster import FakeCluster, lines
 
-pytestmark = pytest.mark.usefixtures("served_elsewhere")
+pytestmark = pytest.mark.usefixtures("served_elsewhere", "scaled_elsewhere")
 
 FIRST, SECOND = SUBNETS
 UNFIT = "subnet-unfit"

@@ -15,7 +15,7 @@ from support.ec2_pools import GROUP, launch_settings, run
 from support.eks_clusters import preview, without_record
 from support.fake_cluster import FakeCluster, lines, rules
 
-pytestmark = pytest.mark.usefixtures("served_elsewhere")
+pytestmark = pytest.mark.usefixtures("served_elsewhere", "scaled_elsewhere")
 
 RULE, NO_ROLE = "node-group-failed", ("IamNodeRoleNotFound", "The role is gone.")
 PIN = "1.34.1-20260801"

@@ -19,7 +19,7 @@ from support.eks_clusters import InCluster, preview, without_record
 from support.fake_cluster import lines, unknown
 from support.identities import run_stack
 
-pytestmark = pytest.mark.usefixtures("served_elsewhere")
+pytestmark = pytest.mark.usefixtures("served_elsewhere", "scaled_elsewhere")
 
 KEY, OTHER = "node_security_group_id", "sg-0f0"
 UNCLEAR, UNFIT = "security-group-unclear", "security-group-unfit"
@@ -218,3 +218,10 @@ def test_a_group_may_be_an_output_but_not_a_name():
     given = {KEY: lambda: pulumi.Output.from_input(NODES)}
     assert groups(in_(terraform_aws_eks(), **given)) == [NODES]
     assert_refused(lambda: build(GROUP, **{KEY: "prod-node"}), KEY, "sg-0123abcd")
+
+
+def test_a_pool_whose_first_update_failed_before_its_group_has_nothing_to_roll():
+    first = without_record(in_(terraform_aws_eks(), protect_workloads=True))
+    first.resources = [it for it in first.resources if "NodeGroup" not in it.type]
+    again = in_(terraform_aws_eks(), first, protect_workloads=True)
+    assert (again.impact, again.errors, groups(again)) == ([], [], [NODES])

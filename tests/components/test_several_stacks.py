@@ -313,3 +313,16 @@ def test_a_release_follows_a_description_only_once_the_nodes_have(left_behind):
     errors = preview(program(new), deployed, FakeCluster.after(deployed).add(node)).errors
     found = [it.message for it in errors if it.rule == "description-ahead-of-nodes"]
     assert [f"still has the {left_behind}" in it for it in found] == [True] * bool(left_behind)
+
+
+def test_a_plan_claims_nothing_about_the_pools_that_it_cannot_read():
+    def program():
+        named = {"rollout_order": ["team"], "waive": ["two-owners:team"]}
+        GpuOperatorRelease("gpu", pools=[eks("a"), theirs()], **named)
+
+    deployed = testing.run(program, mocks=OtherStack([described().description]))
+    result = testing.run(program, against=deployed)
+    assert (result.impact, [it.rule for it in result.findings]) == ([], ["update-unchecked"])
+    assert_refused(
+        lambda: GpuOperatorRelease("gpu", pools=[theirs()], context="c"), "pools", "pulumi preview"
+    )

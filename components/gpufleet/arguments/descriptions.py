@@ -46,7 +46,11 @@ def _content_of(output: pulumi.Output[Any]) -> Any:
     if not run.environment or run.environment.is_live:
         message = "An output with pools has no value. Its stack may not export that name."
         raise BadValue(message, f"Check the name. {_EXPORT_THEM}")
-    message = "Another stack's pools cannot be read here, so all that is shown leaves them out."
+    run.has_unread_pools = True
+    message = (
+        "Another stack's pools cannot be read here. The values leave them out, and no release is "
+        "compared with what is deployed."
+    )
     fix = "Run pulumi preview, which reads them. In a test, have the mocks give the outputs."
     publish(run, [UPDATE_UNCHECKED.finding("pools", message, fix)], None)
     return []

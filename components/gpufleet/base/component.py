@@ -225,6 +225,9 @@ def _members(given: Any) -> list[Pool | PoolComponent]:
     if not (is_list and given):
         raise BadValue("It is not a list with at least one pool.", fix)
     if not (value := [*with_described_pools(given)]):
+        if Run.current().has_unread_pools:
+            message = "All its pools are another stack's, which cannot be read here."
+            raise BadValue(message, "Run pulumi preview, which reads them.")
         raise BadValue("None of its outputs gives a pool, and a release needs one.", fix)
     for member in flattened(value):
         if not isinstance(member, Pool | PoolComponent):

@@ -67,7 +67,9 @@ class SecurityGroups:
         choice, primary = await self._choice(), await resolved(self._cluster.security_group_id)
 
         def differ(old: Sequence[str], new: Sequence[str]) -> bool:
-            return {*(old or [primary])} != {*(new or [primary])}
+            # An update that failed may have left a template without a group, and so no nodes.
+            has_group = bool(deployed_group(self._case))
+            return has_group and {*(old or [primary])} != {*(new or [primary])}
 
         def rolls(key: str, value: Any, disturbs: Callable[[Any, Any], bool]) -> Watched:
             cause = f"`{key}` changed the launch template"

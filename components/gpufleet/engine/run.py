@@ -39,6 +39,10 @@ class Run:
     findings: Findings = field(default_factory=Findings)
     secret_texts: frozenset[str] = field(default=frozenset(), repr=False)
     """The texts that the stack's config has encrypted."""
+    avoided_pools: list[Pool] = field(default_factory=list)
+    """The pools that a migration is leaving, or that it has not made ready yet."""
+    has_unread_pools: bool = False
+    """An offline plan has left out pools that another stack exports."""
     _shared: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     # The rest is kept for `gpufleet plan` and `gpufleet.testing` to show.

@@ -31,6 +31,7 @@ from gpufleet.cuda_check.settings import check_cuda_settings
 from gpufleet.engine.checks import Stage
 from gpufleet.engine.errors import refusals_name_the
 from gpufleet.engine.inputs import hide_outputs
+from gpufleet.engine.run import Run
 from gpufleet.gpu_operator import vgpu_hosts
 from gpufleet.gpu_operator.adoption import check_adoption
 from gpufleet.gpu_operator.dra import check_kubernetes, keep_compute_domains, remove_controller
@@ -116,7 +117,8 @@ def _planned(
         message = "A migration's gates count GPUs as resources, so they would miss every claim."
         problems.add("allocation", message, "Add the new pool, and drain the old one yourself.")
     names = [pool.name for pool in pools]
-    for name in (it for it in args["rollout_order"] if it not in names):
+    ordered = [] if Run.current().has_unread_pools else args["rollout_order"]
+    for name in (it for it in ordered if it not in names):
         problems.add_unknown("rollout_order", name, "one of the release's pools", names)
     for pool in pools:
         for setting in ("driver_version", "driver_upgrade", "vgpu_manager_image"):

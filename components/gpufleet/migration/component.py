@@ -187,6 +187,9 @@ class GpuOsMigration(Component, PoolGroup):
         is_held_back = shares_driver and not stage.has_reached(Stage.HANDOVER)
         inactive = new if is_held_back else old if stage is Stage.DRAIN else None
         self.inactive_pools = [inactive.name] if inactive else []
+        # An autoscaler must prefer the new pool before the drain begins.
+        avoided = new if is_held_back or stage is Stage.START else old
+        self._case.run.avoided_pools += [avoided] if avoided else []
         if shares_driver and stage is Stage.PREPARE and not isinstance(self._args["new"], partial):
             held = as_selector(new_pools_labels(stage))
             self._note(f"Nodes that join the new pool before handover must register with {held}.")

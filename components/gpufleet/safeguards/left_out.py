@@ -43,7 +43,7 @@ async def check_left_out(case: Case, plan: ReleasePlan, retired: Sequence[object
             if is_certain and pool.old and (it := await compare(case)):
                 # The operands, and a shared driver, reach its nodes all the same.
                 yield replace(it, pools=pool.pools).impacts_since(it.running[0])
-    if is_whole:
+    if is_whole and not case.run.has_unread_pools:
         idle = unknown_pools(case.waive, names + await dropped_pools(case), may_be_gone=True)
         # A migration's pools come and go with its stages.
         yield (it.lowered(any(one.kind == kinds.MIGRATION for one in case.serves)) for it in idle)

@@ -89,7 +89,7 @@ def _blanks_in(values: Mapping[str, Any]) -> list[str]:
 async def compare(case: Case) -> Comparison | None:
     """Compares a release with the deployed one, if any. Checks that edit values must run first."""
     component = case.old
-    if not (component and (old := component.release)):
+    if not (component and (old := component.release)) or case.run.has_unread_pools:
         return None
     wanted = await resolved({it.name: case.record[it.name] for it in fields(Installed)})
     hidden, running = None, [_as_in(revision, old) for revision in await running_revisions(case)]

@@ -1,13 +1,14 @@
 """Why a GPU pod stays pending, and whether anything would start a node of an empty pool."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from gpufleet.core.diagnosis import detection
 from gpufleet.core.diagnosis.causes import quoted
 from gpufleet.core.diagnosis.installation import error, warning
-from gpufleet.core.diagnosis.snapshot import Scaling, Snapshot
+from gpufleet.core.diagnosis.snapshot import TIME_TO_START, Scaling, Snapshot
 from gpufleet.core.kube import affinity
 from gpufleet.core.kube.autoscalers import Autoscaler
 from gpufleet.core.kube.commands import ON_CLUSTER
@@ -95,8 +96,7 @@ def _explained(pod: Object, snapshot: Snapshot) -> Explanation:
     scaling, nodes = snapshot.scaling, _nodes_for(pod, snapshot.nodes)
     said = quoted(condition(pod, "PodScheduled").get("message", ""))
     events = scaling.events.get((namespace_of(pod), name_of(pod)), ())
-    if event := next(filter(_is_from_autoscaler, reversed(events)), None):
-        why = _in_autoscalers_words(event, scaling)
+    if why := _latest_word([*filter(_is_from_autoscaler, events)], scaling):
         return why._replace(is_stuck=why.is_stuck and not nodes)
     if nodes:
         text = f"It suits {some_of([*map(name_of, nodes)])}, but the scheduler says: {said}"
@@ -126,6 +126,17 @@ def _nodes_for(pod: Object, nodes: Sequence[Object]) -> list[Object]:
 def _is_from_autoscaler(event: Object) -> bool:
     is_karpenters = event.get("message", "").startswith(_FROM_KARPENTER)
     return is_karpenters or event.get("reason") in (*_UNDER_WAY, *_DECLINED)
+
+
+def _latest_word(events: Sequence[Object], scaling: Scaling) -> Explanation | None:
+    """Prefers an autoscaler that has a group for the pod, since every other one declines it."""
+    if not events:
+        return None
+    last = events[-1].get("lastTimestamp")
+    since = last and datetime.fromisoformat(last) - TIME_TO_START
+    times = ((it, it.get("lastTimestamp")) for it in reversed(events))
+    recent = (it for it, at in times if not (since and at) or datetime.fromisoformat(at) >= since)
+    return min((_in_autoscalers_words(it, scaling) for it in recent), key=lambda it: it.is_stuck)
 
 
 def _in_autoscalers_words(event: Object, scaling: Scaling) -> Explanation:
@@ -160,7 +171,8 @@ def empty_pool_without_autoscaler(snapshot: Snapshot) -> Iterator[Violation]:
     if not scaling.is_complete:
         return
     active = [it for it in scaling.autoscalers if not it.is_stopped]
-    for pool in (pool for pool in pools if not any(_may_manage(it, pool) for it in active)):
+    known = {*pools, *(labels_of(node).get(POOL, "") for node in snapshot.nodes)}
+    for pool in (pool for pool in pools if not any(_may_manage(it, pool, known) for it in active)):
         message = f"Pool {pool!r} has no node, and no autoscaler would start one."
         yield Violation(f"pools.{pool}", message, _INSTALL_ONE, pool=pool)
     if is_idle_without_help(snapshot) and not (pools or active or scaling.has_karpenter):
@@ -168,8 +180,15 @@ def empty_pool_without_autoscaler(snapshot: Snapshot) -> Iterator[Violation]:
         yield Violation("pools", message, _INSTALL_ONE)
 
 
-def _may_manage(autoscaler: Autoscaler, pool: str) -> bool:
+def _may_manage(autoscaler: Autoscaler, pool: str, known_pools: Collection[str]) -> bool:
     """An autoscaler that discovers its groups, and has written no status, may manage any."""
-    names = [it.eks_node_group or it.name for it in autoscaler.groups.values()]
-    is_open = not autoscaler.updated and (bool(autoscaler.discovery_tags) or not names)
-    return is_open or any(it.startswith(f"{pool}-nodes") for it in names)
+    groups = autoscaler.groups.values()
+    if not autoscaler.updated and (autoscaler.discovery_tags or not groups):
+        return True
+    for group in groups:
+        named_after, is_ours, _ = (group.eks_node_group or group.name).rpartition("-nodes-")
+        # A pool that was renamed keeps its group.
+        may_be_renamed = group.size == 0 and named_after not in known_pools
+        if is_ours and (named_after == pool or may_be_renamed):
+            return True
+    return False

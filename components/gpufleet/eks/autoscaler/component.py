@@ -18,6 +18,7 @@ from gpufleet.base.target import ClusterTarget
 from gpufleet.core.findings import ServiceError
 from gpufleet.core.kube.objects import Manifest, manifest
 from gpufleet.core.plan.registry import Registry
+from gpufleet.core.text import listed
 from gpufleet.core.values import Values, lookup, merge
 from gpufleet.eks import scaling, tags
 from gpufleet.eks.autoscaler import chart, checks, identity, placement
@@ -78,6 +79,12 @@ class EksClusterAutoscaler(Component):
         self._prerequisites = [*self._declare_role(groups), *self._declare_taint_tags()]
         self._declare_release(target.provider(name, self), secrets, self._values(groups, registry))
         self._add_checks()
+        if args["image_pull_secrets"]:
+            names = listed(args["image_pull_secrets"])
+            self._note(
+                f"The autoscaler pulls its image with {names}, which must be in its own namespace "
+                f"{self.namespace}. With registry_login, gpufleet creates a Secret there."
+            )
         self.node_selector = placement.node_selector(pools)
         self.tolerations, self.affinity = placement.tolerations(pools), placement.affinity(pools)
         self._export("node_selector", "tolerations", "affinity", "namespace", "role_arn")
@@ -118,9 +125,16 @@ class EksClusterAutoscaler(Component):
         derived = {
             **chart.values_for(self.namespace, named, eks.region, tag, registry),
             **identity.pod_values(eks.apply(identity.agent_address)),
-            "expanderPriorities": pulumi.Output.all(*groups).apply(chart.priorities),
+            "expanderPriorities": pulumi.Output.all(*groups).apply(self._priorities),
         }
         return merge(derived, self._args["values"])
+
+    def _priorities(self, groups: Sequence[str]) -> dict[str, list[str]]:
+        """Ranks the groups in the order of `pools`, but puts last those that a migration avoids."""
+        avoided = self._case.run.avoided_pools
+        pairs = zip(self._args["pools"], groups, strict=True)
+        ranked = sorted(pairs, key=lambda pair: pair[0].pool in avoided)
+        return chart.priorities([group for _, group in ranked])
 
     def _declare_release(
         self, provider: pulumi.ProviderResource, secrets: Sequence[Manifest], values: Values

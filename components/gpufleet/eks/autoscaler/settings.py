@@ -10,7 +10,7 @@ from gpufleet.arguments.pools import Pool
 from gpufleet.arguments.secrets import RegistrySettings
 from gpufleet.arguments.validation import BadValue, Shape, default
 from gpufleet.base.chart_source import ChartSettings
-from gpufleet.base.component import PoolComponent
+from gpufleet.base.component import PoolComponent, flattened
 from gpufleet.base.target import ClusterArgs
 from gpufleet.core.text import listed
 from gpufleet.eks.node_pool import EksGpuNodePool
@@ -23,6 +23,7 @@ def _node_groups(value: Any) -> list[EksGpuNodePool]:
     fix = "Give a list of this program's EksGpuNodePool components, with the preferred one first."
     if not isinstance(value, list | tuple) or not value:
         raise BadValue("It is not a list with at least one pool.", fix)
+    value = flattened(value)
     for item in value:
         if isinstance(item, Pool):
             raise BadValue(f"Pool {item.name!r} is a description, which has no node group.", fix)
