@@ -27,3 +27,7 @@ def test_the_groups_that_karpenter_selects_are_judged(selected, said):
 def test_its_nodes_need_the_addons_under_auto_mode_too():
     result = preview(EksCluster().with_auto_mode(), kind=KARPENTER)
     assert rules(result) == ["auto-mode-lacks-addons"]
+
+
+def test_a_pool_that_names_no_instance_type_passes_the_clusters_checks():
+    assert preview(terraform_aws_eks(), kind=KARPENTER, instance_types=None).errors == []

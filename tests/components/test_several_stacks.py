@@ -117,7 +117,8 @@ def test_a_release_in_the_program_is_trusted_over_what_runs():
 def test_a_release_for_another_cluster_does_not_count():
     def program():
         eks(**TAINTED)
-        GpuOperatorRelease("gpu", pools=[gke("a")])
+        far = GcpSpotGpuPool("a", cluster_name="far", machine_type="g2-standard-8")
+        GpuOperatorRelease("gpu", pools=[far])
 
     findings = preview(program, None, cluster_with(lambda: [eks("a")])).errors
     assert ("pool-left-out", "team") in {(it.rule, it.pool) for it in findings}
@@ -326,3 +327,12 @@ def test_a_plan_claims_nothing_about_the_pools_that_it_cannot_read():
     assert_refused(
         lambda: GpuOperatorRelease("gpu", pools=[theirs()], context="c"), "pools", "pulumi preview"
     )
+
+
+def test_an_operator_that_the_program_itself_installs_draws_only_a_warning():
+    def program():
+        elsewhere = [Pool("a", "kubeadm")]
+        GpuOperatorRelease("gpu", pools=elsewhere, kubeconfig=eks(**TAINTED).kubeconfig)
+
+    findings = preview(program, None, cluster_with(lambda: [eks("a")])).findings
+    assert [it.severity.value for it in findings if it.rule == "pool-left-out"] == ["warning"]

@@ -12,6 +12,7 @@ from gpufleet import testing
 from gpufleet.core.kube.autoscalers import DEPLOYMENTS, autoscalers_in
 from sandbox import tools
 from sandbox.rehearsal import configure, rehearsal, stack_config
+from support import fleets
 from support.autoscalers import DISCOVERY, deployment, group_of, spot_first
 from support.fleets import refused
 from support.other_languages import write, yaml_project
@@ -30,6 +31,16 @@ def groups_in(clouds):
     return {it["resources"][0]["autoscalingGroups"][0]["name"] for it in node_groups}
 
 
+def test_a_new_autoscaler_is_refused_on_a_cluster_that_cannot_be_read():
+    code = """
+    pool = gpufleet.EksGpuNodePool("gpu", cluster_name="prod", instance_types=["g6.xlarge"])
+    gpufleet.EksClusterAutoscaler("autoscaler", pools=[pool])
+    """
+    with fleets.project() as stack:
+        stack.rig.clouds.authority = b"Not the cluster's."
+        refused(fleets.write(stack, code), "autoscaler-unchecked", "preview")
+
+
 def test_a_stack_gains_an_autoscaler_that_follows_a_replaced_pool():
     config = stack_config("eks")
     with rehearsal("eks", config) as staged:
@@ -43,9 +54,6 @@ def test_a_stack_gains_an_autoscaler_that_follows_a_replaced_pool():
         assert "autoscaler-version" in refused(stack, "second-autoscaler", "preview")
         cluster.apply(deployment("--nodes=1:3:cpus"))
         clouds.answers["version"] = "1.34"
-        authority, clouds.authority = clouds.authority, b"Not the cluster's."
-        refused(stack, "autoscaler-unchecked", "preview")
-        clouds.authority = authority
 
         assert {name.partition("-")[0] for _, name in stack.pending()} == {"autoscaler"}
         assert "no-autoscaler" not in stack.up()

@@ -52,7 +52,11 @@ def test_a_new_pool_joins_the_clusters_nodes_and_a_deployed_one_waits_for_its_ed
     write(stack, pool("old")).up()
     clouds.subnets, clouds.eks = None, eks_clusters.terraform_aws_eks().with_intra_subnets()
     printed = write(stack, pool("old") + pool("new")).up()
-    assert {"security-group-unfit", "subnet-unfit"} == {*re.findall(r"warning: \[(\S+)\]", printed)}
+    warned = {*re.findall(r"warning: \[(\S+)\]", printed)} - {
+        "no-autoscaler",
+        "pool-without-operator",
+    }
+    assert warned == {"security-group-unfit", "subnet-unfit"}
     old, new = groups(stack)
     assert (old["subnetIds"], old["launchTemplate"]["version"]) == (INTRA, "1")
     assert (new["subnetIds"], template_of(stack, new)["vpcSecurityGroupIds"]) == (

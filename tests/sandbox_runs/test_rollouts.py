@@ -46,7 +46,7 @@ def test_two_pools_change_in_order_and_our_own_pod_spec_gets_through():
         assert not (fleet.running("train") or fleet.running("plain"))
         assert "in this order: canary, batch" in printed  # As in the file, which Pulumi sorts.
         assert "of 2 nodes run the new driver" in printed
-        assert max(map(len, seen)) == 1
+        assert len(max(seen, key=len)) == 1, max(seen, key=len)
         assert [node for nodes in seen for node in nodes][-1] == "batch-1"
         assert fleet.stack.pending() == []
 

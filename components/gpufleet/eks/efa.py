@@ -70,7 +70,7 @@ def interfaces(cards: Sequence[int], on_primary: bool = False) -> list[Interface
 def fills_first_card(args: Mapping[str, Any]) -> bool:
     """Whether the nodes' first card has no room for a further interface."""
     has_own_device = args["efa"] and 0 in (args["efa_cards"] or [0])
-    is_small = args["instance_types"][0] in TWO_INTERFACES_ON_FIRST_CARD
+    is_small = any(it in TWO_INTERFACES_ON_FIRST_CARD for it in args["instance_types"])
     return bool(is_small and has_own_device and not args.get("efa_on_primary"))
 
 

@@ -75,6 +75,13 @@ async def read_wanted_cluster(
         raise
 
 
+async def share_a_server(one: Case, other: Case) -> bool:
+    """Whether the program gives two components the same API server."""
+    wanted = (one.run.once((_wanted_route, it), partial(_wanted_route, it)) for it in (one, other))
+    first, second = (route and route.server for route in await asyncio.gather(*wanted))
+    return bool(first) and first == second
+
+
 async def _routes(run: Run, state: State, source: Source, pool: str) -> AsyncIterator[Route]:
     """Yields the deployed routes first, because the program may be moving to another cluster."""
     makers, old = makers_of(state, source, pool), deployed_of(source)

@@ -9,7 +9,7 @@ from gpufleet.core.rules.base import warning_rule
 from gpufleet.core.text import listed
 from gpufleet.engine.checks import Case, Results, note
 from gpufleet.engine.gate import UPDATE_UNCHECKED
-from gpufleet.engine.reach import read_wanted_cluster
+from gpufleet.engine.reach import read_wanted_cluster, share_a_server
 from gpufleet.engine.tokens import ACCEPT, given_tokens, token_for_description
 from gpufleet.safeguards.left_out import POOL_LEFT_OUT, has_release_beside
 
@@ -82,7 +82,10 @@ async def _in_its_cluster(case: Case) -> list[Finding]:
         return [POOL_WITHOUT_OPERATOR.finding("pools", message)]
     if not (found := joining.obstacles(pool, snapshot)):
         return []
-    is_certain = any(it.is_certain for it in found)
+    # The program's own release may be about to change that operator.
+    releases = [it for it in case.run.cases if it.kind in kinds.RELEASES]
+    is_ours = any([await share_a_server(case, release) for release in releases])
+    is_certain = any(it.is_certain for it in found) and not is_ours
     verdict = "would not work" if is_certain else "may not work as described"
     reasons = " ".join(it.reason for it in found)
     message = f"{start}, and its GPUs {verdict} under what its cluster runs. {reasons}"
