@@ -81,6 +81,18 @@ func ownedBy(name string, all *upgrade.ClusterUpgradeState) *upgrade.ClusterUpgr
 	return &part
 }
 
+// applyIfComplete waits while a node's new driver pod is not scheduled yet. The library overlooks
+// such a node, and at this pace would often start on another one beyond the pool's limit.
+func applyIfComplete(ctx context.Context, api kubernetes.Interface, name string, pool *upgrade.ClusterUpgradeState, apply func() error) error {
+	state := upgrade.UpgradeStatePodRestartRequired
+	selector := ownerLabel + "=" + name + "," + upgrade.GetUpgradeStateLabelKey() + "=" + state
+	restarting, err := api.CoreV1().Nodes().List(ctx, meta.ListOptions{LabelSelector: selector})
+	if err != nil || len(restarting.Items) > len(pool.NodeStates[state]) {
+		return err
+	}
+	return apply()
+}
+
 // pause takes the state's label off the nodes and leaves any cordon, as the operator does.
 func pause(ctx context.Context, api kubernetes.Interface, pool *upgrade.ClusterUpgradeState) (err error) {
 	patch := []byte(`{"metadata": {"labels": {"` + upgrade.GetUpgradeStateLabelKey() + `": null}}}`)
@@ -111,7 +123,8 @@ func step(ctx context.Context, api *kubernetes.Clientset, library upgrade.Cluste
 		pool := ownedBy(it.Metadata.Name, all)
 		policy, failure := it.policy()
 		if failure == nil && policy.AutoUpgrade {
-			failure = library.ApplyState(ctx, pool, policy)
+			apply := func() error { return library.ApplyState(ctx, pool, policy) }
+			failure = applyIfComplete(ctx, api, it.Metadata.Name, pool, apply)
 		} else if failure == nil {
 			failure = pause(ctx, api, pool)
 		}
