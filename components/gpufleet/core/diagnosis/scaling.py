@@ -35,7 +35,7 @@ _FROM_KARPENTER = "Failed to schedule pod, "
 _INSTALL_ONE = (
     "On EKS, add an EksClusterAutoscaler for the pool. Or give the pool a min_size above zero."
 )
-# The first of these that the autoscaler's reason contains decides the fix.
+# Parts of the reasons that the cluster autoscaler and Karpenter give, in lower case.
 _AT_A_LIMIT = ("max node group size", "max total nodes", "max cluster", "exceed limits")
 _BACKING_OFF = ("in backoff", "not ready for scale-up", "failed")
 
