@@ -193,7 +193,7 @@ def test_an_up_that_is_killed_midway_completes_when_run_again():
             try:
                 wait_for(f"{stage} to be under way", is_midway)
             finally:
-                kill_with_descendants(process)
+                kill_with_descendants(stack, process)
             stack.pulumi("cancel", "--yes")
 
         killed_when("prepare", lambda: ibm.pools)

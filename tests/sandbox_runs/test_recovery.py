@@ -49,7 +49,7 @@ def test_a_killed_helm_run_is_freed_by_the_command_that_the_rerun_gives():
                 hook = f"/api/v1/namespaces/gpu-operator/pods/hang-{revision}"
                 wait_for("Helm to be at work", lambda hook=hook: api.get(hook))
             finally:
-                kill_with_descendants(process)
+                kill_with_descendants(stack, process)
             api.request("DELETE", HANG)
             stack.pulumi("cancel", "--yes")
             policy = api.get(POLICY)["metadata"]["uid"]

@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import textwrap
+import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -104,8 +105,21 @@ def impact_lines(printed):
     return dict(lines)
 
 
-def kill_with_descendants(process):
+def _pause_between_checkpoints(stack, process):
+    """A kill while the local backend writes a file leaves that empty, and the state unreadable."""
+    folder = stack.rig.cluster.folder / "state/.pulumi/stacks"
+    while process.poll() is None:
+        process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        if all(it.stat().st_size for it in folder.rglob("*.json*")):
+            return
+        process.send_signal(signal.SIGCONT)
+        time.sleep(0.01)
+
+
+def kill_with_descendants(stack, process):
     """Pulumi starts each plugin in a process group of its own."""
+    _pause_between_checkpoints(stack, process)
     for pid in sorted(int(path.name) for path in Path("/proc").glob("[0-9]*")):
         with suppress(ProcessLookupError):
             if os.getsid(pid) == process.pid:
