@@ -9,7 +9,8 @@ import pytest
 import yaml
 
 from gpufleet import testing
-from gpufleet.core.kube.autoscalers import DEPLOYMENTS, autoscalers_in
+from gpufleet.core.kube.autoscalers import autoscalers_in
+from gpufleet.core.kube.objects import DEPLOYMENTS
 from sandbox import tools
 from sandbox.rehearsal import configure, rehearsal, stack_config
 from support import fleets

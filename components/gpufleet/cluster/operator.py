@@ -13,6 +13,7 @@ from gpufleet.core.kube.helm_revisions import TAKEOVER_MARK, Revision
 from gpufleet.core.kube.objects import (
     CLUSTER_POLICIES,
     CRDS,
+    DEPLOYMENTS,
     GPU_CLUSTERS,
     Object,
     helm_namespace_of,
@@ -44,7 +45,7 @@ def read_operator(
             objects += [{**it, "kind": "GPUCluster"} for it in cluster.items(GPU_CLUSTERS)]
     with suppress(client.Forbidden):
         named = "metadata.name=gpu-operator"
-        deployments = cluster.items("/apis/apps/v1/deployments", fieldSelector=named)
+        deployments = cluster.items(DEPLOYMENTS, fieldSelector=named)
         objects += [{**it, "kind": "Deployment"} for it in deployments]
     if owned := next(filter(helm_release_of, objects), None):
         name, namespace = helm_release_of(owned), helm_namespace_of(owned)

@@ -16,6 +16,7 @@ from gpufleet.core.kube import autoscalers, labels
 from gpufleet.core.kube.capacity import nodes_with_devices
 from gpufleet.core.kube.objects import (
     CLUSTER_POLICIES,
+    DEPLOYMENTS,
     GPU_CLUSTERS,
     NVIDIA_DRIVERS,
     labels_of,
@@ -109,7 +110,7 @@ def _installation(cluster: _Source) -> Snapshot:
         other_daemonsets=[item for item in daemonsets if not role_of(name_of(item))],
     )
     with _optional(snapshot, "deployments"):
-        path, named = "/apis/apps/v1/deployments", "metadata.name=gpu-operator"
+        path, named = DEPLOYMENTS, "metadata.name=gpu-operator"
         snapshot.operators = list(cluster.items(path, shapes.DEPLOYMENT, fieldSelector=named))
     if not snapshot.policies:
         with _optional(snapshot, "gpuclusters"):
@@ -219,7 +220,7 @@ def _read_scaling(cluster: _Source, snapshot: Snapshot) -> None:
     is_needed = scaling.empty_pools(snapshot) or scaling.is_idle_without_help(snapshot)
     if (found.waiting or is_needed) and "deployments" not in snapshot.unread_kinds:
         with _optional(snapshot, "autoscalers"):
-            deployments = list(cluster.items(autoscalers.DEPLOYMENTS, shapes.DEPLOYED_COMMAND))
+            deployments = list(cluster.items(DEPLOYMENTS, shapes.DEPLOYED_COMMAND))
             paths = autoscalers.status_paths(deployments)
             statuses = filter(None, (cluster.get(it, shapes.NAMED_CONFIG_MAP) for it in paths))
             found.autoscalers = autoscalers.autoscalers_in(deployments, statuses)

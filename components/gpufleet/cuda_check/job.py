@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from gpufleet.core.catalog import drivers
+from gpufleet.core.kube.affinity import node_affinity
 from gpufleet.core.kube.labels import LOADED_DRIVER
 from gpufleet.core.kube.objects import Manifest, labels_of
 from gpufleet.core.plan.registry import Registry
@@ -47,8 +48,7 @@ def job(pool: str, pod: Mapping[str, Any], minutes: float, outdated: Sequence[st
         term = {
             "matchExpressions": [{"key": LOADED_DRIVER, "operator": "NotIn", "values": outdated}]
         }
-        required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
-        pod = {**pod, "affinity": {"nodeAffinity": required}}
+        pod = {**pod, "affinity": node_affinity(term)}
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",

@@ -16,7 +16,7 @@ from gpufleet.cluster.karpenter import karpenter_has_gate
 from gpufleet.core import yaml_text
 from gpufleet.core.catalog.aws_instances import ARM, INSTANCES
 from gpufleet.core.kube import labels
-from gpufleet.core.kube.affinity import admits
+from gpufleet.core.kube.affinity import admits, node_affinity
 from gpufleet.core.kube.objects import Object, name_of, namespace_of
 from gpufleet.core.kube.taints import untolerated
 from gpufleet.core.pools.pool import Pool
@@ -60,8 +60,7 @@ def configuration(pools: Sequence[Pool]) -> dict[str, Any]:
         ("sagemaker.amazonaws.com/compute-type", "NotIn", ["hyperpod"]),
     )
     known = [{"key": key, "operator": test, "values": values} for key, test, values in conditions]
-    terms = {"nodeSelectorTerms": [{"matchExpressions": known}, _OUR_NODES]}
-    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
+    affinity = node_affinity({"matchExpressions": known}, _OUR_NODES)
     return {"dcgmAgent": {**_EVERY_TAINT, "affinity": affinity}}
 
 

@@ -205,9 +205,13 @@ class EksGpuNodePool(WatchedByAgent):
             yield Edit.inputs("nodes", partial(_in_deployed_order, deployed))
         # A new version of the template would roll the nodes even after the edit is undone. So this
         # runs before the template changes, and again once its version is known.
-        deletes_first = pin.deletes_first or await self._health.is_beyond_repair(case)
+        deletes_first = await self._deletes_first(case, pin)
         if found := await rolling.lack_of_room(case, args, self._size.value, deletes_first):
             yield found
+
+    async def _deletes_first(self, case: Case, pin: release_pin.Pin) -> bool:
+        """Whether a replacement would delete the group before it creates the new one."""
+        return pin.deletes_first or await self._health.is_beyond_repair(case)
 
     async def _check_ami_type(self, case: Case) -> Results:
         """Makes up for the provider, which sees no change in an AMI type that is left out."""
@@ -240,7 +244,7 @@ class EksGpuNodePool(WatchedByAgent):
                 yield impact.explained(it, args, has_other_ami=False)
         yield release_pin.check_fits_cluster(case, args, self._eks.version)
         lack_of_room = partial(rolling.lack_of_room, case, args, self._size.value)
-        deletes_first = pin.deletes_first or await self._health.is_beyond_repair(case)
+        deletes_first = await self._deletes_first(case, pin)
         if found := await lack_of_room(deletes_first):
             yield found
         elif found := await lack_of_room(deletes_first, counts_uncertain=True):

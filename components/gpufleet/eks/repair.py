@@ -1,7 +1,7 @@
 """Keeps node repair from replacing healthy nodes, which someone else's agent can cause."""
 
 from collections.abc import Iterable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import pulumi
 
@@ -27,8 +27,6 @@ NODE_REPAIR_UNCHECKED = error_rule("node-repair-unchecked", on=kinds.ON_EC2)(
     "Remove the cause. Or check yourself that `dcgm-server` tolerates the pool's taints, and waive "
     "this rule. gpufleet then installs no agent.",
 )
-
-T = TypeVar("T")
 
 ADDON = "aws:eks/addon:Addon"
 

@@ -12,6 +12,7 @@ from gpufleet.core import kinds
 from gpufleet.core.findings import ServiceError
 from gpufleet.core.kube import autoscalers
 from gpufleet.core.kube.autoscalers import Autoscaler
+from gpufleet.core.kube.objects import DEPLOYMENTS
 from gpufleet.core.rules.base import warning_rule
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup, mappings_in
@@ -36,7 +37,7 @@ def managed_in(run: Run) -> dict[Case, str]:
 
 
 def read_autoscalers(reader: Reader) -> list[Autoscaler]:
-    deployments = [*reader.items(autoscalers.DEPLOYMENTS)]
+    deployments = [*reader.items(DEPLOYMENTS)]
     statuses = map(reader.get, autoscalers.status_paths(deployments))
     return autoscalers.autoscalers_in(deployments, filter(None, statuses))
 
@@ -60,9 +61,9 @@ async def check_it_can_grow(case: Case, access: Access, size: pulumi.Output[int]
     if not is_whole or run.errors or not _needs_an_autoscaler(case):
         return
     if not case.is_live:
-        empty = [it for it in run.cases if _needs_an_autoscaler(it) and not it.pools[0].min_size]
-        if empty[:1] == [case]:
-            yield note(case, _unseen(empty, "No cluster can be seen here."))
+        empty = (it for it in run.cases if _needs_an_autoscaler(it) and not it.pools[0].min_size)
+        if next(empty, None) is case:  # The first of them speaks for all.
+            yield note(case, _unseen([case, *empty], "No cluster can be seen here."))
         return
     try:
         found = await read_wanted_cluster(case, access.kubeconfig, read_autoscalers, is_shared=True)

@@ -3,9 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gpufleet.core.values import Placeholder, holds, lookup, mappings_in
+from gpufleet.core.values import Placeholder, holds, lookup, mappings_in, nested
 
 _TERMS = "nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
+
+
+def node_affinity(*terms: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a pod's `affinity` for the nodes that match any of these terms."""
+    return nested(_TERMS, [*terms])
 
 
 def required_terms(affinity: Any) -> list[Mapping[str, Any]]:

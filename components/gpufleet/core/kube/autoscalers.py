@@ -12,7 +12,6 @@ from gpufleet.core import yaml_text
 from gpufleet.core.kube.objects import Object, name_of, namespace_of
 from gpufleet.core.values import lookup, mappings_in
 
-DEPLOYMENTS = "/apis/apps/v1/deployments"
 DEFAULT_NAMESPACE, STATUS_NAME = "kube-system", "cluster-autoscaler-status"
 
 _PROGRAM = "cluster-autoscaler"

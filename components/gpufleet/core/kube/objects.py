@@ -6,6 +6,7 @@ from typing import Any
 from gpufleet.core.values import lookup, mappings_in, merge
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+DEPLOYMENTS = "/apis/apps/v1/deployments"
 CLUSTER_VERSION = "/apis/config.openshift.io/v1/clusterversions/version"
 CLUSTER_POLICIES = "/apis/nvidia.com/v1/clusterpolicies"
 GPU_CLUSTERS = "/apis/nvidia.com/v1alpha1/gpuclusters"

@@ -6,6 +6,7 @@ from typing import Any
 
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube import labels
+from gpufleet.core.kube.affinity import node_affinity
 from gpufleet.core.plan.registry import Registry
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.values import Values, lookup
@@ -97,8 +98,3 @@ def priorities(groups: Sequence[str]) -> dict[str, list[str]]:
     """Ranks Auto Scaling groups in this order. Each pattern matches one whole name."""
     ranks = range(10 * len(groups), 0, -10)
     return {str(rank): [f"^{re.escape(it)}$"] for rank, it in zip(ranks, groups, strict=True)}
-
-
-def node_affinity(term: Mapping[str, Any]) -> dict[str, Any]:
-    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
-    return {"nodeAffinity": required}

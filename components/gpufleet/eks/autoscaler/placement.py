@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from gpufleet.core.kube import labels
+from gpufleet.core.kube.affinity import node_affinity
 from gpufleet.core.pools.pool import Pool
-from gpufleet.eks.autoscaler.chart import node_affinity
-
-_SWITCHED_BY_THE_OPERATOR = "nvidia.com/gpu.deploy."
 
 
 def node_selector(pools: Sequence[Pool]) -> dict[str, str]:
@@ -18,7 +16,7 @@ def node_selector(pools: Sequence[Pool]) -> dict[str, str]:
         key: value
         for key, value in pools[0].node_labels.items()
         if all(it.node_labels.get(key) == value for it in pools)
-        and not key.startswith(_SWITCHED_BY_THE_OPERATOR)
+        and not key.startswith(labels.DEPLOY_PREFIX)  # The operator switches these.
     }
 
 
