@@ -68,7 +68,7 @@ states: $(READY)
 	PYTHONPATH=tests $(BIN)/python -m support.saved_states
 
 docs: $(READY)
-	$(BIN)/python -m docs.generate
+	$(BIN)/python -m scripts.manual
 
 schema: $(READY)
 	$(BIN)/python -m scripts.schema

@@ -1,4 +1,4 @@
-# Lets `pulumi package add` take this repository. See docs/languages.md.
+# Lets `pulumi package add` take this repository. See docs/features/languages.md.
 runtime:
   name: python
   options:

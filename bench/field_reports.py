@@ -1,4 +1,4 @@
-"""Scores `gpufleet check` on public bug reports. docs/verification.md explains the score."""
+"""Scores `gpufleet check` on public bug reports, as docs/reference/verification.md explains."""
 
 import io
 import json

@@ -1,5 +1,5 @@
 # GPU node pools on an existing AKS cluster. Needs Azure credentials, and the `kubelogin` command
-# if the cluster uses Entra ID. Every setting is in docs/reference.md.
+# if the cluster uses Entra ID. Every setting is in docs/reference/components.md.
 config:
   azure:subscriptionId: 00000000-0000-0000-0000-000000000000
 

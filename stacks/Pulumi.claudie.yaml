@@ -1,5 +1,5 @@
 # A new cluster built by Claudie, with the GPU Operator on it. Needs a management cluster that
-# runs Claudie. docs/claudie.md has AWS and Exoscale examples, and docs/reference.md every setting.
+# runs Claudie. docs/platforms/claudie.md has AWS and Exoscale examples, and docs/reference/components.md every setting.
 config:
   gpufleet:program: claudie
   gpufleet:cluster_name: gpu-cluster

@@ -1,5 +1,5 @@
 # The GPU Operator with dynamic resource allocation, for nodes that something else made. It needs
-# Kubernetes 1.34.2 and a runtime with CDI. docs/dra.md explains it.
+# Kubernetes 1.34.2 and a runtime with CDI. docs/features/dra.md explains it.
 config:
   gpufleet:program: existing
 

@@ -1,5 +1,5 @@
 # GPU nodes on demand, on an EKS cluster that already runs Karpenter. Needs AWS credentials and
-# the `aws` command. Every setting is in docs/reference.md.
+# the `aws` command. Every setting is in docs/reference/components.md.
 config:
   aws:region: us-west-2
 
@@ -11,7 +11,7 @@ config:
   gpufleet:pools:
     gpus:
       # An example. Replace it with a release that exists for your Kubernetes version;
-      # docs/karpenter.md has the command that finds one.
+      # docs/platforms/karpenter.md has the command that finds one.
       ami_version: v20260801
       instance_types: [g5, g6]
       # Spot where there is some, else on-demand.

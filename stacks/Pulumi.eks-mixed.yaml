@@ -1,4 +1,4 @@
-# One operator for pools that differ in OS, driver version and driver owner. See docs/mixed.md.
+# One operator for pools that differ in OS, driver version and driver owner. See docs/features/operator.md.
 config:
   aws:region: us-west-2
 

@@ -1,4 +1,4 @@
-# Three ways to share GPUs on an existing EKS cluster. See docs/sharing.md.
+# Three ways to share GPUs on an existing EKS cluster. See docs/features/sharing.md.
 # `pulumi stack output pools` gives each pool's resource name and its count per node.
 config:
   aws:region: us-west-2

@@ -1,5 +1,5 @@
 # GPU node groups on an existing EKS cluster. Needs AWS credentials and the `aws` command.
-# Every setting is in docs/reference.md.
+# Every setting is in docs/reference/components.md.
 config:
   aws:region: us-west-2
   # aws:profile: prod

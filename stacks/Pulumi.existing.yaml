@@ -1,11 +1,11 @@
-# The GPU Operator, for nodes that something else made. Every setting is in docs/reference.md.
+# The GPU Operator, for nodes that something else made. Every setting is in docs/reference/components.md.
 config:
   gpufleet:program: existing
 
   # The cluster, as a context of your usual kubeconfig. The current context is never assumed.
   gpufleet:context: my-cluster
 
-  # aks, eks-ubuntu, k0s, kubeadm, microk8s, or any other in docs/reference.md.
+  # aks, eks-ubuntu, k0s, kubeadm, microk8s, or any other in docs/reference/components.md.
   gpufleet:platform: aks
 
   gpufleet:pools:

@@ -1,5 +1,5 @@
 # Spot GPU node pools on an existing GKE Standard cluster. Needs Google credentials and the
-# `gke-gcloud-auth-plugin` command. Every setting is in docs/reference.md.
+# `gke-gcloud-auth-plugin` command. Every setting is in docs/reference/components.md.
 config:
   gcp:project: my-project
 

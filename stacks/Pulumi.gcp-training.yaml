@@ -1,6 +1,6 @@
 # A node pool for multi-node training on an existing GKE Standard cluster with Dataplane V2. Needs
-# Google credentials and the `gke-gcloud-auth-plugin` command. docs/training.md explains it, and
-# every setting is in docs/reference.md.
+# Google credentials and the `gke-gcloud-auth-plugin` command. docs/features/training.md explains it, and
+# every setting is in docs/reference/components.md.
 config:
   gcp:project: my-project
 

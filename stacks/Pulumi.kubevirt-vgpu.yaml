@@ -1,5 +1,5 @@
 # vGPU hosts, beside container and passthrough pools. KubeVirt must be installed already, and each
-# node needs its pool's `node_labels` from the stack's outputs. Every setting is in docs/reference.md.
+# node needs its pool's `node_labels` from the stack's outputs. Every setting is in docs/reference/components.md.
 config:
   gpufleet:program: kubevirt-vgpu
   gpufleet:platform: kubeadm

@@ -1,4 +1,4 @@
-# Moves GPU work from RHEL 8 to RHCOS on Red Hat OpenShift on IBM Cloud. See docs/migration.md.
+# Moves GPU work from RHEL 8 to RHCOS on Red Hat OpenShift on IBM Cloud. See docs/features/migration.md.
 # The API key comes from IBMCLOUD_API_KEY.
 config:
   gpufleet:program: openshift

@@ -1,5 +1,5 @@
 # A GPU worker pool on Red Hat OpenShift on IBM Cloud, and the operator through OLM.
-# See docs/openshift.md and docs/ibm.md. The API key comes from IBMCLOUD_API_KEY.
+# See docs/platforms/openshift.md and docs/platforms/openshift.md. The API key comes from IBMCLOUD_API_KEY.
 config:
   gpufleet:program: openshift
 

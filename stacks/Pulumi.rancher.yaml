@@ -1,4 +1,4 @@
-# The GPU Operator on k3s, RKE2 or RKE. Every setting is in docs/reference.md.
+# The GPU Operator on k3s, RKE2 or RKE. Every setting is in docs/reference/components.md.
 config:
   gpufleet:program: rancher
 

@@ -1,5 +1,5 @@
 # GPU containers and passthrough VMs on Talos 1.13 or newer, under one GPU Operator. KubeVirt must
-# be installed already. Every setting is in docs/reference.md.
+# be installed already. Every setting is in docs/reference/components.md.
 config:
   gpufleet:program: talos-kubevirt
   gpufleet:talos_version: v1.13.7

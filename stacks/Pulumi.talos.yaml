@@ -1,5 +1,5 @@
 # GPU containers on Talos 1.12, with NVIDIA's standalone device plugin.
-# Every setting is in docs/reference.md.
+# Every setting is in docs/reference/components.md.
 config:
   gpufleet:program: talos
   gpufleet:talos_version: v1.12.6

@@ -2,14 +2,14 @@ import re
 
 import pytest
 
-from docs.generate import pages
-from docs.rules_page import every_rule
 from gpufleet import testing
 from gpufleet.core.inputs.config_file import read_config
 from gpufleet.core.inputs.files import Files
+from scripts.manual import pages
+from scripts.rules_page import every_rule
 from support import ROOT, gpufleet
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SNIPPETS = [
     pytest.param(code, id=f"{page.name}-{number}")
     for page in PAGES
@@ -49,7 +49,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_example_config_is_valid(tmp_path):
-    text = re.search("```yaml\n(.*?)```", (ROOT / "docs/check.md").read_text(), re.DOTALL)[1]
+    text = re.search("```yaml\n(.*?)```", (ROOT / "docs/cli/check.md").read_text(), re.DOTALL)[1]
     (tmp_path / "gpufleet.yaml").write_text(text)
     assert list(read_config(str(tmp_path / "gpufleet.yaml"), Files()).pools) == ["aws-l4", "edge"]
 

@@ -51,7 +51,7 @@ def test_the_schema_is_current():
 
 
 def test_a_component_is_in_the_schema_or_the_manual_says_why_not():
-    page = (ROOT / "docs/languages.md").read_text()
+    page = (ROOT / "docs/features/languages.md").read_text()
     for cls in declarations.components():
         is_offered = pulumi.get_type_token(cls) in RESOURCES
         assert is_offered != (f"`{cls.__name__}` is for Python alone" in page)

@@ -1,4 +1,4 @@
-"""Runs the bad and the good example that docs/rules.md shows for each rule."""
+"""Runs the bad and the good example that docs/reference/rules.md shows for each rule."""
 
 import json
 import re
@@ -12,13 +12,13 @@ import pytest
 import yaml
 
 import gpufleet
-from docs import rule_examples
-from docs.rules_page import every_rule
 from gpufleet import testing
+from gpufleet.cli import rule_examples
 from gpufleet.cli.main import main
 from gpufleet.core.diagnosis.diagnose import diagnose
 from gpufleet.core.diagnosis.scaling import waiting_pods
 from gpufleet.core.diagnosis.snapshot import Scaling, Snapshot
+from scripts.rules_page import every_rule
 from support import ROOT
 
 ALL_RULES, EXAMPLES = every_rule(), rule_examples.load()

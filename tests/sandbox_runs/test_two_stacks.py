@@ -1,4 +1,4 @@
-"""The programs of docs/several-stacks.md, deployed as that page says."""
+"""The programs of docs/features/several-stacks.md, deployed as that page says."""
 
 import re
 
@@ -12,7 +12,7 @@ from support.fleets import needs_real_provider, refused, token_in, write
 
 pytestmark = [pytest.mark.sandbox, needs_real_provider]
 
-PAGE = (ROOT / "docs/several-stacks.md").read_text()
+PAGE = (ROOT / "docs/features/several-stacks.md").read_text()
 TEAM, PLATFORM = re.findall(r"```py\w*\n(.*?)```", PAGE, re.DOTALL)
 WITH_THE_TEAM = PLATFORM.replace("acme/", "organization/")
 ALONE = re.sub(r"(?m)^vision = .*|, vision\.get_output\(.*?\)", "", PLATFORM)

@@ -20,7 +20,7 @@ LAUNCHER = Path(sys.executable).with_name("pulumi-resource-gpufleet")
 
 def documented(language):
     """The first example of that language in the manual."""
-    page = (ROOT / "docs/languages.md").read_text()
+    page = (ROOT / "docs/features/languages.md").read_text()
     return re.search(f"```{language}\n(.*?)```", page, re.DOTALL)[1]
 
 

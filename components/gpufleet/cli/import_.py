@@ -63,7 +63,7 @@ def _stack_for(snapshot: Snapshot, running: RunningRelease) -> AdoptingStack:
     try:
         return stack_for_release(snapshot, running)
     except ValueError as reason:
-        advice = "Upgrade it with Helm first, as docs/chart-versions.md describes."
+        advice = "Upgrade it with Helm first, as docs/reference/chart-versions.md describes."
         raise CannotRun(f"The release {name} cannot be taken over. {reason} {advice}") from None
 
 

@@ -48,8 +48,14 @@ def _parser() -> argparse.ArgumentParser:
         added.add_argument("--json", action="store_true", help="print one JSON object")
         return added
 
+    init = command("init", "write a project of your own into this folder")
+    init.add_argument(
+        "kind", metavar="KIND", nargs="?", help="such as eks; leave it out for a list"
+    )
+
     plan = command("plan", "run the Pulumi project in this folder with no cloud or cluster")
-    plan.add_argument("stack", metavar="STACK")
+    plan.add_argument("stack", metavar="STACK", nargs="?", default=argparse.SUPPRESS)
+    plan.add_argument("-s", "--stack", metavar="STACK", help="default: the selected or only one")
     plan.add_argument("--out", metavar="DIR", type=Path, help="write values, manifests and patches")
     earlier = "an earlier `plan --json`, or `pulumi stack export`: says what the update disturbs"
     plan.add_argument("--against", metavar="FILE", type=Path, help=earlier)
@@ -79,6 +85,8 @@ def _parser() -> argparse.ArgumentParser:
     for live in (doctor, adopt):
         live.add_argument("--kubeconfig", metavar="PATH", help="default: your usual one")
         live.add_argument("--context", metavar="NAME", help="default: the current one")
+    writing = "write a project into this folder, in place of printing a stack file"
+    adopt.add_argument("--project", action="store_true", help=writing)
     copying = "copy the values that the file leaves out into a stack; default: the selected one"
     adopt.add_argument("--set-secrets", metavar="STACK", nargs="?", const="", help=copying)
     _repeatable(check, "--waive", "RULE", "a rule to skip")

@@ -17,19 +17,15 @@ from typing import Any
 import pulumi
 
 from gpufleet import testing
-from gpufleet.cli import display, plan_files
+from gpufleet.cli import plan_files, plan_view
 from gpufleet.cli.outcome import CannotRun, Outcome
 from gpufleet.core import yaml_text
-from gpufleet.core.catalog.platforms import Layer
 from gpufleet.core.deployed.reading import read_state
 from gpufleet.core.inputs.project import BadProject, Project
-from gpufleet.core.plan.impact import as_lines
 from gpufleet.core.pools.pool import Pool
 
 _MAX_DEPLOYED_MIB = 200
 _MAX_DEPLOYED_DEPTH = yaml_text.MAX_DEPTH + 20  # The state wraps the deepest values in a few more.
-_NOBODY = "nobody"
-_OWNER_COLOURS = {"operator": "green", "plugin-chart": "green", "not-needed": "dim", _NOBODY: "red"}
 
 
 def run(args: argparse.Namespace) -> Outcome:
@@ -46,7 +42,7 @@ def run(args: argparse.Namespace) -> Outcome:
     fields: dict[str, Any] = {"values": result.values, "pools": pools, "resources": resources}
     fields |= {"outputs": result.outputs, "notes": result.report.notes}
     fields |= {"components": result.components, "impact": [it.as_json() for it in result.impact]}
-    return Outcome(result.findings, fields, lambda: _show(result, pools, written, bool(against)))
+    return Outcome(result.findings, fields, lambda: plan_view.show(result, pools, written, args))
 
 
 def _read_deployed(path: Path, stack: tuple[str, str]) -> Any:
@@ -138,58 +134,5 @@ def _pools(result: testing.Result) -> list[dict[str, Any]]:
         for pool in release.pools:
             pools[pool]["owners"] |= {k.value: v.value for k, v in release.takes_over.items()}
     for pool in result.report.unserved:
-        pools[pool]["owners"] |= {layer.value: _NOBODY for layer in pool.released_layers}
+        pools[pool]["owners"] |= {layer.value: plan_view.NOBODY for layer in pool.released_layers}
     return list(pools.values())
-
-
-def _brief(value: Any) -> str:
-    if isinstance(value, list):
-        return "\n".join(map(_brief, value)) or "[]"
-    if isinstance(value, dict):
-        if "operator" in value and "key" in value and "values" not in value:
-            return f"{value['key']}:{value.get('effect', '')}".rstrip(":")
-        if value.keys() == {"name", "value"}:
-            return f"{value['name']}={value['value']}"
-        return yaml_text.dump(value).strip()
-    return value if isinstance(value, str) else yaml_text.dump(value).partition("\n")[0]
-
-
-def _sharing(pool: Pool) -> list[str]:
-    if not pool.sharing:
-        return []
-    count = f"{pool.count_per_node} " if pool.count_per_node else ""
-    return [str(pool.sharing), f"{count}{pool.resource_name}"]
-
-
-def _show(
-    result: testing.Result, pools: list[dict[str, Any]], written: list[str], is_update: bool
-) -> None:
-    display.table(
-        "Who owns each layer",
-        ["pool", "platform", "GPU", *(layer.noun for layer in Layer), "taints"],
-        (
-            [
-                display.text(pool.name, "bold"),
-                pool.platform.name,
-                "\n".join([*(gpu.name for gpu in pool.gpus), *_sharing(pool)]),
-                *(display.text(o, _OWNER_COLOURS.get(o, "cyan")) for o in row["owners"].values()),
-                "\n".join(row["taints"]),
-            ]
-            for pool, row in zip(result.pools, pools, strict=True)
-        ),
-    )
-    for release in result.report.releases:
-        values = ((display.text(k, "cyan"), _brief(v), why) for k, v, why in release.explained)
-        display.table(f"Values for {release.chart}", ["key", "value", "why"], values)
-    if not result.errors:
-        rows = ([r.type, r.name] for r in result.resources if r.custom)
-        display.table("Resources", ["type", "name"], rows)
-        for note in result.report.notes:
-            display.line(f"Note: {note}")
-    for line, impact in as_lines(result.impact).items():
-        display.line(line, "bold yellow" if impact.stops_work else "yellow")
-    if is_update and not (result.impact or result.findings):
-        display.line("The update disturbs no pool.", "green")
-    for line in written:
-        display.line(line)
-    display.findings(result.findings)

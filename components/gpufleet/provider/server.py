@@ -89,6 +89,6 @@ async def _serve(engine_address: str) -> None:
 def main() -> None:
     address = sys.argv[-1]  # The engine passes its flags first and its address last.
     if not address.rpartition(":")[2].isdigit():
-        sys.exit("This is gpufleet's plugin, which Pulumi starts. See docs/languages.md.")
+        sys.exit("This is gpufleet's plugin, which Pulumi starts. See docs/features/languages.md.")
     with suppress(KeyboardInterrupt):
         asyncio.run(_serve(address))

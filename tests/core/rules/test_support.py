@@ -7,7 +7,6 @@ import re
 
 import pytest
 
-from docs.rules_page import every_rule
 from gpufleet import GpuOperatorRelease, Pool, TalosGpuPatches, testing
 from gpufleet.core import rules
 from gpufleet.core.catalog import support
@@ -19,6 +18,7 @@ from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.plan.upgrade_risks import version_risks
 from gpufleet.core.rules.pool_driver import NO_SOUND_DRIVER
 from gpufleet.core.values import merge
+from scripts.rules_page import every_rule
 from support import ROOT
 from support.identities import programs
 
@@ -190,7 +190,7 @@ def test_no_advice_in_the_source_names_an_unsound_version():
 
 
 def test_the_manual_shows_the_table():
-    page = (ROOT / "docs/chart-versions.md").read_text()
+    page = (ROOT / "docs/reference/chart-versions.md").read_text()
     facts = [support.TABLE_DATE, support.BULLETINS_UNTIL]
     facts += (f"| {branch} | {day} |" for branch, day in support.BRANCH_ENDS.items())
     for it in support.BULLETINS:

@@ -35,7 +35,7 @@ def gpu_choices(given: str) -> str:
     else:
         members = [it for it in GPUS if it not in CARDS]
     choices = listed(dict.fromkeys([*namesakes, *members]))
-    return f"{hint}Use one of: {choices}. docs/reference.md lists every model."
+    return f"{hint}Use one of: {choices}. docs/reference/components.md lists every model."
 
 
 def _model_number(name: str) -> str | None:

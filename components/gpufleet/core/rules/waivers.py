@@ -24,7 +24,7 @@ def mistakes_in_waivers(
         elif not rule or name not in usable:
             hint = f"It belongs to {listed(rule.on)}. " if rule else did_you_mean(name, usable)
             message = f"{name!r} is not a rule that {reporters[0]} reports."
-            yield invalid("waive", message, f"{hint}docs/rules.md lists the rules.")
+            yield invalid("waive", message, f"{hint}docs/reference/rules.md lists the rules.")
         elif colon and not rule.names_pools:
             yield invalid("waive", f"{name} is about the whole release.", f"Remove ':{pool}'.")
         elif pools is not None:
