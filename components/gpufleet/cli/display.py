@@ -1,6 +1,7 @@
 """Tables and findings for the terminal. Every string is printed as text, never as markup."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from rich import box
 from rich.console import Console
@@ -72,3 +73,15 @@ def findings(everything: Sequence[Finding], unchecked: int = 0) -> None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def command(content: str) -> None:
+    """Prints a command on one line however long it is, so that it can be copied."""
+    _console().print(text(f"  {content}", "cyan"), soft_wrap=True)
+
+
+@contextmanager
+def progress(activity: str) -> Iterator[None]:
+    """Shows a spinner while long work goes on, if standard error is a terminal."""
+    with Console(stderr=True).status(text(activity)):
+        yield
