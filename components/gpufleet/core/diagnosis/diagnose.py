@@ -1,7 +1,7 @@
 """Groups the GPU nodes into pools, then runs the rules and follows each node's chain."""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -48,6 +48,8 @@ class PoolHealth(NamedTuple):
 class Diagnosis(NamedTuple):
     pools: list[PoolHealth]
     findings: list[Finding]
+    nodes_by_pool: Mapping[str, Sequence[str]]
+    """The names of each pool's nodes."""
 
 
 def diagnose(snapshot: Snapshot, waived: Collection[str] = ()) -> Diagnosis:
@@ -91,7 +93,8 @@ def diagnose(snapshot: Snapshot, waived: Collection[str] = ()) -> Diagnosis:
         ]
         findings += _once_a_pool(predictions.checked(subject, works, skipped), subject.nodes)
     release = helm_release_of(snapshot.policy)
-    return Diagnosis(pools, errors_first(replace(f, release=release) for f in findings))
+    members = {name: [case.name for case in cases] for name, cases in sorted(by_pool.items())}
+    return Diagnosis(pools, errors_first(replace(f, release=release) for f in findings), members)
 
 
 def _on_one_line(text: str) -> str:
