@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from gpufleet.cli import rule_page
 from scripts import reference_page, rules_page
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -20,7 +21,7 @@ def _path_from_reference(link: re.Match[str]) -> str:
 def pages() -> dict[Path, str]:
     sources = {"components.md": reference_page.blocks(), "rules.md": rules_page.blocks()}
     texts = {name: "\n\n".join([_NOTICE, *parts]) + "\n" for name, parts in sources.items()}
-    return {
+    return {rule_page.INDEX: rules_page.index()} | {
         DOCS / "reference" / name: _LINK_TO_PAGE.sub(_path_from_reference, text)
         for name, text in texts.items()
     }

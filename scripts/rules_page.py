@@ -1,13 +1,13 @@
 """docs/reference/rules.md, from the rules' docstrings and examples."""
 
+import json
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import gpufleet
-from gpufleet.cli import rule_examples
-from gpufleet.cli.rule_examples import Example
+from gpufleet.cli import rule_examples, rule_page
 from gpufleet.core import kinds
 from gpufleet.core.rules.base import ALL_RULES, Rule
 from gpufleet.core.text import listed
@@ -50,8 +50,7 @@ def blocks() -> Iterator[str]:
         "To waive it for one "
         "pool alone, write `rule:pool`, as in `two-owners:train`. That is refused for a rule "
         "about the whole release, such as `unknown-key`. "
-        "Four findings cannot be waived: `invalid-setting` and `unknown-setting` for bad "
-        "arguments, [`migration-gate`](migration.md) and [`cuda-check-failed`](cuda-check.md)."
+        "`gpufleet explain RULE` prints a rule's part of this page."
     )
     yield _HOW_TO_READ_EXAMPLES
     examples = rule_examples.load()
@@ -63,64 +62,24 @@ def blocks() -> Iterator[str]:
         # The rules of `doctor` stay in the order in which it follows a node's chain.
         for rule in rules if title == _TITLES[2] else sorted(rules, key=lambda it: it.name):
             yield f"### {rule.name}"
-            yield f"**{rule.severity.capitalize()}.** {rule.explanation}"
-            yield f"Fix: {rule.fix}"
-            if title == _TITLES[1] and rule.on:
-                is_general = rule.on == kinds.COMPONENTS
-                yield f"Reported by {'any component' if is_general else listed(rule.on)}."
             if rule.name not in examples:
                 raise LookupError(f"Give {rule.name} its examples in cli/rule_examples.")
-            note, bad, good = examples[rule.name]
-            if note:
-                yield note
-            yield from _example("Bad", bad)
-            yield from _example("Good", good, bad)
+            yield from rule_page.blocks(_text_of(rule), examples[rule.name])
+
+
+def index() -> str:
+    """Returns the text of the file from which `gpufleet explain` reads the rules."""
+    texts = {name: _text_of(rule)._asdict() for name, rule in sorted(every_rule().items())}
+    return json.dumps(texts, indent=2) + "\n"
+
+
+def _text_of(rule: Rule[Any]) -> rule_page.RuleText:
+    reporters = "any component" if rule.on == kinds.COMPONENTS else listed(rule.on)
+    is_components = _title_of(rule) == _TITLES[1]
+    return rule_page.RuleText(rule.severity, rule.explanation, rule.fix, reporters * is_components)
 
 
 def _title_of(rule: Rule[Any]) -> str:
     if kinds.CHECK in rule.on:
         return _TITLES[0]
     return _TITLES[2] if kinds.DOCTOR in rule.on else _TITLES[1]
-
-
-def _example(label: str, example: Example, above: Example | None = None) -> Iterator[str]:
-    """Does not repeat a command or a listing that the example above it has shown."""
-    if example.story:
-        yield f"**{label}:** {example.story}"
-        return
-    if example.deployed and not above:
-        yield "**Deployed:**"
-        yield _fenced("python", example.deployed)
-    shown = _listings(above) if above else []
-    listings = [listing for listing in _listings(example) if listing not in shown]
-    conditions = []
-    if example.cluster and not _listings(example):
-        conditions.append("in the unchanged healthy cluster")
-    elif not listings:
-        conditions.append("with the same " + ("values" if example.check else "input"))
-    elif example.cluster:
-        conditions.append("as changes to the healthy cluster")
-    if example.check and not (above and above.command == example.command):
-        conditions.append(f"checked by `{example.command}`")
-    conditions += [f"with `{name}={value}` set" for name, value in example.env.items()]
-    if above:
-        conditions += [f"with `{name}` unset" for name in above.env if name not in example.env]
-    if example.forbidden:
-        conditions.append(f"without permission to list `{example.forbidden}`")
-    elif above and above.forbidden:
-        conditions.append(f"with permission to list `{above.forbidden}`")
-    yield ", ".join([f"**{label}**", *conditions]) + (":" if listings else ".")
-    yield from listings
-
-
-def _listings(example: Example) -> list[str]:
-    if example.python:
-        return [_fenced("python", example.python)]
-    if example.cluster:
-        return [] if example.cluster == "{}" else [_fenced("yaml", example.cluster)]
-    earlier = [f"# {name}\n{text}" for name, text in example.earlier_files.items()]
-    return [_fenced("yaml", text) for text in (*earlier, example.values)]
-
-
-def _fenced(language: str, text: str) -> str:
-    return f"```{language}\n{text.rstrip()}\n```"

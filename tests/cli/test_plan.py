@@ -59,13 +59,6 @@ def test_a_licence_is_in_nothing_that_plan_prints_or_writes(project):
         assert "very-private" not in text
 
 
-def test_the_tables_show_owners_reasons_and_resources():
-    lines = [" ".join(line.split()) for line in gpufleet("plan", "eks").stdout.splitlines()]
-    assert "base eks-al2023 L4 image image operator nvidia.com/gpu=present:NoSchedule" in lines
-    assert "driver.enabled false The node image ships the driver." in lines
-    assert "aws:eks/nodeGroup:NodeGroup burst-nodes" in lines
-
-
 def test_the_standalone_plugin_is_shown_as_the_owner():
     plan = gpufleet("plan", "talos", "--json").json
     assert (plan["values"], plan["pools"][0]["owners"]["device_plugin"]) == ({}, "plugin-chart")

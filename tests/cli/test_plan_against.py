@@ -33,7 +33,7 @@ def test_it_names_the_pool_and_stops_for_a_protected_one(project):
     add_to_burst(project, "disk_size_gib: 300")
     done = gpufleet(*against, cwd=project)
     assert done.returncode == 0
-    assert f"burst: rolls its nodes, because {CAUSE}" in done.stdout
+    assert f"burst: rolls its nodes, because {CAUSE}" in " ".join(done.stdout.split())
 
     add_to_burst(project, "protect_workloads: true")
     done = gpufleet(*against, "--json", cwd=project)

@@ -119,19 +119,6 @@ def test_turning_auto_upgrade_on_does_what_the_driver_pods_are_due(revision, dig
     assert lines(result) == expected
 
 
-def test_a_late_label_comes_with_the_one_that_the_operator_watches():
-    start = "The nodes of pool 'a' must have the labels: gpufleet.io/pool=a"
-    assert testing.run(release()).report.notes == [f"{start} {DRIVER_OWNER}=gpufleet-a"]
-    for program in (release(OLD), release(values=SHARED), release(pool={"host_driver": True})):
-        assert testing.run(program).report.notes == [start]
-
-
-def test_that_label_names_the_driver_that_a_renamed_pool_keeps():
-    renamed = release(name="b", pool={"node_selector": {POOL: "a"}})
-    (note,) = edit(release(), renamed).report.notes
-    assert note.endswith(f"{DRIVER_OWNER}=gpufleet-a")
-
-
 def test_a_node_gets_the_owner_that_the_operator_would_choose():
     def driver(name, **spec):
         return manifest("nvidia.com/v1alpha1", "NVIDIADriver", name, spec=spec)

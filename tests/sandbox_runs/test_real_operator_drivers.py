@@ -128,7 +128,7 @@ def test_a_node_that_is_labelled_late_gets_its_driver(fleet):
     for node in ("told", "diagnosed", "updated"):
         site.add_node(node, {}, [TAINT])
     fleet.describe({"train": L4})
-    labels = re.search(r"must have the labels: (.*)", fleet.stack.up())[1].split()
+    labels = re.search(r"kubectl label nodes NODE (.*) --overwrite", fleet.stack.up())[1].split()
     wait_for(
         "the operands",
         lambda: (

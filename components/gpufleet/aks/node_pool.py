@@ -18,6 +18,7 @@ from gpufleet.aks.settings import (
 from gpufleet.arguments.pools import max_size_of
 from gpufleet.base.component import PoolComponent
 from gpufleet.core.kube.labels import GPU_RESOURCE
+from gpufleet.core.pools.supply import capacity_type
 from gpufleet.engine.checks import Case, Results, Stage, resolved
 from gpufleet.engine.errors import refusals_name_the
 from gpufleet.engine.transform_options import keep_creating_first
@@ -47,7 +48,10 @@ class AksGpuNodePool(PoolComponent):
         self._args = args = self._validated(_TOKEN, name, AksGpuNodePoolArgs, args)
         pool = describe(name, args, self._problems)
         self._problems.refuse_if_any()
-        super().__init__(_TOKEN, pool, opts, waive=args["waive"])
+        supply = capacity_type(
+            is_spot=args["spot"], reservation=args["capacity_reservation_group_id"]
+        )
+        super().__init__(_TOKEN, pool, opts, waive=args["waive"], supply=supply)
 
         self._is_in(cluster_name=args["cluster_name"], resource_group=args["resource_group"])
         aks, self.kubeconfig = login.look_up(

@@ -16,6 +16,7 @@ from gpufleet.core.deployed.state import Deployed
 from gpufleet.core.findings import Finding, Problems, Refused
 from gpufleet.core.plan.impact import Watched
 from gpufleet.core.pools.pool import MAX_POOLS
+from gpufleet.core.pools.supply import Supply
 from gpufleet.core.rules.waivers import mistakes_in_waivers
 from gpufleet.core.text import listed
 from gpufleet.engine.checks import Stage
@@ -126,6 +127,7 @@ class PoolComponent(Component):
         opts: pulumi.ResourceOptions | None,
         name: str | None = None,
         waive: Sequence[str] = (),
+        supply: Supply | None = None,
     ) -> None:
         facts = {"pools": [pool], "about": {"pool": pool.name}, "waive": waive}
         super().__init__(token, name or pool.name, opts, **facts)
@@ -139,6 +141,7 @@ class PoolComponent(Component):
         self.gpu_claim_template, self.claim_pod_spec = pool.gpu_claim_template, pool.claim_pod_spec
         self.description = pool.description
         self._case.run.pools.append(pool)
+        self._case.run.supplies[pool] = supply or Supply()
         self._gate.add(check_it_was_not_moved, check_unserved_early)
         self._gate.add(check_unserved, stage=Stage.END)
 

@@ -17,6 +17,7 @@ from gpufleet.claudie.wait import KubeconfigWait
 from gpufleet.core import kinds
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube.objects import Manifest, annotated, manifest
+from gpufleet.core.pools.supply import capacity_type
 from gpufleet.core.rules.base import warning_rule
 from gpufleet.core.rules.waivers import unknown_pools
 from gpufleet.core.values import merge
@@ -39,9 +40,8 @@ class ClaudiePoolOfCluster(PoolComponent):
         self, pool: Pool, cluster: "ClaudieGpuCluster", identifier: str, entry: dict[str, Any]
     ) -> None:
         opts = pulumi.ResourceOptions(parent=cluster)
-        super().__init__(
-            kinds.TOKEN_START + kinds.CLAUDIE_POOL, pool, opts, f"{cluster.name}-{pool.name}"
-        )
+        token, name = kinds.TOKEN_START + kinds.CLAUDIE_POOL, f"{cluster.name}-{pool.name}"
+        super().__init__(token, pool, opts, name, supply=capacity_type(is_spot=entry.get("spot")))
         self.cluster = {STABLE_NAME: identifier}
         self.kubeconfig = cluster.kubeconfig
         self.node_image, self.kubernetes_version = entry["image"], cluster._version

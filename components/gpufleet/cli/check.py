@@ -26,12 +26,15 @@ def run(args: argparse.Namespace) -> Outcome:
     request = read_request(args)
     about_input = Findings([*request.waive, *(request.config.waive if request.config else ())])
     takes_any = about_input.waives(NOT_OPERATOR_VALUES.name)
-    gathered = gather(request.paths, request.files, request.is_ignored, takes_any_values=takes_any)
-    gathered.remarks += request.remarks
-    found = [_refusal(fault) for fault in gathered.faults]
     checked: list[_Checked] = []
-    for release in gathered.releases:
-        found += _check(release, request, checked)
+    with display.progress("Checking the files"):
+        gathered = gather(
+            request.paths, request.files, request.is_ignored, takes_any_values=takes_any
+        )
+        gathered.remarks += request.remarks
+        found = [_refusal(fault) for fault in gathered.faults]
+        for release in gathered.releases:
+            found += _check(release, request, checked)
     if not (found or checked):
         raise CannotRun(*_nothing_found(gathered))
     found += about_input.add(map(finding_of_remark, gathered.remarks))
@@ -41,7 +44,7 @@ def run(args: argparse.Namespace) -> Outcome:
         if args.format in ci_formats.WRITERS:
             print(ci_formats.WRITERS[args.format](found), end="")
         elif checked:
-            display.line(f"{_summary(checked)}\n", "dim")
+            display.line(f"{_summary(checked)}\n", "dim", wrap=display.has_width())
             judged = [finding for finding in found if finding.rule != CANNOT_RUN]
             display.findings(judged, unchecked=len(found) - len(judged))
 
@@ -85,7 +88,7 @@ def _check(release: Release, request: Request, checked: list[_Checked]) -> Itera
 
 
 def _without_pool(release: Release, request: Request) -> Unreadable:
-    which = f"this release for {release.variant}" if release.variant else "this release"
+    which = "this Helm release" + (f" for {release.variant}" if release.variant else "")
     file = request.config.file if request.config else ""
     reason = f"{file} gives {which} no pool. Add its path to paths, or to ignore."
     return Unreadable(release.place, reason)
@@ -135,5 +138,5 @@ def _summary(checked: Sequence[_Checked]) -> str:
         return f"Would run on the pool: {listed(checked[0]['daemonsets']) or 'nothing'}"
     releases = {(it["file"], it["line"], it["variant"]) for it in checked}
     pools = {it["pool"] for it in checked}
-    counts = display.counted(len(releases), "release"), display.counted(len(pools), "pool")
+    counts = display.counted(len(releases), "Helm release"), display.counted(len(pools), "pool")
     return "Checked {} for {}.".format(*counts)

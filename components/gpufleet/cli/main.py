@@ -1,17 +1,20 @@
 """Parses the command line, runs one command and turns its outcome into an exit status."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from importlib import import_module
 from keyword import iskeyword
 from pathlib import Path
 
+from gpufleet.cli import display
 from gpufleet.cli.outcome import CannotRun, Outcome, cannot_run
 from gpufleet.cli.streams import forgiving_streams
 from gpufleet.core.catalog.platforms import PLATFORMS
 from gpufleet.core.findings import CANNOT_RUN, Finding, errors
-from gpufleet.core.text import listed, one_line, printable, printable_json
+from gpufleet.core.text import listed, one_line, printable_json
 
 _INTERRUPTED = 130
 _HELM_SWITCHES = (
@@ -37,11 +40,11 @@ class _Version(argparse.Action):
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="gpufleet",
-        description="Finds out why GPU nodes would not work, before or after they exist.",
+        description="Starts a project for GPU nodes, and finds out why such nodes do not work.",
         epilog="Exit status: 0 no errors, 1 errors found, 2 could not run.",
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
-    commands = parser.add_subparsers(dest="command", required=True)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=summary, description=summary)
@@ -54,8 +57,12 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     plan = command("plan", "run the Pulumi project in this folder with no cloud or cluster")
-    plan.add_argument("stack", metavar="STACK", nargs="?", default=argparse.SUPPRESS)
-    plan.add_argument("-s", "--stack", metavar="STACK", help="default: the selected or only one")
+    stack = plan.add_mutually_exclusive_group()
+    which = "default: the selected or only one"
+    stack.add_argument("stack", metavar="STACK", nargs="?", default=argparse.SUPPRESS, help=which)
+    stack.add_argument("-s", "--stack", metavar="STACK", help="the same, as Pulumi takes it")
+    more = "also show each layer's owner, the values and the resources"
+    plan.add_argument("--details", action="store_true", help=more)
     plan.add_argument("--out", metavar="DIR", type=Path, help="write values, manifests and patches")
     earlier = "an earlier `plan --json`, or `pulumi stack export`: says what the update disturbs"
     plan.add_argument("--against", metavar="FILE", type=Path, help=earlier)
@@ -91,6 +98,11 @@ def _parser() -> argparse.ArgumentParser:
     adopt.add_argument("--set-secrets", metavar="STACK", nargs="?", const="", help=copying)
     _repeatable(check, "--waive", "RULE", "a rule to skip")
     _repeatable(doctor, "--waive", "RULE[:POOL]", "a rule to skip, everywhere or on one pool")
+
+    explain = command("explain", "print what a rule means, with an example")
+    explain.add_argument("rule", metavar="RULE", nargs="?", help="omit it for a list")
+    completion = command("completion", "print the script that makes a shell complete commands")
+    completion.add_argument("shell", choices=("bash", "zsh", "fish", "powershell"))
     return parser
 
 
@@ -124,6 +136,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: Sequence[str] | None) -> int:
     parser = _parser()
+    if "_ARGCOMPLETE" in os.environ:  # The shell's script sets it.
+        import_module("gpufleet.cli.completion").complete(parser)
     args, rest = parser.parse_known_args(argv)
     # argparse takes files from one place only, and `check a --gpu L4 b` has them in two.
     has_option = any(item.startswith("-") and item != "-" for item in rest)
@@ -142,7 +156,9 @@ def _run(argv: Sequence[str] | None) -> int:
         outcome = _failed(cannot_run(str(reason)), output)
     failures = [finding for finding in outcome.findings if finding.rule == CANNOT_RUN]
     for failure in failures:
-        print(f"gpufleet {args.command}: {printable(failure.message)}", file=sys.stderr)
+        with redirect_stdout(sys.stderr):
+            message = f"gpufleet {args.command}: {failure.message}"
+            display.line(message, wrap=sys.stdout.isatty())
     if output == "json":
         findings = [finding.as_json() for finding in outcome.findings]
         print(printable_json({"findings": findings, **outcome.fields}))

@@ -100,6 +100,11 @@ def errors_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: finding.severity is not Severity.ERROR)
 
 
+def how_to_explain(findings: Iterable[Finding]) -> str:
+    """Returns the line that a run with findings prints once."""
+    return f"To read about a rule, run: gpufleet explain {errors_first(findings)[0].rule}"
+
+
 class Findings:
     """Collects findings. It drops those that are waived or repeated, and hides secrets in the rest.
 

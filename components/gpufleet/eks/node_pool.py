@@ -13,6 +13,7 @@ from gpufleet.core.catalog.aws_instances import ARM, Instance
 from gpufleet.core.kube.labels import EFA_RESOURCE, GPU_RESOURCE
 from gpufleet.core.plan.impact import Effect, Impact, Step
 from gpufleet.core.pools.claims import DRA
+from gpufleet.core.pools.supply import capacity_type
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.values import Unknown, holds, lookup
 from gpufleet.eks import (
@@ -74,7 +75,8 @@ class EksGpuNodePool(WatchedByAgent):
         self._args = args = self._validated(_TOKEN, name, EksGpuNodePoolArgs, args)
         pool, instances, efa_cards = describe(name, args, self._problems)
         self._problems.refuse_if_any()
-        super().__init__(_TOKEN, pool, opts, waive=args["waive"])
+        supply = capacity_type(is_spot=args["spot"], reservation=args["capacity_reservation_id"])
+        super().__init__(_TOKEN, pool, opts, waive=args["waive"], supply=supply)
 
         self._is_in(cluster_name=args["cluster_name"])
         self._eks, self.kubeconfig = login.look_up(args, self._case)

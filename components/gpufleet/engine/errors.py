@@ -12,13 +12,14 @@ from typing import Any, TypeVar, cast
 
 import pulumi
 
-from gpufleet.core.findings import Refused, ServiceError, invalid
+from gpufleet.core.findings import Refused, ServiceError, how_to_explain, invalid
 
 Constructor = TypeVar("Constructor", bound=Callable[..., None])
 
 
 class RefusedInProgram(Refused, pulumi.RunError):
-    pass
+    def __str__(self) -> str:
+        return f"{super().__str__()}\n{how_to_explain(self.findings)}"
 
 
 class FailedInProgram(RefusedInProgram):

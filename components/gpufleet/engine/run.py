@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Se
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar, cast
 
 import pulumi
@@ -15,9 +15,11 @@ from gpufleet.core import kinds
 from gpufleet.core.deployed.records import RENEWALS
 from gpufleet.core.deployed.state import Deployed, Identity, State
 from gpufleet.core.findings import Finding, Findings, errors
+from gpufleet.core.kube.objects import Object, labels_of
 from gpufleet.core.plan.impact import NEW_NODES, Effect, Impact
 from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.pools.pool import Pool
+from gpufleet.core.pools.supply import Supply
 from gpufleet.core.rules.base import Rule
 from gpufleet.core.text import printable
 from gpufleet.engine import sdk
@@ -47,6 +49,7 @@ class Run:
 
     # The rest is kept for `gpufleet plan` and `gpufleet.testing` to show.
     pools: list[Pool] = field(default_factory=list)
+    supplies: dict[Pool, Supply] = field(default_factory=dict)
     releases: list[ReleasePlan] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     impact: list[Impact] = field(default_factory=list)
@@ -81,6 +84,11 @@ class Run:
     @property
     def errors(self) -> list[Finding]:
         return errors(self.findings)
+
+    @property
+    def is_offline(self) -> bool:
+        """Whether this is a plan, whose caller shows the findings and the notes itself."""
+        return bool(self.environment and not self.environment.is_live)
 
     @cached_property
     def state(self) -> asyncio.Future[State]:
@@ -231,6 +239,20 @@ class Case:
             return Findings(self.waivers).add(named)
         addressed = (self.cluster.address.put_in_finding(it) for it in named)
         return Findings(self.waivers, self.cluster.secrets).add(addressed)
+
+    def addressed(self, text: str) -> str:
+        """Makes the commands in a note name its cluster, or that of the release that serves it."""
+        cluster = next((it.cluster for it in (self, *self.releases) if it.cluster), None)
+        return cluster.secrets.hidden_in(cluster.address.put_in(text)) if cluster else text
+
+    async def nodes_labelled(self, selector: Mapping[str, str]) -> list[Object] | None:
+        """Returns the nodes that have these labels, or None if the cluster cannot be read."""
+        if not self.cluster:
+            return None
+        read = partial(self.cluster.read, lambda reader: [*reader.items("/api/v1/nodes")])
+        if (nodes := await self.run.once(("nodes", self), read)) is None:
+            return None
+        return [it for it in nodes if selector.items() <= labels_of(it).items()]
 
     async def ready(self) -> "Case":
         """Waits until `old` and `state` are set. Code that runs outside a check must call this."""

@@ -8,7 +8,7 @@ import pulumi
 
 from gpufleet.core import kinds
 from gpufleet.core.deployed.state import Deployed, State
-from gpufleet.core.findings import Finding, Findings, merged
+from gpufleet.core.findings import Finding, Findings, how_to_explain, merged
 from gpufleet.core.plan.impact import Impact, as_lines
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.text import printable
@@ -155,6 +155,8 @@ class Verdict:
         await self.announce()
         if self._run.errors:
             raise self.refusal()
+        if self._environment.is_live and (warnings := [*self._run.findings]):
+            self._run.shared(how_to_explain, lambda: pulumi.log.info(how_to_explain(warnings)))
 
     async def _check_state(self) -> bool:
         if not (reason := (await self._run.state).failure):

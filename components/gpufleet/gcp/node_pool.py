@@ -10,6 +10,7 @@ import pulumi_gcp as gcp
 from gpufleet.arguments.pools import max_size_of
 from gpufleet.base.component import PoolComponent
 from gpufleet.core.findings import invalid
+from gpufleet.core.pools.supply import Supply, capacity_type
 from gpufleet.core.values import lookup
 from gpufleet.engine.checks import Case, Results, Stage
 from gpufleet.engine.errors import refusal, refusals_name_the
@@ -44,7 +45,9 @@ class GcpSpotGpuPool(PoolComponent):
         pool, accelerator = describe(name, args, self._problems)
         if self._problems.findings or accelerator is None:
             raise self._problems.refusal()
-        super().__init__(_TOKEN, pool, opts, waive=args["waive"])
+        supply = capacity_type(is_spot=args["spot"], reservation=args["reservation"])
+        supply = Supply(["flex-start"]) if args["flex_start"] else supply
+        super().__init__(_TOKEN, pool, opts, waive=args["waive"], supply=supply)
 
         self._is_in(**{key: args.get(key) for key in ("cluster_name", "location", "project")})
         gke, self.kubeconfig = login.look_up(args, self._case, self.cluster_identity)

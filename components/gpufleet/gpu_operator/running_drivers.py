@@ -34,7 +34,7 @@ async def check_resumed_upgrades(case: Case) -> Results:
     look = partial(read_drivers, namespace=str(new.namespace), has_policy_per_driver=False)
     drivers = await case.cluster.read(look) if case.cluster else None
     for pool in resumed:
-        nodes = await _nodes_with(case, pool.node_selector) or []
+        nodes = await case.nodes_labelled(pool.node_selector) or []
         effects = {*_effects_due(drivers, nodes, line)} if drivers else set()
         driver = new.drivers.get(pool.name) or lookup(new.values, "driver")
         step = Step.of("autoUpgrade", None, [new.version, driver])
@@ -90,7 +90,7 @@ async def _left_out(case: Case, pool: Pool, before: Mapping[str, str]) -> list[I
     impact = partial(Impact, pool.name, Effect.EVICTS_GPU_PODS, step=step)
     if any(before.get(key, value) != value for key, value in pool.node_selector.items()):
         return [impact("its driver now selects other labels than its running nodes have")]
-    if (nodes := await _nodes_with(case, before)) is None:
+    if (nodes := await case.nodes_labelled(before)) is None:
         cause = "any node that its new `node_selector` leaves out loses its driver"
         return [impact(cause, is_certain=False)]
     wanted = pool.node_selector.items()
@@ -98,14 +98,3 @@ async def _left_out(case: Case, pool: Pool, before: Mapping[str, str]) -> list[I
         return []
     labels = listed([f"{key}={pool.node_selector[key]}" for key in sorted(lacking)])
     return [impact(f"its new `node_selector` takes the driver from the nodes that lack {labels}")]
-
-
-async def _nodes_with(case: Case, selector: Mapping[str, str]) -> list[Object] | None:
-    """Returns the nodes that have these labels, or None if the cluster cannot be read."""
-    cluster = case.cluster
-    if not cluster:
-        return None
-    read = partial(cluster.read, lambda reader: [*reader.items("/api/v1/nodes")])
-    if (items := await case.run.once((_nodes_with, case), read)) is None:
-        return None
-    return [it for it in items if selector.items() <= labels_of(it).items()]

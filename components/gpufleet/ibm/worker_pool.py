@@ -8,6 +8,7 @@ import pulumi
 
 from gpufleet.base.component import PoolComponent
 from gpufleet.core.catalog.systems import normalised_os, system_of
+from gpufleet.core.pools.supply import capacity_type
 from gpufleet.engine.errors import refusals_name_the
 from gpufleet.ibm import impact
 from gpufleet.ibm.resources import WorkerPool, Workers
@@ -41,7 +42,8 @@ class IbmGpuWorkerPool(PoolComponent):
         args = self._validated(_TOKEN, name, IbmGpuWorkerPoolArgs, args)
         pool = describe(name, args, self._problems)
         self._problems.refuse_if_any()
-        super().__init__(_TOKEN, pool, opts, waive=args["waive"])
+        supply = capacity_type(is_spot=False)
+        super().__init__(_TOKEN, pool, opts, waive=args["waive"], supply=supply)
 
         self._is_in(cluster_name=args["cluster_name"])
         self.node_image = args["os"]

@@ -19,6 +19,7 @@ from gpufleet.core.kube.taints import Taint
 from gpufleet.core.plan.impact import Effect, Watched, watched_lasting_taints
 from gpufleet.core.pools.claims import DRA
 from gpufleet.core.pools.parsing import several
+from gpufleet.core.pools.supply import Supply
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.values import lookup
 from gpufleet.eks import efa, login, prerequisites, repair, security_groups
@@ -37,7 +38,7 @@ from gpufleet.karpenter.settings import (
     describe,
     families_without_driver,
 )
-from gpufleet.karpenter.shares import slice_limit
+from gpufleet.karpenter.shares import most_gpus, slice_limit
 from gpufleet.safeguards.objects import drifted_fields, is_as_applied, without_new_instructions
 
 DRA_LIFTS_GPU_LIMIT = error_rule("dra-lifts-gpu-limit", on=[kinds.KARPENTER])(
@@ -75,7 +76,8 @@ class KarpenterGpuNodePool(WatchedByAgent):
         alias = ami_alias(args, self._problems)
         pool, architectures, efa_cards = describe(name, args, self._problems)
         self._problems.refuse_if_any()
-        super().__init__(_TOKEN, pool, opts, waive=args["waive"])
+        supply = Supply(capacity_types_of(args), most_gpus(pool, args["gpu_limit"]))
+        super().__init__(_TOKEN, pool, opts, waive=args["waive"], supply=supply)
 
         self._is_in(cluster_name=args["cluster_name"])
         self._eks, self.kubeconfig = login.look_up(args, self._case)

@@ -96,6 +96,12 @@ def limit_for_one_node(pool: Pool, gpu_limit: int) -> int:
     return max(gpu_limit, min(totals, default=0))
 
 
+def most_gpus(pool: Pool, gpu_limit: int) -> int:
+    """Returns how many GPUs the limit allows, if Karpenter counts shares by the overlays."""
+    per_gpu = () if pool.sharing.is_mixed else (it.per_gpu for it in shares_of(pool))
+    return limit_for_one_node(pool, gpu_limit) // min(per_gpu, default=1)
+
+
 def limit_findings(pool: Pool, gpu_limit: int) -> Iterator[Finding]:
     """Warns of the named instance types that the limit rules out only because of their shares."""
     limit = slice_limit(pool, gpu_limit).get(pool.resource_name)

@@ -10,7 +10,6 @@ from gpufleet.base.component import PoolComponent
 from gpufleet.core.catalog.cards import CARDS
 from gpufleet.core.deployed.state import Deployed
 from gpufleet.core.findings import invalid
-from gpufleet.core.kube.commands import ON_CLUSTER
 from gpufleet.core.plan.impact import Watched, node_settings, watched_labels, watched_lasting_taints
 from gpufleet.core.rules.versions import unknown_talos_version, why_talos_is_unknown
 from gpufleet.core.text import listed
@@ -22,6 +21,7 @@ from gpufleet.talos import extensions, kubelet, merging
 from gpufleet.talos.applies import APPLY, DEFAULT_MODE, MODES_THAT_CAN_REBOOT, Apply, client_fields
 from gpufleet.talos.configuration import NODE_LABELS, Configuration
 from gpufleet.talos.machine import Machine
+from gpufleet.talos.notes import note_what_is_left
 from gpufleet.talos.running import live_nodes, node_at, version_on
 from gpufleet.talos.settings import (
     BASE_FORMAT_UNSTATED,
@@ -84,9 +84,10 @@ class TalosGpuPatches(PoolComponent):
         self.upgrade_command = targets.apply(lambda known: machine.upgrade_command(*known))
         self.applies = self._apply() if args["nodes"] else []
         self._watch(self._watched() if args["nodes"] else (), _recovered)
-        self.notes = self._notes()
-        for text in self.notes:
-            self._note(f"Pool {name!r}: {text}")
+        self.notes = ["a running node gets the new image only when you run upgrade_command."]
+        self.notes += self._notes_on_commands() + (advice := self._advice())
+        left = partial(note_what_is_left, args=args, machine=machine, advice=advice)
+        self._gate.add(left, stage=Stage.END)
         self._case.run.files[f"talos/{name}/schematic.yaml"] = self.schematic
         self._case.run.files[f"talos/{name}/patch.yaml"] = "---\n".join(self.patches)
         self._export("schematic", "schematic_id", "installer_image", "patches", "upgrade_command")
@@ -230,13 +231,19 @@ class TalosGpuPatches(PoolComponent):
             raise refusal(self._problems.subject, "schematic", message, fix)
         return (await self._as_sent(await resolved(node["base_configuration"])))[1]
 
-    def _notes(self) -> list[str]:
-        notes = ["a running node gets the new image only when you run upgrade_command."]
+    def _notes_on_commands(self) -> list[str]:
+        """These are for `notes`. A run prints each with its command, and only when it applies."""
+        notes = []
         if not self._args["nodes"]:
-            notes.append(
-                "apply the patches yourself, and POST the schematic to "
-                f"https://{self._args['factory_host']}/schematics. It serves no image until then."
-            )
+            notes.append(f"POST the schematic to https://{self._args['factory_host']}/schematics.")
+        if self.pool.taints:
+            notes.append("taints do not reach nodes that are already registered.")
+        return notes
+
+    def _advice(self) -> list[str]:
+        notes = []
+        if not self._args["nodes"]:
+            notes.append("it lists no `nodes`, so apply its `patches` yourself.")
             if not self._machine.layout.takes_installer:
                 notes.append(
                     "the patches are for a configuration that Talos 1.14 or newer generated, and "
@@ -244,12 +251,6 @@ class TalosGpuPatches(PoolComponent):
                     "yourself. If an older talosctl or pulumiverse-talos 0.8 generated yours, set "
                     "base_format to v1alpha1."
                 )
-        if self.pool.taints:
-            taints = " ".join(str(taint) for taint in self.pool.taints)
-            notes.append(
-                "taints do not reach nodes that are already registered. "
-                f"For those, run: kubectl taint nodes NODE {taints} {ON_CLUSTER}"
-            )
         if not self.pool.runs_containers:
             notes.append("VMs need the IOMMU and virtualisation turned on in the firmware.")
             if self._may_miss_usb_function():
