@@ -75,7 +75,8 @@ class AksPoolSettings(
     ]
     """The nodes' OS."""
     aks_driver: Annotated[bool | None, default(None)]
-    """AKS installs the driver and toolkit. Default: only where the operator's would not work."""
+    """Have AKS install [the driver](aks.md#the-driver) and the toolkit. Default: true only for
+    Azure Linux, and for sizes that need the GRID driver."""
     spot: Annotated[bool, default(False)]
     """Use Spot VMs, at up to the regular price. AKS taints them."""
     zones: Annotated[Sequence[_Zone] | None, default(None, min_length=1)]

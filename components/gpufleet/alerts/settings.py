@@ -52,7 +52,8 @@ class AlertThresholds(TypedDict, total=False):
     throttle_percent: Annotated[float, _NUMBER, default(25, ge=0, lt=100)]
     """The share of the last ten minutes for which heat or the power brake may slow a GPU."""
     power_cap_percent: Annotated[float | None, default(None, ge=0, lt=100), _NUMBER]
-    """The same for the GPU's own power limit. Default: no alert, as a busy GPU often runs at it."""
+    """That share for the GPU's own power limit. Default: no alert, since a busy GPU often runs at
+    its limit."""
     missing_minutes: Annotated[int, _NUMBER, default(15, ge=1, le=_WEEK)]
     """How long a node may offer too few GPUs, as it does while it starts or changes its driver."""
     exporter_minutes: Annotated[int, _NUMBER, default(15, ge=1, le=_WEEK)]

@@ -39,7 +39,8 @@ class CommonPoolSettings(NodeSettings, total=False):
     accept: Annotated[Sequence[str], default([])]
     """Tokens that [accept such an edit](changing-a-fleet.md#accepting-an-edit), once."""
     upcoming_taints: Annotated[Sequence[str], default([])]
-    """Taints that the operands tolerate now, so that a later update can add them to `taints`."""
+    """Taints that the [operands](concepts.md#operand) tolerate now, so that a later update can add
+    them to `taints`."""
 
 
 @strict_keys
@@ -55,10 +56,11 @@ class DriverUpgrade(TypedDict, total=False):
 
 
 class OperatorDriverSettings(TypedDict, total=False):
-    """What a pool takes whose driver can be the operator's."""
+    """The settings of a pool whose driver the operator can install."""
 
     driver_version: Annotated[str | None, default(None)]
-    """Pins the operator's driver. Default: the newest that fits the GPU."""
+    """The driver version that the operator installs. Default: `driver.version` in the release's
+    `values`, or else gpufleet's [pinned version](operator.md#drivers) for the GPU."""
     driver_upgrade: Annotated[DriverUpgrade | None, default(None)]
     """How a [rollout](changing-a-fleet.md#changing-a-driver) of that driver treats this pool."""
 
@@ -78,7 +80,8 @@ class AutoscalingSettings(TypedDict, total=False):
 
 class AllocationSettings(TypedDict, total=False):
     allocation: Annotated[Allocation | None, default(None)]
-    """Under a release with DRA, `dra` [marks the nodes](dra.md#autoscaling) for an autoscaler."""
+    """Set it to `dra` if the release uses DRA, so that [the autoscaler](dra.md#autoscaling) does
+    not wait for `nvidia.com/gpu`."""
 
 
 def max_size_of(args: AutoscalingSettings) -> int:
@@ -87,9 +90,11 @@ def max_size_of(args: AutoscalingSettings) -> int:
 
 class PoolSettings(CommonPoolSettings, AllocationSettings, OperatorDriverSettings, total=False):
     os: str | None
-    """Such as `ubuntu 22.04` or `Amazon Linux 2023`. Default: the platform's usual OS."""
+    """The nodes' OS, such as `ubuntu 22.04` or `Amazon Linux 2023`. Default: the platform's usual
+    OS."""
     gpu: GpuModels | None
-    """The model, or models. Without it, the checks that depend on the GPU are skipped."""
+    """The GPU model, or a list of models. Without it, the checks that depend on the GPU are
+    skipped."""
     gpu_count: Annotated[int | None, Field(ge=1)]
     """GPUs on each node. Without it, `count_per_node` is None."""
     machine_types: Sequence[str]
@@ -111,8 +116,8 @@ class PoolSettings(CommonPoolSettings, AllocationSettings, OperatorDriverSetting
     """False if the nodes lack the labels that gpufleet gives nodes of this platform and workload.
     The rules then judge the pool without them."""
     relabels_nodes: bool
-    """Something applies a change of `node_labels` to the running nodes. A change of `sharing` then
-    need not restart the device plugin on the other pools."""
+    """True if your own tooling applies a change of `node_labels` to the running nodes. A change of
+    `sharing` then need not restart the device plugin on the other pools."""
     workload: str
     """`container` (the default), `vm-passthrough` or `vm-vgpu`."""
     host_driver: bool
@@ -126,7 +131,8 @@ class PoolSettings(CommonPoolSettings, AllocationSettings, OperatorDriverSetting
     efa_count: Annotated[int | None, Field(ge=1)]
     """EFA devices on each EKS node. The release then [installs their plugin](training.md)."""
     rdma_count: Annotated[int | None, Field(ge=1)]
-    """RDMA interfaces that GKE's DRANET offers on each node. The release then installs gIB."""
+    """RDMA interfaces that GKE's DRANET offers on each node. The release then installs gIB,
+    Google's NCCL plugin."""
     pci_ids: Sequence[str]
     """The cards' PCI IDs, such as `10de:2330`, for KubeVirt."""
     vgpu_profile: str | None

@@ -50,7 +50,7 @@ class ClaudiePool(NodeSettings, total=False):
     image: Required[Text]
     """An Ubuntu image, as the provider names it."""
     zone: Annotated[str | None, default(None)]
-    """Default: Claudie chooses."""
+    """The nodes' zone. Default: Claudie chooses."""
     count: _Size
     """A fixed number of nodes."""
     min_size: _Size
@@ -76,7 +76,8 @@ class ClaudieGpuPool(ClaudiePool, CommonPoolSettings, OperatorDriverSettings, to
 @strict_keys
 class ClaudieSettings(TypedDict, total=False):
     claudie_version: Required[str]
-    """The Claudie that runs in the management cluster, in the 0.15 or 0.16 line."""
+    """The version of Claudie in the management cluster, such as `v0.16.0`. It must be a 0.15 or
+    0.16 version, and chooses the InputManifest's schema."""
     kubernetes_version: Required[str]
     """The new cluster's Kubernetes version, such as `v1.34.0`."""
     providers: Required[Annotated[Mapping[str, ClaudieProvider], Field(min_length=1)]]

@@ -18,4 +18,4 @@ class DevicePluginSettings(ReleaseSettings, CudaCheckSettings, total=False):
 
 class DevicePluginReleaseArgs(DevicePluginSettings, ClusterArgs, total=False):
     pools: Required[GivenMembers]
-    """Container pools whose image has the driver and the toolkit."""
+    """The pools to serve. They must run containers, on an image with the driver and the toolkit."""

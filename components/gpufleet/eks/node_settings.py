@@ -21,7 +21,8 @@ class Ec2NodeSettings(PoolComponentSettings, total=False):
     image: Annotated[Literal["al2023", "bottlerocket"], default("al2023")]
     """The family of the NVIDIA image: `al2023` or `bottlerocket`."""
     ami_id: Annotated[Identifier | None, default(None)]
-    """Your own AMI, built from the AL2023 NVIDIA image."""
+    """[Your own AMI](eks.md#your-own-ami-or-a-new-instance-type), built from the AL2023 NVIDIA
+    image."""
     image_driver_branch: Annotated[int | None, default(None, ge=100, le=999)]
     """A newer driver branch that the image has besides 580, such as 595."""
     efa: Annotated[bool, default(False)]
@@ -35,9 +36,11 @@ class Ec2NodeSettings(PoolComponentSettings, total=False):
     local_nvme: Annotated[bool, default(False)]
     """Keeps images, logs and `emptyDir` volumes on the instance's own disks, as one RAID 0."""
     user_data: Annotated[Identifier | None, default(None)]
-    """[More user data](eks.md#user-data): a script, a NodeConfig, or TOML for Bottlerocket."""
+    """[More user data](eks.md#disks-and-user-data): a script, a NodeConfig, or TOML for
+    Bottlerocket."""
     kms_key_arn: Annotated[Identifier | None, default(None)]
-    """The KMS key that encrypts the EBS disks. Default: the account's default key for EBS."""
+    """The [KMS key](eks.md#disks-and-user-data) that encrypts the EBS disks. Default: the account's
+    default key for EBS."""
 
 
 def check_node_settings(args: Ec2NodeSettings, types: Sequence[str], problems: Problems) -> None:
@@ -59,7 +62,8 @@ def check_node_settings(args: Ec2NodeSettings, types: Sequence[str], problems: P
 
 
 def driver_branch_of(args: Ec2NodeSettings, release: object) -> int | None:
-    """:param release: One that ends in its date, as AL2023's do."""
+    """Returns the newer driver branch that the image has, if any. `release` is the AMI version,
+    which for AL2023 ends in its date."""
     date = release[-len(_FIRST_AL2023_WITH_595) :] if isinstance(release, str) else ""
     has_595 = args["image"] == "al2023" and date >= _FIRST_AL2023_WITH_595
     return args["image_driver_branch"] or (595 if has_595 else None)

@@ -36,7 +36,8 @@ class EksPoolSettings(Ec2NodeSettings, AutoscalingSettings, AllocationSettings, 
     instance_types: Required[Annotated[Sequence[str], Field(min_length=1, max_length=20)]]
     """EC2 types with NVIDIA GPUs, of one architecture. Several make Spot easier to get."""
     release_version: Annotated[Identifier | None, default(None)]
-    """[Pins the AMI](eks.md#pinning-the-ami), and so the driver, as in `1.34.1-20260801`."""
+    """The [AMI version](eks.md#pinning-the-ami), such as `1.34.1-20260801`. It pins the driver too.
+    Default: the newest, whenever the nodes roll."""
     spot: Annotated[bool, default(False)]
     """Use Spot capacity."""
     capacity_reservation_id: Annotated[Identifier | None, default(None)]
@@ -44,15 +45,17 @@ class EksPoolSettings(Ec2NodeSettings, AutoscalingSettings, AllocationSettings, 
     capacity_block: Annotated[bool, default(False)]
     """The reservation is a Capacity Block."""
     subnet_ids: Annotated[Identifiers | None, default(None)]
-    """Default: the cluster's [subnets](eks.md#subnets) with a way out, or else its nodes' own."""
+    """The nodes' [subnets](eks.md#subnets). Default: those of the cluster that have a way out, or
+    else those of its nodes."""
     node_security_group_id: Annotated[Identifier | None, default(None)]
-    """The [group of the cluster's other nodes](eks.md#security-groups). Default: found once."""
+    """The [security group](eks.md#security-groups) of the cluster's other nodes. Default: gpufleet
+    finds it when it creates the pool."""
     security_group_ids: Annotated[Identifiers | None, default(None)]
-    """More groups for the nodes."""
+    """More security groups for the nodes."""
     efa_on_primary: Annotated[bool, default(False)]
     """The primary interface is an EFA device too, for [custom networking](training.md#efa)."""
     node_role_arn: Annotated[Identifier | None, default(None)]
-    """Default: a new role with the worker, image pull and CNI policies."""
+    """The nodes' IAM role. Default: a new role with the worker, image pull and CNI policies."""
     attach_cni_policy: Annotated[bool, default(True)]
     """Give the new role the IPv4 CNI policy. Turn it off if the CNI has its own role."""
     disk_size_gib: Annotated[int, default(200, ge=50)]
@@ -62,13 +65,15 @@ class EksPoolSettings(Ec2NodeSettings, AutoscalingSettings, AllocationSettings, 
     tags: Annotated[Mapping[str, Identifier], default({})]
     """AWS [tags](eks.md#tags) for all that the pool creates. A change to them rolls no node."""
     node_repair: Annotated[bool | None, default(None)]
-    """EKS [repairs nodes](eks.md#node-repair) that fail. Default: as it is; off for a new group."""
+    """Have EKS [repair nodes](eks.md#node-repair) that fail. Default: off for a new group, while a
+    deployed group keeps its setting."""
     update_strategy: Annotated[Literal["default", "minimal"] | None, default(None)]
-    """`minimal` stops an old node before it starts a new one. Default: that, on a reservation."""
+    """`minimal` stops an old node before it starts a new one. Default: `minimal` on a reservation,
+    and otherwise EKS starts new nodes first."""
     max_unavailable: Annotated[NodeCount | None, default(None)]
     """How many nodes an update replaces at once, such as `2` or `25%`. Default: 1."""
     force_update: Annotated[bool, default(False)]
-    """An update goes on when a node does not drain in 15 minutes, in place of failing."""
+    """Go on with an update when a node does not drain in 15 minutes, instead of failing."""
     gpu: Annotated[GpuModel | None, default(None)]
     """The GPU of an instance type that gpufleet does not know."""
     gpu_count: Annotated[int | None, default(None, ge=1)]

@@ -29,20 +29,23 @@ class GcpPoolSettings(
     gpu_count: Annotated[int | None, default(None, ge=1)]
     """GPUs on each node. Default: 1 on N1; otherwise the machine's own."""
     image: Annotated[Literal["ubuntu", "cos"] | None, default(None)]
-    """`ubuntu` gets the operator's driver, `cos` Google's. Default: `ubuntu`, or `cos` with `rdma`
-    or GKE's latest driver."""
+    """The nodes' OS. `ubuntu` gets the operator's driver, and `cos` gets Google's. Default:
+    `ubuntu`, or `cos` with `rdma` or GKE's latest driver."""
     gke_driver: Annotated[Literal["default", "latest"] | None, default(None)]
-    """Use [GKE's own driver](gke.md#gkes-own-driver), in this version, and its device plugin."""
+    """Use [GKE's own driver](gke.md#the-driver), in this version, and its device plugin."""
     spot: Annotated[bool | None, default(None)]
-    """Use Spot VMs, and taint them as such. Default: yes, unless the pool is bought another way."""
+    """Use Spot VMs, and taint them as such. Default: true, unless the pool has `reservation`,
+    `flex_start` or `queued_provisioning`."""
     reservation: Annotated[Identifier | None, default(None)]
     """The name of the [reservation](gke.md#capacity) to use, or of one of its blocks."""
     flex_start: Annotated[bool, default(False)]
-    """Use flex-start VMs, which wait for capacity and run for up to 7 days. They are tainted."""
+    """Use flex-start VMs, which wait for capacity and run for up to 7 days. They are tainted
+    `cloud.google.com/gke-flex-start`."""
     max_run_seconds: Annotated[int | None, default(None, ge=600, le=7 * 24 * 60 * 60)]
     """How long a flex-start node may run. Default: 7 days."""
     queued_provisioning: Annotated[bool, default(False)]
-    """Start all the nodes for a ProvisioningRequest at once. GKE taints them."""
+    """Start all the nodes for a ProvisioningRequest at once. It usually goes with `flex_start`. GKE
+    taints the nodes `cloud.google.com/gke-queued`."""
     rdma: Annotated[bool, default(False)]
     """Gives A3 Ultra or A4 nodes their [RDMA interfaces](training.md#rdma). Needs one zone."""
     gvnic: Annotated[bool | None, default(None)]
@@ -60,7 +63,7 @@ class GcpPoolSettings(
     auto_upgrade: Annotated[bool | None, default(None)]
     """GKE upgrades the nodes. A cluster on a release channel refuses false. Default: GKE's."""
     zones: Annotated[Sequence[str] | None, default(None, min_length=1)]
-    """Zones that offer the GPU. Default: all of the cluster's, which may not."""
+    """The nodes' zones, which must offer the GPU. Default: all of the cluster's zones."""
     disk_size_gib: Annotated[int, default(200, ge=50)]
     """The boot disk, which holds container images."""
     service_account: Annotated[Identifier | None, default(None)]
@@ -75,7 +78,7 @@ class GcpSpotGpuPoolArgs(GcpPoolSettings, total=False):
     location: Annotated[Identifier | None, default(None)]
     """The cluster's region or zone. Default: the provider's."""
     project: Annotated[Identifier | None, default(None)]
-    """Default: the provider's."""
+    """The cluster's project. Default: the provider's."""
     login: Annotated[GkeLogin | None, default(None)]
     """Whose credentials `kubeconfig` uses: `application-default`, or the account of `gcloud`.
     Default: the first, unless the provider has credentials of its own."""

@@ -21,7 +21,7 @@ class GpuOperatorSettings(
     namespace: Annotated[ObjectName | None, default(None)]
     """The operator's namespace. Default: `gpu-operator`, or `nvidia-gpu-operator` on OpenShift."""
     chart_version: Annotated[ChartVersion, default(DEFAULT_VERSION)]
-    """Any [release](chart-versions.md) in the lines 25.10, 26.3 and 26.7."""
+    """Any [chart version](chart-versions.md) in the chart lines 25.10, 26.3 and 26.7."""
     allocation: Annotated[Allocation, default("device-plugin")]
     """`dra` hands out GPUs to [resource claims](dra.md). It cannot change on a running release."""
     release_name: Annotated[ReleaseName | None, default(None)]
@@ -31,7 +31,8 @@ class GpuOperatorSettings(
     rollout_order: Annotated[Sequence[str], default([])]
     """The pools that change their driver first, in this order. Default: the order of `pools`."""
     existing_drivers: Annotated[bool, default(False)]
-    """Create no NVIDIADriver and no COS installer: the chart's default or yours serve the pools."""
+    """Create no NVIDIADriver and no COS installer. Your own drivers, or the chart's default one,
+    must then serve the pools."""
     existing_nfd: Annotated[bool, default(False)]
     """The cluster already runs Node Feature Discovery, so install none."""
     service_monitor_labels: Annotated[Labels, default({})]
@@ -48,5 +49,5 @@ class GpuOperatorSettings(
 
 class GpuOperatorReleaseArgs(GpuOperatorSettings, ClusterArgs, total=False):
     pools: Required[GivenMembers]
-    """Pool components, `Pool` descriptions of nodes made elsewhere, or outputs with the
-    descriptions of [another stack's pools](several-stacks.md)."""
+    """The pools to serve: pool components, [described pools](concepts.md#described-pool), or
+    outputs that describe [another stack's pools](several-stacks.md)."""

@@ -53,7 +53,8 @@ class IbmClusterArgs(TypedDict, total=False):
     resource_group_id: Annotated[Identifier | None, default(None)]
     """The cluster's resource group. Default: IBM looks it up."""
     api_key: Annotated[Identifier | None, default(None)]
-    """Kept secret. Default: `IBMCLOUD_API_KEY` or `IC_API_KEY`, which is then never stored."""
+    """The IBM Cloud API key, which is kept secret. Default: `IBMCLOUD_API_KEY` or `IC_API_KEY`,
+    which is then never stored."""
     endpoint: Annotated[str, default("https://containers.cloud.ibm.com/global")]
     """The Kubernetes Service API, such as a private endpoint."""
     iam_endpoint: Annotated[str, default("https://iam.cloud.ibm.com")]

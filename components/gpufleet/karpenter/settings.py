@@ -43,7 +43,8 @@ _SLICED_FAMILIES = ("g6f", "gr6f")
 
 class KarpenterPoolSettings(Ec2NodeSettings, AllocationSettings, total=False):
     ami_version: Annotated[str | None, default(None)]
-    """The release to pin, unless `ami_id` is given: `v20260801`, or `v1.50.0` for Bottlerocket."""
+    """The [AMI version](karpenter.md#pinning-the-image), such as `v20260801`, or `v1.50.0` for
+    Bottlerocket. Required unless `ami_id` is given."""
     instance_types: Annotated[Sequence[str], default([])]
     """Whole families such as `g6`, or types such as `g6.xlarge`. Default: any x86 NVIDIA type
     that the image has a driver for."""
@@ -55,7 +56,7 @@ class KarpenterPoolSettings(Ec2NodeSettings, AllocationSettings, total=False):
     capacity_reservation_ids: Annotated[Identifiers | None, default(None)]
     """Reservations or Capacity Blocks to use first. They add `reserved` to `capacity_types`."""
     weight: Annotated[int | None, default(None, ge=1, le=100)]
-    """Of the pools that suit a pod, Karpenter tries the heaviest first."""
+    """Among the pools that suit a pod, Karpenter tries the one with the highest weight first."""
     zone: Annotated[Text | None, default(None)]
     """The one zone for its nodes. Default: with `efa`, that of the one subnet in `subnet_ids`."""
     gpu_limit: Annotated[int, default(8, ge=1)]
@@ -66,9 +67,11 @@ class KarpenterPoolSettings(Ec2NodeSettings, AllocationSettings, total=False):
     consolidate_after: Annotated[str, default("5m", pattern=r"^(([0-9]+[smh])+|Never)$")]
     """How long a node stays once it is empty."""
     subnet_ids: Annotated[Identifiers | None, default(None)]
-    """Default: the subnets tagged `karpenter.sh/discovery` with the cluster's name."""
+    """The nodes' subnets. Default: those tagged `karpenter.sh/discovery` with the cluster's
+    name."""
     security_group_ids: Annotated[Identifiers | None, default(None)]
-    """Default: the groups with that tag."""
+    """The nodes' security groups. Default: those tagged `karpenter.sh/discovery` with the cluster's
+    name."""
     tags: Annotated[Mapping[str, Identifier], default({})]
     """AWS tags for the instances."""
     wait_minutes: Annotated[float, default(5, ge=0)]

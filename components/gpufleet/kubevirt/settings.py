@@ -21,7 +21,8 @@ class KubevirtSettings(TypedDict, total=False):
     namespace: Annotated[ObjectName, default("kubevirt")]
     """The namespace of the KubeVirt resource."""
     resource_names: Annotated[Mapping[str, str], default({})]
-    """Resource names by PCI ID, for cards that gpufleet does not know or a plugin that differs."""
+    """Resource names by PCI ID, for cards that gpufleet does not know, or that your device plugin
+    names differently."""
     disable_mdev_configuration: Annotated[bool, default(True)]
     """Stop KubeVirt from managing mediated devices, as NVIDIA's operator expects."""
     vgpu_license: Annotated[VgpuLicense | None, default(None)]
@@ -34,4 +35,4 @@ class KubevirtSettings(TypedDict, total=False):
 
 class KubevirtPassthroughArgs(KubevirtSettings, ClusterArgs, total=False):
     pools: Required[Members]
-    """All the cluster's passthrough and vGPU pools. Container pools among them are passed over."""
+    """All the cluster's passthrough and vGPU pools. Container pools among them are ignored."""

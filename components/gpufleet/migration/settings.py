@@ -34,8 +34,9 @@ class MigrationSettings(TypedDict, total=False):
     control_plane_version: Annotated[str | None, default(None, pattern=r"^\d+\.\d+$")]
     """The oldest control plane to accept, such as `4.18` on OpenShift or `1.34`. Default: any."""
     driver: Annotated[Literal["shared", "per-pool"] | None, default(None)]
-    """`shared` hands the ClusterPolicy's one driver over by labels. It is the default for an old
-    RHEL pool on OpenShift, and needs a new pool on RHCOS."""
+    """`per-pool` gives each pool its own driver. `shared` [hands one driver
+    over](migration.md#from-rhel-to-rhcos), and needs a new pool on RHCOS. Default: `shared` if the
+    old pool runs RHEL on OpenShift."""
     min_gpus: Annotated[int | None, default(None, ge=1)]
     """GPUs that the new pool must offer before the drain. Default: room for every GPU pod."""
     drain_minutes: Annotated[float, default(30, gt=0)]
@@ -48,7 +49,7 @@ class MigrationSettings(TypedDict, total=False):
 
 class GpuOsMigrationArgs(MigrationSettings, ClusterArgs, total=False):
     stage: Required[StageName]
-    """`start`, `prepare`, `handover`, `drain` or `finish`. Change it by one for each `up`."""
+    """The [stage](migration.md#stages) to reach. Move one stage for each `up`."""
     old: Required[Source]
     """A `functools.partial` of a pool component, which the migration builds until `finish`. Or a
     `Pool` or a built component, which you then delete yourself."""

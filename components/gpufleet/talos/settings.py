@@ -102,8 +102,8 @@ class TalosPoolSettings(PoolComponentSettings, total=False):
     """Add the fabric manager, which boards with NVSwitch need. Required if the GPU may be on such
     a board, as an H100 may."""
     extra_extensions: Annotated[Sequence[str] | None, default(None)]
-    """Other extensions, such as `siderolabs/iscsi-tools`. The new image has only those listed.
-    Required if one of `nodes` may [have some now](talos.md#extensions); `[]` keeps none."""
+    """Other [extensions](talos.md#extensions), such as `siderolabs/iscsi-tools`. The new image has
+    only those listed. Required if one of `nodes` may have others now. Give `[]` to keep none."""
     extra_kernel_args: Annotated[Sequence[str], default([])]
     """Other kernel arguments. The new image has only those listed."""
     image_platform: Annotated[str, default("metal", pattern=r"^[a-z0-9-]+$")]
@@ -127,7 +127,7 @@ class TalosPoolSettings(PoolComponentSettings, total=False):
 
 class TalosGpuPatchesArgs(TalosPoolSettings, total=False):
     talos_version: Required[str]
-    """The full version that the nodes should run, from 1.12 on."""
+    """The Talos version that the nodes should run, such as `v1.13.7`. The oldest is 1.12."""
     nodes: Annotated[Sequence[TalosNode], default([])]
     """Nodes to apply the patches to. Default: none; pass `.patches` to your own apply."""
     client_configuration: Annotated[
