@@ -170,7 +170,7 @@ def test_a_budget_holds_the_drain_and_going_back_undoes_everything():
             run.go("drain", drain_minutes=0.05)
         assert run.running_on() == ["rhel-0"] * 2
         assert run.nodes()["rhel-0"][1] is True
-        run.refuses("finish", "Pods still run on pool 'rhel'")
+        run.refuses("finish", r"\[migration-gate\].*Pods still run on pool 'rhel'")
 
         run.go("handover")
         assert not run.nodes()["rhel-0"][1]
