@@ -68,7 +68,7 @@ def test_every_way_to_give_a_value_is_read(check_terraform, body, file, line):
         ("values = [var.values]", "var.values"),
         ('values = [file("missing.yaml")]', "missing.yaml"),
         ("set = [for k, v in var.more : { name = k, value = v }]", "an expression in set"),
-        ("reuse_values = true", "the installed release"),
+        ("reuse_values = true", "the installed Helm release"),
         (GOOD_FILE + 'postrender {\nbinary_path = "x"\n}', "postrender"),
         (GOOD_FILE + "version = var.chart", "v25.10.1, is the default of a variable"),
     ],

@@ -103,7 +103,7 @@ def test_an_adopted_release_keeps_its_shared_driver_through_the_lines():
             edit_operator(stack, lambda settings: settings.update(chart_version=version))
 
         ask_for("v26.7.0")
-        assert "which skips line 26.3" in stack.pulumi("preview")
+        assert "which skips chart line 26.3" in stack.pulumi("preview")
         for version in ("v26.3.3", "v26.7.0"):
             ask_for(version)
             stack.up()

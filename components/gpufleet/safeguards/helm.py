@@ -45,7 +45,7 @@ async def own_release(case: Case) -> Mapping[str, Any]:
 
 
 async def history(case: Case, name: str, namespace: str) -> list[Revision] | None:
-    """Returns a release's revisions that are not superseded. None if they cannot be read."""
+    """Returns a Helm release's revisions that are not superseded. None if they cannot be read."""
     if not (cluster := case.cluster):
         return None
     key = (history, case, name, namespace)
@@ -63,7 +63,7 @@ async def running_revisions(case: Case) -> list[Revision]:
 async def check_helm_release(case: Case, plan: ReleasePlan) -> Results:
     mark = case.deployed(HELM_RELEASE, "release").get("description")
     if str(mark).startswith(_REPAIRED):
-        # Without the mark, the update after a repair would upgrade the release again.
+        # Without the mark, the update after a repair would upgrade the Helm release again.
         yield Edit.inputs("release", lambda props: {"description": mark, **props})
     cluster, old = case.cluster, await own_release(case)
     if not (cluster and (await standing_of(case)).is_settled) or case.record.get(JUST_ADOPTED):
@@ -85,7 +85,7 @@ async def check_helm_release(case: Case, plan: ReleasePlan) -> Results:
         fix = "Nothing more is needed. Without it, the operator runs none of its operands."
         kind = "GPUCluster" if plan.chart_values.uses_dra else "ClusterPolicy"
         yield EDITED_BY_HAND.finding("release", f"The {kind} is gone, so Helm restores it.", fix)
-        # A new description makes Helm upgrade the release, which creates whatever is missing.
+        # A new description makes Helm run an upgrade, which creates whatever is missing.
         description = f"{_REPAIRED}{latest.number}"
         yield Edit.inputs("release", lambda props: {**props, "description": description})
 
@@ -97,7 +97,7 @@ def _policies(reader: Reader) -> list[Any]:
 
 
 def _is_left_by(plan: ReleasePlan, policy: Any) -> bool:
-    """Whether a failed install of this same release left the policy, so that Helm can reuse it."""
+    """Whether a failed install of this Helm release left the policy, so that Helm can reuse it."""
     is_its = (helm_release_of(policy), helm_namespace_of(policy)) == (plan.name, plan.namespace)
     return is_its and not any(Operator([policy]).marks(manager.marks) for manager in MANAGERS)
 

@@ -17,8 +17,8 @@ from gpufleet.safeguards.releases import compare, dropped_pools
 
 POOL_LEFT_OUT = error_rule("pool-left-out", on=(*kinds.RELEASES, *kinds.POOLS), pools=True)(
     "A pool is in no release's `pools`, and its GPUs would not work under the operator or the "
-    "device plugin that its cluster runs. The finding gives the reasons. Beside an operator in the "
-    "same program, such a pool draws whichever rules that release's values break for it.",
+    "device plugin that its cluster runs. The finding gives the reasons. If the operator's release "
+    "is in the same program, the pool gets each reason as a finding of its own rule instead.",
     "Add the pool to the release's `pools`, or its `description` if that is in another stack.",
 )
 

@@ -17,8 +17,8 @@ from gpufleet.engine.cluster import Cluster
 from gpufleet.engine.run import Case, Declared
 
 ALREADY_EXISTS = error_rule("already-exists", on=kinds.WITH_OBJECTS, pools=True)(
-    "The cluster already has a release or an object that this stack would create. The stack would "
-    "take it over or fail, and a later `pulumi destroy` would delete it.",
+    "The cluster already has a Helm release or an object that this stack would create. The stack "
+    "would take it over or fail, and a later `pulumi destroy` would delete it.",
     "Leave it to whatever manages it. To take a running operator over, use `gpufleet import`.",
 )
 NAMESPACE_NOT_OURS = error_rule("namespace-not-ours", on=[*kinds.RELEASES, kinds.AUTOSCALER])(

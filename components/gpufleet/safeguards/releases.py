@@ -167,7 +167,7 @@ def _impacts(case: Case, it: Comparison) -> Iterator[Finding | Impact]:
     """Compares with what runs, which `helm upgrade` or a failed update may have changed."""
     old, new, expected = it.old, it.new, [*it.impacts_since(it.old)]
     if it.is_changed and case.cluster and case.cluster.failure:
-        cause = "the running release cannot be read, and may have other values than the state"
+        cause = "the Helm release cannot be read, and may have other values than the state"
         for pool in filter(has_driver, it.pools):
             expected.append(Impact(pool.name, Effect.EVICTS_GPU_PODS, cause, is_certain=False))
     if it.running == [old]:
@@ -179,12 +179,12 @@ def _impacts(case: Case, it: Comparison) -> Iterator[Finding | Impact]:
     keys &= set(changed_keys(completed.values, new.values))
     keys |= {"chart_version"} if completed.version not in (old.version, new.version) else set()
     if keys:
-        message = f"The running release differs from the state in {listed(sorted(keys))}."
+        message = f"The Helm release differs from the state in {listed(sorted(keys))}."
         message += " An update that did not finish may have changed it." if old.unfinished else ""
         fix = "Put that in the program if it should stay. The release's next change undoes it."
         yield EDITED_BY_HAND.finding("values", message, fix)
     possible = [[*it.impacts_since(running)] for running in it.running]
-    whose = "a Helm upgrade that failed" if failed else "the release that runs"
+    whose = "a Helm upgrade that failed" if failed else "the Helm release that runs"
     for impact in (impact for found in possible for impact in found):
         # An unchanged program undoes a difference only with --refresh, which it cannot see.
         is_applied = it.is_changed or _is_among(impact, expected)

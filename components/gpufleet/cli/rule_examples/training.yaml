@@ -68,7 +68,7 @@ release-not-for-cluster:
   bad:
     story: A new node group on a Kubernetes 1.35 cluster has `release_version` 1.34.1-20260801.
   good:
-    story: Its `release_version` is one of the releases for 1.35.
+    story: Its `release_version` is one of the AMI versions for 1.35.
 
 update-needs-spare-capacity:
   deployed: |

@@ -1,7 +1,7 @@
 """Which driver images NVIDIA publishes.
 
 The facts come from the build and release jobs of NVIDIA/gpu-driver-container, up to August 2026.
-A release has an image for each OS that was being built while it was the newest of its branch.
+A driver version has an image for each OS that was being built while it was its branch's newest.
 """
 
 import re
@@ -15,7 +15,7 @@ from gpufleet.core.catalog.machines import AMD64, ARM64
 from gpufleet.core.catalog.support import is_sound_driver
 from gpufleet.core.versions import is_before, line_of
 
-# Each release, with the day on which its builds began. Each branch is in order.
+# Each driver version, with the day on which its builds began. Each branch is in order.
 _RELEASES = """
     535.54.03 2023-06-26   535.86.10 2023-07-31   535.104.05 2023-08-29  535.104.12 2023-09-25
     535.129.03 2023-10-31  535.154.05 2024-02-02  535.161.07 2024-02-28  535.161.08 2024-03-20
@@ -49,7 +49,7 @@ _STILL_BUILT = "9999-12-31"
 
 
 class Builds(NamedTuple):
-    """When an OS or a release was being built. The days are in ISO form, so they sort as text."""
+    """When an OS or a driver was being built. The days are in ISO form, so they sort as text."""
 
     first_day: str = ""
     last_day: str = _STILL_BUILT

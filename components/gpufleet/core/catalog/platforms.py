@@ -101,7 +101,7 @@ class Platform:
     chart_settings: tuple[Setting, ...] = ()
     """Helm values that the platform always needs."""
     oldest_chart: str | None = None
-    """The first operator release that can run GPU containers here."""
+    """The first chart version that can run GPU containers here."""
     config_source_since: str | None = None
     """The first Kubernetes version that needs the RUNTIME_CONFIG_SOURCE in `toolkit_env`."""
     config_source_is_certain: bool = True

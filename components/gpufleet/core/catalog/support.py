@@ -29,12 +29,12 @@ OLDEST_CHART_LINE = "26.3"
 
 
 class Bulletin(NamedTuple):
-    """One of NVIDIA's security bulletins, with the first release of each product that is fixed."""
+    """One of NVIDIA's security bulletins, with the first version of each product that is fixed."""
 
     number: int
     worst_flaw: str
     drivers: tuple[str, ...] = ()
-    """One release for each branch that it lists."""
+    """One driver version for each branch that it lists."""
     toolkit: str | None = None
     chart: str | None = None
 
@@ -58,7 +58,7 @@ def has_branch_ended(version: object) -> bool:
 
 
 def driver_bulletins(version: object) -> list[Bulletin]:
-    """A branch alone, as a precompiled driver has, stands for its newest release."""
+    """A branch alone, as a precompiled driver has, stands for its newest version."""
     branch = branch_of(version) if is_release(version) else None
     return [
         it

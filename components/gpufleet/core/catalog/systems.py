@@ -22,7 +22,7 @@ class System(NamedTuple):
     tag_has_minor: bool = True
     """Whether a driver image's tag has the whole version, as in `ubuntu22.04` but not `rhel9`."""
     has_driver_per_release: bool = False
-    """The operator gives each release its own DaemonSet, even under one shared driver."""
+    """The operator gives each OS version its own DaemonSet, even under one shared driver."""
     has_data_disk: bool = False
     """Container images are on a second disk."""
     oldest_for_operator: str | None = None

@@ -16,7 +16,7 @@ MOFED_BY_DEFAULT = ("26.3.0", "26.3.3")
 class ChartLine(NamedTuple):
     name: str
     release: str
-    """The release from which `make chart-keys` takes the line's keys and defaults."""
+    """The chart version from which `make chart-keys` takes the line's keys and defaults."""
     kubernetes_minors: range
     """The versions of Kubernetes 1 that NVIDIA supports."""
     default_driver_is_fallback: bool = False
@@ -91,16 +91,16 @@ def nearest_line(version: str) -> ChartLine:
 
 
 def sound_chart(at_least: str) -> str:
-    """Returns the release for a fix to recommend: this one, or the next that is supported."""
+    """Returns the chart version for a fix to recommend: this one, or the next that is supported."""
     newer = (line.release for line in _ROWS if is_before(at_least, line.release))
     found = next(filter(is_sound_chart, (at_least, *newer)), DEFAULT_VERSION)
     return f"v{found.removeprefix('v')}"
 
 
 def release_tag(text: str) -> str:
-    """A release as NVIDIA tags it, such as `v26.7.1`. Raises ValueError with the reason."""
+    """A chart version as NVIDIA tags it, such as `v26.7.1`. Raises ValueError with the reason."""
     if tagged_version(text) is None:
-        raise ValueError(f"{text!r} is not the whole version of a release.")
+        raise ValueError(f"{text!r} is not a whole chart version, such as {DEFAULT_VERSION}.")
     if is_before(text, _ROWS[0].name):
-        raise ValueError(f"{text} is older than {_ROWS[0].name}, the oldest line that is known.")
+        raise ValueError(f"{text} is older than {_ROWS[0].name}, the oldest known chart line.")
     return f"v{text.removeprefix('v')}"

@@ -83,7 +83,7 @@ class ChartValues:
         return all(self.on(f"driver.{switch}") for switch in switches)
 
     def is_older_than(self, release: str | None) -> bool:
-        """A range such as `26.3.x` or `~26.3.0` counts as the newest release of its line."""
+        """A range such as `26.3.x` or `~26.3.0` counts as the newest version of its line."""
         is_exact = tagged_version(self.version) is not None
         return is_before(self.version if is_exact else self.line.release, release)
 

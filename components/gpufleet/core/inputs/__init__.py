@@ -1,1 +1,1 @@
-"""Finds the operator's releases in a user's files, for `check`, and reads Pulumi projects."""
+"""Finds the operator's Helm releases in a user's files, for `check`, and reads Pulumi projects."""

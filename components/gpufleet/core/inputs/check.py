@@ -1,4 +1,4 @@
-"""Runs the rules on one release for one pool, and says where in the files each finding is."""
+"""Runs the rules on one Helm release for one pool, and says where in the files each finding is."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -73,7 +73,7 @@ def _with_placeholders(item: Any, unknown: re.Pattern[str]) -> Any:
 
 
 def _companions(release: Release, values: ChartValues) -> Iterator[Located]:
-    """Yields the release's NVIDIADrivers, and the ConfigMaps that its values name."""
+    """Yields the Helm release's NVIDIADrivers, and the ConfigMaps that its values name."""
     if context := release.context:
         names = (values.get(f"{section}.name") for section in _CONFIG_MAP_SECTIONS)
         config_maps = (context.named("ConfigMap", name) for name in names if name)

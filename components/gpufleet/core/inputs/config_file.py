@@ -50,7 +50,7 @@ class Config:
         return identity(path) == identity(self.file) or self.ignore.match_file(relative)
 
     def assignment(self, release: Release) -> Assignment:
-        """Chooses a release's pools, waivers and chart version. An overlay's pools come first."""
+        """Chooses a Helm release's pools, waivers and chart version. An overlay's pools win."""
         entries: list[PathEntry] = []
         own = (release.place.file, *reversed(release.sources))
         for file in dict.fromkeys((*release.via, *own)):

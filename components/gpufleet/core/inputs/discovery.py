@@ -78,7 +78,9 @@ class Scanner:
             )
             chart = chart_in(self.files, folder) if "Chart.yaml" in names else None
             if chart and not chart.dependency:
-                message = f"{paths['Chart.yaml']} is a copy of NVIDIA's chart, and not a release."
+                message = (
+                    f"{paths['Chart.yaml']} is a copy of NVIDIA's chart, and not a Helm release."
+                )
                 self.remarks.append(Remark(Place(chart.file), message))
                 folders.clear()
                 names = [name for name in names if name != "values.yaml"]

@@ -1,4 +1,4 @@
-"""Finds every release in the files and folders that `check` is given."""
+"""Finds every Helm release in the files and folders that `check` is given."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -39,9 +39,9 @@ class Gathered:
     releases: list[Release] = field(default_factory=list)
     faults: list[Unreadable] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
-    """The remarks about the input as a whole. Each release has remarks of its own."""
+    """The remarks about the input as a whole. Each Helm release has remarks of its own."""
     other_forms: set[str] = field(default_factory=set)
-    """The kinds of document in the named files, for the message when no release is found."""
+    """The kinds of document in the named files, for the message when no Helm release is found."""
 
 
 def gather(
@@ -136,7 +136,7 @@ class _Gatherer:
                     self._scanner.faults[identity(file)] = fault
 
     def _read_umbrella_charts(self) -> None:
-        """Makes a release of each umbrella chart that no other release installs."""
+        """Makes a Helm release of each umbrella chart that no other release installs."""
         used = self._used()
         open_ended = next((f for f in self._found if argo.may_install_any_chart(f.body)), None)
         for found in self._found:
@@ -154,7 +154,7 @@ class _Gatherer:
         return self._objects.used | set(map(identity, sources))
 
     def _given_values(self, used: set[str]) -> Iterator[GivenValues]:
-        """Yields the named files of plain values, except those that a release has read."""
+        """Yields the named files of plain values, except those that a Helm release has read."""
         for position, file in self._named:
             if is_terraform(file):
                 continue
@@ -192,7 +192,7 @@ class _Gatherer:
         others = [release for _, release in self._releases]
         documents = [found.body for found in loose.values()]
         made = list(loose_values.releases_of(documents, self._files, others))
-        # If an umbrella chart has a values file for each cluster, it is no release by itself.
+        # If an umbrella chart has a values file for each cluster, it is no Helm release by itself.
         charts = {identity(file) for _, release in made for file in release.sources}
         self._releases = [p for p in self._releases if identity(p[1].place.file) not in charts]
         for file, release in made:
@@ -200,7 +200,7 @@ class _Gatherer:
             self._releases.append((loose[file].position, release))
 
     def _plain_release(self, given: Sequence[GivenValues]) -> Release:
-        """Makes the release for values that no object installs. All objects belong to it."""
+        """Makes the Helm release for values that no object installs. All objects belong to it."""
         place = Place(given[-1].file if given else COMMAND_LINE)
         neighbours = Neighbours((found.body for found in self._found), ())
         context = Context(self._files, ((neighbours, place.file),), is_ordered=True)
@@ -218,7 +218,7 @@ class _Gatherer:
         read |= {identity(found.file) for found in self._found if found.form in kinds.COMPANIONS}
         for _, file in self._named:
             if identity(file) not in read:
-                yield Remark(Place(file), f"{file} holds no release of {CHART_NAME}.")
+                yield Remark(Place(file), f"{file} holds no Helm release of {CHART_NAME}.")
 
 
 def _is_values(document: Located) -> bool:

@@ -1,4 +1,4 @@
-"""Adds the plain values files on the command line to a release."""
+"""Adds the plain values files on the command line to a Helm release."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -26,7 +26,7 @@ class GivenValues(NamedTuple):
 
 
 def add_to_releases(given: Sequence[GivenValues], releases: Sequence[tuple[int, Release]]) -> None:
-    """Adds each values file to the releases that it is meant for, going by the order of paths.
+    """Adds each values file to the Helm releases that it is meant for, going by the order of paths.
 
     In `check a.yaml release.yaml b.yaml`, the release's own values override a.yaml, and b.yaml
     overrides both. A release with no files just before it takes those of the previous release.

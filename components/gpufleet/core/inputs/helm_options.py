@@ -11,7 +11,7 @@ SET_OPTIONS = ("--set-json", "--set", "--set-string", "--set-file", "--set-liter
 
 
 def add_settings(release: Release, settings: Mapping[str, Sequence[str]]) -> None:
-    """Adds each option's texts, such as `{"--set": ["a=1"]}`, to a release. Raises Unreadable."""
+    """Adds each option's texts, such as `{"--set": ["a=1"]}`, to the values. Raises Unreadable."""
     for option in SET_OPTIONS:
         place = Place(f"<{option}>")
         for number, text in enumerate(settings.get(option, ()), 1):

@@ -1,4 +1,4 @@
-"""The sources of a release's values: where each key is written, and how to write a fix there."""
+"""The sources of a Helm release's values: where each key is written, and how to fix it there."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""Makes releases of values files that no release refers to, as a script may pass them to Helm."""
+"""Makes a Helm release of each values file that nothing names, as a script may pass it to Helm."""
 
 import os
 import re
@@ -35,7 +35,7 @@ def likeness_in_folder(document: Located, file: str) -> Likeness:
 def releases_of(
     documents: Sequence[Located], files: Files, others: Sequence[Release]
 ) -> Iterator[tuple[str, Release]]:
-    """Yields each file with a release for it. A shared base file gets no release of its own."""
+    """Yields each file with a Helm release for it. A shared base file gets none of its own."""
     loose = {document.start.file: nesting_key(document) for document in documents}
     umbrellas = [it.place.file for it in others if PurePath(it.place.file).name == "Chart.yaml"]
     wanted = {_glob_for(gap.name) for other in others for gap in other.gaps if gap.name}
@@ -59,7 +59,7 @@ def releases_of(
             release.remark(Place(file), f"{file} is taken to be installed on top of {base}.")
         release.add_file(file)
         if any(fnmatch(f"/{identity(file)}", pattern) for pattern in wanted):
-            release.add_gap("the release that may name this file", Place(file), is_first=True)
+            release.add_gap("the Helm release that may name this file", Place(file), is_first=True)
         yield file, release
 
 

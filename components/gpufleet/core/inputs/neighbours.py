@@ -1,4 +1,4 @@
-"""Finds the Kubernetes objects that belong to a release, such as the ConfigMap with its values.
+"""Finds the Kubernetes objects that belong to a Helm release, such as its ConfigMap of values.
 
 A repository may hold many clusters whose objects have the same names. So an object belongs only to
 the releases that are nearest to it in the tree of folders.
@@ -44,7 +44,7 @@ def _scopes(file: str) -> Iterator[str]:
 
 
 class Neighbours:
-    """Groups each object with the nearest release, which is in its file or in a folder above."""
+    """Groups each object with the nearest Helm release, in its file or in a folder above."""
 
     def __init__(self, objects: Iterable[Located], release_files: Iterable[str]) -> None:
         occupied = {_EVERYWHERE, *(scope for file in release_files for scope in _scopes(file))}
@@ -73,7 +73,7 @@ class Neighbours:
 
 @dataclass(frozen=True)
 class Context:
-    """Gives a reader the files and the objects that are near the release that it reads."""
+    """Gives a reader the files and the objects that are near the Helm release that it reads."""
 
     files: Files
     views: tuple[tuple[Neighbours, str], ...] = ()

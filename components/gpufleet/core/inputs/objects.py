@@ -1,4 +1,4 @@
-"""Makes releases of the documents that were found, after overlays and patches."""
+"""Makes Helm releases of the documents that were found, after overlays and patches."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -44,13 +44,13 @@ class ObjectReader:
         """The files that are part of an overlay or were applied as a patch."""
 
     def read(self, everything: Sequence[Found]) -> Iterator[tuple[int, Release]]:
-        """Yields each release, with the position of the path that led to it."""
+        """Yields each Helm release, with the position of the path that led to it."""
         builds = list(self._builds(everything))
         loose = [found for found in everything if identity(found.file) not in self.used]
         objects = {id(found.body): found.body for found in loose}
         anchors = [found.file for found in loose if _may_be_release(found.item)]
         for root, items in builds:
-            # An overlay with a release does not share its objects: other overlays have their own.
+            # An overlay with a Helm release keeps its objects: other overlays have their own.
             if any(map(_may_be_release, items)):
                 anchors.append(root.file)
             else:
@@ -108,7 +108,7 @@ class ObjectReader:
             if not base:
                 result[id(patch.body), ""] = patch, patch.item
                 continue
-            # Patches in another folder make a release of their own, as an overlay would.
+            # Patches in another folder make a Helm release of their own, as an overlay would.
             is_apart = not (patch.is_named or _is_beside(patch.file, base.file))
             key = id(base.body), folder_of(patch.file) if is_apart else ""
             _, so_far = result.get(key, (base, base.item))
@@ -143,7 +143,7 @@ class ObjectReader:
 
 
 def _may_be_release(item: Item) -> bool:
-    """Guesses whether the item is a release. Objects are given to releases before any is read."""
+    """Guesses whether the item is a Helm release, since objects are grouped before any is read."""
     if item.kind in ("ClusterPolicy", kinds.HELM_CHARTS):
         return True
     if item.kind == kinds.VALUES:

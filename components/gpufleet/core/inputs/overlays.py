@@ -1,4 +1,4 @@
-"""Works out what Kustomize would do to the operator's objects. Each overlay becomes a release.
+"""Works out what Kustomize would do to the operator's objects. Each overlay becomes a Helm release.
 
 It also follows a Flux Kustomization, or an Argo CD Application, to the folder that it deploys.
 """

@@ -44,7 +44,7 @@ class CheckedPool(NamedTuple):
 
 
 class Assignment(NamedTuple):
-    """The pools, waivers and chart version with which one release is checked."""
+    """The pools, waivers and chart version with which one Helm release is checked."""
 
     pools: Sequence[CheckedPool]
     waive: Sequence[str]

@@ -1,4 +1,4 @@
-"""Collects the values of one release of the operator, in the order in which Helm applies them."""
+"""Collects the values of one Helm release of the operator, in the order that Helm applies them."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -48,7 +48,7 @@ class Release:
     place: Place
     name: str | None = None
     variant: str | None = None
-    """Names the overlay, target or list element, if one object makes several releases."""
+    """Names the overlay, target or list element, if one object makes several Helm releases."""
     template_syntax: re.Pattern[str] = templates.ACTION
     """Matches text such as `{{ .x }}`, which the deploying tool replaces before Helm sees it."""
     chart_version: str | None = None
@@ -58,19 +58,19 @@ class Release:
     """Whether the chart is known to be NVIDIA's own, and not an umbrella chart around it."""
     is_policy: bool = False
     via: tuple[str, ...] = ()
-    """The files through which the release is deployed, such as an overlay and then its base."""
+    """The files that deploy the Helm release, such as an overlay and then its base."""
     off: str | None = None
-    """Why the release is switched off, such as `count is 0`. None if it is on."""
+    """Why the Helm release is switched off, such as `count is 0`. None if it is on."""
     layers: list[ValuesLayer | Gap] = field(default_factory=list)
     context: Context | None = None
-    """Finds the NVIDIADrivers and ConfigMaps that belong to the release."""
+    """Finds the NVIDIADrivers and ConfigMaps that belong to the Helm release."""
     repeats: dict[str, Place] = field(default_factory=dict)
     """The keys that are written twice, each with the place where it is last written."""
     remarks: list[Remark] = field(default_factory=list)
     later_patches: list[str] = field(default_factory=list)
     """The text of each patch that changes the objects after Helm has rendered them."""
     sources: list[str] = field(default_factory=list)
-    """Every file that the release was read from."""
+    """Every file that the Helm release was read from."""
     failure: Unreadable | None = None
     _cost: Budget = field(default_factory=Budget)
 
@@ -117,7 +117,7 @@ class Release:
         self.later_patches.append(str(patch))
 
     def require_fixed_keys(self, holder: Any) -> None:
-        """Fails the release if a template's `if` or loop decides which keys `holder` has."""
+        """Fails the Helm release if a template's `if` or loop decides which keys `holder` has."""
         if isinstance(holder, Located):
             file = holder.start.file
             for line in templates.lines_that_decide_keys(holder, self.files.template_lines(file)):
@@ -139,7 +139,7 @@ class Release:
         )
 
     def note_name(self, *names: Any) -> None:
-        """Names the release after the first candidate that is neither empty nor a template."""
+        """Names the Helm release after the first candidate that is neither empty nor a template."""
         known = (n for n in names if isinstance(n, str | int) and n and not self.is_unknown(n))
         self.name = next(map(str, known), self.name)
 
@@ -278,7 +278,7 @@ class Release:
         self._cost.aliased += parsed.cost.aliased
         if self._cost.is_spent:
             reason = (
-                f"the release's values have over {MAX_EVENTS:,} YAML tokens together, or their "
+                f"the values have over {MAX_EVENTS:,} YAML tokens together, or their "
                 f"aliases expand to over {MAX_ALIASED_SIZE:,} values."
             )
             raise Unreadable(place, reason)

@@ -140,7 +140,7 @@ def impacts_between(
         )
         if setting := _moved_by(old, new):
             impact = reinstall_impact(pool, f"a new `{setting}` reinstalls the release")
-            # An NVIDIADriver's pods outlive the release, unless the chart's hook deletes the CRDs.
+            # An NVIDIADriver's pods outlive the Helm release, unless a hook deletes the CRDs.
             may_stay = setting == "release_name" and pool.name in old.drivers
             step = Step.of(setting, old.identity, new.identity)
             yield impact._replace(is_certain=not (may_stay and has_driver(pool)), step=step)
@@ -309,7 +309,7 @@ def _moved_by(old: Installed, new: Installed) -> str | None:
 
 def _chart_impacts(old: Installed, new: Installed, pool: Pool) -> Iterator[Impact]:
     is_other_line = line_of(old.version) != line_of(new.version)
-    # OLM follows a line's channel, whichever of its releases is named.
+    # OLM follows a line's channel, whichever of its versions is named.
     if old.version == new.version or (pool.platform.uses_olm and not is_other_line):
         return
     change = f"the chart goes from {old.version} to {new.version}"

@@ -15,17 +15,17 @@ from gpufleet.core.text import listed
 from gpufleet.core.versions import is_before, line_of
 
 CHART_LINE_SKIPPED = warning_rule("chart-line-skipped", on=[kinds.OPERATOR])(
-    "NVIDIA supports upgrading the operator by one line at a time.",
-    "Take one update for each line.",
+    "NVIDIA supports upgrading the operator by one chart line at a time, such as 25.10 to 26.3.",
+    "Take one update for each chart line.",
 )
 CHART_DOWNGRADED = error_rule("chart-downgraded", on=[kinds.OPERATOR])(
-    "The chart goes back to an older line. Its hook puts the older CRDs back, and the objects lose "
-    "the fields that those lack.",
+    "The chart goes back to an older chart line. Its hook puts the older CRDs back, and the "
+    "operator's objects lose the fields that those CRDs lack.",
     "Set `chart_version` to the version that runs.",
 )
 CRDS_NOT_UPGRADED = warning_rule("crds-not-upgraded", on=[kinds.OPERATOR])(
     "Helm never upgrades CRDs, so the chart has a hook that does. With the hook off, the API "
-    "server drops the new line's fields without a word.",
+    "server silently drops the fields that the new chart line adds.",
     "Remove operator.upgradeCRD from values, or apply the new chart's crds folder first.",
 )
 RUNTIME_CLASS_DELETED = error_rule("runtime-class-deleted", on=[kinds.OPERATOR])(
@@ -65,11 +65,11 @@ def version_risks(old: str, new: str) -> Iterator[Finding]:
         return  # A chart from NVIDIA's repository on GitHub has a placeholder for a version.
     if skipped := [it for it in LINES if is_before(old, it) and is_before(it, line_of(new))]:
         fix = f"Set chart_version to {LINES[skipped[0]].release} for one update first."
-        message = f"{change}, which skips line {listed(skipped)}."
+        message = f"{change}, which skips chart line {listed(skipped)}."
         yield CHART_LINE_SKIPPED.finding("chart_version", message, fix)
     elif is_before(new, line_of(old)):
-        message = f"{change}, an older line."
-        fix = f"To stay on its line, set chart_version to {sound_chart(old)}."
+        message = f"{change}, an older chart line."
+        fix = f"To stay on the line that runs, set chart_version to {sound_chart(old)}."
         yield CHART_DOWNGRADED.finding("chart_version", message, fix)
 
 

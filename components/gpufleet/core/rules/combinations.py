@@ -13,10 +13,10 @@ _GDS_NEEDS_OPEN_FROM = "2.17"
 
 @error("nri-needs-cdi-and-toolkit")
 def nri_needs_cdi_and_toolkit(subject: Subject) -> Iterator[Violation]:
-    """The NRI plugin runs inside the operator's toolkit pod and injects GPUs through CDI. With
-    either off, the chart or the operator refuses it.
+    """With `cdi.nriPluginEnabled`, a plugin in the operator's toolkit pod gives containers their
+    GPUs through CDI. If the toolkit or CDI is off, the chart or the operator refuses that setting.
 
-    Fix: Turn `cdi.nriPluginEnabled` off, or turn both on.
+    Fix: Turn `cdi.nriPluginEnabled` off, or turn `toolkit.enabled` and `cdi.enabled` on.
     """
     values = subject.values
     for needed in ("cdi.enabled", "toolkit.enabled"):
@@ -27,8 +27,8 @@ def nri_needs_cdi_and_toolkit(subject: Subject) -> Iterator[Violation]:
 
 @error("gpu-cluster-conflict")
 def gpu_cluster_conflict(subject: Subject) -> Iterator[Violation]:
-    """A GPUCluster (dynamic resource allocation) cannot exist beside a ClusterPolicy, and takes its
-    driver from an NVIDIADriver only. The chart refuses both.
+    """A GPUCluster (dynamic resource allocation) cannot exist beside a ClusterPolicy, and can get a
+    driver only from an NVIDIADriver. The chart refuses values that break either condition.
 
     Fix: Turn one of the two `deployCR` keys off. A GPUCluster needs `driver.nvidiaDriverCRD` on.
     """

@@ -51,8 +51,9 @@ def dra_gates_conflict(subject: Subject) -> Iterator[Violation]:
 
 @error("dra-unfit-for-cluster")
 def dra_unfit_for_cluster(subject: Subject, site: Site) -> Iterator[Violation]:
-    """NVIDIA supports a GPUCluster from Kubernetes 1.34.2, and before 1.32 the chart refuses it.
-    The DRA driver also registers in the kubelet's folder, which k0s keeps in a place of its own.
+    """NVIDIA supports a GPUCluster (dynamic resource allocation) from Kubernetes 1.34.2, and before
+    1.32 the chart refuses it. The DRA driver also registers in the kubelet's folder, which k0s
+    keeps in a place of its own.
 
     Fix: Upgrade Kubernetes, or set `hostPaths.kubeletRootDir`.
     """

@@ -18,12 +18,12 @@ from gpufleet.core.versions import is_before, line_of
 _WITHOUT_HEADERS = re.compile(r"-pve$|microsoft|tegra|elrepo|-0\d{5}(rc\d)?-generic$")
 _FLAVOUR = re.compile(r"[\d.]+-\d+-([a-z][\w-]*)")
 _GDRCOPY_FIX = ("6.15", "2.5.2")
-"""The first kernel that older GDRCopy releases do not build for, and the release that does."""
+"""The first kernel that older GDRCopy versions do not build for, and the version that does."""
 
 
 @error("no-driver-image-for-os")
 def no_driver_image_for_os(subject: Subject, site: Site) -> Iterator[Violation]:
-    """NVIDIA publishes driver containers only for Ubuntu's LTS releases, RHEL, RHCOS and Rocky
+    """NVIDIA publishes driver containers only for Ubuntu's LTS versions, RHEL, RHCOS and Rocky
     Linux. On Amazon Linux, Bottlerocket, COS and Talos this is an error. On any other OS it is a
     warning, because the operator skips a host that has a driver of its own.
 
@@ -58,9 +58,10 @@ def _has_any_image(driver: PoolDriver) -> bool:
 
 @warning("driver-image-unpublished")
 def driver_image_unpublished(subject: Subject, site: Site) -> Iterator[Violation]:
-    """The operator pulls the driver as `<version>-<OS>`. NVIDIA builds only data centre releases,
-    and each only for the OSes that it supported at the time. Charts also differ in how they name
-    RHEL and Rocky Linux. A release newer than gpufleet's table is taken to exist.
+    """The operator pulls the driver's image with the tag `<version>-<OS>`, and NVIDIA has not
+    published this one. It builds only data centre drivers, each for the OSes that it supported at
+    the time. Charts also differ in how they name RHEL and Rocky Linux. gpufleet assumes that a
+    driver version newer than its table exists.
 
     Fix: Use the version that the finding names.
     """
@@ -161,7 +162,8 @@ def module_unfit_for_kernel(subject: Subject, site: Site) -> Iterator[Violation]
     """The driver's pod compiles its modules for the node's kernel. That fails if the distribution
     has no headers for that kernel, and usually if the kernel is much newer than the module.
 
-    Fix: Use a newer release. For a kernel of your own, install the driver on the hosts.
+    Fix: Use a newer version of the driver or the module. For a kernel of your own, install the
+    driver on the hosts.
     """
     driver, kernel = PoolDriver.of(subject, site), site.node.kernel
     if not (driver and kernel) or driver.is_precompiled:

@@ -30,7 +30,7 @@ def driver_version_has_os(subject: Subject, site: Site) -> Iterator[Violation]:
     """The operator appends the node's OS to the driver version itself, so a version that already
     ends in one names an image that does not exist.
 
-    Fix: Give the bare version.
+    Fix: Give the version without the OS, such as `580.173.02`.
     """
     image = site.pool.vgpu_manager_image
     if image and (suffix := OS_SUFFIX.search(image.version)):
@@ -73,8 +73,8 @@ def driver_version_malformed(subject: Subject, site: Site) -> Iterator[Violation
 
 @error("driver-pin-ignored")
 def driver_pin_ignored(subject: Subject, site: Site) -> Iterator[Violation]:
-    """A pool's `driver_version` takes effect through its own NVIDIADriver. With those turned off,
-    the pool gets the cluster-wide driver.
+    """A pool's `driver_version` takes effect through its own NVIDIADriver. With
+    `driver.nvidiaDriverCRD.enabled` off, the pool gets the one driver that all pools share.
 
     Fix: To change every pool's driver, set `driver.version` in place of `driver_version`. To give
     each pool its own driver on a running release, take the steps that the finding gives, in order.
@@ -90,7 +90,7 @@ def _steps_to_own_driver(subject: Subject) -> str:
     steps = ["remove driver_version"]
     if not subject.values.line.moves_drivers_gradually:
         safe = next(line for line in LINES.values() if line.moves_drivers_gradually)
-        steps.append(f"raise chart_version to {safe.release}, one line in each update")
+        steps.append(f"raise chart_version to {safe.release}, one chart line in each update")
     steps += [
         "with every GPU node in exactly one pool, set driver.nvidiaDriverCRD.enabled to true, "
         "which evicts GPU pods one node at a time",
@@ -107,7 +107,8 @@ def _steps_to_own_driver(subject: Subject) -> str:
 def driver_unpinned(subject: Subject, site: Site) -> Iterator[Violation]:
     """Without `driver.version`, a chart upgrade changes the driver, which evicts every GPU pod.
 
-    Fix: Pin the version that runs now, or a newer one if that is out of support or in a bulletin.
+    Fix: Pin the version that runs now, or a newer one if that is out of support or has a security
+    bulletin.
     """
     values = subject.values
     if subject.source is not Source.FILE or subject.is_policy or values.is_given("driver.version"):
@@ -118,7 +119,7 @@ def driver_unpinned(subject: Subject, site: Site) -> Iterator[Violation]:
         is_charts = not site.driver_name and not driver.get("usePrecompiled")
         if is_usable and is_charts and values.on("driver.upgradePolicy.autoUpgrade"):
             message = "The next chart upgrade will change the driver and evict every GPU pod."
-            # Only the chart's exact release tells which driver runs now.
+            # Only the exact chart version tells which driver runs now.
             is_known = subject.is_version_known and is_same_release(
                 values.version, values.line.release
             )
@@ -155,7 +156,7 @@ def driver_unfit_for_gpu(subject: Subject, site: Site) -> Iterator[Violation]:
 def image_driver_unfit_for_gpu(subject: Subject, site: Site) -> Iterator[Violation]:
     """The node image's usual driver does not support the GPU. Newer images may carry one that does.
 
-    Fix: Check the image's release notes, then waive this rule.
+    Fix: Check that your version of the image has a driver for this GPU, then waive this rule.
     """
     branch = site.pool.image_driver_branch or site.pool.platform.image_driver_branch
     for gpu in site.pool.gpus:
@@ -164,7 +165,7 @@ def image_driver_unfit_for_gpu(subject: Subject, site: Site) -> Iterator[Violati
                 "pools",
                 f"The {gpu.name} on {site} needs driver {_supported_by(gpu)}, and the "
                 f"{site.pool.platform.name} image is known to ship {branch}.",
-                "Check that the image release carries that driver, then waive this rule.",
+                "Check that your version of the image has that driver, then waive this rule.",
             )
 
 
@@ -200,7 +201,7 @@ def gpu_differs(_subject: Subject, site: Site) -> Iterator[Violation]:
 
 @error("openshift-driver-needs-rhcos")
 def openshift_driver_needs_rhcos(subject: Subject, site: Site) -> Iterator[Violation]:
-    """On OpenShift an NVIDIADriver passes over every node that is not RHCOS, unless its driver is
+    """On OpenShift an NVIDIADriver skips every node that is not RHCOS, unless its driver is
     precompiled. The ClusterPolicy's own driver serves RHEL workers, but NVIDIA does not support it
     on RHEL 9, which draws a warning.
 
@@ -236,7 +237,7 @@ def driver_selectors_overlap(subject: Subject, site: Site) -> Iterator[Violation
 @warning("selector-needs-driver")
 def selector_needs_driver(subject: Subject, site: Site) -> Iterator[Violation]:
     """A pool's own driver selects its nodes by a label from GPU feature discovery, which waits for
-    a driver. A new node would never get either.
+    a driver. A new node would get neither the label nor the driver.
 
     Fix: Select the pool by a label that its nodes register with, such as their node group's name.
     """
@@ -283,10 +284,11 @@ def vgpu_manager_ignored(subject: Subject) -> Iterator[Violation]:
 
 @error("mixed-os-under-one-driver")
 def mixed_os_under_one_driver(subject: Subject) -> Iterator[Violation]:
-    """The ClusterPolicy's driver is one DaemonSet, with the image for the OS of one GPU node, which
-    the operator picks anew each time. On any other OS it fails, and drivers can reinstall across
-    the cluster without end. The operator may pick a node that opts out of the driver. That case is
-    only a warning, because it depends on chance.
+    """The ClusterPolicy's shared driver is one DaemonSet with one image. The operator chooses that
+    image by the OS of any one GPU node, and may pick another node each time. On any other OS the
+    driver fails, and drivers can reinstall across the cluster without end. If the node with the
+    other OS opts out of the driver, this is only a warning, because it depends on which node is
+    picked.
 
     Fix: Turn `driver.nvidiaDriverCRD.enabled` on, which runs one DaemonSet for each OS.
     """

@@ -36,9 +36,10 @@ _LOOPBACK = ("localhost", "127.0.0.1")
 
 @warning("exporter-metrics-unread")
 def exporter_metrics_unread(subject: Subject) -> Iterator[Violation]:
-    """A list of metrics reaches the exporter through the ConfigMap in `dcgmExporter.config.name`,
-    under the key `dcgm-metrics.csv`. The exporter exits if its file is missing, or has a line
-    without exactly three fields, or names a field that it does not know. GPUs still work.
+    """A list of metrics reaches the DCGM exporter through the ConfigMap in
+    `dcgmExporter.config.name`, under the key `dcgm-metrics.csv`. The exporter exits if its file is
+    missing, or has a line without exactly three fields, or names a field that it does not know.
+    GPUs still work.
 
     Fix: Give `name`, `create` and `data`, and leave `DCGM_EXPORTER_COLLECTORS` to the operator.
     """
@@ -101,9 +102,9 @@ def _mistakes_in_list(values: ChartValues, key: str, text: Any) -> Iterator[Viol
 
 @warning("exporter-setting-unfit")
 def exporter_setting_unfit(subject: Subject, site: Site) -> Iterator[Violation]:
-    """A variable of the exporter needs something that the operator does not set up for it: another
-    port in the Service and the probes, a DCGM that runs apart, or the right to read pods. The
-    exporter also finds pods only in the kubelet's own folder. GPUs still work.
+    """An environment variable of the DCGM exporter needs something that the operator does not set
+    up: another port in the Service and the probes, a separate DCGM, or the right to read pods. The
+    exporter also fails to find pods unless it is given the kubelet's folder. GPUs still work.
 
     Fix: Do as the finding says.
     """

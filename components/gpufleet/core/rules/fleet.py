@@ -21,8 +21,8 @@ _FIXES = {
 @error("pools-disagree", names_pools=True)
 def pools_disagree(subject: Subject) -> Iterator[Violation]:
     """Two pools need different values for a setting that the operator has once per cluster: the
-    toolkit, its environment, CDI, the driver's directory or the MIG strategy. The earlier pool
-    gets its value, so the finding belongs to the later one.
+    toolkit, its environment, CDI, the driver's directory or the MIG strategy. The pool that comes
+    first in `pools` gets its value, so the finding names the later one.
 
     Fix: Give the pools the same kind of node image, or put them in separate clusters.
     """

@@ -25,7 +25,7 @@ from gpufleet.core.values import NFD, lookup, nested
 from gpufleet.core.versions import is_before, line_of, tagged_version, version_in
 
 _OLDEST_DRIVER_MANAGER = "0.6.4"
-# The release in which each image took its present form.
+# The version in which each image took its present form.
 _RESHAPED = {"devicePlugin": "0.15.0", "gfd": "0.15.0", "validator": "25.10.0"}
 # The CRD requires these, so a ClusterPolicy without them is only a patch.
 _REQUIRED_SECTIONS = ("daemonsets", "devicePlugin", "gfd", "operator", "toolkit")
@@ -48,9 +48,9 @@ def _overridden(subject: Subject) -> Iterator[Reference]:
 
 @error("image-too-old")
 def image_too_old(subject: Subject) -> Iterator[Violation]:
-    """The operator needs driver manager v0.6.4 or newer. An old tag of the plugin, GFD or the
-    validator draws a warning: GFD moved into the device plugin's image in v0.15, and the validator
-    into the operator's in v25.10.
+    """The operator needs driver manager v0.6.4 or newer. An old tag of the device plugin, GPU
+    feature discovery (GFD) or the validator draws a warning: GFD moved into the device plugin's
+    image in v0.15, and the validator into the operator's in v25.10.
 
     Fix: Remove the override. To pull from a mirror, set `registry`.
     """
@@ -189,7 +189,7 @@ def image_unpublished(subject: Subject) -> Iterator[Violation]:
 
 
 def _with_tag(section: str, tag: str, message: str) -> Violation:
-    """Returns the fix for a misspelt tag, which must not lead to a release in a bulletin."""
+    """Returns the fix for a misspelt tag, which must not lead to a version in a bulletin."""
     key = f"{section}.version"
     if section in ("operator", "validator") and not is_sound_chart(tag):
         return Violation(key, message, f"Remove {key}, so that it follows the chart.")
@@ -252,8 +252,9 @@ def image_out_of_reach(subject: Subject) -> Iterator[Violation]:
 
 @warning("images-mismatched")
 def images_mismatched(subject: Subject) -> Iterator[Violation]:
-    """An operator from another line does not fit the chart's CRDs and permissions, and its operands
-    expect the validator of its own line. The exporter cannot talk to another major version of DCGM.
+    """An operator image from another chart line does not fit the chart's CRDs and permissions, and
+    its operands expect the validator from the operator's line. The DCGM exporter also cannot talk
+    to another major version of DCGM.
 
     Fix: Remove the pinned version, so that it follows the chart.
     """

@@ -54,9 +54,9 @@ _TESTED_FOR_EMPTINESS = re.compile(
 @warning("repeated-key", on=[kinds.CHECK])
 def repeated_key(subject: Subject) -> Iterator[Violation]:
     """A key is written twice in one mapping. Helm keeps the last, and drops everything under the
-    first without a word.
+    first silently.
 
-    Fix: Join the two.
+    Fix: Write the key once, with the contents of both.
     """
     for key in subject.repeated_keys:
         message = f"{key} is written twice. Helm drops the first, with everything under it."
@@ -65,8 +65,8 @@ def repeated_key(subject: Subject) -> Iterator[Violation]:
 
 @warning("values-not-read", on=[kinds.CHECK])
 def values_not_read(subject: Subject) -> Iterator[Violation]:
-    """A release takes more values from a place that `check` cannot read, so its other findings
-    may be wrong. Those about a key that these values could change are then warnings.
+    """A Helm release takes more values from a place that `check` cannot read, so the other findings
+    may be wrong. An error about a key that those values could change becomes a warning.
 
     Fix: Pass those values as another file, before this one.
     """
@@ -90,8 +90,8 @@ def ignored_key(subject: Subject) -> Iterator[Violation]:
 
 @warning("unknown-key")
 def unknown_key(subject: Subject) -> Iterator[Violation]:
-    """The chart has no schema, so it drops a misspelt or misplaced key without a word, and the
-    default stays in force.
+    """The chart has no schema, so it silently drops a misspelt or misplaced key, and the default
+    stays in force.
 
     Fix: Use the key that the finding names, or remove this one.
     """
@@ -139,7 +139,7 @@ def _nearest_key(values: ChartValues, key: str, value: Any) -> str | None:
 @error("invalid-value")
 def invalid_value(subject: Subject) -> Iterator[Violation]:
     """A value has the wrong type, or is not one of those allowed, so Helm or the API server rejects
-    the release. It is only a warning for a quoted boolean or number that usually works.
+    the install. It is only a warning for a quoted boolean or number that usually works.
 
     Fix: Give a value of the kind that the finding names.
     """

@@ -1,4 +1,4 @@
-"""Faults of particular releases, from NVIDIA's release notes and support tables."""
+"""Faults of particular versions, from NVIDIA's release notes and support tables."""
 
 import re
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ _WITHOUT_TOPOLOGY_OVERRIDE = 595
 _WITHOUT_OWN_MEMORY = ("GB10",)
 _FIRST_WITHOUT_GPL_SYMBOL = "535.161.07"
 _HOST_MOFED = "driver.rdma.useHostMofed"
-# Keys that the first releases of their line lack, by a pattern.
+# Keys that the first versions of their chart line lack, by a pattern.
 _LATE_KEYS = {
     r"dcgmExporter\.hpcJobMapping.*": "25.10.1",
     r"(?!dcgmExporter)\w+\.hostNetwork": "26.3.1",
@@ -32,9 +32,9 @@ _OLD_GLIBC = ("rhel 8", "rocky 8", "almalinux 8", "ol 8", "ubuntu 20.04")
 
 @warning("known-issue")
 def known_issue(subject: Subject, site: Site) -> Iterator[Violation]:
-    """These settings meet a known fault in this release of the chart, an operand or the driver.
+    """These settings meet a known fault in this version of the chart, an operand or the driver.
 
-    Fix: Move to the release that the finding names.
+    Fix: Move to the version that the finding names.
     """
     # An older chart is not known at all, which unknown-chart-version reports.
     if not is_before(subject.values.version, "25.10"):
@@ -99,7 +99,7 @@ def _in_operands(subject: Subject, site: Site) -> Iterator[Violation]:
     shares_memory = any(gpu.name in _WITHOUT_OWN_MEMORY for gpu in site.pool.gpus)
     for section in ("devicePlugin", "gfd") if shares_memory else ():
         if _runs(subject, section, ("0.1", "0.17.4"), ("25.10.0", "25.10.0")):
-            message = "This release stops when a GPU has no memory of its own to report."
+            message = "This version stops when a GPU has no memory of its own to report."
             yield Violation(f"{section}.version", message, "Use v0.17.4 or newer.")
     is_networked = values.on("driver.rdma.enabled") or site.may_have_nvswitch or site.pool.efa_count
     if (

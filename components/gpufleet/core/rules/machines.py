@@ -55,8 +55,8 @@ def driver_unfit_for_machine(subject: Subject, site: Site) -> Iterator[Violation
 @error("secure-boot-refuses-driver")
 def secure_boot_refuses_driver(subject: Subject, site: Site) -> Iterator[Violation]:
     """Under secure boot the kernel loads only signed modules, and those that the operator compiles
-    are not signed. Ubuntu's precompiled ones are. For a file it is a warning, because the operator
-    skips a host that has a driver of its own.
+    are not signed. Ubuntu's precompiled ones are. Under `check` it is only a warning, because the
+    operator skips a host that has a driver of its own.
 
     Fix: Use a precompiled driver or the hosts' own, or turn secure boot off.
     """
@@ -74,7 +74,8 @@ def fabric_manager_needed(subject: Subject, site: Site) -> Iterator[Violation]:
     driver and the clouds' images include it, but a driver that you install does not. On Blackwell
     it also needs the kernel's InfiniBand modules, which Ubuntu's image for EKS lacks.
 
-    Fix: Install `nvidia-fabricmanager` in the driver's exact version, or the modules.
+    Fix: Install `nvidia-fabricmanager` in the driver's exact version, or install the InfiniBand
+    modules.
     """
     pool = site.pool
     gpus = [machine.gpu for machine in site.machines if machine.has_nvswitch]

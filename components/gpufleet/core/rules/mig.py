@@ -49,11 +49,12 @@ def mig_profile_unfit(subject: Subject, site: Site) -> Iterator[Violation]:
 
 @error("mig-not-served")
 def mig_not_served(subject: Subject, site: Site) -> Iterator[Violation]:
-    """The `single` strategy advertises slices only if all are alike, and `none` never does. Without
-    the MIG manager, the layout is applied only if the host does it, so that case is a warning.
-    So is the layout `all-enabled`, which has no slices.
+    """A node is cut into MIG slices that it would not offer. The `single` strategy offers slices
+    only if all are alike, and `none` never does. It is only a warning if the MIG manager is off,
+    since the host may apply the layout itself, and for the layout `all-enabled`, which has no
+    slices.
 
-    Fix: Use `mig.strategy: mixed` for unlike slices, and leave the MIG manager on.
+    Fix: Use `mig.strategy: mixed` for slices of different sizes, and leave the MIG manager on.
     """
     values = subject.values
     if layout := mig_layout(site):

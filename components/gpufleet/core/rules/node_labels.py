@@ -38,8 +38,9 @@ def invalid_workload_label(subject: Subject, site: Site) -> Iterator[Violation]:
 
 @warning("opt-out-label-stripped")
 def opt_out_label_stripped(subject: Subject, site: Site) -> Iterator[Violation]:
-    """From 26.7 the operator removes `nvidia.com/gpu.deploy.*` labels from a node that it does not
-    yet know to have a GPU, then sets them to true. `gpu.deploy.operands=false` removes them too.
+    """A label such as `nvidia.com/gpu.deploy.driver=false` keeps an operand off a node. From chart
+    26.7 the operator removes `nvidia.com/gpu.deploy.*` labels from a node that it does not yet know
+    to have a GPU, then sets them to true. `gpu.deploy.operands=false` removes them too.
 
     Fix: Register the node with `feature.node.kubernetes.io/pci-10de.present=true` as well.
     """

@@ -34,9 +34,10 @@ def _blocked(site: Site, daemonset: DaemonSet, message: str) -> Iterator[Violati
 
 @error("nfd-blocked-by-taint")
 def nfd_blocked_by_taint(subject: Subject, site: Site) -> Iterator[Violation]:
-    """The NFD worker does not tolerate a pool's taint. The operator then never learns that the
-    nodes have GPUs, and still reports `ready`. `daemonsets.tolerations` does not reach NFD. It is
-    only a warning if the nodes register with NFD's label, or the taint is only inferred.
+    """The worker of Node Feature Discovery (NFD) does not tolerate a pool's taint. The operator
+    then never learns that the nodes have GPUs, and still reports `ready`. `daemonsets.tolerations`
+    does not reach NFD. It is only a warning if the nodes register with NFD's label, or the taint is
+    only inferred.
 
     Fix: Add the toleration to `node-feature-discovery.worker.tolerations`.
     """
@@ -148,9 +149,10 @@ def nfd_not_running(subject: Subject, site: Site) -> Iterator[Violation]:
 
 @error("nfd-misses-gpus")
 def nfd_misses_gpus(subject: Subject) -> Iterator[Violation]:
-    """The operator looks for NFD's label of NVIDIA's PCI vendor. NFD sets none that it knows if it
-    is told to skip display controllers, or to build its labels from other fields. Skipping only
-    `0302` is a warning unless the GPU is known to be in that class.
+    """The operator finds GPU nodes by the label that Node Feature Discovery (NFD) gives to NVIDIA's
+    PCI devices. That label is missing if NFD is told to skip display controllers, or to build its
+    labels from other fields. Skipping only the PCI class `0302` is a warning unless the GPU is
+    known to be in that class.
 
     Fix: Keep `0300` and `0302` in `deviceClassWhitelist`, and `deviceLabelFields` at `vendor`.
     """
@@ -194,8 +196,9 @@ def existing_nfd_unchecked(subject: Subject, site: Site) -> Iterator[Violation]:
 
 @warning("nfd-labels-dropped")
 def nfd_labels_dropped(subject: Subject) -> Iterator[Violation]:
-    """The operator finds GPUs by NFD's `pci` labels, and picks the driver's image by its `system`
-    and `kernel` labels. GPU feature discovery publishes into the `nvidia.com` namespace.
+    """Node Feature Discovery is told to leave out labels that are needed. The operator finds GPUs
+    by its `pci` labels, and picks the driver's image by its `system` and `kernel` labels. GPU
+    feature discovery publishes into the `nvidia.com` namespace.
 
     Fix: Keep those sources, and do not deny that namespace.
     """

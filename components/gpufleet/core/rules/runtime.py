@@ -115,9 +115,10 @@ def _wrong_socket(subject: Subject, site: Site) -> Iterator[_Wrong]:
 
 @error("wrong-runtime-config")
 def wrong_runtime_config(subject: Subject, site: Site) -> Iterator[Violation]:
-    """The toolkit is pointed at a file that containerd does not read, or at the template from which
-    k3s and RKE2 generate theirs, which it would displace. It is only a warning where a platform's
-    data folder may have been moved, for the default path on k3s, and before chart 25.10.
+    """The toolkit is told to edit the wrong file. Either containerd does not read that file, or it
+    is the template from which k3s and RKE2 generate their configuration, which the toolkit would
+    overwrite. It is only a warning where a platform's data folder may have been moved, for the
+    default path on k3s, and before chart 25.10.
 
     Fix: Give the platform's own paths in `toolkit.env`, or turn `cdi.nriPluginEnabled` on.
     """
@@ -155,8 +156,8 @@ def _is_equivalent(variable: str, given: str, right: str) -> bool:
 def wrong_config_source(subject: Subject, site: Site) -> Iterator[Violation]:
     """By default the toolkit asks the containerd binary for its settings, and writes them back.
     From GKE 1.33 that loses the CNI directory, and MicroK8s has no such binary on the host. On AKS
-    it breaks containerd 2.2 and newer, so there it is a warning, as it is before chart 25.10. The
-    only sources are `command` and `file`.
+    it breaks containerd 2.2 and newer, so there it is only a warning. It is also only a warning
+    before chart 25.10. `RUNTIME_CONFIG_SOURCE` takes only the sources `command` and `file`.
 
     Fix: Set `RUNTIME_CONFIG_SOURCE` in `toolkit.env`.
     """
@@ -210,7 +211,7 @@ def _meant_by(name: str, known: list[str]) -> str | None:
 @error("runtime-config-overwritten")
 def runtime_config_overwritten(subject: Subject, site: Site) -> Iterator[Violation]:
     """Claudie rewrites containerd's configuration on every reconciliation, which removes the
-    toolkit's changes. NRI needs none, and came with chart 26.3.
+    toolkit's changes. The NRI plugin, which came with chart 26.3, needs no such change.
 
     Fix: Turn `cdi.nriPluginEnabled` on.
     """

@@ -109,7 +109,7 @@ def sharing_entry_missing(subject: Subject, site: Site) -> Iterator[Violation]:
 @error("sharing-overridden")
 def sharing_overridden(subject: Subject, site: Site) -> Iterator[Violation]:
     """The values undo a pool's `sharing`, so its nodes would not offer the resource and the count
-    that it exports, and that an autoscaler expects.
+    that the pool's outputs promise to pods and to an autoscaler.
 
     Fix: Leave the plugin's ConfigMap, the MIG strategy and GPU feature discovery to gpufleet.
     """
@@ -159,8 +159,9 @@ def mps_conflict(subject: Subject) -> Iterator[Violation]:
 
 @warning("sharing-has-no-effect")
 def sharing_has_no_effect(subject: Subject, site: Site) -> Iterator[Violation]:
-    """An entry shares a resource that the node does not offer under its MIG strategy, or asks for
-    MPS without GPU feature discovery. Its `flags` lose to the variables that the operator sets.
+    """An entry of the device plugin's ConfigMap has no effect. It shares a resource that the node
+    does not offer under its MIG strategy, asks for MPS without GPU feature discovery, or has
+    `flags` that the operator's own variables override.
 
     Fix: Name the resource that the node offers, or use the key that the finding names.
     """

@@ -40,23 +40,23 @@ def driver_out_of_support(subject: Subject, site: Site) -> Iterator[Violation]:
 
 @warning("chart-out-of-support")
 def chart_out_of_support(subject: Subject) -> Iterator[Violation]:
-    """The chart's line gets no more security fixes, according to gpufleet's
-    [dated table](chart-versions.md#support-and-security-bulletins).
+    """The chart line gets no more security fixes, according to gpufleet's [dated
+    table](chart-versions.md#support-and-security-bulletins).
 
-    Fix: Upgrade the chart, one line at a time.
+    Fix: Upgrade the chart, one chart line at a time.
     """
     if support.has_line_ended(version := _chart_of(subject)):
         bulletins = support.chart_bulletins(version)
         also = f", and falls within {_named(bulletins)}" if bulletins else ""
         ended = f"Chart line {line_of(version)} is out of support{also}"
         message = f"{ended}, according to {support.AS_OF}."
-        fix = f"Upgrade to chart {sound_chart(str(version))} or newer, one line at a time."
+        fix = f"Upgrade to chart {sound_chart(str(version))} or newer, one chart line at a time."
         yield Violation("chart-version", message, fix)
 
 
 @warning("security-bulletin")
 def security_bulletin(subject: Subject, site: Site) -> Iterator[Violation]:
-    """One of NVIDIA's security bulletins covers this release of the driver, the container toolkit
+    """One of NVIDIA's security bulletins covers this version of the driver, the container toolkit
     or the operator. gpufleet's [dated table](chart-versions.md#support-and-security-bulletins)
     lacks any later bulletin.
 
@@ -80,7 +80,7 @@ def security_bulletin(subject: Subject, site: Site) -> Iterator[Violation]:
 
 
 def _chart_of(subject: Subject) -> str | None:
-    """Returns the chart's version. A range such as `26.3.x` counts as its line's newest release."""
+    """Returns the chart's version. A range such as `26.3.x` counts as its line's newest version."""
     version, line = subject.values.version, subject.values.line
     if is_before(version, _FIRST_DATED_CHART):
         return None
@@ -92,7 +92,7 @@ def _driver_of(subject: Subject, site: Site) -> tuple[str | None, PoolDriver | N
     """Returns the pool's driver version if it is known, and the driver if the operator sets it."""
     values, driver = subject.values, PoolDriver.of(subject, site)
     if driver and driver.tag:
-        # Only the chart's exact release tells which driver it has by default.
+        # Only the exact chart version tells which driver it has by default.
         is_default = driver.key("version") == "driver.version" and not site.pool.driver_version
         is_default = is_default and driver.tag == values.default("driver.version")
         is_sure = is_same_release(values.version, values.line.release) and not subject.unread_values

@@ -60,7 +60,8 @@ def _beside_operators_driver(subject: Subject, site: Site) -> Iterator[Violation
 
 @warning("cdi-needed")
 def cdi_needed(subject: Subject, site: Site) -> Iterator[Violation]:
-    """NVIDIA documents Google's driver, and Sidero documents Talos, with CDI on only.
+    """CDI is off, but NVIDIA's guide to Google's driver and Sidero's guide to Talos describe only
+    setups with CDI on.
 
     Fix: Leave `cdi.enabled` on.
     """

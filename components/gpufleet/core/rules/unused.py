@@ -63,9 +63,10 @@ def setting_has_no_effect(subject: Subject) -> Iterator[Violation]:
 
 @warning("sandbox-unused")
 def sandbox_unused(subject: Subject, site: Site) -> Iterator[Violation]:
-    """Sandbox workloads are on, but a node still gets the container stack unless its label or the
-    default workload says otherwise. In Kata mode that is a warning. Otherwise `check` puts it in
-    its closing note, since a cluster with KubeVirt often has both kinds of node.
+    """`sandboxWorkloads` is on, but a node is still set up for containers, and not for virtual
+    machines, unless its label or the default workload says otherwise. In Kata mode that is a
+    warning. Otherwise `check` puts it in its closing note, since a cluster with KubeVirt often has
+    both kinds of node.
 
     Fix: Label the nodes `nvidia.com/gpu.workload.config=vm-passthrough`, or make that the default.
     """

@@ -49,9 +49,10 @@ def with_variable(
 
 @warning("variable-conflict")
 def variable_conflict(subject: Subject) -> Iterator[Violation]:
-    """A variable changes one operand, while the key for the same thing still sets up the others
-    and their mounts. Also, `apt` in the driver's pod reads a proxy only from lower-case variables
-    in `driver.env`, and a runtime that is not restarted does not load the toolkit's changes.
+    """An environment variable conflicts with other settings. Usually it changes one operand, while
+    the chart's key for the same thing still sets up the other operands and their mounts. The rule
+    covers two more cases: `apt` in the driver's pod reads a proxy only from lower-case variables in
+    `driver.env`, and a runtime that is not restarted does not load the toolkit's changes.
 
     Fix: Remove the variable, and set the key that the finding names.
     """
@@ -97,9 +98,10 @@ def _agree(text: str, value: bool | str) -> bool:
 
 @warning("device-list-strategy-unfit")
 def device_list_strategy_unfit(subject: Subject, site: Site) -> Iterator[Violation]:
-    """The device plugin tells the runtime of a container's GPUs through CDI, a variable or volume
-    mounts, and the runtime must be set up for the same way. With CDI on, `nvidia` is no longer the
-    default runtime, so an older strategy leaves ordinary pods without the driver's libraries.
+    """The device plugin tells the runtime which GPUs a container gets, by CDI, an environment
+    variable or volume mounts. The runtime must expect the same method. With CDI on, `nvidia` is no
+    longer the default runtime, so an older strategy leaves ordinary pods without the driver's
+    libraries.
 
     Fix: Remove `DEVICE_LIST_STRATEGY`, or include the CDI strategies in it.
     """

@@ -43,10 +43,10 @@ def unknown_chart_version(subject: Subject) -> Iterator[Violation]:
 
 @warning("unknown-talos-version", on=(*JUDGE_VALUES, kinds.TALOS))
 def unknown_talos_version(subject: Subject, site: Site) -> Iterator[Violation]:
-    """gpufleet knows Talos 1.12, 1.13 and 1.14. A newer line is treated as 1.14, whose machine
-    configuration, extensions and drivers may differ.
+    """gpufleet knows Talos 1.12, 1.13 and 1.14. A newer Talos version is treated as 1.14, whose
+    machine configuration, extensions and drivers may differ.
 
-    Fix: Compare the patches and the values with Sidero's guide to GPUs on that line.
+    Fix: Compare the patches and the values with Sidero's guide to GPUs on that version.
     """
     if message := why_talos_is_unknown(site.pool):
         yield Violation("pools", message, unknown_talos_version.fix)
@@ -87,7 +87,7 @@ def chart_too_old_for_talos(subject: Subject, site: Site) -> Iterator[Violation]
     oldest = site.pool.platform.oldest_chart
     if site.pool.runs_containers and subject.values.is_older_than(oldest):
         message = f"Talos needs operator {oldest} or newer for GPU containers."
-        fix = f"Upgrade to chart {sound_chart(str(oldest))} or newer, one line at a time."
+        fix = f"Upgrade to chart {sound_chart(str(oldest))} or newer, one chart line at a time."
         yield Violation("chart-version", message, fix)
 
 
@@ -128,7 +128,7 @@ def kubernetes_misfit(chart: str, kubernetes: object, pool: Pool, where: str) ->
     if is_too_old:
         fix = f"Upgrade Kubernetes to 1.{oldest} or newer."
     elif release := next(filter(is_sound_chart, fitting), None):
-        fix = f"Upgrade to chart {release} or newer, one line at a time."
+        fix = f"Upgrade to chart {release} or newer, one chart line at a time."
     else:
         fix = "Look for a newer chart whose notes list that version."
     return Violation("chart-version", f"{supported}, and {where} runs {kubernetes}.", fix)
@@ -152,7 +152,7 @@ def driver_too_old_for_chart(subject: Subject, site: Site) -> Iterator[Violation
 def driver_too_old_for_gpu_cluster(subject: Subject, site: Site) -> Iterator[Violation]:
     """A GPUCluster (dynamic resource allocation) needs driver 580 or newer.
 
-    Fix: Use a newer driver, or a ClusterPolicy.
+    Fix: Use a newer driver, or use a ClusterPolicy and its device plugin.
     """
     placement = subject.placement
     if not (subject.values.on("gpuCluster.deployCR") and placement.uses_driver_crd):

@@ -28,9 +28,9 @@ def vgpu_on_talos(subject: Subject, site: Site) -> Iterator[Violation]:
 @error("vgpu-host-unsupported")
 def vgpu_host_unsupported(subject: Subject, site: Site) -> Iterator[Violation]:
     """NVIDIA supports vGPU hosts only on kernels before 6.0, and on OpenShift. For Ubuntu that
-    means 22.04. On a newer kernel the host driver may make no mediated devices, which are all that
-    the operator knows, and then the host offers nothing. It is only a warning under `check` and
-    `doctor`, and for a pool that a release serves on that OS already.
+    means 22.04. On a newer kernel the host driver may make no mediated devices. Those are the only
+    kind of vGPU that the operator can set up, so the host offers nothing. It is only a warning
+    under `check` and `doctor`, and for a pool that a release serves on that OS already.
 
     Fix: Install Ubuntu 22.04 with its standard kernel on the hosts, and say so in `os`. To try a
     newer one, waive this rule.

@@ -1,1 +1,1 @@
-"""One reader for each tool that installs Helm charts. Each yields the releases in its input."""
+"""One reader for each tool that installs charts. Each yields the Helm releases in its input."""

@@ -55,7 +55,7 @@ def read_application(item: Located, context: Context, outer: Form = dict) -> Ite
 
 
 def _with_chart(item: Located, source: Mapping[str, Any], files: Files) -> Release | None:
-    """Starts a release with the chart's version and defaults. None if it is another chart."""
+    """Starts a Helm release with the chart's version and defaults. None if it is another chart."""
     chart, path, repository = (source.get(key) for key in ("chart", "path", "repoURL"))
     release, folder = Release(files, item.start), folder_of(source, files, item.start.file)
     place = place_in(source, "path", item.start)
@@ -135,7 +135,7 @@ def _values_file(release: Release, source: Mapping[str, Any], path: str) -> str 
 
 
 def read_set(item: Located, context: Context) -> Iterator[Release]:
-    """Yields a release for each element of the list generators, or just one if there are none."""
+    """Yields a Helm release for each element of the list generators, or one if there are none."""
     spec = lookup(item, "spec")
     template = lookup(spec, "template")
     if not isinstance(template, Located):

@@ -26,7 +26,7 @@ def is_fleet_file(document: Located) -> bool:
 
 
 def read(bundle: Located, context: Context) -> Iterator[Release]:
-    """Yields a release for each customization, and one for the clusters that match none of them."""
+    """Yields a Helm release for each customization, and one for the clusters that match none."""
     targets = mappings_in(bundle.get("targetCustomizations"))
     has_catch_all = any(_matches_every_cluster(target) for target in targets)
     for number, target in enumerate([*targets, *([] if has_catch_all else [{}])], 1):

@@ -34,7 +34,7 @@ def is_helmfile(document: Mapping[str, Any]) -> bool:
 
 
 def read(helmfile: Located, context: Context) -> Iterator[Release]:
-    """Yields a release for each entry, and for each environment that has its own values file."""
+    """Yields a Helm release for each entry, and for each environment with its own values file."""
     file, repositories = helmfile.start.file, mappings_in(helmfile.get("repositories"))
     addresses = {str(entry.get("name")): entry.get("url") for entry in repositories}
     for written in mappings_in(helmfile.get("releases")):
@@ -54,7 +54,7 @@ def read(helmfile: Located, context: Context) -> Iterator[Release]:
             if local:
                 local.add_to(release)
             for name in missing:
-                release.add_gap(f"the release template {name}", entry.start)
+                release.add_gap(f"helmfile's template {name}", entry.start)
             _add_values(release, _filled(entry, _ENVIRONMENT, environment))
             if entry.get("installed") is False:
                 release.off = "installed is false"

@@ -59,7 +59,7 @@ def chart_in(files: Files, folder: str | None) -> LocalChart | None:
 
 
 def read(chart: Located, context: Context) -> Iterator[Release]:
-    """Yields the release that an umbrella chart makes with its default values."""
+    """Yields the Helm release that an umbrella chart makes with its default values."""
     if (local := described_by(chart)) and local.dependency:
         release = Release(context.files, Place(local.file))
         local.add_to(release)

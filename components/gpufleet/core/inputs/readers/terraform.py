@@ -88,7 +88,7 @@ def _with_chart(block: Block, module: Module, scope: Scope, files: Files) -> Rel
 def _add_values(release: Release, block: Block, module: Module, scope: Scope) -> None:
     attributes = block.attributes
     if _attribute(block, "reuse_values", module, scope) is True:
-        release.add_gap("the installed release", attributes["reuse_values"][1])
+        release.add_gap("the installed Helm release", attributes["reuse_values"][1])
     place = attributes["values"][1] if "values" in attributes else block.place
     values = _attribute(block, "values", module, scope)
     for item in values if isinstance(values, list) else [values]:
