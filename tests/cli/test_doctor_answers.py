@@ -392,3 +392,14 @@ def test_no_null_or_wrongly_typed_field_gives_a_traceback():
             continue
         diagnosed += bool(diagnose(snapshot).pools)
     assert diagnosed > rounds * 0.8
+
+
+def test_without_permission_to_list_all_pods_it_counts_no_gpus_and_still_diagnoses(server):
+    forbidden = (403, json.dumps({"message": "pods is forbidden"}))
+    server.answers["pods"] = [server.answers["pods"], {"kind": "List", "items": []}, forbidden]
+    done = server.run(as_json=False)
+    assert (done.code, done.out.splitlines()[3].split()[-6:]) == (
+        0,
+        ["1", "of", "1", "?", "?", "?"],
+    )
+    assert "The GPUs in use cannot be counted. A permission is missing" in done.out

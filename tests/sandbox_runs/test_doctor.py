@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from gpufleet.cluster import client
+from gpufleet.core.kube.labels import LOADED_DRIVER
 from gpufleet.core.kube.objects import PRIVILEGED, manifest, name_of
 from gpufleet.core.kube.taints import Taint
 from gpufleet.core.plan.driver_objects import priority_quota
@@ -146,6 +147,25 @@ def planted(cluster, request):
     cluster.kubectl("delete", "nodes", "--selector=kubernetes.io/hostname!=cpu")
 
 
+def test_it_opens_with_what_runs_where(planted):
+    planted.install()
+    for number, driver in enumerate(["580.173.02", "595.91.07", "595.91.07"]):
+        planted.node(f"gpu-{number}", {**L4, LOADED_DRIVER: driver})
+    planted.settle(15)
+    container = {"name": "main", "image": "x", "resources": {"limits": {"nvidia.com/gpu": 1}}}
+    spec = {"nodeName": "gpu-0", "containers": [container]}
+    planted.cluster.apply(manifest("v1", "Pod", "trainer", planted.namespace, spec=spec))
+    planted.cluster.kubectl("cordon", "gpu-1")
+    lines = planted.doctor().stdout.splitlines()
+    planted.cluster.kubectl("delete", "pod", "trainer", "--force", "-n", planted.namespace)
+    assert [" ".join(lines[it].split()) for it in (0, 1, 3, 4)] == [
+        "What runs where",
+        "pool platform GPU working nodes in use free driver",
+        "gpus eks-ubuntu L4 3 of 3 1 1 580.173.02 on 1",
+        "595.91.07 on 2",
+    ]
+
+
 def test_no_gpu_nodes_is_idle_not_broken(planted):
     planted.install()
     done = planted.doctor("--json")
@@ -177,7 +197,7 @@ def test_a_healthy_cluster_has_no_findings(planted):
     planted.settle(5)
     done = planted.doctor("--json", python=sys.executable)  # A new process, as a user starts it.
     assert (done.returncode, done.json["status"], done.json["findings"]) == (0, "healthy", [])
-    assert "gpus eks-ubuntu containerd L4 1 of 1" in " ".join(planted.doctor().stdout.split())
+    assert "gpus eks-ubuntu L4 1 of 1 0 1" in " ".join(planted.doctor().stdout.split())
 
 
 def test_a_node_that_nfd_never_reached(planted):

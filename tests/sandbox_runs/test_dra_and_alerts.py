@@ -13,6 +13,7 @@ from sandbox.cluster import running_cluster
 from sandbox.processes import reconciling, wait_for
 from sandbox.prometheus import RELEASE, install_prometheus, loaded_monitors, loaded_rules
 from sandbox.rehearsal import configure, rehearsal, stack_config, start_pod
+from support import gpufleet
 from support.fleets import project, refused, write, write_account
 
 pytestmark = pytest.mark.sandbox
@@ -64,6 +65,9 @@ def test_claims_land_on_their_pool_and_one_too_many_stays_pending():
             ("existing-train", "gpu-0"),
             ("existing-train", "gpu-1"),
         ]
+        rows = gpufleet("doctor", env=staged.cluster.env).stdout.splitlines()[3:5]
+        in_use_and_free = {row.split()[0]: row.split()[-3:-1] for row in rows}
+        assert in_use_and_free == {"serve": ["1", "0"], "train": ["2", "0"]}
 
         configure(stack, with_operator("dra", allocation="device-plugin"))
         refused(stack, "allocation-changed")

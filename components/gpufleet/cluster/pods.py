@@ -17,11 +17,12 @@ def nodes_with(cluster: Reader, labels: Mapping[str, str]) -> list[Any]:
     return list(cluster.items("/api/v1/nodes", required=True, labelSelector=as_selector(labels)))
 
 
-def pods_on(cluster: Reader, nodes: Sequence[Object]) -> list[Any]:
+def pods_on(cluster: Reader, nodes: Sequence[Object], **query: Any) -> list[Any]:
     names = dict.fromkeys(map(name_of, nodes))
     selectors = [f"spec.nodeName={name}" for name in names]
     selectors = selectors if len(selectors) <= _FEW_NODES else ["spec.nodeName!="]
-    found = (pod for one in selectors for pod in cluster.items("/api/v1/pods", fieldSelector=one))
+    lists = (cluster.items("/api/v1/pods", fieldSelector=one, **query) for one in selectors)
+    found = (pod for pods in lists for pod in pods)
     return [pod for pod in found if str(lookup(pod, "spec.nodeName")) in names]
 
 

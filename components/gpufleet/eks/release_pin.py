@@ -24,9 +24,9 @@ from gpufleet.engine.checks import Case, Edit, Results, resolved
 from gpufleet.engine.errors import without_traceback
 
 RELEASE_NOT_FOR_CLUSTER = error_rule("release-not-for-cluster", on=[kinds.EKS])(
-    "An AL2023 release is built for one version of Kubernetes, and EKS creates a node group only "
-    "with a release for the cluster's. For a group that stays, this is a warning.",
-    "Set `release_version` to a release for the cluster's version.",
+    "Each AMI version of AL2023 is built for one Kubernetes version, and EKS creates a node group "
+    "only if that is the cluster's. For a group that stays, this is a warning.",
+    "Set `release_version` to an AMI version for the cluster's Kubernetes version.",
 )
 
 TEMPLATE_INPUT, _RELEASE = "launchTemplate", "releaseVersion"

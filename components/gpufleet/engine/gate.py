@@ -40,7 +40,7 @@ class Judge(Protocol):
 def publish(run: Run, findings: Iterable[Finding], resource: pulumi.Resource | None) -> None:
     """Adds judged findings to the run, and prints the warnings. The refusal prints the errors."""
     for finding in run.findings.add(findings):
-        if finding.severity is Severity.WARNING:
+        if finding.severity is Severity.WARNING and not run.is_offline:
             pulumi.log.warn(str(finding), resource)
 
 

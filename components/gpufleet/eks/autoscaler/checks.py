@@ -29,10 +29,10 @@ AUTOSCALER_UNCHECKED = error_rule("autoscaler-unchecked", on=[kinds.AUTOSCALER])
     "Remove the cause. Or check both yourself, set `pod_identity_agent`, and waive this rule.",
 )
 AUTOSCALER_VERSION = error_rule("autoscaler-version", on=[kinds.AUTOSCALER])(
-    "Each release of the cluster autoscaler is made for one version of Kubernetes, and gpufleet "
+    "Each version of the cluster autoscaler is made for one version of Kubernetes, and gpufleet "
     "knows none for this cluster's. It is only a warning for a newer cluster, which gets the "
-    "newest release that gpufleet knows.",
-    "Give the release for the cluster's version as `image.tag` in `values`.",
+    "newest autoscaler that gpufleet knows.",
+    "Give the autoscaler version that suits the cluster as `image.tag` in `values`.",
 )
 
 

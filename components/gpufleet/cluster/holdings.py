@@ -1,0 +1,30 @@
+"""Reads which GPUs a live cluster's pods and resource claims hold."""
+
+from collections.abc import Sequence
+from urllib.parse import quote
+
+from gpufleet.cluster.client import Reader
+from gpufleet.cluster.pods import pods_on
+from gpufleet.core.chart.placement import OPERANDS
+from gpufleet.core.diagnosis import shapes
+from gpufleet.core.diagnosis.occupancy import Holdings
+from gpufleet.core.kube.objects import Object
+from gpufleet.core.pools.claims import GPU_CLASS
+from gpufleet.core.values import lookup
+
+# The operands hold no GPU, and in a large fleet they are most of the pods.
+_NO_OPERAND = f"app notin ({','.join(it.daemonset for it in OPERANDS)})"
+
+
+def read_holdings(reader: Reader, nodes: Sequence[Object], *, with_claims: bool) -> Holdings:
+    holdings = Holdings()
+    pods = pods_on(reader, nodes, labelSelector=_NO_OPERAND)
+    holdings.add_pods(filter(None, (shapes.conformed(it, shapes.POD, set()) for it in pods)))
+    if with_claims:
+        version = lookup(reader.get("/apis/resource.k8s.io"), "preferredVersion.groupVersion")
+        api = f"/apis/{quote(str(version), errors='replace')}"
+        slices = reader.items(f"{api}/resourceslices", fieldSelector=f"spec.driver={GPU_CLASS}")
+        kept = (shapes.conformed(it, shapes.RESOURCE_SLICE, set()) for it in slices)
+        holdings.add_slices(filter(None, kept))
+        holdings.add_claims(reader.items(f"{api}/resourceclaims"))
+    return holdings
