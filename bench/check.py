@@ -39,4 +39,4 @@ def measure() -> Iterator[Ratio]:
                 *(f"--values={f}" for f in files),
             ]
             check, template = median_seconds([ours, helm], {"HOME": folder}, runs=15)
-            yield Ratio(f"check / helm template, {name}", check, template, 3)
+            yield Ratio(f"check / helm template, {name}", check, template, 1.3)

@@ -78,4 +78,4 @@ def measure() -> Iterator[Ratio]:
         ours: Command = [Path(sys.executable).with_name("gpufleet"), "doctor"]
         theirs: Command = [tools.installed() / "bin/kubectl", "get", "nodes,pods", "--output=json"]
         doctor, kubectl = median_seconds([ours, theirs], cluster.env, runs=3)
-    yield Ratio(f"doctor / kubectl get nodes,pods, {NODES} nodes", doctor, kubectl, 2)
+    yield Ratio(f"doctor / kubectl get nodes,pods, {NODES} nodes", doctor, kubectl, 0.5)

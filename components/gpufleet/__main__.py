@@ -1,5 +1,18 @@
+"""The `gpufleet` command's process."""
+
+import gc
 import sys
 
-from gpufleet.cli.main import main
 
-sys.exit(main())
+def run() -> None:
+    # Collecting garbage while modules load, and again at exit, would take a tenth of a `check`.
+    gc.set_threshold(200_000)
+    from gpufleet.cli.main import main  # noqa: PLC0415
+
+    status = main()
+    gc.freeze()
+    sys.exit(status)
+
+
+if __name__ == "__main__":
+    run()

@@ -80,8 +80,8 @@ def on_a_terminal(*arguments, cwd=ROOT):
 
 
 def test_only_a_terminal_shows_progress(tmp_path):
-    (tmp_path / "values.yaml").write_text("driver: {enabled: false}")
-    arguments = ["check", "values.yaml", "--platform=kubeadm"]
+    (tmp_path / "values.yaml").write_text("{driver: {enabled: false}, toolkit: {enabled: true}}")
+    arguments = ["check", ".", "--platform=kubeadm"]
     assert "Checking the files" in on_a_terminal(*arguments, cwd=tmp_path)
     piped = subprocess.run(
         [sys.executable, "-m", "gpufleet", *arguments], cwd=tmp_path, capture_output=True

@@ -2,7 +2,9 @@
 
 import argparse
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from gpufleet.cli import ci_formats, display
@@ -27,7 +29,8 @@ def run(args: argparse.Namespace) -> Outcome:
     about_input = Findings([*request.waive, *(request.config.waive if request.config else ())])
     takes_any = about_input.waives(NOT_OPERATOR_VALUES.name)
     checked: list[_Checked] = []
-    with display.progress("Checking the files"):
+    is_long = any(Path(it).is_dir() for it in request.paths)
+    with display.progress("Checking the files") if is_long else nullcontext():
         gathered = gather(
             request.paths, request.files, request.is_ignored, takes_any_values=takes_any
         )
@@ -44,7 +47,7 @@ def run(args: argparse.Namespace) -> Outcome:
         if args.format in ci_formats.WRITERS:
             print(ci_formats.WRITERS[args.format](found), end="")
         elif checked:
-            display.line(f"{_summary(checked)}\n", "dim", wrap=display.has_width())
+            display.line(f"{_summary(checked)}\n", "dark", wrap=display.has_width())
             judged = [finding for finding in found if finding.rule != CANNOT_RUN]
             display.findings(judged, unchecked=len(found) - len(judged))
 

@@ -1,15 +1,14 @@
 """Text, tables and findings for the terminal. Every string is printed as text, never as markup."""
 
 import os
+import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
+from typing import NamedTuple
 
-from rich import box
-from rich.cells import cell_len
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from termcolor import ATTRIBUTES, colored
 
 from gpufleet.cli.wrapping import wrapped
 from gpufleet.core.findings import Finding, Severity, errors, how_to_explain
@@ -17,15 +16,32 @@ from gpufleet.core.helm_yaml import Place
 from gpufleet.core.text import listed, one_line, printable
 
 _COLOURS = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow"}
-_GAP = 2
+_GAP = "  "
+_NARROWEST = 20
+
+
+class Text(NamedTuple):
+    plain: str
+    style: str = ""
+    """A colour, `bold` or `dark`, or several of those with spaces between them."""
+
+    def __str__(self) -> str:
+        return self.plain
+
+    @property
+    def painted(self) -> str:
+        words = self.style.split()
+        colour = next((it for it in words if it not in ATTRIBUTES), None)
+        attributes = [it for it in words if it in ATTRIBUTES]
+        return colored(self.plain, colour, attrs=attributes) if words else self.plain
 
 
 def text(content: object, style: str = "") -> Text:
     return Text(printable(str(content)), style)
 
 
-def _console() -> Console:
-    return Console(highlight=False)
+def _width() -> int:
+    return max(_NARROWEST, shutil.get_terminal_size().columns)
 
 
 def _lines(content: object, width: int, hang: int) -> Iterator[str]:
@@ -39,10 +55,8 @@ def line(content: object = "", style: str = "", *, hang: int = 0, wrap: bool = T
 
     :param hang: How much further than a paragraph's first line its other lines are indented.
     """
-    console = _console()
     # A line that wrapping has started is made harmless too.
-    shown = "\n".join(_lines(content, console.width, hang)) if wrap else content
-    console.print(text(shown, style), soft_wrap=True)
+    print(text("\n".join(_lines(content, _width(), hang)) if wrap else content, style).painted)
 
 
 def command(content: str) -> None:
@@ -62,13 +76,16 @@ def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) 
         return
     line(title, "bold")
     columns = zip(headers, *([it.plain for it in row] for row in cells), strict=True)
-    if widths := _widths([*columns], _console().width):
-        _print_grid(headers, widths, cells)
+    if widths := _widths([*columns], _width()):
+        _print_row([Text(it, "dark") for it in headers], widths)
+        line("─" * (sum(widths) + len(_GAP) * (len(widths) - 1)), "dark")
+        for row in cells:
+            _print_row(row, widths)
     else:
         for first, *others in cells:
             line(first.plain, "bold")
             for header, cell in zip(headers[1:], others, strict=True):
-                if cell:
+                if cell.plain:
                     line(f"  {header}: {cell.plain}".replace("\n", "\n    "), hang=2)
     line()
 
@@ -77,11 +94,11 @@ def _widths(columns: Sequence[Sequence[str]], room: int) -> list[int] | None:
     """Narrows the columns until they fit, but none below its longest word. None if that fails."""
 
     def longest(parts: Iterable[str]) -> int:
-        return max(map(cell_len, parts), default=0)
+        return max(map(len, parts), default=0)
 
     least = [longest(" ".join(column).split()) for column in columns]
     widths = [longest("\n".join(column).split("\n")) for column in columns]
-    room -= _GAP * (len(columns) - 1)
+    room -= len(_GAP) * (len(columns) - 1)
     if sum(least) > room:
         return None
     for _ in range(sum(widths) - room):
@@ -89,14 +106,14 @@ def _widths(columns: Sequence[Sequence[str]], room: int) -> list[int] | None:
     return widths
 
 
-def _print_grid(headers: Sequence[str], widths: Sequence[int], rows: Iterable[list[Text]]) -> None:
-    space = (0, _GAP - 1, 0, 0)  # The box draws the rest of the gap.
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=space)
-    for header, width in zip(headers, widths, strict=True):
-        grid.add_column(header, width=width, header_style="dim")
-    for row in rows:
-        grid.add_row(*row)
-    _console().print(grid)
+def _print_row(row: Sequence[Text], widths: Sequence[int]) -> None:
+    columns = (_lines(cell, width, 0) for cell, width in zip(row, widths, strict=True))
+    for parts in zip_longest(*columns, fillvalue=""):
+        cells = zip(parts, row, widths, strict=True)
+        padded = (
+            text(it, cell.style).painted + " " * (width - len(it)) for it, cell, width in cells
+        )
+        print(_GAP.join(padded).rstrip())
 
 
 def findings(everything: Sequence[Finding], unchecked: int = 0, *, wrap: bool = False) -> None:
@@ -121,7 +138,7 @@ def findings(everything: Sequence[Finding], unchecked: int = 0, *, wrap: bool = 
     counts += f" {counted(unchecked, 'input')} could not be checked." if unchecked else ""
     line(counts, "bold red" if failed or unchecked else "bold green")
     if found:
-        line(how_to_explain(found), "dim", wrap=wrap)
+        line(how_to_explain(found), "dark", wrap=wrap)
     assumed = dict.fromkeys(finding.message for finding in everything if finding.is_assumption)
     if assumed:
         line("\nNote: this rests on what gpufleet cannot see.", "bold")
@@ -129,21 +146,17 @@ def findings(everything: Sequence[Finding], unchecked: int = 0, *, wrap: bool = 
 
 
 def _print_heading(finding: Finding, wrap: bool) -> None:
-    console = _console()
-    heading = text(finding.severity, _COLOURS[finding.severity])
-    heading += text(f" [{finding.rule}]", "dim")
     place = finding.file and one_line(str(Place(finding.file, finding.line)))
-    parts = [text(f" {one_line(finding.key)}", "bold")]
-    parts += (
-        text(f"  {it}", "cyan") for it in (finding.pool and f"pool {finding.pool}", place) if it
-    )
-    for part in parts:
-        if wrap and heading.cell_len + part.cell_len > console.width:
-            console.print(heading, soft_wrap=True)
-            heading = text(f"  {part.plain.lstrip()}", str(part.style))
+    pool = finding.pool and f"pool {finding.pool}"
+    shown = [text(finding.severity, _COLOURS[finding.severity]), text(f" [{finding.rule}]", "dark")]
+    more = [text(f"  {it}", "cyan") for it in (pool, place) if it]
+    for part in (text(f" {one_line(finding.key)}", "bold"), *more):
+        if wrap and sum(len(it.plain) for it in (*shown, part)) > _width():
+            print("".join(it.painted for it in shown))
+            shown = [text(f"  {part.plain.lstrip()}", part.style)]
         else:
-            heading += part
-    console.print(heading, soft_wrap=True)
+            shown.append(part)
+    print("".join(it.painted for it in shown))
 
 
 def counted(count: int, noun: str) -> str:
@@ -156,6 +169,8 @@ def progress(activity: str) -> Iterator[None]:
     if not sys.stderr.isatty():
         yield
         return
+    from rich.console import Console  # noqa: PLC0415  (It is slow to import.)
+
     # The console holds on to the real stream, because the work may redirect standard error.
-    with Console(file=sys.stderr).status(text(activity)):
+    with Console(file=sys.stderr).status(activity):
         yield

@@ -16,7 +16,7 @@ from gpufleet.core.pools.supply import Span, Supply, gpus_in, gpus_per_node, nod
 from gpufleet.core.text import listed, some_of
 
 NOBODY = "nobody"
-_OWNER_COLOURS = {"operator": "green", "plugin-chart": "green", "not-needed": "dim", NOBODY: "red"}
+_OWNER_COLOURS = {"operator": "green", "plugin-chart": "green", "not-needed": "dark", NOBODY: "red"}
 
 
 def show(
@@ -42,7 +42,7 @@ def show(
         display.line()
     display.findings(merged(result.findings), wrap=True)
     if not (args.details or result.errors):
-        display.line("Add --details for each layer's owner, the values and the resources.", "dim")
+        display.line("Add --details for each layer's owner, the values and the resources.", "dark")
 
 
 def _show_fleet(supplies: Mapping[Pool, Supply]) -> None:

@@ -9,7 +9,7 @@ from typing import Any, TextIO, cast
 
 
 class _Forgiving:
-    """Catches the broken pipe before rich can, since rich would exit with status 1."""
+    """Drops what is written after the reader has gone."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
