@@ -295,7 +295,10 @@ def test_an_output_that_cannot_give_pools_is_refused(item, phrase):
 
 
 def test_an_output_that_the_other_stack_lacks_is_refused():
-    (finding,) = preview(platform, None, FakeCluster([])).errors
+    def program():
+        GpuOperatorRelease("gpu", pools=[eks("a"), theirs("typo")])
+
+    (finding,) = preview(program, None, FakeCluster([]), mocks=OtherStack([])).errors
     assert "may not export that name" in finding.message
 
 

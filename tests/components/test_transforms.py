@@ -89,15 +89,12 @@ def test_many_transforms_can_wait_for_a_resource_that_is_declared_later():
     def program():
         later = []
         for number in range(40):
-            pool(f"p{number}", transforms=[changing(lambda _: {"description": later[0].arn})])
-        later.append(
-            aws.iam.Role(
-                "later", assume_role_policy=aws.iam.Role("first", assume_role_policy="{}").arn
-            )
-        )
+            pool(f"p{number}", transforms=[changing(lambda _: {"description": later[0].name})])
+        first = aws.iam.Role("first", assume_role_policy="{}")
+        later.append(aws.iam.Role("later", name="later", assume_role_policy=first.arn))
 
     templates = testing.run(program).of_type(TEMPLATE)
-    assert ["role/later" in template.inputs["description"] for template in templates] == [True] * 40
+    assert [template.inputs["description"] for template in templates] == ["later"] * 40
 
 
 def test_an_invoke_transform_is_applied():

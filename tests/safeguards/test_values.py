@@ -33,6 +33,11 @@ def run(before, after, **settings):
     return testing.run(release(after, **settings), against=deployed, raise_on_refusal=False)
 
 
+def previewed(before, after, **settings):
+    deployed = testing.run(release(before, **settings))
+    return preview(release(after, **settings), deployed, FakeCluster.after(deployed))
+
+
 @pytest.mark.parametrize("is_secret", [False, True])
 @pytest.mark.parametrize(
     ("before", "edit"),
@@ -47,14 +52,15 @@ def run(before, after, **settings):
 )
 def test_an_unknown_value_may_evict_and_is_left_to_the_update(before, edit, is_secret):
     settings = {"pool": {"protect_workloads": True}, "secret_values": is_secret}
-    result = run(before, before | edit, **settings)
+    result = previewed(before, before | edit, **settings)
     assert (lines(result), rules(result)) == (MAY_EVICT, [])
     assert "is not known until the update runs" in result.impact[0].cause
 
 
 def test_an_unknown_value_of_a_harmless_key_only_may_restart():
-    assert lines(run({}, {"dcgmExporter.version": unknown})) == ["a: may restart its operands"]
-    assert lines(run({}, {"operator.logging.level": unknown})) == []
+    result = previewed({}, {"dcgmExporter.version": unknown})
+    assert lines(result) == ["a: may restart its operands"]
+    assert lines(previewed({}, {"operator.logging.level": unknown})) == []
 
 
 def test_a_plan_says_which_secrets_it_cannot_compare_and_sees_one_go():

@@ -94,14 +94,15 @@ def update(program, deployed, cluster, **options):
         return preview(program, deployed, cluster, is_dry_run=False, **options)
 
 
-def preview(program, deployed, cluster, replace=(), is_dry_run=True, **options):
+def preview(program, deployed, cluster, replace=(), is_dry_run=True, mocks=None, **options):
     """:param replace: The names of the resources that `--replace` is given."""
     with (
         patch.object(Offline, "is_live", True),
         patch("gpufleet.engine.run.Reader", lambda *_: cluster),
         patch.object(pulumi.runtime, "is_dry_run", lambda: is_dry_run),
+        patch.object(pulumi.runtime.settings, "is_dry_run", lambda: is_dry_run),
     ):
-        mocks = _Replacing(replace)
+        mocks = mocks or _Replacing(replace)
         return testing.run(
             program, against=deployed, mocks=mocks, raise_on_refusal=False, **options
         )

@@ -12,6 +12,7 @@ from gpufleet.arguments.validation import default, strict_keys
 from gpufleet.base.lookups import cluster_look_up
 from gpufleet.cluster.kubeconfig import exec_kubeconfig
 from gpufleet.eks.cluster import Cluster
+from gpufleet.engine.inputs import none_if_unset
 from gpufleet.engine.run import Case
 
 NODE_GROUP = "aws:eks/nodeGroup:NodeGroup"
@@ -45,13 +46,11 @@ def unnamed(text: str, case: Case, cluster: Cluster) -> str:
 
 
 def profile_of(args: EksClusterArgs, case: Case) -> Any:
-    provider, in_config = (
-        case.resource.get_provider(NODE_GROUP),
-        pulumi.Config("aws").get("profile"),
-    )
-    return args["aws_profile"] or (
-        provider.profile if isinstance(provider, aws.Provider) else in_config
-    )
+    if args["aws_profile"]:
+        return args["aws_profile"]
+    if isinstance(provider := case.resource.get_provider(NODE_GROUP), aws.Provider):
+        return none_if_unset(provider.profile)
+    return pulumi.Config("aws").get("profile")
 
 
 def look_up(args: EksClusterArgs, case: Case) -> tuple[pulumi.Output[Cluster], pulumi.Output[str]]:

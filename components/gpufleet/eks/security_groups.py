@@ -158,7 +158,9 @@ class SecurityGroups:
             recorded = lookup(old.record, ("settings", old.pool or case.name)) or {}
             cluster = deployed_group(case).get("clusterName")
             if not (isinstance(cluster, str) and recorded.get("cluster_name", cluster) != cluster):
-                return [*recorded.get(KEY, ())]
+                # An earlier plan has not chosen any if it did not know the cluster.
+                chosen = recorded.get(KEY)
+                return [*chosen] if isinstance(chosen, list) else []
         # An update that fails saves no record, so only the template shows the choice that it made.
         groups = _in_template(case) - {case.deployed(SECURITY_GROUP, "efa").get("id")}
         if not (groups and (vpc := await Vpc.of(case, self._cluster))):

@@ -6,8 +6,8 @@ from typing import Any
 import pulumi
 
 from gpufleet.core.deployed.reading import plain
-from gpufleet.core.values import Opaque, Unknown, all_leaves, map_leaves
-from gpufleet.engine.sdk import contains_unknowns
+from gpufleet.core.values import UNKNOWN, Opaque, Unknown, all_leaves, map_leaves
+from gpufleet.engine.sdk import contains_unknowns, turned_out_unknown
 
 
 async def resolved(value: Any) -> Any:
@@ -28,14 +28,30 @@ async def content_of(output: pulumi.Output[Any]) -> Any:
     return map_leaves(content, lambda leaf: Unknown() if contains_unknowns(leaf) else leaf)
 
 
+def none_if_unset(setting: pulumi.Output[Any]) -> pulumi.Output[Any]:
+    """Returns a provider's setting. In a preview, the SDK calls one that is not set unknown."""
+
+    async def given() -> Any:
+        return None if await content_of(setting) is None else setting
+
+    return pulumi.Output.from_input(given())
+
+
 class _Hidden(Opaque):
     def __init__(self, output: pulumi.Output[Any]) -> None:
         self.output = output
+
+    def __repr__(self) -> str:
+        return UNKNOWN if turned_out_unknown(self.output) else super().__repr__()
 
 
 def hide_outputs(values: Any) -> Any:
     """Wraps each Output, so that the core can take the values without knowing Pulumi."""
     return map_leaves(values, lambda v: _Hidden(v) if isinstance(v, pulumi.Output) else v)
+
+
+def hide_unknowns(values: Any) -> Any:
+    return map_leaves(values, lambda v: Opaque() if isinstance(v, Unknown) else v)
 
 
 def restore_outputs(values: Mapping[str, Any]) -> Any:

@@ -111,6 +111,12 @@ def is_protected(resource: pulumi.Resource) -> bool:
     return bool(private("_protect", resource))
 
 
+def turned_out_unknown(output: pulumi.Output[Any]) -> bool:
+    """Whether an Output has settled as unknown. It needs no event loop, so it works after a run."""
+    data = private("_data", output)
+    return data.done() and not (data.cancelled() or data.exception() or data.result().is_known)
+
+
 async def urns_behind(resources: Iterable[pulumi.Resource]) -> list[str]:
     """Waits until these resources are deployed. Returns their URNs, or a component's children's."""
     return [*await _expand_dependencies(resources, None)]

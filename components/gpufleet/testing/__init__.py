@@ -26,15 +26,17 @@ from gpufleet.engine import sdk
 from gpufleet.engine.environment import Offline
 from gpufleet.engine.run import Run
 from gpufleet.safeguards.removals import verdict_on
-from gpufleet.testing import clouds
+from gpufleet.testing import clouds, unknowns
 from gpufleet.testing.monitor import Monitor
 
 sdk.require("pulumi.runtime.settings", "ROOT SETTINGS.outputs")
 
-__all__ = ["SECRET", "Mocks", "Resource", "Result", "run"]
+__all__ = ["SECRET", "UNKNOWN", "Mocks", "Resource", "Result", "run"]
 
 SECRET = values.SECRET
 """Stands in a Result wherever the program has a secret."""
+UNKNOWN = values.UNKNOWN
+"""Stands in a Result wherever the program has a value that the mocks cannot know."""
 
 
 class Mocks(pulumi.runtime.Mocks):
@@ -43,8 +45,6 @@ class Mocks(pulumi.runtime.Mocks):
     def new_resource(
         self, args: pulumi.runtime.MockResourceArgs
     ) -> tuple[str | None, dict[str, Any]]:
-        if args.typ == "pulumi:pulumi:StackReference":
-            return args.name, {**args.inputs, "outputs": {}, "secretOutputNames": []}
         id_, computed = clouds.created(args.typ, args.name, args.inputs)
         return args.resource_id or id_, {**computed, **args.inputs}
 
@@ -120,11 +120,12 @@ def run(
     secret_keys: Iterable[str] = (),
     project: str = "project",
     stack: str = "test",
+    organization: str = "organization",
     mocks: pulumi.runtime.Mocks | None = None,
     raise_on_refusal: bool = True,
     against: Result | Mapping[str, Any] | None = None,
 ) -> Result:
-    """Runs `program` in a Pulumi runtime of its own, so tests cannot affect each other.
+    """Previews `program` in a Pulumi runtime of its own, so tests cannot affect each other.
 
     :param config: Stack config. A key without a namespace is the project's.
     :param raise_on_refusal: False puts a refusal's findings in the result, as `plan` does.
@@ -148,6 +149,7 @@ def run(
         result.report.environment = Offline(ended, deployed)
         result.report.make_current()
         verdict_on(result.report)
+        pulumi.runtime.register_stack_transformation(monitor.note_class)
         return program()
 
     async def main() -> None:
@@ -160,13 +162,16 @@ def run(
             },
             [qualified(key) for key in secret_keys],
         )
-        pulumi.runtime.set_mocks(monitor.mocks, project, stack, preview=False, monitor=monitor)
+        pulumi.runtime.set_mocks(
+            monitor.mocks, project, stack, preview=True, monitor=monitor, organization=organization
+        )
         settings.ROOT.set(None)  # run_in_stack makes the root that collects the exports.
         await pulumi.runtime.run_in_stack(checked_program)  # type: ignore[arg-type]
 
     refused: tuple[Finding, ...] = ()
     try:
-        contextvars.Context().run(_run_on_own_loop, main)
+        with unknowns.in_look_ups_and_config(result.report.notes):
+            contextvars.Context().run(_run_on_own_loop, main)
     except Refused as refusal:
         if raise_on_refusal:
             raise
@@ -229,4 +234,4 @@ def _plain(value: Any) -> Any:
         )
     if isinstance(value, list):
         return [_plain(item) for item in value]
-    return from_pulumi(value)
+    return UNKNOWN if value == sdk.UNKNOWN_TEXT else from_pulumi(value)

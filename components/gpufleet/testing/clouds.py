@@ -65,6 +65,8 @@ def created(token: str, name: str, inputs: Mapping[str, Any]) -> tuple[str, dict
     digest = hashlib.sha256(name.encode()).hexdigest()
     physical = f"{name}-{digest[:7]}"
     match token.rpartition(":")[2]:
+        case "StackReference":
+            return name, {"outputs": {}, "secretOutputNames": []}
         case "Role":
             return physical, {"name": physical, "arn": f"arn:aws:iam::{_ACCOUNT}:role/{physical}"}
         case "LaunchTemplate":

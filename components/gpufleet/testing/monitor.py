@@ -6,12 +6,18 @@ from typing import Any
 import grpc
 import pulumi
 from google.protobuf.empty_pb2 import Empty
+from google.protobuf.json_format import MessageToDict
 from google.protobuf.struct_pb2 import Struct
 from pulumi.runtime import mocks
-from pulumi.runtime.proto import callback_pb2, callback_pb2_grpc, resource_pb2
+from pulumi.runtime.proto import callback_pb2, callback_pb2_grpc, provider_pb2, resource_pb2
 from pydantic.alias_generators import to_camel
 
+from gpufleet.core import kinds
+from gpufleet.engine import sdk
+from gpufleet.testing import clouds, unknowns
+
 _STACK = "pulumi:pulumi:Stack"
+_PROVIDER = "pulumi:providers:"
 _SHARED_OPTIONS = """protect ignore_changes replace_on_changes version aliases provider deleted_with
     custom_timeouts retain_on_delete delete_before_replace additional_secret_outputs"""
 # The name that a registration gives to each option of a transform.
@@ -30,6 +36,7 @@ class Monitor(mocks.MockMonitor):
         self._inherited: dict[str, list[Any]] = {}
         self._for_resources: list[Any] = []
         self._for_invokes: list[Any] = []
+        self._classes: dict[tuple[str, str], type] = {}
         # The mocks run in many threads, which share one event loop.
         self._turn = threading.Lock()
 
@@ -38,6 +45,16 @@ class Monitor(mocks.MockMonitor):
         ancestors = parent.split("::")[2] if parent else _STACK
         types = type_ if ancestors == _STACK else f"{ancestors}${type_}"
         return f"urn:pulumi:{pulumi.get_stack()}::{pulumi.get_project()}::{types}::{name}"
+
+    def note_class(self, args: pulumi.ResourceTransformationArgs) -> None:
+        """A transformation that learns each resource's class, which says what its outputs are."""
+        self._classes[args.type_, args.name] = type(args.resource)
+
+    def GetDeploymentInfo(self, request: Any) -> Any:
+        """Has look-ups answered even if they depend on a resource whose ID is unknown."""
+        info = super().GetDeploymentInfo(request)  # type: ignore[no-untyped-call]
+        info.supportedFeatures.append(resource_pb2.RESOURCE_MONITOR_FEATURE_INVOKE_DEPENDS_ON)
+        return info
 
     def RegisterStackTransform(self, request: Any) -> Any:
         self._for_resources.append(request)
@@ -52,11 +69,24 @@ class Monitor(mocks.MockMonitor):
             asked = resource_pb2.TransformInvokeRequest(token=request.tok, args=request.args)
             request.args.CopyFrom(_call(callback, asked, resource_pb2.TransformInvokeResponse).args)
         with self._turn:
-            return super().Invoke(request)  # type: ignore[no-untyped-call]
+            response = super().Invoke(request)  # type: ignore[no-untyped-call]
+        if unknowns.is_programs_look_up.get():
+            made_up = clouds.looked_up(request.tok, MessageToDict(request.args))
+            response.unknown = MessageToDict(getattr(response, "return")) == made_up
+        return response
+
+    def Call(self, request: Any) -> Any:
+        """Answers a method of another package's component, such as `get_kubeconfig`."""
+        response = provider_pb2.CallResponse()
+        getattr(response, "return").update({"result": sdk.UNKNOWN_TEXT})
+        return response
 
     def ReadResource(self, request: Any) -> Any:
         with self._turn:
-            return super().ReadResource(request)  # type: ignore[no-untyped-call]
+            response = super().ReadResource(request)  # type: ignore[no-untyped-call]
+        self._keep_what_is_known(request, request.properties, response.properties)
+        response.id = "" if request.id == sdk.UNKNOWN_TEXT else request.id
+        return response
 
     def RegisterResource(self, request: Any) -> Any:
         # As in the engine: its own transforms, then its ancestors', and last the stack's.
@@ -69,7 +99,25 @@ class Monitor(mocks.MockMonitor):
         with self._turn:
             response = super().RegisterResource(request)  # type: ignore[no-untyped-call]
         self._inherited[response.urn] = transforms
+        is_ours = kinds.TOKEN_START in response.urn.split("::")[2]
+        if (request.custom or request.remote) and not (is_ours or _PROVIDER in request.type):
+            made_up_id = self._keep_what_is_known(request, request.object, response.object)
+            response.id = "" if response.id == made_up_id else response.id
         return response
+
+    def _keep_what_is_known(self, request: Any, given: Struct, answer: Struct) -> str:
+        """Takes our made-up outputs out of the mocks' answer, and returns our made-up ID."""
+        inputs, outputs = MessageToDict(given), MessageToDict(answer)
+        id_, made_up = clouds.created(request.type, request.name, inputs)
+        echoed = {key: value for key, value in inputs.items() if outputs.get(key) == value}
+        kept = {k: v for k, v in outputs.items() if k not in echoed and v != made_up.get(k)}
+        # A component's output need not be anything like its input of the same name.
+        if not getattr(request, "remote", False):
+            resource_class = self._classes.get((request.type, request.name), object)
+            kept |= unknowns.as_outputs(echoed, resource_class)
+        answer.Clear()
+        answer.update(kept)
+        return id_
 
     def RegisterResourceOutputs(self, request: Any) -> Any:
         if "::pulumi:pulumi:Stack::" in request.urn:
