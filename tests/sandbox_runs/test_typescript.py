@@ -135,7 +135,7 @@ def test_the_checks_work_although_nothing_lists_the_components(compiled):
             "checks": {"a": "passed", "kept": "passed"},
         }
         assert impact_lines(pulumi("preview", "rolled")) == {
-            "a": "rolls its nodes, because `disk_size_gib` changed the launch template. The nodes "
+            "a": "rolls its nodes, because `diskSizeGib` changed the launch template. The nodes "
             "also move to the newest AMI, which can bring a new driver"
         }
         for program, said in {

@@ -51,11 +51,11 @@ def test_an_update_says_what_it_disturbs_and_protection_stops_it():
 
         edited = fleet | {"a": eks_pool(diskSizeGib=300, sharing={"timeSlicing": 4})}
         lines = impact_lines(previewed(stack, edited))
-        assert lines["a"].startswith("rolls its nodes, because `disk_size_gib` changed the launch")
+        assert lines["a"].startswith("rolls its nodes, because `diskSizeGib` changed the launch")
         assert lines["b"].startswith("restarts")
 
         write(stack, fleet | {"b": eks_pool(diskSizeGib=300, **protected)})
-        assert "Pool 'b' is protected" in refused(stack, "workloads-protected")
+        assert "protectWorkloads: Pool 'b' is protected" in refused(stack, "workloads-protected")
 
         printed = previewed(stack, {"b": fleet["b"], "gpu": release("b")})
         assert impact_lines(printed) == {

@@ -15,7 +15,7 @@ from pulumi.runtime._grpc_settings import _GRPC_CHANNEL_OPTIONS
 from pulumi.runtime.proto import engine_pb2, engine_pb2_grpc, provider_pb2_grpc
 
 from gpufleet.core.findings import ServiceError
-from gpufleet.core.secret_texts import Secrets
+from gpufleet.provider.spelling import Spelling
 
 CALLS = {
     "Check": {"inputs": "news"},
@@ -41,8 +41,8 @@ runpy.run_module("pulumi.dynamic", run_name="__main__", alter_sys=True)
 class DynamicHost:
     """Pulumi's host for dynamic resources, run as a subprocess that starts on first use."""
 
-    def __init__(self, engine_address: str, secrets: Secrets) -> None:
-        self._engine_address, self._secrets = engine_address, secrets
+    def __init__(self, engine_address: str, spelling: Spelling) -> None:
+        self._engine_address, self._spelling = engine_address, spelling
         self._stub: asyncio.Task[Any] | None = None
 
     async def forward(self, name: str, request: Any, context: Any) -> Any:
@@ -56,7 +56,7 @@ class DynamicHost:
         try:
             response = await getattr(await asyncio.shield(self._stub), name)(request)
         except grpc.aio.AioRpcError as error:
-            await context.abort(error.code(), self._secrets.hidden_in(error.details() or ""))
+            await context.abort(error.code(), self._spelling.of(error.details() or ""))
         for field, source in CALLS[name].items():
             if response.HasField(field):
                 struct = getattr(response, field)
@@ -82,7 +82,7 @@ class DynamicHost:
         async with grpc.aio.insecure_channel(self._engine_address) as channel:
             engine: Any = engine_pb2_grpc.EngineStub(channel)
             async for line in printed:
-                text = self._secrets.hidden_in(line.decode(errors="replace"))
+                text = self._spelling.of(line.decode(errors="replace"))
                 await engine.Log(engine_pb2.LogRequest(severity=engine_pb2.INFO, message=text))
 
 

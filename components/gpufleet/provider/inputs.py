@@ -12,10 +12,10 @@ from gpufleet.arguments.pools import Pool
 from gpufleet.arguments.validation import must_be_plain
 from gpufleet.base.component import PoolComponent
 from gpufleet.core.findings import Problems, Refused, merged
-from gpufleet.core.secret_texts import Secrets
 from gpufleet.core.values import from_pulumi
 from gpufleet.provider import schema
 from gpufleet.provider.schema import Spec
+from gpufleet.provider.spelling import Spelling
 
 _POOL_FIX = "Give each pool's `description`, or a name, a platform and other settings."
 _PLAIN_FIX = "Give a plain value: one that is no secret, and that a preview knows."
@@ -32,8 +32,8 @@ class _Origin(NamedTuple):
 class Inputs:
     """Reads the inputs of all the components of one program."""
 
-    def __init__(self, secrets: Secrets | None = None) -> None:
-        self._secrets = secrets or Secrets()
+    def __init__(self, spelling: Spelling | None = None) -> None:
+        self._spelling = spelling or Spelling()
         self.pools: dict[PoolComponent, str] = {}
         """Maps each pool component built so far to the URN that its description depends on."""
         self._outputs: dict[tuple[Any, ...], pulumi.Output[Any]] = {}
@@ -76,6 +76,7 @@ class Inputs:
         # Protobuf keeps no order of keys, so sort them to get the same resources on every run.
         for name in sorted(wire):
             python_name = schema.python_name(name) if name in properties else name
+            self._spelling.remember(name)
             item = properties.get(name) or schema.value_of(spec)
             path = f"{key}.{python_name}".lstrip(".")
             found[python_name] = self._read(wire[name], item, origin, path)
@@ -83,11 +84,12 @@ class Inputs:
 
     def _read_scalar(self, value: Any, spec: Spec, origin: _Origin, key: str) -> Any:
         """Returns a scalar as a plain value or as an Output. A secret never becomes plain."""
+        self._spelling.remember(value)
         is_hidden = origin.is_secret or value == rpc.UNKNOWN
         if value is None or not (is_hidden or origin.dependencies):
             return value
         if origin.is_secret:
-            self._secrets.remember(value)
+            self._spelling.secrets.remember(value)
         if spec.get("plain"):
             if is_hidden:
                 name = key.rpartition(".")[2]

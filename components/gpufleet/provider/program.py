@@ -16,7 +16,6 @@ from pulumi.runtime.stack import wait_for_rpcs
 import gpufleet
 from gpufleet.base.component import PoolComponent
 from gpufleet.core.findings import Refused, ServiceError
-from gpufleet.core.secret_texts import Secrets
 from gpufleet.engine import sdk
 from gpufleet.engine.run import Case, Run
 from gpufleet.engine.verdict import Verdict
@@ -24,6 +23,7 @@ from gpufleet.provider import schema
 from gpufleet.provider.inputs import Inputs
 from gpufleet.provider.options import Options
 from gpufleet.provider.outputs import outputs_of
+from gpufleet.provider.spelling import Spelling
 from gpufleet.provider.update import Arrivals, Plugin, close, conclude
 from gpufleet.safeguards.removals import verdict_on
 
@@ -32,17 +32,17 @@ class Failed(Exception):
     """A component could not be constructed. The text is what the user should read."""
 
 
-class RedactingEngine:
-    """Wraps the SDK's client for the engine, to hide secrets in all that the plugin logs."""
+class RewordingEngine:
+    """Wraps the SDK's client for the engine, to respell what the plugin logs and hide secrets."""
 
-    def __init__(self, engine: Any, secrets: Secrets) -> None:
-        self._engine, self._secrets = engine, secrets
+    def __init__(self, engine: Any, spelling: Spelling) -> None:
+        self._engine, self._spelling = engine, spelling
 
     def __getattr__(self, name: str) -> Any:
         return self._log if name == "Log" else getattr(self._engine, name)
 
     def _log(self, request: Any) -> Any:
-        request.message = self._secrets.hidden_in(request.message)
+        request.message = self._spelling.of(request.message)
         return self._engine.Log(request)
 
 
@@ -54,12 +54,12 @@ class Program:
         first: Any,
         engine_address: str,
         own_urns: Sequence[str],
-        secrets: Secrets,
+        spelling: Spelling,
         serialize: Callable[[ConstructResult], Awaitable[Any]],
     ) -> None:
         """Starts the program. It learns the stack and its config from the `first` request."""
         self._serialize = serialize
-        self._inputs, self._secrets = Inputs(secrets), secrets
+        self._inputs, self._spelling = Inputs(spelling), spelling
         self._options, self._arrivals = Options(own_urns), Arrivals()
         self._plugin = Plugin(self._arrivals)
         self._run = Run(self._plugin)
@@ -89,7 +89,7 @@ class Program:
             monitor_address=first.monitorEndpoint,
             preview=first.dryRun,
         )
-        settings.SETTINGS.engine = RedactingEngine(settings.get_engine(), self._secrets)
+        settings.SETTINGS.engine = RewordingEngine(settings.get_engine(), self._spelling)
         pulumi.runtime.set_all_config(dict(first.config), list(first.configSecretKeys))
         await settings._load_monitor_feature_support()  # type: ignore[no-untyped-call]
         self._run.make_current()
@@ -116,6 +116,7 @@ class Program:
     async def _declare(self, request: Any) -> tuple[Any, dict[str, Any], list[Case]]:
         if not (spec := schema.package()["resources"].get(request.type)):
             raise ServiceError(f"gpufleet has no component {request.type} for this language.")
+        self._spelling.remember(request.name)
         kind = request.type.rpartition(":")[2]
         build = getattr(gpufleet, kind)  # This imports its cloud's SDK, which the options need.
         opts = await self._options.read(request)
@@ -146,7 +147,7 @@ class Program:
             await self._verdict.finish([*self._verdict.gates.values()])
             await self._verdict.announce()
             error = self._verdict.refusal()
-        is_repeated = (text := _text_of(error)) in self._failures
+        is_repeated = (text := _text_of(error, self._spelling)) in self._failures
         self._failures.add(text)
         raise Failed(
             "It is not updated, because of another error." if is_repeated else text
@@ -168,9 +169,10 @@ async def _has_succeeded() -> bool:
     return False
 
 
-def _text_of(error: Exception) -> str:
+def _text_of(error: Exception, spelling: Spelling) -> str:
     """Returns an expected error's message, or a bug's traceback. The engine raises Exception."""
-    is_expected = isinstance(error, Refused | ServiceError | pulumi.RunError)
-    if is_expected or type(error) is Exception:
-        return str(error)
+    if isinstance(error, Refused | ServiceError | pulumi.RunError):
+        return spelling.of(str(error))
+    if type(error) is Exception:
+        return str(error)  # These are another provider's words, with its own fields' names.
     return "".join(traceback.format_exception(error))

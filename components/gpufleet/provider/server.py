@@ -14,10 +14,10 @@ from pulumi.runtime._grpc_settings import _GRPC_CHANNEL_OPTIONS
 from pulumi.runtime.proto import provider_pb2, provider_pb2_grpc
 
 from gpufleet.core.deployed.state import Identity
-from gpufleet.core.secret_texts import Secrets
 from gpufleet.provider import schema
 from gpufleet.provider.dynamic import CALLS, DynamicHost
 from gpufleet.provider.program import Failed, Program
+from gpufleet.provider.spelling import Spelling
 
 _NEEDS_DEFAULT_PROVIDER = (
     "gpufleet needs its default provider, because components under different providers cannot "
@@ -31,10 +31,10 @@ class _Servicer(ProviderServicer):
     def __init__(self, engine_address: str) -> None:
         provider = Provider(schema.package()["version"], schema.FILE.read_text(encoding="utf-8"))
         super().__init__(provider, [], engine_address)
-        self.secrets = Secrets()
+        self._spelling = Spelling()
         self._urn = ""
         self._program: Program | None = None
-        host = DynamicHost(engine_address, self.secrets)
+        host = DynamicHost(engine_address, self._spelling)
         for name in CALLS:
             setattr(self, name, partial(host.forward, name))
 
@@ -55,11 +55,12 @@ class _Servicer(ProviderServicer):
     async def Construct(self, request: Any, context: Any) -> Any:
         if not self._program:
             urns, serialize = self._own_urns(request), self._construct_response
-            self._program = Program(request, self.engine_address, urns, self.secrets, serialize)
+            self._program = Program(request, self.engine_address, urns, self._spelling, serialize)
         try:
             return await self._program.construct(request)
         except Failed as failure:
-            await context.abort(grpc.StatusCode.UNKNOWN, self.secrets.hidden_in(str(failure)))
+            reason = self._spelling.secrets.hidden_in(str(failure))
+            await context.abort(grpc.StatusCode.UNKNOWN, reason)
 
     async def Cancel(self, request: Any, context: Any) -> Any:
         """Closes the program. The engine calls this at the end of a run, not only to cancel one."""
