@@ -9,33 +9,39 @@ import runpy
 import signal
 import sys
 import threading
-import traceback
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pulumi
-
 from gpufleet import testing
-from gpufleet.cli import plan_files, plan_view
+from gpufleet.cli import display, plan_environment, plan_failure, plan_files, plan_view
 from gpufleet.cli.outcome import CannotRun, Outcome
 from gpufleet.core import yaml_text
 from gpufleet.core.deployed.reading import read_state
+from gpufleet.core.deployed.state import State
 from gpufleet.core.inputs.project import BadProject, Project
 from gpufleet.core.pools.pool import Pool
+from gpufleet.core.values import NOT_LOOKED_UP
 
 _MAX_DEPLOYED_MIB = 200
 _MAX_DEPLOYED_DEPTH = yaml_text.MAX_DEPTH + 20  # The state wraps the deepest values in a few more.
+_STDERR = 2
+_SHOW_CURSOR = b"\x1b[?25h\n"
 
 
 def run(args: argparse.Namespace) -> Outcome:
     try:
-        project, stack = Project.find(Path.cwd()), args.stack.rpartition("/")[2]
-        against = _read_deployed(args.against, (stack, project.name)) if args.against else None
-        with _no_garbage_collection(), _ending_at_ctrl_c():
-            result = _run_program(project, stack, against)
+        project = Project.find(Path.cwd())
+        args.stack = args.stack or project.default_stack()
+        plan_environment.move_into(project, args)
+        names = (args.stack.rpartition("/")[2], project.name)
+        against, deployed = _read_deployed(args.against, names) if args.against else (None, State())
+        with _no_garbage_collection(), _ending_at_ctrl_c(), display.progress("Running the program"):
+            result = _run_program(project, args.stack, against)
     except BadProject as reason:
         raise CannotRun(*str(reason).split("\n")) from None
+    _check_it_can_be_judged(result, deployed)
     pools = _pools(result)
     written = plan_files.write(result, args.out) if args.out else []
     resources = [{"type": r.type, "name": r.name, "inputs": r.inputs} for r in result.resources]
@@ -45,7 +51,7 @@ def run(args: argparse.Namespace) -> Outcome:
     return Outcome(result.findings, fields, lambda: plan_view.show(result, pools, written, args))
 
 
-def _read_deployed(path: Path, stack: tuple[str, str]) -> Any:
+def _read_deployed(path: Path, stack: tuple[str, str]) -> tuple[Any, State]:
     try:
         with path.open("rb") as file:
             content = file.read(_MAX_DEPLOYED_MIB * 2**20 + 1)
@@ -53,14 +59,13 @@ def _read_deployed(path: Path, stack: tuple[str, str]) -> Any:
             raise ValueError(f"It is larger than {_MAX_DEPLOYED_MIB} MiB.")
         document = json.loads(content)
         _check_depth(document)
-        read_state(document, stack)
+        return document, read_state(document, stack)
     except OSError as error:
         raise CannotRun(f"--against: {path} cannot be read: {error.strerror}.") from None
     except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
         raise CannotRun(f"--against: {path} is not JSON: {error}") from None
     except ValueError as error:
         raise CannotRun(f"--against: {path} cannot be used. {error}") from None
-    return document
 
 
 def _check_depth(document: Any) -> None:
@@ -94,38 +99,65 @@ def _ending_at_ctrl_c() -> Iterator[None]:
     if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield
         return
-    signal.signal(signal.SIGINT, lambda number, _: os._exit(128 + number))
+    signal.signal(signal.SIGINT, _end_at_once)
     try:
         yield
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def _run_program(project: Project, stack: str, against: Any) -> testing.Result:
+def _end_at_once(number: int, _: object) -> None:
+    if os.isatty(_STDERR):
+        os.write(_STDERR, _SHOW_CURSOR)  # The spinner has hidden it.
+    os._exit(128 + number)
+
+
+def _run_program(project: Project, qualified_stack: str, against: Any) -> testing.Result:
+    *owners, stack = qualified_stack.split("/")
     config, secret_keys = project.config(stack)
-    folder = project.main if project.main.is_dir() else project.main.parent
+    folder = project.program_folder
     try:
         sys.path.insert(0, str(folder))
         with contextlib.chdir(folder), contextlib.redirect_stdout(sys.stderr):
             return testing.run(
-                lambda: runpy.run_path(str(project.main), run_name="__main__"),
+                partial(_execute, project.main),
                 config=config,
                 secret_keys=secret_keys,
                 project=project.name,
                 stack=stack,
+                organization=owners[0] if owners else "organization",
                 raise_on_refusal=False,
                 against=against,
             )
-    except pulumi.RunError as error:
-        raise CannotRun(*str(error).split("\n")) from None
     except (Exception, SystemExit) as error:
-        ours = (str(Path(__file__).parents[1]), sys.prefix)
-        frames = traceback.extract_tb(error.__traceback__)
-        in_project = (frame for frame in frames if folder in Path(frame.filename).parents)
-        own = [frame for frame in in_project if not frame.filename.startswith(ours)]
-        where = f" at {own[-1].filename}:{own[-1].lineno}" if own else ""
-        reason = f"The program failed{where}: {type(error).__name__}: {error}"
-        raise CannotRun(*reason.split("\n")) from None
+        raise CannotRun(*plan_failure.explained(error, project, qualified_stack)) from None
+
+
+def _execute(main: Path) -> None:
+    try:
+        runpy.run_path(str(main), run_name="__main__")
+    except SystemExit as end:
+        if end.code:  # For Pulumi too, `sys.exit(main())` is an ordinary end.
+            raise
+
+
+def _check_it_can_be_judged(result: testing.Result, deployed: State) -> None:
+    if not (result.report.cases or result.errors or deployed.components):
+        raise CannotRun(
+            "The program declares no gpufleet component, so there is nothing to plan.",
+            "Add one, such as EksGpuNodePool or GpuOperatorRelease. Declare it outside any "
+            "`apply`, because a plan does not call an `apply` whose value is unknown.",
+        )
+    # A stand-in must not be reported as the user's mistake, or as a pool's new name.
+    doubts = [f"{it.key}: {it.message}" for it in result.errors if NOT_LOOKED_UP in str(it)]
+    if deployed.components and not deployed.is_simulated:
+        named = (pool.name for pool in result.pools if NOT_LOOKED_UP in pool.name)
+        doubts = [f"Pool {it!r} cannot be matched with a deployed one." for it in named] or doubts
+    if doubts:
+        raise CannotRun(
+            f"The plan depends on a value that only the cloud knows. {doubts[0]}",
+            "Run `pulumi preview`, which looks it up, or put the value in the stack's config.",
+        )
 
 
 def _pools(result: testing.Result) -> list[dict[str, Any]]:

@@ -1,6 +1,11 @@
 """Reads a Pulumi project and a stack's config as the Pulumi CLI would."""
 
+import getpass
+import hashlib
+import json
+import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -32,6 +37,8 @@ for _kind in ("binary", "set", "timestamp"):
 
 @dataclass(frozen=True)
 class Project:
+    file: Path
+    settings: Mapping[str, Any]
     name: str
     main: Path
     stack_files: Mapping[str, Path]
@@ -40,11 +47,17 @@ class Project:
     @classmethod
     def find(cls, start: Path) -> "Project":
         path, settings = project_file(start)
-        if runtime_of(settings) != "python":
-            raise BadProject(f"{path} is not a Python project.")
+        if (runtime := runtime_of(settings)) != "python":
+            raise BadProject(
+                f"{path} is not a Python project: its runtime is {runtime!r}.\n"
+                "`gpufleet plan` runs only Python. Run `pulumi preview` instead, which changes "
+                "nothing and shows the same findings and effects."
+            )
         stacks = path.parent / str(settings.get("stackConfigDir") or ".")
         declared = _config_in(settings, path).items()
         return cls(
+            path,
+            settings,
             str(settings.get("name")),
             path.parent / str(settings.get("main") or "."),
             {
@@ -58,9 +71,43 @@ class Project:
             },
         )
 
+    @property
+    def program_folder(self) -> Path:
+        return self.main if self.main.is_dir() else self.main.parent
+
+    def default_stack(self) -> str:
+        """Returns the stack that Pulumi has selected, or else the only one."""
+        if selected := os.environ.get("PULUMI_STACK") or self._selected_stack():
+            return selected
+        if len(self.stack_files) == 1:
+            return next(iter(self.stack_files))
+        known = f"The stacks are: {listed(self.stack_files)}." if self.stack_files else ""
+        example = next(iter(self.stack_files), "dev")
+        raise BadProject(
+            f"No stack is selected. Name one, as in `gpufleet plan {example}`. {known}".strip()
+        )
+
+    def _selected_stack(self) -> str | None:
+        """Reads the choice of `pulumi stack select`. Newer CLIs keep one for each backend."""
+        digest = hashlib.sha1(os.fsencode(self.file), usedforsecurity=False).hexdigest()
+        backend = os.environ.get("PULUMI_BACKEND_URL") or lookup(self.settings, "backend.url")
+        with suppress(OSError, ValueError, AttributeError, TypeError, KeyError, RuntimeError):
+            # Pulumi takes the account's home folder, whatever $HOME says.
+            home = os.environ.get("PULUMI_HOME") or f"~{getpass.getuser()}/.pulumi"
+            file = Path(home).expanduser() / "workspaces" / f"{self.name}-{digest}-workspace.json"
+            workspace = json.loads(file.read_bytes())
+            by_backend = workspace.get("stacks") or {}
+            chosen = [by_backend[backend]] if backend in by_backend else by_backend.values()
+            # If the backends differ, only Pulumi's login says which one counts.
+            (selected,) = {*chosen} or {workspace.get("stack")}
+            return selected if isinstance(selected, str) else None
+        return None
+
     def config(self, stack: str) -> tuple[dict[str, Any], list[str]]:
         """Returns a stack's config, with secrets as placeholders, and the keys that have one."""
-        if self.stack_files and stack not in self.stack_files:
+        is_missing = self.stack_files and stack not in self.stack_files
+        # A stack that has no config need not have a file.
+        if is_missing and stack != (self._selected_stack() or "").rpartition("/")[2]:
             raise BadProject(
                 f"There is no Pulumi.{stack}.yaml. {did_you_mean(stack, self.stack_files)}"
                 f"The stacks are: {listed(self.stack_files)}."
