@@ -53,6 +53,8 @@ def plan(tmp_path, monkeypatch, capsys):
         ("sys.exit('Log in first')", "It called sys.exit('Log in first')."),
         ("pulumi.Output.from_input(3).apply(lambda n: sys.exit(n))", "It called sys.exit(3)."),
         ("pulumi.export('a', pulumi.Output.from_input('x').apply(lambda n: int(n)))", "ValueError"),
+        ("pulumi.export('a', pulumi.Output.from_input('{').apply(json.loads))", "JSONDecodeError"),
+        ("pulumi.Output.from_input('text').name", "AttributeError"),
         ("json.loads('{')", "JSONDecodeError"),
         ("gpufleet.EksGpuNodePool()", "TypeError"),
         ("raise pulumi.RunError('Not on Fridays.')", "Not on Fridays."),
@@ -95,6 +97,7 @@ def test_missing_config_comes_with_the_command_that_sets_it(plan, method, comman
     [
         "password = 'hunter2' + 1",
         "dict(login={'user': 'me', 'pass': 'hunter2'})[0]",
+        "dict(password=\n    'hunter2' + 1)",
         "api_key = int('hunter2')",
         "pulumi.Output.secret('hunter2').apply(lambda text: int(text))",
         "pulumi.Output.secret(os.environ['HIDDEN']).apply(lambda text: int(text[:-1] + '2'))",
@@ -105,7 +108,7 @@ def test_missing_config_comes_with_the_command_that_sets_it(plan, method, comman
 def test_a_failure_shows_no_secret(plan, line, monkeypatch):
     monkeypatch.setenv("HIDDEN", "hunter3")
     said = plan(line).said
-    assert "__main__.py:2" in said
+    assert "failed at __main__.py:" in said
     assert "hunter" not in said
 
 
@@ -179,6 +182,11 @@ def test_the_default_stack_is_the_selected_one(plan, tmp_path, monkeypatch, work
 
 def test_or_else_the_only_one(plan):
     assert plan(EXPORT_STACK).json["outputs"] == {"stack": "dev"}
+
+
+def test_the_program_learns_its_organisation_and_its_folder(plan, tmp_path):
+    export = "pulumi.export('a', [pulumi.get_organization(), pulumi.get_root_directory()])"
+    assert plan(RELEASE + export, "acme/dev").json["outputs"]["a"] == ["acme", str(tmp_path)]
 
 
 def runtime(options):

@@ -143,6 +143,13 @@ def test_a_look_up_that_cannot_be_unknown_gets_a_stand_in():
     assert "aws.getAmi, aws.getAvailabilityZones" in result.report.notes[-1]
 
 
+def test_so_does_another_stacks_output_that_is_awaited():
+    async def program():
+        eks(cluster_name=(await reference().get_output_details("name")).value)
+
+    assert testing.run(program).one("NodeGroup").inputs["clusterName"] == UNKNOWN
+
+
 def served(pool):
     return lambda **settings: GpuOperatorRelease("gpu", pools=[pool(**settings)])
 

@@ -23,6 +23,7 @@ from gpufleet.core.deployed.state import State
 from gpufleet.core.inputs.project import BadProject, Project
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.values import NOT_LOOKED_UP
+from gpufleet.engine import sdk
 
 _MAX_DEPLOYED_MIB = 200
 _MAX_DEPLOYED_DEPTH = yaml_text.MAX_DEPTH + 20  # The state wraps the deepest values in a few more.
@@ -118,9 +119,13 @@ def _run_program(project: Project, qualified_stack: str, against: Any) -> testin
     folder = project.program_folder
     try:
         sys.path.insert(0, str(folder))
-        with contextlib.chdir(folder), contextlib.redirect_stdout(sys.stderr):
+        with (
+            contextlib.chdir(folder),
+            contextlib.redirect_stdout(sys.stderr),
+            plan_failure.noting_applies(),
+        ):
             return testing.run(
-                partial(_execute, project.main),
+                partial(_execute, project),
                 config=config,
                 secret_keys=secret_keys,
                 project=project.name,
@@ -133,9 +138,10 @@ def _run_program(project: Project, qualified_stack: str, against: Any) -> testin
         raise CannotRun(*plan_failure.explained(error, project, qualified_stack)) from None
 
 
-def _execute(main: Path) -> None:
+def _execute(project: Project) -> None:
+    sdk.set_root_directory(str(project.file.parent))
     try:
-        runpy.run_path(str(main), run_name="__main__")
+        runpy.run_path(str(project.main), run_name="__main__")
     except SystemExit as end:
         if end.code:  # For Pulumi too, `sys.exit(main())` is an ordinary end.
             raise

@@ -3,11 +3,16 @@
 import linecache
 import re
 import shlex
+import sys
 import sysconfig
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
 from types import FrameType
+from typing import Any
+from unittest.mock import patch
 from urllib.parse import unquote, urlsplit
 
 import pulumi
@@ -27,20 +32,42 @@ _SECRET_WORD = re.compile(r"(?i)secret|token|passw|credential|login|licen[sc]e|(
 _STRING = re.compile(r"""("{3}|'{3}|["'])((?:\\.|(?!\1).)*)(\1|$)""")
 
 
+@contextmanager
+def noting_applies() -> Iterator[None]:
+    """Notes the user's line for each `apply`. No traceback has it for `apply(json.loads)`."""
+    apply = pulumi.Output.apply
+
+    def noted(
+        output: pulumi.Output[Any], func: Callable[[Any], Any], *args: Any, **more: Any
+    ) -> Any:
+        caller = sys._getframe(1)
+        if _is_pulumis(caller) and caller.f_back:  # As for `output.name` and `output[0]`.
+            caller = caller.f_back
+        if _is_own(file := caller.f_code.co_filename):
+            func = partial(_applied, (file, caller.f_lineno), func)
+        return apply(output, func, *args, **more)
+
+    with patch.object(pulumi.Output, "apply", noted):
+        yield
+
+
+def _applied(place: _Place, func: Callable[[Any], Any], value: Any) -> Any:
+    return func(value)
+
+
 def explained(error: BaseException, project: Project, stack: str) -> list[str]:
     """Returns the lines of the message."""
     chain = [*_unwrapped(error)]
     frames = [it for cause in chain for it, _ in traceback.walk_tb(cause.__traceback__)]
     error = chain[-1]
     places = _own_places(error, frames)
-    lines = [(file, number, linecache.getline(file, number).strip()) for file, number in places]
-    secrets = Secrets(text for *_, code in lines for text in _secret_strings(code))
+    secrets = Secrets(it[2] for place in places for it in _secret_strings(place))
     reason = _reason(error, is_secret=any(map(_applies_to_a_secret, frames)))
     where = " at {}:{}".format(*places[0]) if places else ""
     said = secrets.hidden_in(f"The program failed{where}: {reason}").split("\n")
-    for index, (file, number, code) in enumerate(lines[: 1 + _MOST_CALLERS]):
-        said += [f"Called from {file}:{number}:"] if index else []
-        said += [f"    {_without_secrets(code)}"] if code else []
+    for index, place in enumerate(places[: 1 + _MOST_CALLERS]):
+        said += ["Called from {}:{}:".format(*place)] if index else []
+        said += [f"    {code}"] if (code := _code_at(place)) else []
     notes = getattr(chain[0], "__notes__", ())
     return [*said, *(_advice(error, project, stack) or notes)]
 
@@ -64,14 +91,18 @@ def _own_places(error: BaseException, frames: Sequence[FrameType]) -> list[_Plac
 
 
 def _where_declared(frames: Sequence[FrameType]) -> Iterator[_Place]:
-    """Pulumi reads a resource's inputs after its constructor has returned, but notes the caller."""
+    """Finds the `apply` or the resource that Pulumi was working on, after its line had run."""
     for frame in reversed(frames):
+        if frame.f_code is _applied.__code__:
+            yield frame.f_locals["place"]
+            return
         if _is_pulumis(frame) and (trace := frame.f_locals.get("stack_trace")):
             places = ((unquote(urlsplit(it.pc.uri).path), it.pc.line) for it in trace.frames)
             yield from (it for it in places if _is_own(it[0]))
             return
 
 
+@cache
 def _is_own(file: str) -> bool:
     path = Path(file)
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
@@ -116,16 +147,20 @@ def _advice(error: BaseException, project: Project, stack: str) -> list[str]:
     return []
 
 
-def _secret_strings(code: str) -> list[str]:
-    return [it[2] for it in _STRING.finditer(code) if _may_be_secret(it)]
+def _secret_strings(place: _Place) -> Iterator[re.Match[str]]:
+    """Yields the strings in a line of code that come after a word such as `password`."""
+    file, number = place
+    above, code = (linecache.getline(file, it).rstrip() for it in (number - 1, number))
+    lead = above if above.endswith((":", "=", "(", "[", "{", '"', "'")) else ""
+    for string in _STRING.finditer(code):
+        before = lead + code[: string.start()]
+        is_a_name = re.search(r"\.(?:get|require)\w*\($|environ\[$", before)
+        if _SECRET_WORD.search(before) and not is_a_name:
+            yield string
 
 
-def _may_be_secret(string: re.Match[str]) -> bool:
-    """Whether a string in a line of code comes after a word such as `password`."""
-    before = string.string[: string.start()]
-    is_config_key = re.search(r"\.(?:get|require)\w*\($|environ\[$", before)
-    return bool(_SECRET_WORD.search(before)) and not is_config_key
-
-
-def _without_secrets(code: str) -> str:
-    return _STRING.sub(lambda it: f"{it[1]}{SECRET}{it[3]}" if _may_be_secret(it) else it[0], code)
+def _code_at(place: _Place) -> str:
+    code = linecache.getline(*place)
+    for string in reversed([*_secret_strings(place)]):
+        code = code[: string.start(2)] + SECRET + code[string.end(2) :]
+    return code.strip()

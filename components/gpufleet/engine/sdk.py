@@ -75,6 +75,11 @@ def all_config() -> dict[str, str]:
     return {**_config_in_environment(), **_CONFIG.get()}
 
 
+def set_root_directory(folder: str) -> None:
+    """Sets what `pulumi.get_root_directory` returns, which `set_mocks` cannot."""
+    _SETTINGS.root_directory = folder
+
+
 def share_callback_server(server: Any = None) -> Any:
     """Has the SDK run transforms through `server`, or through a new one, and returns it.
 

@@ -69,8 +69,10 @@ def in_look_ups_and_config(notes: list[str]) -> Iterator[None]:
     """
     unanswered: set[str] = set()
     with ExitStack() as patches:
-        look_up = _with_stand_ins(_invokes._invoke, unanswered)
+        look_up = _for_look_ups(_invokes._invoke, unanswered)
         patches.enter_context(patch.object(_invokes, "_invoke", look_up))
+        details = _for_stack_outputs(pulumi.StackReference.get_output_details, unanswered)
+        patches.enter_context(patch.object(pulumi.StackReference, "get_output_details", details))
         for name, read in [*vars(pulumi.Config).items()]:
             if name.startswith(("get_secret", "require_secret")):
                 method = partialmethod(_unless_encrypted, read)
@@ -101,7 +103,17 @@ def _unless_encrypted(
     return read(config, key, *args, **kwargs)
 
 
-def _with_stand_ins(invoke: _Invoke, unanswered: set[str]) -> _Invoke:
+def _for_stack_outputs(get_details: _Invoke, unanswered: set[str]) -> _Invoke:
+    async def details(reference: pulumi.StackReference, name: str) -> Any:
+        if await reference.outputs.is_known():
+            return await get_details(reference, name)
+        unanswered.add("StackReference:get_output_details")
+        return pulumi.StackReferenceOutputDetails(value=NOT_LOOKED_UP)
+
+    return details
+
+
+def _for_look_ups(invoke: _Invoke, unanswered: set[str]) -> _Invoke:
     async def look_up(token: str, props: Any, opts: Any, typ: Any, **options: Any) -> Any:
         is_programs = not isinstance(getattr(opts, "parent", None), Component)
         mark = is_programs_look_up.set(is_programs)
