@@ -75,6 +75,11 @@ def all_config() -> dict[str, str]:
     return {**_config_in_environment(), **_CONFIG.get()}
 
 
+def set_root_directory(folder: str) -> None:
+    """Sets what `pulumi.get_root_directory` returns, which `set_mocks` cannot."""
+    _SETTINGS.root_directory = folder
+
+
 def share_callback_server(server: Any = None) -> Any:
     """Has the SDK run transforms through `server`, or through a new one, and returns it.
 
@@ -109,6 +114,12 @@ def possible_urns(
 def is_protected(resource: pulumi.Resource) -> bool:
     """Whether a resource has the option `protect`, of its own or from a parent."""
     return bool(private("_protect", resource))
+
+
+def turned_out_unknown(output: pulumi.Output[Any]) -> bool:
+    """Whether an Output has settled as unknown. It needs no event loop, so it works after a run."""
+    data = private("_data", output)
+    return data.done() and not (data.cancelled() or data.exception() or data.result().is_known)
 
 
 async def urns_behind(resources: Iterable[pulumi.Resource]) -> list[str]:
