@@ -138,3 +138,8 @@ def test_the_stack_is_named_only_once(capsys):
     with pytest.raises(SystemExit) as ended:
         main(["plan", "eks", "-s", "aks"])
     assert (ended.value.code, "not allowed with" in capsys.readouterr().err) == (2, True)
+
+
+def test_the_manuals_sample_is_real():
+    sample = re.search("```text\n(.*?)```", (ROOT / "docs/cli/plan.md").read_text(), re.DOTALL)[1]
+    assert gpufleet("plan", "eks").stdout.startswith(sample)

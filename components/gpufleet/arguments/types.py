@@ -15,12 +15,16 @@ from gpufleet.core.kube.selectors import parse_selector
 from gpufleet.core.pools.parsing import read_gpu, read_platform
 from gpufleet.core.pools.sharing import SharingOptions, SharingSetting
 from gpufleet.core.text import listed
-from gpufleet.core.values import map_leaves
+from gpufleet.core.values import NOT_LOOKED_UP, map_leaves
+from gpufleet.engine.run import Run
 
 _LONGEST_RELEASE_NAME = 53
 
 
 def _identifier(value: Any) -> Any:
+    if isinstance(value, str) and NOT_LOOKED_UP in value:
+        # Equal texts share one Output, because the checks recognise a cluster by that object.
+        return Run.current().shared(value, lambda: pulumi.Output.from_input(pulumi.UNKNOWN))
     if isinstance(value, pulumi.Output) or (isinstance(value, str) and value.strip()):
         return value
     if isinstance(value, int | float):

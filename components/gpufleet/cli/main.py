@@ -157,8 +157,9 @@ def _run(argv: Sequence[str] | None) -> int:
     failures = [finding for finding in outcome.findings if finding.rule == CANNOT_RUN]
     for failure in failures:
         with redirect_stdout(sys.stderr):
-            message = f"gpufleet {args.command}: {failure.message}"
-            display.line(message, wrap=sys.stdout.isatty())
+            for line in f"gpufleet {args.command}: {failure.message}".split("\n"):
+                # An indented line is code or a command.
+                display.line(line, wrap=sys.stdout.isatty() and not line.startswith(" "))
     if output == "json":
         findings = [finding.as_json() for finding in outcome.findings]
         print(printable_json({"findings": findings, **outcome.fields}))

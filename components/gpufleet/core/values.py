@@ -8,6 +8,10 @@ Values = dict[str, Any]
 NFD = "node-feature-discovery"
 SECRET = "[secret]"
 """The text that is printed in place of a secret."""
+UNKNOWN = "[unknown]"
+"""The text that a plan prints in place of a value that only a cloud or another stack knows."""
+NOT_LOOKED_UP = "not-looked-up"
+"""The text that a plan gives a program whose look-up cannot be unknown. It is valid in a name."""
 
 
 class Setting(NamedTuple):

@@ -28,6 +28,10 @@ class FailedInProgram(RefusedInProgram):
     verdict = "did not finish"
 
 
+class MissingExtra(pulumi.RunError):
+    """A component needs a package that is not installed."""
+
+
 @contextmanager
 def without_traceback(**about: Any) -> Iterator[None]:
     """Raises a refusal again in the form that Pulumi prints briefly.
@@ -76,7 +80,7 @@ def refusal(subject: str, key: str, message: str, fix: str) -> RefusedInProgram:
 
 def require_extra(module: str, extra: str, component: str) -> None:
     if find_spec(module) is None:
-        raise pulumi.RunError(
+        raise MissingExtra(
             f"{component} needs {module}, which is not installed. "
             f"Install gpufleet with the {extra!r} extra: gpufleet[{extra}]."
         )

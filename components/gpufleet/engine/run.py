@@ -25,7 +25,7 @@ from gpufleet.core.text import printable
 from gpufleet.engine import sdk
 from gpufleet.engine.cluster import Cluster, Route
 from gpufleet.engine.environment import RESOURCE_SECONDS, Environment
-from gpufleet.engine.inputs import hide_outputs, resolved
+from gpufleet.engine.inputs import hide_outputs, hide_unknowns, resolved
 
 T = TypeVar("T")
 
@@ -263,7 +263,12 @@ class Case:
     async def comparable(self, value: Any) -> Any:
         """Resolves an input. Against a real state, a plan's made-up Outputs become Opaque."""
         is_made_up = not (self.is_live or self.state.is_simulated)
-        return await resolved(hide_outputs(value) if is_made_up else value)
+        return await self.resolved(hide_outputs(value) if is_made_up else value)
+
+    async def resolved(self, value: Any) -> Any:
+        """Resolves an input. What a plan does not know may be unchanged, so it becomes Opaque."""
+        known = await resolved(value)
+        return known if self.is_live else hide_unknowns(known)
 
     async def waits_for_other_work(self) -> bool:
         """Whether `depends_on` names something that is not ours. Returns once that is deployed."""

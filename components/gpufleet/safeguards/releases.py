@@ -91,7 +91,7 @@ async def compare(case: Case) -> Comparison | None:
     component = case.old
     if not (component and (old := component.release)) or case.run.has_unread_pools:
         return None
-    wanted = await resolved({it.name: case.record[it.name] for it in fields(Installed)})
+    wanted = await case.resolved({it.name: case.record[it.name] for it in fields(Installed)})
     hidden, running = None, [_as_in(revision, old) for revision in await running_revisions(case)]
     running = running or [await _as_in_policy(case, component.policy, old)]
     if old.is_hidden or isinstance(wanted["values"], Opaque):

@@ -28,7 +28,15 @@ from gpufleet.core.deployed.state import (
 )
 from gpufleet.core.plan.changes import changed_keys
 from gpufleet.core.plan.release_impact import Installed
-from gpufleet.core.values import SECRET, Opaque, from_pulumi, lookup, mappings_in
+from gpufleet.core.values import (
+    NOT_LOOKED_UP,
+    SECRET,
+    UNKNOWN,
+    Opaque,
+    from_pulumi,
+    lookup,
+    mappings_in,
+)
 
 _SIGNATURE, _SECRET = "4dabf18193072939515e22adb298388d", "1b47061264138c4ac30d75fd1eb44270"
 _CHART_OF_FORMAT_1 = "v26.7.0"
@@ -76,7 +84,10 @@ def plain(value: Any, *, opens_secrets: bool = True) -> Any:
         return {key: plain(item, opens_secrets=opens_secrets) for key, item in value.items()}
     if isinstance(value, list):
         return [plain(item, opens_secrets=opens_secrets) for item in value]
-    return Opaque() if value == SECRET else from_pulumi(value)
+    is_placeholder = isinstance(value, str) and (
+        value in (SECRET, UNKNOWN) or NOT_LOOKED_UP in value
+    )
+    return Opaque() if is_placeholder else from_pulumi(value)
 
 
 def _exported(export: Mapping[str, Any]) -> tuple[list[str], State]:
