@@ -6,7 +6,6 @@ from gpufleet import EksGpuNodePool, GpuOperatorRelease, KarpenterGpuNodePool, t
 from gpufleet.cluster.snapshot import read_snapshot
 from gpufleet.core import yaml_text
 from gpufleet.core.diagnosis.diagnose import diagnose
-from gpufleet.core.kube.labels import POOLS_FROM_ZERO
 from gpufleet.core.kube.objects import annotated, manifest
 from gpufleet.core.values import merge
 from support.fake_cluster import FakeCluster
@@ -16,7 +15,8 @@ GROUP = "eks-{}-nodes-1a2b3c4-0cca7a10-1111-2222-3333-444455556666"
 DECLINED = "pod didn't trigger scale-up: "
 NODE_POOL = manifest("karpenter.sh/v1", "NodePool", "any")
 NAMESPACE = manifest("v1", "Namespace", "gpu-operator")
-WITH_BURST = annotated(NAMESPACE, {POOLS_FROM_ZERO: "burst"})
+LIST = {"gpufleet.io/pools": '{"burst": {"from_zero": true}}'}
+WITH_BURST = annotated(NAMESPACE, LIST)
 
 
 def pending(name="train", pool="burst", reason="Unschedulable", resource="nvidia.com/gpu"):
@@ -164,7 +164,7 @@ def test_a_release_lists_the_pools_that_only_an_autoscaler_starts():
         GpuOperatorRelease("gpu", pools=pools)
 
     metadata = testing.run(program).one("Namespace").inputs["metadata"]
-    assert metadata["annotations"][POOLS_FROM_ZERO] == "burst"
+    assert metadata["annotations"] == LIST
 
 
 @pytest.mark.parametrize(("minute", "severity"), [("01", "warning"), ("45", "error")])

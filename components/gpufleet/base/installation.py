@@ -1,6 +1,7 @@
 """The resources of one release, and the interface of the installers that declare them."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Protocol
 
 import pulumi
@@ -9,12 +10,15 @@ from pulumi_kubernetes.helm.v3 import Release as HelmRelease
 from gpufleet.base.component import Component, groups_in
 from gpufleet.base.kubernetes_object import KubernetesObject
 from gpufleet.base.target import ClusterTarget
-from gpufleet.core.kube.labels import POOLS_FROM_ZERO
+from gpufleet.core.kube import objects
 from gpufleet.core.kube.objects import Manifest, annotated, privileged_namespace
 from gpufleet.core.plan.driver_objects import driver_name
 from gpufleet.core.plan.release import ReleasePlan
+from gpufleet.core.pools.listing import pool_list
 from gpufleet.core.pools.pool import Pool
 from gpufleet.engine.inputs import input_of, restore_outputs
+from gpufleet.engine.secrets import concealed
+from gpufleet.safeguards.pool_list import replace_pool_list
 
 Resources = Sequence[pulumi.Resource]
 
@@ -56,11 +60,22 @@ class Installation:
     def prepare(self, after: Resources, *, existing_namespace: bool) -> Resources:
         """Declares the namespace, and the objects that the pods in it need."""
         namespace = privileged_namespace(self.plan.namespace)
-        pools = sorted(pool.name for pool in self.plan.pools if pool.needs_autoscaler_to_start)
-        if pools and not existing_namespace:
-            namespace = annotated(namespace, {POOLS_FROM_ZERO: ",".join(pools)})
+        namespace = self._with_pool_list(namespace) or namespace
         prepared = self.declare(namespace, after, patch=existing_namespace)
         return [prepared, *(self.declare(item, [prepared]) for item in self.plan.before)]
+
+    def list_pools(self, after: Resources) -> Resources:
+        """Only annotates the namespace, for a release that installs nothing."""
+        namespace = self._with_pool_list(objects.manifest("v1", "Namespace", self.plan.namespace))
+        return [self.declare(namespace, after, patch=True)] if namespace else []
+
+    def _with_pool_list(self, namespace: Manifest) -> Manifest | None:
+        """Adds the list of pools that `doctor` reads. Returns None if there is nothing to list."""
+        if not (annotation := pool_list(filter(_has_plain_selector, self.plan.pools))):
+            return None
+        namespace = annotated(namespace, annotation)
+        self.gate.add(partial(replace_pool_list, namespace=namespace))
+        return namespace
 
     def declare_from_values(self, manifests: Iterable[Manifest], after: Resources) -> Resources:
         """Declares objects whose content comes from the values. Returns them and `after`."""
@@ -82,6 +97,11 @@ class Installation:
         declared = KubernetesObject(child, restore_outputs(manifest), opts, patch=patch)
         self.objects[f"{kind}/{name}"] = declared
         return declared
+
+
+def _has_plain_selector(pool: Pool) -> bool:
+    """Whether no value of the pool's selector comes from encrypted config."""
+    return all(isinstance(it, str) for it in concealed([*pool.node_selector.values()]))
 
 
 class Installer(Protocol):

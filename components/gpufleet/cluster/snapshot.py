@@ -67,6 +67,9 @@ def read_snapshot(reader: client.Reader, *, with_scaling: bool = False) -> Snaps
     _read_workloads(cluster, snapshot)
     for namespace in sorted({namespace_of(item) for item in snapshot.daemonsets}):
         _read_admission(cluster, snapshot, namespace)
+    own = snapshot.operator_namespace
+    if own and own not in snapshot.namespaces and "namespaces" not in snapshot.unread_kinds:
+        _read_namespace(cluster, snapshot, own)
     has_vms = any(labels_of(n).get(labels.WORKLOAD, "").startswith("vm-") for n in snapshot.nodes)
     if has_vms or lookup(snapshot.policy, "spec.sandboxWorkloads.enabled"):
         with _optional(snapshot, "kubevirts"):
@@ -214,9 +217,6 @@ def _read_scaling(cluster: _Source, snapshot: Snapshot) -> None:
             with _optional(snapshot, "events"):
                 selector = f"involvedObject.kind=Pod,involvedObject.name={name}"
                 found.events[namespace, name] = _events(cluster, namespace, selector)
-    own = snapshot.operator_namespace
-    if own and own not in snapshot.namespaces and "namespaces" not in snapshot.unread_kinds:
-        _read_namespace(cluster, snapshot, own)
     is_needed = scaling.empty_pools(snapshot) or scaling.is_idle_without_help(snapshot)
     if (found.waiting or is_needed) and "deployments" not in snapshot.unread_kinds:
         with _optional(snapshot, "autoscalers"):

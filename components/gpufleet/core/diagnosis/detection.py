@@ -14,7 +14,6 @@ from gpufleet.core.kube.objects import Object, labels_of
 from gpufleet.core.kube.taints import Taint
 from gpufleet.core.values import lookup, mappings_in
 
-_POOL_LABELS = (labels.POOL, "karpenter.sh/nodepool")
 _MODEL_LABELS = (
     labels.GPU_PRODUCT,
     "cloud.google.com/gke-accelerator",
@@ -157,22 +156,26 @@ def gpu_of(node: Object) -> Gpu | None:
     return machine.gpu if machine else gpu_in_product(_first_label(node, _MODEL_LABELS))
 
 
+def provisioners_labels() -> tuple[str, ...]:
+    """Returns the labels in which whatever makes nodes names their pool."""
+    return "karpenter.sh/nodepool", *(key for row in PLATFORMS.values() for key in row.pool_labels)
+
+
 def pool_label_of(node: Object) -> str | None:
     """Returns the key of the label whose value names the node's pool."""
-    named = (key for row in PLATFORMS.values() for key in row.pool_labels)
-    keys = (*_POOL_LABELS, *named, *labels.INSTANCE_TYPES, *_MODEL_LABELS)
+    keys = (labels.POOL, *provisioners_labels(), *labels.INSTANCE_TYPES, *_MODEL_LABELS)
     return next(filter(labels_of(node).get, keys), None)
 
 
 def pool_of(node: Object) -> str:
+    """Returns the name that the node's labels suggest. `Snapshot.pool_of` knows the program's."""
     return labels_of(node).get(pool_label_of(node) or "", "unnamed")
 
 
 def facts_of(node: Object) -> dict[str, Any]:
-    """Returns the arguments with which to build a `Node`, except for its name and labels."""
+    """Returns the arguments with which to build a `Node`, except for its names and labels."""
     architecture = _info(node, "architecture") or labels_of(node).get(labels.ARCHITECTURE)
     return {
-        "pool": pool_of(node),
         "taints": taints_of(node),
         "os": os_of(node),
         "runtime": runtime_of(node),

@@ -14,6 +14,7 @@ from gpufleet.core.diagnosis.evidence import Evidence, Running
 from gpufleet.core.diagnosis.installation import INSTALLATION
 from gpufleet.core.diagnosis.links import LINKS, gpus_missing, node_not_ready, rollout_stalled
 from gpufleet.core.diagnosis.live_values import live_values
+from gpufleet.core.diagnosis.pool_names import with_current_names
 from gpufleet.core.diagnosis.snapshot import Snapshot
 from gpufleet.core.findings import Finding, Findings, Severity, errors_first
 from gpufleet.core.kube import labels
@@ -53,6 +54,7 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(snapshot: Snapshot, waived: Collection[str] = ()) -> Diagnosis:
+    waived = [*with_current_names(waived, snapshot.nodes, snapshot.pool_names)]
     daemonsets = [Running.of(item) for item in snapshot.daemonsets]
     groups = _alike_nodes(snapshot, daemonsets)
     subject = _subject(snapshot, groups)
@@ -87,7 +89,7 @@ def diagnose(snapshot: Snapshot, waived: Collection[str] = ()) -> Diagnosis:
         }
         # Nodes that are only starting or leaving are judged by the rest of their pool.
         works = [
-            detection.pool_of(nodes[0]) in serving
+            snapshot.pool_of(nodes[0]) in serving
             and not any(_stops_every_gpu(faults.get(name)) for name in map(name_of, nodes))
             for nodes in groups
         ]
@@ -123,7 +125,7 @@ def _alike_nodes(snapshot: Snapshot, daemonsets: Sequence[Running]) -> list[list
         deciding = frozenset(
             (k, v) for k, v in pairs if k in selected or k.startswith(_DECIDING_LABELS)
         )
-        facts = detection.facts_of(node).values()
+        facts = snapshot.pool_of(node), *detection.facts_of(node).values()
         groups[deciding, detection.os_image_of(node), detection.gpu_of(node), *facts].append(node)
     return list(groups.values())
 
@@ -137,9 +139,9 @@ def _subject(snapshot: Snapshot, groups: Sequence[list[Object]]) -> rules.Subjec
     for first, *_ in groups:
         facts, image = detection.facts_of(first), detection.os_image_of(first)
         facts["os"] = facts["os"] or named.get(image, image)
-        name = facts["pool"]
+        name = snapshot.pool_of(first)
         own_name = f"{name}, node {name_of(first)}" if name in nodes else name
-        node = Node(own_name, labels_of(first), **facts)
+        node = Node(own_name, labels_of(first), pool=name, **facts)
         pool, nodes[node.name] = observed(
             node, detection.platform_of(first).name, detection.gpu_of(first), values
         )

@@ -26,7 +26,7 @@ def worth_reading(snapshot: Snapshot) -> list[Log]:
     chosen: dict[Hashable, Log] = {}
     for log in (*_of_unwell_pods(snapshot), *_of_ready_pods(snapshot)):
         node = nodes.get(log.pod.node or "")
-        chosen.setdefault((node and detection.pool_of(node), log.pod.role, log.pod.is_unwell), log)
+        chosen.setdefault((node and snapshot.pool_of(node), log.pod.role, log.pod.is_unwell), log)
     return list(chosen.values())[:_MOST_LOGS]
 
 

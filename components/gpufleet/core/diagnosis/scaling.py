@@ -12,15 +12,8 @@ from gpufleet.core.diagnosis.snapshot import TIME_TO_START, Scaling, Snapshot
 from gpufleet.core.kube import affinity
 from gpufleet.core.kube.autoscalers import Autoscaler
 from gpufleet.core.kube.commands import ON_CLUSTER
-from gpufleet.core.kube.labels import POOL, POOLS_FROM_ZERO
-from gpufleet.core.kube.objects import (
-    Object,
-    annotations_of,
-    condition,
-    labels_of,
-    name_of,
-    namespace_of,
-)
+from gpufleet.core.kube.labels import POOL
+from gpufleet.core.kube.objects import Object, condition, labels_of, name_of, namespace_of
 from gpufleet.core.kube.taints import untolerated
 from gpufleet.core.rollout.workloads import is_gpu_work, must_move, named
 from gpufleet.core.rules.base import Violation
@@ -62,9 +55,8 @@ def waiting_pods(pods: Iterable[Object]) -> list[list[Object]]:
 
 def empty_pools(snapshot: Snapshot) -> list[str]:
     """Returns the pools that a release has listed as needing an autoscaler, and have no node."""
-    namespace = snapshot.namespaces.get(snapshot.operator_namespace or "")
-    names = annotations_of(namespace).get(POOLS_FROM_ZERO, "").split(",")
-    return sorted({*filter(None, names)} - {labels_of(it).get(POOL) for it in snapshot.nodes})
+    names = {name for name, pool in snapshot.listed_pools.items() if pool.from_zero}
+    return sorted(names - {labels_of(it).get(POOL) for it in snapshot.nodes})
 
 
 def is_idle_without_help(snapshot: Snapshot) -> bool:

@@ -16,6 +16,7 @@ from gpufleet.core.diagnosis.pods import (
     Pod,
     role_of,
 )
+from gpufleet.core.diagnosis.pool_names import pool_names
 from gpufleet.core.kube.autoscalers import Autoscaler
 from gpufleet.core.kube.labels import DRIVER_OWNER
 from gpufleet.core.kube.objects import (
@@ -26,6 +27,7 @@ from gpufleet.core.kube.objects import (
     namespace_of,
     policy_in_force,
 )
+from gpufleet.core.pools.listing import ListedPool, listed_pools
 from gpufleet.core.rollout.policy import EVICTING, FAILED, RESTARTING, STATE_LABEL
 from gpufleet.core.rollout.room import using_up_the_limit
 from gpufleet.core.rollout.workloads import is_gpu_work
@@ -71,6 +73,8 @@ class Snapshot:
     refusals: dict[tuple[str, str], str] = field(default_factory=dict)
     """The last FailedCreate message, by the namespace and name of what could not create a pod."""
     namespaces: dict[str, Object] = field(default_factory=dict)
+    planned_pools: Mapping[str, ListedPool] | None = None
+    """The pools of a program that is not deployed yet, to go by instead of `listed_pools`."""
     quotas: dict[str, Sequence[Object]] = field(default_factory=dict)
     """The ResourceQuotas of each namespace whose quotas could be read."""
     kubevirts: Sequence[Object] | None = None
@@ -109,6 +113,21 @@ class Snapshot:
             *(of_operands if self.policy else ()),
         )
         return next(filter(None, candidates), None)
+
+    @property
+    def listed_pools(self) -> dict[str, ListedPool]:
+        """The pools that the operator's release has listed, or else a device plugin's."""
+        own = self.operator_namespace
+        places = [self.namespaces.get(own)] if own else self.namespaces.values()
+        return {name: pool for it in places for name, pool in listed_pools(it).items()}
+
+    @cached_property
+    def pool_names(self) -> dict[str, str]:
+        """The name of each node's pool, by the name of the node."""
+        return pool_names(self.nodes, self.planned_pools or self.listed_pools)
+
+    def pool_of(self, node: Object) -> str:
+        return self.pool_names[name_of(node)]
 
     @property
     def unwell_pods(self) -> list[Pod]:
