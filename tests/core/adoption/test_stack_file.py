@@ -136,7 +136,7 @@ def test_a_selector_leaves_out_the_nodes_of_other_pools_and_those_without_gpus()
     assert {name: pool["node_selector"] for name, pool in found.items()} == {
         "train": {GROUP: "train", "nvidia.com/gpu.present": "true"},
         "g6-xlarge": {**L4, "team": "web"},
-        "unnamed": {"nvidia.com/gpu.present": "true", "kubernetes.io/hostname": "c"},
+        "gpus": {"nvidia.com/gpu.present": "true", "kubernetes.io/hostname": "c"},
     }
 
 

@@ -1,12 +1,13 @@
 """Describes a live cluster's GPU nodes as pools, by the labels that they already have."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
+from gpufleet.core.adoption.grouping import Group, deciding_labels, groups_of
 from gpufleet.core.adoption.selectors import EVERY_GPU_NODE, Labelled, Selection
 from gpufleet.core.catalog.gpus import GPUS
 from gpufleet.core.catalog.platforms import GENERIC, Owner, Platform
@@ -25,13 +26,6 @@ from gpufleet.core.text import listed
 
 T = TypeVar("T", bound=Hashable)
 
-_SETTING_LABELS = (
-    labels.MIG_CONFIG,
-    labels.PLUGIN_CONFIG,
-    labels.VGPU_CONFIG,
-    labels.GKE_PLUGIN_OFF,
-)
-
 
 class FoundPool(NamedTuple):
     name: str
@@ -47,7 +41,7 @@ class FoundPool(NamedTuple):
 
 def find_pools(snapshot: Snapshot, values: ChartValues) -> list[FoundPool]:
     placement, usual = Placement(values, []), usual_platform(snapshot.nodes)
-    groups = dict(_groups(snapshot.nodes, placement))
+    groups = [*groups_of(snapshot.nodes, snapshot.drivers, placement)]
     if not groups:
         remark = "The cluster has no GPU node now. Add the GPU, the OS and the taints of its pools."
         settings: dict[str, Any] = {"platform": usual.name, "node_selector": EVERY_GPU_NODE}
@@ -55,22 +49,12 @@ def find_pools(snapshot: Snapshot, values: ChartValues) -> list[FoundPool]:
         settings |= {"implied_labels": False} if usual.node_labels else {}
         return [FoundPool("gpus", settings, [remark])]
     cluster, found = Labelled(snapshot.nodes), []
-    for seen, name in _valid_names(sorted(groups)):
-        workload = placement.workload(Node(name, labels_of(groups[seen][0])))
-        selection = cluster.select(groups[seen], workload)
-        found.append(_found(name, groups[seen], usual, values, selection))
+    for name, group in sorted(_named(groups).items()):
+        workload = placement.workload(Node(name, labels_of(group.nodes[0])))
+        selection = cluster.select(group.nodes, workload, group.keys)
+        found.append(_found(name, group.nodes, usual, values, selection))
         found[-1].remarks.extend(_about_drivers(Node(name, selection.shared), snapshot.drivers))
     return found
-
-
-def _groups(nodes: Sequence[Object], placement: Placement) -> Iterator[tuple[str, list[Object]]]:
-    """Yields the pools that `doctor` finds, and splits any that has several kinds of workload."""
-    pools: dict[str, dict[Workload, list[Object]]] = defaultdict(lambda: defaultdict(list))
-    for node in filter(detection.has_gpu, nodes):
-        pools[detection.pool_of(node)][placement.workload(Node("", labels_of(node)))].append(node)
-    for name, by_workload in pools.items():
-        for workload, members in by_workload.items():
-            yield f"{name}/{workload}" if len(by_workload) > 1 else name, members
 
 
 def usual_platform(nodes: Sequence[Object]) -> Platform:
@@ -83,15 +67,20 @@ def _most_common(items: Iterable[T]) -> T:
     return Counter(items).most_common(1)[0][0]
 
 
-def _valid_names(names: Sequence[str]) -> Iterator[tuple[str, str]]:
-    taken = set(names)
-    for seen in names:
-        name = stem = re.sub("[^a-z0-9]+", "-", seen.lower())[:MAX_NAME_LENGTH].strip("-")
+def _named(groups: Sequence[Group]) -> dict[str, Group]:
+    """Gives each group a valid name of its own. One whose name is valid already chooses first."""
+    named: dict[str, Group] = {}
+    for group in sorted(groups, key=lambda it: (_valid(it.name) != it.name, it.name, it.keys)):
+        name = stem = _valid(group.name)
         numbered = (f"{stem[: MAX_NAME_LENGTH - 4].strip('-')}-{number}" for number in count(2))
-        while name != seen and name in taken:
+        while name in named:
             name = next(numbered)
-        taken.add(name)
-        yield seen, name
+        named[name] = group
+    return named
+
+
+def _valid(name: str) -> str:
+    return re.sub("[^a-z0-9]+", "-", name.lower())[:MAX_NAME_LENGTH].strip("-")
 
 
 def _found(
@@ -106,7 +95,7 @@ def _found(
     implied = dict(platform.node_labels)
     implied |= {labels.WORKLOAD: owners["workload"]} if "workload" in owners else {}
     has_implied = implied.items() <= shared.items()
-    deciding = _deciding_labels(shared).items() - (implied.items() if has_implied else set())
+    deciding = deciding_labels(shared).items() - (implied.items() if has_implied else set())
     settings = {
         "platform": platform.name,
         "os": next((os for os, _ in systems.most_common(1)), None),
@@ -142,15 +131,6 @@ def _owners(node: Node, platform: Platform, placement: Placement) -> dict[str, A
         if owner is Owner.OPERATOR
         and (not placement.values.on(f"{section}.enabled") or placement.opts_out(node, role))
     }
-
-
-def _deciding_labels(shared: Mapping[str, str]) -> dict[str, str]:
-    """Returns the labels that change what the operator does to a node."""
-    opt_outs = {
-        k: v for k, v in shared.items() if k.startswith(labels.DEPLOY_PREFIX) and v != "true"
-    }
-    keys = [*_SETTING_LABELS, *(labels.NVIDIA_PCI_VARIANTS if opt_outs else ())]
-    return opt_outs | {k: shared[k] for k in keys if shared.get(k) not in (None, "all-disabled")}
 
 
 def _finer_settings(shared: Mapping[str, str], values: ChartValues) -> Iterator[dict[str, Any]]:

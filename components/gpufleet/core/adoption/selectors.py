@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from gpufleet.core.diagnosis import detection
 from gpufleet.core.kube import labels
 from gpufleet.core.kube.objects import Object, labels_of, name_of
 
@@ -40,8 +39,8 @@ class Labelled:
             for label in labels_of(node).items():
                 self._having[label].add(name_of(node))
 
-    def select(self, members: Sequence[Object], workload: str) -> Selection:
-        """Adds one label at a time, for as long as that leaves more of the other nodes out."""
+    def select(self, members: Sequence[Object], workload: str, keys: Sequence[str]) -> Selection:
+        """Adds one label at a time, from `keys` on, while that leaves more other nodes out."""
         names = set(map(name_of, members))
         shared = {k: v for k, v in labels_of(members[0]).items() if names <= self._having[k, v]}
         if shared.get(labels.WORKLOAD) != workload:
@@ -50,9 +49,7 @@ class Labelled:
         def rank(key: str) -> tuple[bool, bool, int]:
             return key == _HOSTNAME, labels.needs_driver(key), len(self._having[key, shared[key]])
 
-        preferred = (
-            k for k in (detection.pool_label_of(members[0]), *_LASTING) if k and k in shared
-        )
+        preferred = (key for key in (*keys, *_LASTING) if key in shared)
         selector: dict[str, str] = {}
         others = self._names - names
         for key in (*preferred, *sorted(shared, key=rank)):
