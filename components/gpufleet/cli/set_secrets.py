@@ -1,4 +1,4 @@
-"""`gpufleet import --set-secrets`: copies the values that a stack file leaves out into a stack."""
+"""`gpufleet import --set-secrets`: copies the values that `import` left out into a stack."""
 
 import json
 import subprocess
@@ -8,12 +8,12 @@ from typing import Any
 from gpufleet.cli import display
 from gpufleet.cli.outcome import CannotRun, Outcome
 from gpufleet.core.adoption.paths import spelt
-from gpufleet.core.adoption.secrets import unset_secrets
+from gpufleet.core.adoption.secrets import SECRETS_KEY, unset_secrets
 from gpufleet.core.adoption.stack import AdoptingStack
 from gpufleet.core.config_text import as_config_text
 from gpufleet.core.values import lookup
 
-_IMPORT_AGAIN = "Select the right stack, or print its file again with gpufleet import."
+_IMPORT_AGAIN = "Select the right stack, or run gpufleet import again."
 
 
 def set_secrets(stack: AdoptingStack, context: str | None, name: str) -> Outcome:
@@ -21,8 +21,12 @@ def set_secrets(stack: AdoptingStack, context: str | None, name: str) -> Outcome
     options = [f"--stack={name}"] if name else []
     config = _settings(_pulumi_config(stack, ["--json", "--show-secrets", *options]))
     _require_same_release(config, stack, context)
-    given = lookup(config, "operator.values")
-    unset = dict(unset_secrets(given, stack.values, ("operator", "values")))
+    if SECRETS_KEY in config:
+        by_name = {key: stack.secrets[place] for place, key in stack.secret_names.items()}
+        unset = dict(unset_secrets(config[SECRETS_KEY], by_name, (SECRETS_KEY,)))
+    else:
+        given = lookup(config, "operator.values")
+        unset = dict(unset_secrets(given, stack.values, ("operator", "values")))
     if unknown := [spelt(place) for place, value in unset.items() if value is None]:
         raise CannotRun(f"The running release has no value for {unknown[0]}. {_IMPORT_AGAIN}")
     for place, value in unset.items():
@@ -48,8 +52,9 @@ def _pulumi_config(stack: AdoptingStack, arguments: list[str], text: str = "") -
 def _settings(printed: bytes) -> dict[str, Any]:
     """Reads what `pulumi config --json` printed, and drops the project's name from the keys."""
     entries = json.loads(printed)
-    project = next((k.removesuffix("operator") for k in entries if k.endswith(":operator")), "")
-    own = {key.removeprefix(project): entry for key, entry in entries.items()}
+    ours = (key for key in entries if key.partition(":")[2] in ("operator", SECRETS_KEY))
+    project = next(ours, "").partition(":")[0]
+    own = {key.removeprefix(f"{project}:"): entry for key, entry in entries.items()}
     return {key: entry.get("objectValue", entry.get("value")) for key, entry in own.items()}
 
 
@@ -57,8 +62,8 @@ def _require_same_release(
     config: Mapping[str, Any], stack: AdoptingStack, context: str | None
 ) -> None:
     """Refuses a stack that is for another cluster or release, so that it gets no credentials."""
-    if "operator" not in config:
-        raise CannotRun(f"The stack's config has no operator. {_IMPORT_AGAIN}")
+    if "operator" not in config and SECRETS_KEY not in config:
+        raise CannotRun(f"The stack's config has no value that was left out. {_IMPORT_AGAIN}")
     wanted = {f"operator.{key}": stack.operator.get(key) for key in ("release_name", "namespace")}
     for key, value in {"context": context, **wanted}.items():
         if lookup(config, key, value) != value:

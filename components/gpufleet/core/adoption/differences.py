@@ -82,18 +82,25 @@ def mismatches(
         message = f"Chart {running.chart_version} runs, and the program would install {version}."
         fix = f"Give the version that runs in {key}. Upgrade in a later update."
         yield ADOPTION_DIFFERS.finding(key, message, fix)
-    if unset := [spelt(("values", *place)) for place, _ in unset_secrets(plan.overrides)]:
-        message = f"These values were left out, and are not set yet: {listed(unset)}."
-        fix = f"With this stack selected, run: {SECRETS_COMMAND}"
-        yield ADOPTION_DIFFERS.finding("values", message, fix)
+    if unset := placeholders_in(plan):
+        yield unset
     elif found := list(differences(running, values)):
         lines = "".join(f"\n    {_described(it, plan)}" for it in found)
         yield ADOPTION_DIFFERS.finding("values", f"These values differ:{lines}")
     for item in plan.after:
         message = f"The program would add the {item['kind']} {name_of(item)}, to install a driver."
-        fix = "Keep the drivers that run, as the file that `gpufleet import` prints does."
+        fix = "Keep the drivers that run, as the program from `gpufleet import --project` does."
         yield ADOPTION_DIFFERS.finding("existing_drivers", message, fix)
     yield from running.unkept()
+
+
+def placeholders_in(plan: ReleasePlan) -> Finding | None:
+    """Reports the values that `import` left out, and that nobody has set since."""
+    if not (unset := [spelt(("values", *place)) for place, _ in unset_secrets(plan.overrides)]):
+        return None
+    message = f"These values were left out, and are not set yet: {listed(unset)}."
+    fix = f"With this stack selected, run: {SECRETS_COMMAND}"
+    return ADOPTION_DIFFERS.finding("values", message, fix)
 
 
 def _described(difference: Difference, plan: ReleasePlan) -> str:

@@ -1,6 +1,8 @@
-"""The values that `import` leaves out of a stack file, and the command that puts them back."""
+"""The values that `import` leaves out of what it writes, and the command that puts them back."""
 
-from collections.abc import Collection, Iterator, Mapping
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import count
 from typing import Any
 
 from gpufleet.core.chart.harmless import Place
@@ -8,21 +10,58 @@ from gpufleet.core.kube.commands import ON_CLUSTER
 from gpufleet.core.values import SECRET, lookup, map_leaves
 
 SECRETS_COMMAND = f"gpufleet import {ON_CLUSTER} --set-secrets"
+SECRETS_KEY = "secrets"
+"""The config key under which a project from `import --project` keeps them, each by its name."""
+
+_LONGEST_NAME = 60
 
 
 def masked(value: Any) -> Any:
     return map_leaves(value, lambda leaf: leaf if isinstance(leaf, bool) else SECRET)
 
 
-def without_secrets(value: Any, places: Collection[Place], place: Place = ()) -> Any:
+def without_secrets(value: Any, places: Collection[Place]) -> Any:
     """A copy with a placeholder at each of the places."""
-    if place in places:
-        return SECRET
+    return with_replacements(value, dict.fromkeys(places, SECRET))
+
+
+def with_replacements(value: Any, by_place: Mapping[Place, Any], place: Place = ()) -> Any:
+    if place in by_place:
+        return by_place[place]
     if isinstance(value, Mapping):
-        return {key: without_secrets(item, places, (*place, key)) for key, item in value.items()}
+        return {key: with_replacements(it, by_place, (*place, key)) for key, it in value.items()}
     if isinstance(value, list):
-        return [without_secrets(item, places, (*place, n)) for n, item in enumerate(value)]
+        return [with_replacements(it, by_place, (*place, n)) for n, it in enumerate(value)]
     return value
+
+
+def names_of(places: Iterable[Place], shown: Any) -> dict[Place, str]:
+    """Gives each place a Python identifier, such as `driver_env_https_proxy`.
+
+    :param shown: The values with placeholders, so that no name is made from a secret.
+    """
+    places_by_name: dict[str, Place] = {}
+    for place in sorted(places, key=repr):
+        words = re.findall("[a-z0-9]+", " ".join(_words(place, shown)).lower())
+        name = "_".join(words)[-_LONGEST_NAME:].lstrip("_")
+        # One word may be a keyword or the name of a type.
+        name = stem = name if len(words) > 1 and name[0].isalpha() else f"value_{name}"
+        numbered = (f"{stem}_{number}" for number in count(2))
+        while name in places_by_name:
+            name = next(numbered)
+        places_by_name[name] = place
+    return {place: name for name, place in places_by_name.items()}
+
+
+def _words(place: Place, shown: Any) -> Iterator[str]:
+    """Calls a variable by its name, which stays the same if it moves in its list."""
+    for step in place:
+        shown = shown[step]
+        if isinstance(step, int):
+            name = lookup(shown, "name")
+            yield name if isinstance(name, str) and name != SECRET else str(step)
+        elif step != "value":
+            yield re.sub("(?<=[a-z])(?=[A-Z])", " ", step)
 
 
 def unset_secrets(

@@ -8,7 +8,7 @@ from gpufleet.core import rules
 from gpufleet.core.adoption.differences import overrides_for
 from gpufleet.core.adoption.pools import FoundPool, find_pools
 from gpufleet.core.adoption.running import RunningRelease
-from gpufleet.core.adoption.secrets import without_secrets
+from gpufleet.core.adoption.secrets import names_of, without_secrets
 from gpufleet.core.catalog.platforms import Layer, Owner
 from gpufleet.core.chart import cluster_policy
 from gpufleet.core.chart.harmless import Place, hidden_values
@@ -43,6 +43,11 @@ class AdoptingStack:
     def redactor(self) -> Secrets:
         """Hides what is left out, in a message that quotes it."""
         return Secrets(all_leaves(list(self.secrets.values())))
+
+    @property
+    def secret_names(self) -> dict[Place, str]:
+        """What a program calls each value that is left out."""
+        return names_of(self.secrets, self.operator.get("values"))
 
     @property
     def waivers(self) -> dict[str, Finding]:
