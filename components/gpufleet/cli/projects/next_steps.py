@@ -11,7 +11,7 @@ from gpufleet.core.text import listed
 def commands(configuring: Sequence[str] = ()) -> list[str]:
     """Returns the commands of start.md. `configuring` are those that fill in the stack's config."""
     return [
-        "pulumi install",
+        "pulumi install --no-plugins",
         f"pulumi stack init {STACK}",
         *configuring,
         "gpufleet plan",

@@ -20,7 +20,7 @@ STACK = "dev"
 _OTHER_SPELLINGS = [
     f"{stem}.{extension}" for stem in ("Pulumi", f"Pulumi.{STACK}") for extension in ("yml", "json")
 ]
-# A project's config keys start with its name, and Pulumi gives a provider those that start with its.
+# Pulumi would give the config of a project with such a name to the provider of that name.
 _PROVIDERS = ("aws", "azure", "eks", "gcp", "gpufleet", "kubernetes", "pulumi", "talos")
 _MAX_NAME = 90
 _IGNORED = (".venv/", "__pycache__/", "kubeconfig", "talosconfig")
