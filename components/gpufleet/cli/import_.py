@@ -73,9 +73,7 @@ def run(args: argparse.Namespace) -> Outcome:
 def _stack_for(snapshot: Snapshot, running: RunningRelease) -> AdoptingStack:
     name, chart = running.revision.name, running.revision.chart.get("name")
     if chart != CHART_NAME:
-        raise CannotRun(
-            f"The Helm release {name} is of the chart {chart}, and not of NVIDIA's own."
-        )
+        raise CannotRun(f"The Helm release {name} is of the chart {chart}, and not NVIDIA's own.")
     try:
         return stack_for_release(snapshot, running)
     except ValueError as reason:

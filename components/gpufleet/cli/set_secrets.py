@@ -62,8 +62,8 @@ def _require_same_release(
     config: Mapping[str, Any], stack: AdoptingStack, context: str | None
 ) -> None:
     """Refuses a stack that is for another cluster or release, so that it gets no credentials."""
-    if "operator" not in config and SECRETS_KEY not in config:
-        raise CannotRun(f"The stack's config has no value that was left out. {_IMPORT_AGAIN}")
+    if stack.secrets and not config.keys() & {"operator", SECRETS_KEY}:
+        raise CannotRun(f"The stack's config has no place for the secrets. {_IMPORT_AGAIN}")
     wanted = {f"operator.{key}": stack.operator.get(key) for key in ("release_name", "namespace")}
     for key, value in {"context": context, **wanted}.items():
         if lookup(config, key, value) != value:

@@ -53,7 +53,7 @@ def _lines(start: str, value: Any, end: str, indent: str) -> Iterator[str]:
     if isinstance(value, Commented):
         width = max(_WIDTH - len(f"{indent}# "), _NARROWEST_COMMENT)
         for line in wrapped(value.paragraphs, width):
-            yield f"{indent}# " + _DIRECTIVE.sub(r"\1 :", line.strip())
+            yield (f"{indent}# " + _DIRECTIVE.sub(r"\1 :", line.strip())).rstrip()
         value = value.value
     flat, inner = _flat(value), indent + _INDENT
     line = f"{indent}{start}{flat}{end}"
@@ -93,7 +93,7 @@ def _flat(value: Any) -> str | None:
         return None if "\n" in value.strip() else quoted(value)
     opening, items, closing = _parts(value)
     if not opening:
-        return value.text if isinstance(value, Code) else repr(value)
+        return value.text if isinstance(value, Code) else repr(value).replace("e+", "e")
     texts = [(label, _flat(item)) for label, item in items]
     if any(text is None for _, text in texts):
         return None

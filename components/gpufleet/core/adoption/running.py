@@ -30,7 +30,7 @@ RELEASE_INTERRUPTED = error_rule("release-interrupted", on=kinds.RELEASES)(
 ADOPTION_DIFFERS = error_rule("adoption-differs", on=())(
     "With `adopt`, the program must describe the release as it runs, so that taking it over "
     "restarts nothing. It cannot be waived, because the ClusterPolicy would not follow.",
-    "Give the running values in values, as `gpufleet import` prints them. Change them in a later "
+    "Give the running values in values, as `gpufleet import --project` writes them. Change them in a later "
     "update, whose preview says what that disturbs.",
 )
 ADOPTION_UNDOES_EDIT = error_rule("adoption-undoes-edit", on=[kinds.OPERATOR])(

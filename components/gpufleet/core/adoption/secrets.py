@@ -13,7 +13,7 @@ SECRETS_COMMAND = f"gpufleet import {ON_CLUSTER} --set-secrets"
 SECRETS_KEY = "secrets"
 """The config key under which a project from `import --project` keeps them, each by its name."""
 
-_LONGEST_NAME = 60
+_MOST_WORDS = 8
 
 
 def masked(value: Any) -> Any:
@@ -43,7 +43,8 @@ def names_of(places: Iterable[Place], shown: Any) -> dict[Place, str]:
     places_by_name: dict[str, Place] = {}
     for place in sorted(places, key=repr):
         words = re.findall("[a-z0-9]+", " ".join(_words(place, shown)).lower())
-        name = "_".join(words)[-_LONGEST_NAME:].lstrip("_")
+        words = words[-_MOST_WORDS:]
+        name = "_".join(words)
         # One word may be a keyword or the name of a type.
         name = stem = name if len(words) > 1 and name[0].isalpha() else f"value_{name}"
         numbered = (f"{stem}_{number}" for number in count(2))
