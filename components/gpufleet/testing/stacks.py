@@ -3,6 +3,7 @@
 import contextlib
 import runpy
 import sys
+import warnings
 from pathlib import Path
 from unittest.mock import patch
 
@@ -24,7 +25,10 @@ def run_stack(
     project = Project.find(Path(folder).resolve())
     config, secret_keys = project.config(stack)
     home = project.main if project.main.is_dir() else project.main.parent
-    with contextlib.chdir(home), patch.object(sys, "path", [str(home), *sys.path]):
+    imports_from_home = patch.object(sys, "path", [str(home), *sys.path])
+    with contextlib.chdir(home), imports_from_home, warnings.catch_warnings():
+        # These SDKs warn about their own old names as they load, which no user can mend.
+        warnings.filterwarnings("ignore", category=DeprecationWarning, module="pulumi_(aws|azure)")
         return testing.run(
             lambda: runpy.run_path(str(project.main), run_name="__main__"),
             config=config,

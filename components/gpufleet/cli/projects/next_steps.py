@@ -14,7 +14,7 @@ def commands(configuring: Sequence[str] = ()) -> list[str]:
         "pulumi install --no-plugins",
         f"pulumi stack init {STACK}",
         *configuring,
-        "gpufleet plan",
+        f"gpufleet plan {STACK}",
         ".venv/bin/pytest",
         "pulumi up",
     ]

@@ -23,7 +23,7 @@ _OTHER_SPELLINGS = [
 # Pulumi would give the config of a project with such a name to the provider of that name.
 _PROVIDERS = ("aws", "azure", "eks", "gcp", "gpufleet", "kubernetes", "pulumi", "talos")
 _MAX_NAME = 90
-_IGNORED = (".venv/", "__pycache__/", "kubeconfig", "talosconfig")
+_IGNORED = (".venv/", "__pycache__/", "kubeconfig")
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,10 @@ def write(project: NewProject, folder: Path | None = None) -> Written:
         "requirements.txt": f"{source.requirement}\npytest\n",
     }
     notes = [*source.notes]
+    if outer := next((it for it in folder.parents if _is_project(it)), None):
+        notes.append(f"This project is separate from the one around it, in {outer}.")
     if os.path.lexists(folder / ".gitignore"):
-        notes.append(f"Your .gitignore is unchanged. It should cover {listed(_IGNORED)}.")
+        notes.append(f"Your .gitignore is unchanged. Check that it lists {listed(_IGNORED)}.")
     else:
         texts[".gitignore"] = "".join(f"{pattern}\n" for pattern in _IGNORED)
     files = {**{path: text.encode() for path, text in texts.items()}, **source.files}
@@ -82,6 +84,10 @@ def project_name(folder: Path) -> str:
     ascii_name = unicodedata.normalize("NFKD", folder.name).encode("ascii", "ignore").decode()
     name = re.sub(r"[^\w-]+", "-", ascii_name)[:_MAX_NAME].strip("-")
     return f"{name}-gpus" if name.lower() in _PROVIDERS else name or "gpus"
+
+
+def _is_project(folder: Path) -> bool:
+    return any(os.path.lexists(folder / name) for name in ("Pulumi.yaml", "Pulumi.yml"))
 
 
 def _current_folder() -> Path:

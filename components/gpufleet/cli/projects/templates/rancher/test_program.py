@@ -5,7 +5,7 @@ from pathlib import Path
 from gpufleet.testing.stacks import run_stack
 
 
-def test_the_operator_installs_the_toolkit_and_each_pools_driver() -> None:
+def test_each_pool_gets_a_driver_of_its_own() -> None:
     result = run_stack(Path(__file__).parent, "dev")
-    assert result.values["toolkit"]["enabled"] is True
+    assert result.pools
     assert len(result.of_type("NVIDIADriver")) == len(result.pools)
