@@ -147,7 +147,7 @@ def test_a_program_that_differs_or_does_not_adopt_changes_nothing(it):
     before = it.objects()
     for arguments in ("", f"namespace='gpus', release_name={name!r}"):
         text = refused(write(stack, release(arguments)), "already-exists")
-        assert "`gpufleet import --context=sandbox`" in text
+        assert "`gpufleet import --context=sandbox --project`" in text
     it.use_chart("v26.7.0")
     text = refused(write(stack, release("adopt=True")), "adoption-differs")
     for phrase in (

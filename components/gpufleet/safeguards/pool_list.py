@@ -12,7 +12,7 @@ async def replace_pool_list(case: Case, namespace: Manifest) -> Results:
 
     A namespace outlives `pulumi destroy`, and so does its annotation.
     """
-    live = case.cluster and await case.cluster.get(path_of(namespace))
+    live = await case.cluster.get(path_of(namespace)) if case.cluster else None
     now, wanted = annotations_of(live), annotations_of(namespace)[POOL_LIST]
     is_needed = now.get(POOL_LIST, wanted) != wanted
     # It stays forced afterwards, or the next update would have that instruction to remove.

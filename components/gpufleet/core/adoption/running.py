@@ -30,8 +30,8 @@ RELEASE_INTERRUPTED = error_rule("release-interrupted", on=kinds.RELEASES)(
 ADOPTION_DIFFERS = error_rule("adoption-differs", on=())(
     "With `adopt`, the program must describe the release as it runs, so that taking it over "
     "restarts nothing. It cannot be waived, because the ClusterPolicy would not follow.",
-    "Give the running values in values, as `gpufleet import --project` writes them. Change them in a later "
-    "update, whose preview says what that disturbs.",
+    "Give the running values in values, as `gpufleet import --project` writes them. Change them "
+    "in a later update, whose preview says what that disturbs.",
 )
 ADOPTION_UNDOES_EDIT = error_rule("adoption-undoes-edit", on=[kinds.OPERATOR])(
     "The running release has a change that no program can express, such as an edit by hand to its "
