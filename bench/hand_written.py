@@ -114,7 +114,7 @@ namespace = pulumi.CustomResource(
         "metadata": {
             "name": "gpu-operator",
             "labels": {"pod-security.kubernetes.io/enforce": "privileged"},
-            "annotations": {"gpufleet.io/pools-from-zero": "burst"},
+            "annotations": {"gpufleet.io/pools": '{"burst": {"from_zero": true}}'},
         },
     },
     pulumi.ResourceOptions(provider=provider),

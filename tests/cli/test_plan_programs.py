@@ -140,6 +140,12 @@ def test_a_program_without_a_component_cannot_be_planned(plan):
     assert (done.status, "declares no gpufleet component" in done.said) == (2, True)
 
 
+def test_nor_can_one_that_has_only_other_stacks_pools(plan):
+    pools = "pulumi.StackReference('team').get_output('pools')"
+    done = plan(f"gpufleet.GpuOperatorRelease('gpu', pools=[{pools}], context='c')")
+    assert (done.status, "another stack's" in done.said) == (2, True)
+
+
 def test_removing_the_last_component_still_shows_its_effect(plan):
     before = plan("gpufleet.EksGpuNodePool('a', cluster_name='c', instance_types=['g6.xlarge'])")
     done = plan("", "--against", "old.json", files={"old.json": json.dumps(before.json)})

@@ -118,6 +118,8 @@ def test_it_attaches_to_an_installed_operator_and_leaves_it_installed():
         assert imported["gpufleet:operator"]["existing_policy"] is True
         stack.configure(imported)
         stack.up()
+        pools = gpufleet("doctor", "--json", env=staged.cluster.env).json["pools"]
+        assert [pool["name"] for pool in pools] == [*imported["gpufleet:pools"]] == ["gpus"]
         stack.destroy()
         assert api.get(POLICY) == theirs
 

@@ -37,7 +37,7 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "adopted": Case(2, "GpuOperatorRelease"),
+    "adopted": Case(2, "GpuOperatorRelease", updated="gpu-namespace"),
     "aks": Case(2, "AksGpuNodePool"),
     "claudie": Case(1, "ClaudieGpuCluster", "claudie.wait"),
     "dra": Case(
@@ -62,7 +62,10 @@ CASES = {
         1, "IbmGpuWorkerPool", "ibm.resources openshift.operator openshift.preflight"
     ),
     "openshift-migration": Case(
-        1, "GpuOsMigration", "ibm.resources migration.gate migration.steps openshift.preflight"
+        1,
+        "GpuOsMigration",
+        "ibm.resources migration.gate migration.steps openshift.preflight",
+        created="gpu-namespace",
     ),
     "rancher": Case(1, "GpuPolicyAdapter"),
     "talos": Case(1, "DevicePluginRelease TalosGpuPatches"),

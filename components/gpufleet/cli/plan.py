@@ -154,6 +154,11 @@ def _check_it_can_be_judged(result: testing.Result, deployed: State) -> None:
             "Add one, such as EksGpuNodePool or GpuOperatorRelease. Declare it outside any "
             "`apply`, because a plan does not call an `apply` whose value is unknown.",
         )
+    if result.report.has_unread_pools and not result.pools:
+        raise CannotRun(
+            "All the program's pools are another stack's, which a plan cannot read.",
+            "Run `pulumi preview`, which reads them.",
+        )
     # A stand-in must not be reported as the user's mistake, or as a pool's new name.
     doubts = [f"{it.key}: {it.message}" for it in result.errors if NOT_LOOKED_UP in str(it)]
     if deployed.components and not deployed.is_simulated:

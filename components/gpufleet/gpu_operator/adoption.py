@@ -7,7 +7,7 @@ from typing import Any
 import pulumi
 
 from gpufleet.cluster.operator import read_operator
-from gpufleet.core.adoption.differences import mismatches
+from gpufleet.core.adoption.differences import mismatches, placeholders_in
 from gpufleet.core.adoption.managers import (
     NOTHING_TO_ADOPT,
     Operator,
@@ -19,7 +19,7 @@ from gpufleet.core.deployed.records import JUST_ADOPTED
 from gpufleet.core.deployed.state import HELM_RELEASE, is_healthy
 from gpufleet.core.findings import errors
 from gpufleet.core.plan.release import ReleasePlan
-from gpufleet.core.values import Unknown, holds
+from gpufleet.core.values import Unknown, holds, without
 from gpufleet.engine.checks import Case, Edit, Results, note, resolved
 from gpufleet.engine.cluster import Cluster
 from gpufleet.engine.gate import UPDATE_UNCHECKED
@@ -39,9 +39,11 @@ async def check_adoption(case: Case, plan: ReleasePlan) -> Results:
         if case.cluster and case.is_live and (await standing_of(case)).is_settled:
             is_adopted = True
             yield await _take_over(case, case.cluster, plan)
+    elif case.is_live and (unset := placeholders_in(plan)):
+        yield unset
     if is_adopted:
         yield Edit.inputs("release", lambda props: {**props, "replace": True})
-        yield Edit("namespace", partial(_unlabelled, plan.namespace))
+        yield Edit("namespace", _unlabelled)
 
 
 async def _is_due(case: Case, plan: ReleasePlan) -> bool:
@@ -93,7 +95,7 @@ async def running_operator(case: Case, plan: ReleasePlan) -> Operator | None:
     return await case.run.once((read_operator, case), lambda: cluster.read(look))
 
 
-def _unlabelled(namespace: str, args: pulumi.ResourceTransformArgs) -> None:
+def _unlabelled(args: pulumi.ResourceTransformArgs) -> None:
     """Leaves the namespace's labels alone, since the operator runs there as it is."""
     if args.type_.endswith("Patch"):
-        args.props = {**args.props, "metadata": {"name": namespace}}
+        args.props = without(args.props, "metadata.labels")

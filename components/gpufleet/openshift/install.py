@@ -66,7 +66,7 @@ class OlmInstaller:
         if keeps_policy:
             text = "The rules judge the cluster's own ClusterPolicy during pulumi up."
             installation.parent._note(text)
-            return [checked]
+            return [checked, *installation.list_pools([checked])]
 
         is_theirs = args["existing_namespace"] or not packages
         ready = installation.prepare([checked], existing_namespace=is_theirs)

@@ -118,8 +118,8 @@ def _other_release(plan: ReleasePlan, policy: Any) -> Finding:
     else:
         what = f"the Helm release {plan.name} in namespace {plan.namespace}"
     if plan.chart == CHART_NAME:
-        command = f"gpufleet import {ON_CLUSTER}"
-        fix += f" To take it over as it runs, use the stack file that `{command}` prints, or adopt."
+        command = f"gpufleet import {ON_CLUSTER} --project"
+        fix += f" To take it over as it runs, use the program that `{command}` writes."
     if not policy:
         words = ["helm", "uninstall", plan.name, f"--namespace={plan.namespace}", HELM_ON_CLUSTER]
         fix += (

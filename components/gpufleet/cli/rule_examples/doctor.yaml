@@ -290,6 +290,6 @@ empty-pool-without-autoscaler:
     cluster: |
       Namespace/gpu-operator:
         metadata:
-          annotations: {gpufleet.io/pools-from-zero: burst}
+          annotations: {gpufleet.io/pools: '{"burst": {"from_zero": true}}'}
   good:
     cluster: "{}"

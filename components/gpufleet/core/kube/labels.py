@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator, Mapping
 
 POOL = "gpufleet.io/pool"
-POOLS_FROM_ZERO = "gpufleet.io/pools-from-zero"
-"""On a release's namespace: the pools that may have no node, which nothing else would show."""
 GPU_RESOURCE = "nvidia.com/gpu"
 GPU_PRESENT = "nvidia.com/gpu.present"
 VGPU_CONFIG = "nvidia.com/vgpu.config"
