@@ -1,8 +1,10 @@
 """Each project that `gpufleet init` writes works at once, and deploys what its stack does."""
 
+import re
 import runpy
 
 import pytest
+from packaging.requirements import Requirement
 
 from gpufleet.cli.main import main
 from gpufleet.cli.projects.kinds import KINDS, TEMPLATES
@@ -12,7 +14,14 @@ from gpufleet.core.values import merge
 from gpufleet.testing.stacks import run_stack
 from support import ROOT, STACKS, write_tree
 
-EXTRA_OF_RESOURCE = {"aws": "aws", "azure": "azure", "gcp": "gcp", "talos": "talos"}
+EXTRA_FOR = {
+    "AksGpuNodePool": "azure",
+    "EksGpuNodePool": "aws",
+    "GcpSpotGpuPool": "gcp",
+    "IbmGpuWorkerPool": "ibm",
+    "KarpenterGpuNodePool": "aws",
+    "TalosGpuPatches": "talos",
+}
 IBM = {"cluster_name": "my-cluster", "vpc_id": "r006-00000000-0000-0000-0000-000000000000"}
 IBM |= {"subnet_id": "0717-00000000-0000-0000-0000-000000000000"}
 # What a template reads from its config, where its stack has it deeper down.
@@ -84,4 +93,24 @@ def test_it_passes_as_written_and_once_it_is_filled_in(kind, folder):
     assert {"cluster_name", "context"} & {*placeholders}
     own = {key: "prod" for key in placeholders if ":" not in key}
     configure(folder, own | {"token": {"secure": "v1:c2FsdA==:c2VjcmV0"}})
+    run_its_tests(folder)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_it_requires_its_own_extra_and_imports_only_public_names(kind, folder):
+    program = (folder / "__main__.py").read_text()
+    extras = {extra for component, extra in EXTRA_FOR.items() if component in program}
+    required = Requirement((folder / "requirements.txt").read_text().splitlines()[0])
+    assert (required.name, required.extras) == ("gpufleet", extras)
+    for module in re.findall(r"^(?:from|import) (\S+)", program, re.MULTILINE):
+        assert re.fullmatch(r"functools|typing|pulumi|gpufleet(\.config|\.\w+\.settings)?", module)
+
+
+@pytest.mark.parametrize("kind", ["eks", "eks-mixed", "eks-shared", "eks-training"])
+def test_the_autoscalers_lines_work_once_they_are_uncommented(kind, folder):
+    program = folder / "__main__.py"
+    program.write_text(re.sub(r"(?m)^# (.*EksClusterAutoscaler)", r"\1", program.read_text()))
+    result = run_stack(folder, "dev")
+    assert result.one("EksClusterAutoscaler")
+    assert result.findings == []
     run_its_tests(folder)

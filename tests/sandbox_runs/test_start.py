@@ -7,14 +7,7 @@ import pytest
 
 from sandbox.rig import running_rig
 from support.engines import NEW, USUAL, use_engine
-from support.first_steps import (
-    START,
-    Terminal,
-    blocks_under,
-    commands_under,
-    git_repository,
-    wheel,
-)
+from support.first_steps import START, Terminal, blocks_under, commands_under, git_repository, wheel
 
 pytestmark = pytest.mark.sandbox
 

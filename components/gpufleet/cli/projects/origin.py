@@ -38,22 +38,18 @@ def find(extras: Sequence[str]) -> Origin:
     wanted = f"[{','.join(extras)}]" if extras else ""
     try:
         record = json.loads(installed.read_text("direct_url.json") or "")  # See PEP 610.
-        address = urlsplit(record["url"])
+        address, subdirectory = urlsplit(record["url"]), record.get("subdirectory") or ""
         url = _pinned(_without_login(address), record)
     except (ValueError, LookupError, TypeError, AttributeError):
         return _copied(installed, wanted, "Nothing records where gpufleet was installed from")
     if address.query:
         return _copied(installed, wanted, "gpufleet came from a URL that may hold a credential")
-    if address.scheme == "file" and not _exists(url2pathname(address.path)):
-        reason = f"gpufleet came from {url2pathname(address.path)}, which is gone"
+    if address.scheme == "file" and not _exists(path := url2pathname(address.path)):
+        return _copied(installed, wanted, f"gpufleet came from {path}, which is gone")
+    if re.search(r"[\s&#]", subdirectory):  # pip and uv take no escapes in this part of a URL.
+        reason = f"A requirement cannot name the folder {subdirectory!r} that gpufleet came from"
         return _copied(installed, wanted, reason)
-    notes = []
-    if _without_login(address) != address:
-        notes.append(
-            "requirements.txt leaves out the login in gpufleet's URL. Give it to pip in ~/.netrc, "
-            "or to git with a credential helper."
-        )
-    return Origin(f"gpufleet{wanted} @ {url}", notes=notes)
+    return Origin(f"gpufleet{wanted} @ {url}")
 
 
 def _exists(path: str) -> bool:
@@ -77,7 +73,7 @@ def _pinned(address: SplitResult, record: Mapping[str, Any]) -> str:
     path = quote(address.path, safe="/%+@:~=,${}")
     url, options = f"{address.scheme}://{address.netloc}{path}", {}
     if vcs := record.get("vcs_info"):
-        # Before 24.1, pip refuses such a URL unless it has a host.
+        # An older pip refuses such a URL unless it has a host.
         host = address.netloc or "localhost"
         url = f"{vcs['vcs']}+{address.scheme}://{host}{path}@{quote(vcs['commit_id'])}"
     checksum = record.get("archive_info", {}).get("hashes", {}).get("sha256")
@@ -85,7 +81,7 @@ def _pinned(address: SplitResult, record: Mapping[str, Any]) -> str:
         options["sha256"] = checksum
     if subdirectory := record.get("subdirectory"):
         options["subdirectory"] = subdirectory
-    fragment = "&".join(f"{key}={quote(value)}" for key, value in options.items())
+    fragment = "&".join(f"{key}={value}" for key, value in options.items())
     return f"{url}#{fragment}" if fragment else url
 
 
