@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from gpufleet.testing import SECRET
 from gpufleet.testing.stacks import run_stack
 
 
-def test_the_new_clusters_kubeconfig_stays_secret() -> None:
+def test_the_gpu_pools_join_the_new_cluster_as_workers() -> None:
     result = run_stack(Path(__file__).parent, "dev")
-    assert result.outputs["kubeconfig"] == SECRET
+    (cluster,) = result.one("InputManifest").inputs["spec"]["kubernetes"]["clusters"]
+    assert result.pools
+    assert {pool.name for pool in result.pools} <= set(cluster["pools"]["compute"])
