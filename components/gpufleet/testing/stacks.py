@@ -24,7 +24,7 @@ def run_stack(
     """
     project = Project.find(Path(folder).resolve())
     config, secret_keys = project.config(stack)
-    home = project.main if project.main.is_dir() else project.main.parent
+    home = project.program_folder
     imports_from_home = patch.object(sys, "path", [str(home), *sys.path])
     with contextlib.chdir(home), imports_from_home, warnings.catch_warnings():
         # These SDKs warn about their own old names as they load, which no user can mend.
