@@ -1,14 +1,13 @@
 """The package as other people get it: from a wheel or a git URL, in a program of their own."""
 
 import re
-import shutil
-import sys
 import zipfile
 
 import pytest
 
 from sandbox.rig import running_rig
-from support import ROOT, environment_with, run
+from support import ROOT, environment_with
+from support.first_steps import git_repository, wheel
 
 pytestmark = pytest.mark.sandbox
 
@@ -20,24 +19,8 @@ FROM_OUTPUT = "import pulumi_aws\nname = pulumi_aws.iam.Role('prod', assume_role
 @pytest.fixture(scope="module")
 def sources(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sources")
-    repository = folder / "repository"
-    shutil.copytree(ROOT / "components", repository / "components")
-    for name in ("pyproject.toml", "README.md", ".gitignore"):
-        shutil.copy(ROOT / name, repository)
-    run("git", "init", cwd=repository)
-    run("git", "add", ".", cwd=repository)
-    run(
-        "git",
-        "-c",
-        "user.name=test",
-        "-c",
-        "user.email=test@example.invalid",
-        "commit",
-        "-m.",
-        cwd=repository,
-    )
-    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", folder, repository)
-    return {"wheel": next(folder.glob("*.whl")), "git": f"git+file://localhost{repository}"}
+    repository = git_repository(folder / "repository")
+    return {"wheel": wheel(folder), "git": f"git+file://localhost{repository}"}
 
 
 def test_the_wheel_holds_the_package_alone(sources):

@@ -37,7 +37,7 @@ _HOLD_A_DRIVER = ("NVIDIADriver/", "ClusterPolicy/")
 
 class ReleaseSettings(ChartSettings, RegistrySettings, total=False):
     existing_namespace: Annotated[bool, default(False)]
-    """Someone else owns the namespace. gpufleet labels it privileged, and nothing more."""
+    """Someone else owns the namespace. gpufleet only labels and annotates it."""
     existing_efa_plugin: Annotated[bool, default(False)]
     """The cluster runs AWS's EFA device plugin already, so install none for pools with `efa`."""
     efa_plugin_image: Annotated[Text | None, default(None)]
