@@ -37,6 +37,26 @@ _CHART_ONLY = tuple(
 _KEPT_OF_THE_OPERATORS = tuple(
     f"operator.{name}." for name in ("runtimeClass", "use_ocp_driver_toolkit", "metrics")
 )
+OMITTED: Mapping[str, Any] = {
+    "ccManager.defaultMode": None,
+    "ccManager.enabled": False,
+    "daemonsets.tolerations": [],
+    "dcgm.enabled": True,
+    "dcgmExporter.serviceMonitor.enabled": False,
+    "dcgmExporter.serviceMonitor.interval": None,
+    "dcgmExporter.serviceMonitor.scrapeTimeout": None,
+    "driver.licensingConfig.nlsEnabled": False,
+    "driver.upgradePolicy.autoUpgrade": False,
+    "kataSandboxDevicePlugin.enabled": False,
+    "operator.use_ocp_driver_toolkit": True,
+    "sandboxDevicePlugin.enabled": False,
+    "vfioManager.enabled": False,
+    "vgpuDeviceManager.enabled": False,
+}
+"""What the operator assumes of a key that a ClusterPolicy omits, where some chart line differs.
+
+The operators of all the known lines agree on these.
+"""
 _CONFIG_MAP_PART = re.compile(r"\w+\.config\.(create|data)\.")
 
 
@@ -73,7 +93,15 @@ def live_values(policy: Mapping[str, Any]) -> ChartValues:
     if not lookup(values, "driver.version"):
         # Installed without Helm, as by OLM: the operator's own default applies, not the chart's.
         values = merge(values, nested("driver.version", ""))
-    return ChartValues(values, chart_version_of(policy) or DEFAULT_VERSION)
+    return ChartValues(values, chart_version_of(policy) or DEFAULT_VERSION, _omitted_in(policy))
+
+
+def _omitted_in(policy: Mapping[str, Any]) -> Mapping[str, Any]:
+    # An item of a list may lack its kind, but every GPUCluster has this section.
+    if lookup(policy, "spec.draDriver") is None:
+        return OMITTED
+    has_exporter = lookup(policy, "spec.dcgmExporter") is not None
+    return {**OMITTED, "dcgm.enabled": False, "dcgmExporter.enabled": has_exporter}
 
 
 def translated(spec: Any) -> tuple[Values, list[str]]:
@@ -87,17 +115,12 @@ def translated(spec: Any) -> tuple[Values, list[str]]:
 
 
 def values_of(policy: Mapping[str, Any]) -> Values:
-    # What holds when a ClusterPolicy leaves a switch out, where the chart's default differs.
-    implied = {
-        "dcgm": {"enabled": True},
+    """Returns a ClusterPolicy as values. `OMITTED` has the defaults that go with them."""
+    chart_only = {
         "nfd": {"enabled": False},
         "driver": {"nvidiaDriverCRD": {"deployDefaultCR": False}},
-        "vfioManager": {"enabled": False},
-        "vgpuDeviceManager": {"enabled": False},
-        "sandboxDevicePlugin": {"enabled": False},
-        "dcgmExporter": {"serviceMonitor": {"enabled": False}},
     }
-    return merge(implied, translated(policy.get("spec"))[0])
+    return merge(chart_only, translated(policy.get("spec"))[0])
 
 
 def _without_blanks(values: Mapping[str, Any]) -> Values:

@@ -39,6 +39,8 @@ class Operand(NamedTuple):
     workloads: tuple[Workload, ...] = _CONTAINERS
     sandbox_mode: str | None = None
     also_selects: str | None = None
+    own_tolerations: tuple[Toleration, ...] = (GPU_TAINT.toleration,)
+    """What its manifest tolerates. `daemonsets.tolerations` replaces that, unless it is empty."""
 
 
 OPERANDS = (
@@ -79,13 +81,28 @@ OPERANDS = (
 )
 DRA_OPERANDS = (
     OPERANDS[0],
-    Operand("nvidia-dra-driver-kubelet-plugin", "dra-driver", None),
-    Operand("nvidia-dra-validator", "dra-validator", None),
-    Operand("nvidia-dcgm-dra", "dcgm-dra", "dcgm"),
-    Operand("nvidia-dcgm-exporter-dra", "dcgm-exporter-dra", "dcgmExporter"),
+    Operand("nvidia-dra-driver-kubelet-plugin", "dra-driver", None, own_tolerations=()),
+    Operand("nvidia-dra-validator", "dra-validator", None, own_tolerations=()),
+    Operand("nvidia-dcgm-dra", "dcgm-dra", "dcgm", own_tolerations=()),
+    Operand("nvidia-dcgm-exporter-dra", "dcgm-exporter-dra", "dcgmExporter", own_tolerations=()),
 )
 """What a GPUCluster runs in place of a ClusterPolicy's operands."""
 DRIVER_ROLES = ("driver", "vgpu-manager")
+
+
+class Controller(NamedTuple):
+    """A Deployment of the chart. It has a selector and tolerations of its own, and no others."""
+
+    name: str
+    section: str
+    switches: tuple[str, ...] = ()
+
+
+CONTROLLERS = (
+    Controller("the operator", "operator"),
+    Controller("NFD's master", f"{NFD}.master", ("nfd.enabled", f"{NFD}.master.enable")),
+    Controller("NFD's garbage collector", f"{NFD}.gc", ("nfd.enabled", f"{NFD}.gc.enable")),
+)
 
 
 @dataclass(frozen=True)
@@ -251,7 +268,7 @@ class Placement:
                 selecting += self.nvidia_drivers(node, operand.role)
             elif self._is_on(operand) and has_label:
                 driver = self._driver_in_values if operand.role == "driver" else None
-                tolerations = self._operand_tolerations
+                tolerations = self._operand_tolerations or operand.own_tolerations
                 name, role = operand.daemonset, operand.role
                 selecting.append(DaemonSet(name, role, tolerations, OPERAND_TOLERATIONS, driver))
         return selecting
@@ -288,8 +305,7 @@ class Placement:
 
     @cached_property
     def _operand_tolerations(self) -> Sequence[Toleration]:
-        """A list replaces the built-in toleration; an empty one leaves it."""
-        return mappings_in(self.values.get(OPERAND_TOLERATIONS)) or [GPU_TAINT.toleration]
+        return mappings_in(self.values.get(OPERAND_TOLERATIONS))
 
     @property
     def _driver_in_values(self) -> Mapping[str, Any]:

@@ -1,7 +1,7 @@
 """Helm values as one version of NVIDIA's chart sees them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from gpufleet.core.chart.lines import ChartLine, nearest_line
 from gpufleet.core.values import as_text, is_in, lookup, mappings_in
 from gpufleet.core.versions import is_before, tagged_version
 
+KUBELET_ROOT = "hostPaths.kubeletRootDir"
 _ONLY_IN_A_CLUSTER_POLICY = """
     cdi ccManager devicePlugin gfd kataManager kataSandboxDevicePlugin mig migManager
     nodeStatusExporter operator.runtimeClass sandboxDevicePlugin sandboxWorkloads toolkit
@@ -35,6 +36,8 @@ class ChartValues:
 
     given: Mapping[str, Any]
     version: str
+    omitted: Mapping[str, Any] = field(default_factory=dict)
+    """What holds in place of the chart's defaults, where no chart fills in the missing keys."""
 
     @cached_property
     def line(self) -> ChartLine:
@@ -97,11 +100,14 @@ class ChartValues:
         """The value in effect; None for a key that this line lacks, or that null deleted."""
         if path not in self.keys:
             return None
-        return typed(lookup(self.given, path, self.default(path)), self.keys[path])
+        return typed(lookup(self.given, path, self._if_omitted(path)), self.keys[path])
 
     def on(self, path: str) -> bool:
         value = self.get(path)
-        return value if isinstance(value, bool) else bool(self.default(path))
+        return value if isinstance(value, bool) else bool(self._if_omitted(path))
+
+    def _if_omitted(self, path: str) -> Any:
+        return self.omitted[path] if path in self.omitted else self.default(path)
 
     def env(self, component: str) -> dict[str, Any]:
         entries = mappings_in(self.get(f"{component}.env"))

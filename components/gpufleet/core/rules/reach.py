@@ -2,10 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from gpufleet.core.catalog.gpus import COMPUTE_CLASS, VGA_CLASS
 from gpufleet.core.chart.placement import (
+    CONTROLLERS,
     NFD_AFFINITY,
     NFD_TOLERATIONS,
     OPERAND_TOLERATIONS,
@@ -13,15 +14,18 @@ from gpufleet.core.chart.placement import (
     registers_as_gpu_node,
 )
 from gpufleet.core.kube import labels
-from gpufleet.core.kube.taints import GPU_TAINT, Taint, tolerating, untolerated
+from gpufleet.core.kube.taints import GPU_TAINT, Taint, Toleration, tolerating, untolerated
 from gpufleet.core.rules.base import Violation, assumption, error, set_value, warning
 from gpufleet.core.rules.subject import Site, Source, Subject
 from gpufleet.core.text import listed
 from gpufleet.core.values import NFD, Placeholder, holds, lookup, mappings_in, nested
 
+_ON_EVERY_NODE = {"kubernetes.io/os", labels.ARCHITECTURE}
 
-def _blocked(site: Site, daemonset: DaemonSet, message: str) -> Iterator[Violation]:
-    key, tolerations = daemonset.tolerations_key, daemonset.tolerations
+
+def _blocked(
+    site: Site, key: str, tolerations: Sequence[Toleration], message: str
+) -> Iterator[Violation]:
     if taints := untolerated(site.node.taints, tolerations):
         in_values = not key.startswith("NVIDIADriver")
         yield Violation(
@@ -45,7 +49,7 @@ def nfd_blocked_by_taint(subject: Subject, site: Site) -> Iterator[Violation]:
         yield from _tolerated_by_operands_alone(subject, site)
     if worker := subject.placement.nfd_worker(site.node):
         message = "is missing from the NFD worker's tolerations, so its GPUs are never discovered."
-        for violation in _blocked(site, worker, message):
+        for violation in _blocked(site, NFD_TOLERATIONS, worker.tolerations, message):
             yield violation._replace(certain=not registers_as_gpu_node(site.node))
 
 
@@ -73,16 +77,20 @@ def _tolerated_by_operands_alone(subject: Subject, site: Site) -> Iterator[Viola
 @warning("gpu-toleration-dropped")
 def gpu_toleration_dropped(subject: Subject) -> Iterator[Violation]:
     """A list of tolerations replaces the chart's own, which tolerates `nvidia.com/gpu`. Most
-    clouds and autoscalers put that taint on GPU nodes.
+    clouds and autoscalers put that taint on GPU nodes. With an empty list, a ClusterPolicy's
+    operands still tolerate it, but a GPUCluster's operands and NFD's worker do not.
 
     Fix: Repeat the `nvidia.com/gpu` toleration in your list.
     """
     stated = any(t.key == GPU_TAINT.key for site in subject.sites for t in site.node.taints)
     if subject.source is not Source.FILE or stated:
         return
-    for key in (OPERAND_TOLERATIONS, NFD_TOLERATIONS):
-        given = mappings_in(subject.values.get(key))
-        if given and all(item.get("key") not in (None, "", GPU_TAINT.key) for item in given):
+    values = subject.values
+    lacks_own = {OPERAND_TOLERATIONS: values.uses_dra, NFD_TOLERATIONS: values.on("nfd.enabled")}
+    for key, has_none in lacks_own.items():
+        given = mappings_in(values.get(key))
+        is_replaced = given or (has_none and values.get(key) in (None, []))
+        if is_replaced and all(item.get("key") not in (None, "", GPU_TAINT.key) for item in given):
             yield Violation(
                 key,
                 f"{key} replaces the default list, so nodes tainted {GPU_TAINT.key} get no GPUs.",
@@ -95,7 +103,7 @@ def gpu_toleration_dropped(subject: Subject) -> Iterator[Violation]:
 def operands_blocked_by_taint(subject: Subject, site: Site) -> Iterator[Violation]:
     """The operator's DaemonSets do not tolerate a pool's taint. A list in
     `daemonsets.tolerations` replaces the default one, and does not reach an NVIDIADriver of
-    your own.
+    your own. A GPUCluster's operands tolerate nothing but that list.
 
     Fix: Add the toleration to `daemonsets.tolerations`, or to the NVIDIADriver.
     """
@@ -103,8 +111,27 @@ def operands_blocked_by_taint(subject: Subject, site: Site) -> Iterator[Violatio
     for operand in site.operands:
         # The chart's default driver shares the operands' key, but has one toleration more.
         alike[operand.tolerations_key, len(operand.tolerations)].append(operand)
-    for group in alike.values():
-        yield from _blocked(site, group[0], f"keeps off {listed(item.name for item in group)}.")
+    for (key, _), group in alike.items():
+        message = f"keeps off {listed(item.name for item in group)}."
+        yield from _blocked(site, key, group[0].tolerations, message)
+
+
+@warning("controller-blocked-by-taint")
+def controller_blocked_by_taint(subject: Subject, site: Site) -> Iterator[Violation]:
+    """A `nodeSelector` sends the operator, or the master or garbage collector of Node Feature
+    Discovery, to a pool whose taint it does not tolerate. `daemonsets.tolerations` reaches none of
+    them. The pod stays pending unless an untainted node has the same labels.
+
+    Fix: Add the toleration to the `tolerations` beside that `nodeSelector`.
+    """
+    values = subject.values
+    for name, section, switches in CONTROLLERS:
+        selector, key = values.get(f"{section}.nodeSelector"), f"{section}.tolerations"
+        if not (isinstance(selector, Mapping) and all(map(values.on, switches))):
+            continue
+        if selector.keys() - _ON_EVERY_NODE and site.node.matches(selector):
+            message = f"keeps off {name}, whose nodeSelector sends it there."
+            yield from _blocked(site, key, mappings_in(values.get(key)), message)
 
 
 @error("nfd-not-running")
