@@ -47,7 +47,10 @@ def test_a_gpu_cluster_takes_the_policys_place_and_each_pool_keeps_its_driver():
     assert summary(result.findings) == [EXPERIMENTAL]
 
 
-@pytest.mark.parametrize("platform", sorted(PLATFORMS.keys() - {"openshift", "eks-bottlerocket"}))
+WITHOUT_DRA = {"openshift", "eks-auto", "eks-bottlerocket", "oke"}
+
+
+@pytest.mark.parametrize("platform", sorted(PLATFORMS.keys() - WITHOUT_DRA))
 def test_nothing_is_derived_that_a_gpu_cluster_ignores(platform):
     result = testing.run(release(Pool("a", platform, gpu="L4")))
     assert not result.values.keys() & {"toolkit", "cdi", "devicePlugin", "migManager", "operator"}

@@ -25,6 +25,7 @@ GROUP, TYPE = "eks.amazonaws.com/nodegroup", "node.kubernetes.io/instance-type"
 L4, H100 = {TYPE: "g6.xlarge"}, {TYPE: "p5.48xlarge"}
 PREINSTALLED = {"driver.enabled": False, "toolkit.enabled": False}
 GKE = {"cloud.google.com/gke-nodepool": "Pool_1"}
+OKE = {"oke.oraclecloud.com/pool.name": "gpus"}
 NODES = [
     node("plain"),
     node("cpu", {GROUP: "train"}, has_gpu=False),
@@ -42,6 +43,9 @@ NODES = [
     node("cos", GKE, os="Container-Optimized OS from Google"),
     node("talos", {"nvidia.com/gpu.product": "NVIDIA-L4"}, os="Talos (v1.12.6)"),
     node("k3s", kubelet="v1.34.1+k3s1"),
+    node("k0s", kubelet="v1.35.4+k0s"),
+    node("auto", {"eks.amazonaws.com/compute-type": "auto", **L4}, os="Bottlerocket (EKS Auto)"),
+    node("oke", OKE, os="Oracle Linux Server 8.10"),
     node("aks", {"kubernetes.azure.com/agentpool": "gpus"}, os=""),
 ]
 VALUES = {
@@ -89,6 +93,24 @@ def test_every_file_is_accepted_matches_the_release_and_needs_no_new_label(nodes
     for it in (it for it in nodes if it["metadata"]["name"] != "cpu"):
         labels = it["metadata"]["labels"].items()
         assert any(pool.node_labels.items() <= labels for pool in plan.pools)
+
+
+def test_a_release_on_k0s_is_imported_without_the_values_that_it_lacks():
+    operator, _, config = imported([node("a", kubelet="v1.35.4+k0s")])
+    (plan,) = testing.run(existing.main, config=config, project="gpufleet").report.releases
+    assert list(mismatches(operator, plan, plan.version, plan.values)) == []
+    assert not plan.chart_values.get("hostPaths.kubeletRootDir")
+
+
+@pytest.mark.parametrize(
+    ("values", "platform"),
+    [({}, "oke-custom"), ({**PREINSTALLED, "devicePlugin.enabled": False}, "oke")],
+)
+def test_on_oke_the_running_device_plugin_decides_the_platform(values, platform):
+    config = imported([node("a", OKE)], values)[2]
+    (plan,) = testing.run(existing.main, config=config, project="gpufleet").report.releases
+    assert [pool.platform.name for pool in plan.pools] == [platform]
+    assert "waive" not in config["gpufleet:operator"]
 
 
 def test_a_host_driver_needs_only_what_gpufleet_would_do_otherwise():

@@ -13,9 +13,16 @@ def node(labels=None, annotations=None, kubelet="v1.34.1", os="Ubuntu 24.04.2 LT
     }
 
 
+OKE = "oke.oraclecloud.com/node.info.private_worker"
 NODES = {
     "eks-al2023": node(kubelet="v1.34.1-eks-113cf36", os="Amazon Linux 2023.9.20251014"),
     "eks-bottlerocket": node(os="Bottlerocket OS 1.50.0 (aws-k8s-1.34-nvidia)"),
+    "eks-auto": node(
+        {"eks.amazonaws.com/compute-type": "auto"},
+        os="Bottlerocket (EKS Auto, Nvidia) 2026.4.23 (aws-k8s-1.34-nvidia)",
+    ),
+    "oke": node({OKE: "true"}, os="Oracle Linux Server 8.10"),
+    "oke-custom": node({OKE: "true", "oci.oraclecloud.com/disable-gpu-device-plugin": "true"}),
     "eks-ubuntu": node({"eks.amazonaws.com/nodegroup": "a"}),
     "gke-cos": node(kubelet="v1.34.1-gke.1", os="Container-Optimized OS from Google"),
     "gke-ubuntu": node({"cloud.google.com/gke-nodepool": "a"}),
@@ -49,6 +56,8 @@ def test_every_platform_is_told_from_its_node(platform):
                 "Standard_NC24ads_A100_v4",
                 "gx3.16x80.l4",
                 "gpu2.small",
+                "VM.GPU.A10.1",
+                "BM.GPU4.8",
             )
         ),
         *(
@@ -61,6 +70,7 @@ def test_every_platform_is_told_from_its_node(platform):
                 "gx3d.160x1792.8gaudi3",
                 "g1-small",
                 "gpu.intel",
+                "BM.GPU.MI300X.8",
                 "gpuamd.large",
             )
         ),

@@ -33,6 +33,7 @@ def flat(*pools, **options):
 EXPECTED = {
     "eks-al2023": {**PREINSTALLED, "cdi.enabled": False},
     "eks-bottlerocket": {**PREINSTALLED, "devicePlugin.enabled": False},
+    "eks-auto": {**PREINSTALLED, "devicePlugin.enabled": False},
     "eks-ubuntu": PER_POOL,
     "gke-cos": {
         "driver.enabled": False,
@@ -59,7 +60,12 @@ EXPECTED = {
         CONTAINERD_SOCKET="/run/k0s/containerd.sock",
         RUNTIME_DROP_IN_CONFIG="/etc/k0s/containerd.d/nvidia.toml",
         CONTAINERD_RUNTIME_CLASS="nvidia",
-    ),
+        RUNTIME_EXECUTABLE_PATH="/var/lib/k0s/bin/containerd",
+        RUNTIME_CONFIG_SOURCE="file=/etc/k0s/containerd.toml",
+    )
+    | {"hostPaths.kubeletRootDir": "/var/lib/k0s/kubelet"},
+    "oke": {**PREINSTALLED, "devicePlugin.enabled": False},
+    "oke-custom": PER_POOL,
     "kubeadm": PER_POOL,
     "openshift": {**PER_POOL, "platform.openshift": True, "operator.use_ocp_driver_toolkit": True},
 }
@@ -191,9 +197,12 @@ TOO_OLD = {"claudie": "runtime-config-overwritten", "talos": "chart-too-old-for-
 @given(pools=fleets())
 def test_derived_values_draw_no_finding_for_pools_that_we_accept(version, pools):
     findings = plan_operator(pools, options=on(version)).findings
-    assume(not {"pools-disagree", "driver-without-toolkit"} & {f.rule for f in errors(findings)})
+    refusals = {"pools-disagree", "driver-without-toolkit", "mig-on-talos"}
+    assume(not refusals & {f.rule for f in errors(findings)})
     on_oldest = ("chart-out-of-support", TOO_OLD.get(pools[0].platform.family))
     expected = on_oldest if version == RELEASES[0] else ()
+    if pools[0].platform.kubelet_dir and version != RELEASES[-1]:
+        expected += ("wrong-kubelet-root",)  # Those charts have no key for it.
     assert [finding for finding in findings if finding.rule not in expected] == []
 
 

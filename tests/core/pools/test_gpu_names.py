@@ -84,7 +84,7 @@ def test_a_suggestion_never_has_another_architecture():
         ({"gpu": "RTX 4000"}, "Quadro-RTX-4000 (turing)", "Did you mean"),
         ({"gpu": "Quadro K2200"}, "Quadro-P400", "Did you mean"),
         ({"gpu": "GTX 3060"}, "Did you mean 'RTX-3060'", "RTX-4060"),
-        ({"platform": "eks"}, "eks-al2023, eks-bottlerocket, eks-ubuntu.", "k3s"),
+        ({"platform": "eks"}, "eks-al2023, eks-auto, eks-bottlerocket, eks-ubuntu.", "k3s"),
         ({"platform": "k8s"}, "kubeadm", "Did you mean"),
         ({"platform": "kubadm"}, "Did you mean 'kubeadm'", "Did you mean 'k3s'"),
     ],

@@ -82,6 +82,8 @@ class Platform:
     toolkit_env: Mapping[str, str] = field(default_factory=dict, hash=False)
     runtime_paths: Mapping[str, str] = field(default_factory=dict, hash=False)
     """The right values of the toolkit's path variables that `toolkit_env` does not set."""
+    runtime_program: str | None = None
+    """Its own containerd, if that is not on the host's PATH."""
     nri: bool = False
     cdi: bool | None = None
     """What `cdi.enabled` must be, or None if either value works."""
@@ -119,6 +121,10 @@ class Platform:
     """The cloud runs its driver and device plugin on any node that lacks `node_labels`."""
     kubelet_dir: str | None = None
     """The kubelet's root folder, if it is not `/var/lib/kubelet`."""
+    linked_kubelet_dir: str | None = None
+    """The kubelet's root folder, if `/var/lib/kubelet` is a link to it. Either path works."""
+    customised: str | None = None
+    """The platform that its nodes become once the user replaces what the cloud provides."""
     vgpu_is_documented: bool = True
     dra_is_documented: bool = True
     dra_node_labels: Mapping[str, str] = field(default_factory=dict, hash=False)
@@ -160,6 +166,9 @@ _DRIVER_TOOLKIT_REASON = "RHCOS builds its driver in OpenShift's Driver Toolkit.
 _MICROK8S = "/var/snap/microk8s"
 _RANCHER_CONFIG = "/var/lib/rancher/{}/agent/etc/containerd/config.toml"
 _K3S_SOCKET = "/run/k3s/containerd/containerd.sock"
+_K0S_CONTAINERD = "/var/lib/k0s/bin/containerd"
+_OKE_PLUGIN_OFF = ("oci.oraclecloud.com/disable-gpu-device-plugin", "true")
+_OPTS_OUT_OF_LAYERS = {f"{labels.DEPLOY_PREFIX}device-plugin": "false", **labels.TOOLKIT_OPT_OUT}
 
 _eks = partial(
     Platform,
@@ -191,6 +200,15 @@ _gke = partial(
     upgrade_command="gcloud container clusters upgrade {cluster} --master "
     "--cluster-version {version}",
 )
+_oke = partial(
+    Platform,
+    pool_labels=("oke.oraclecloud.com/pool.name",),
+    is_cloud=True,
+    only_runtime="cri-o",
+    dra_is_documented=False,
+    upgrade_command="oci ce cluster update --cluster-id <OCID of {cluster}> "
+    "--kubernetes-version v{version}.<patch>",
+)
 
 GENERIC = Platform("kubeadm")
 """The platform of a node that has no other platform's marks."""
@@ -205,6 +223,7 @@ _ROWS = (
             "CONTAINERD_SOCKET": _K3S_SOCKET,
             "CONTAINERD_CONFIG": _RANCHER_CONFIG.format("k3s"),
         },
+        runtime_program="/var/lib/rancher/k3s/data/current/bin/containerd",
         runtime_reason="k3s regenerates containerd's configuration; NRI needs no change to it.",
     ),
     Platform(
@@ -212,6 +231,7 @@ _ROWS = (
         Marks(kubelet="+rke2", provider_id="rke2://"),
         toolkit_env={"CONTAINERD_SOCKET": _K3S_SOCKET},
         runtime_paths={"CONTAINERD_CONFIG": _RANCHER_CONFIG.format("rke2")},
+        runtime_program="/var/lib/rancher/rke2/bin/containerd",
         runtime_reason="RKE2 keeps containerd's socket under /run/k3s.",
     ),
     Platform(
@@ -222,8 +242,16 @@ _ROWS = (
             "CONTAINERD_SOCKET": "/run/k0s/containerd.sock",
             "RUNTIME_DROP_IN_CONFIG": "/etc/k0s/containerd.d/nvidia.toml",
             "CONTAINERD_RUNTIME_CLASS": "nvidia",
+            # Toolkits before v1.18 take no source, and always ask the program.
+            "RUNTIME_EXECUTABLE_PATH": _K0S_CONTAINERD,
+            # k0s 1.36 starts only if each drop-in has this file's version, which is 3. Its
+            # containerd would report 4, and with no file to read the toolkit writes 2.
+            "RUNTIME_CONFIG_SOURCE": "file=/etc/k0s/containerd.toml",
         },
-        runtime_reason="k0s has its own paths for containerd's socket, configuration and drop-ins.",
+        runtime_program=_K0S_CONTAINERD,
+        config_source_since="1.36",
+        config_source_is_certain=False,
+        runtime_reason="k0s has its own containerd, with its own socket and configuration.",
         kubelet_dir="/var/lib/k0s/kubelet",
     ),
     Platform(
@@ -249,6 +277,7 @@ _ROWS = (
             Setting("platform.openshift", True, "The pools are on OpenShift."),
             Setting("operator.use_ocp_driver_toolkit", True, _DRIVER_TOOLKIT_REASON),
         ),
+        only_runtime="cri-o",
         uses_olm=True,
         shared_driver_system="rhel",
         unsupported_driver_os="rhel9",
@@ -275,6 +304,8 @@ _ROWS = (
             "CONTAINERD_SOCKET": f"{_MICROK8S}/common/run/containerd.sock",
             "RUNTIME_CONFIG_SOURCE": f"file={_MICROK8S}/current/args/containerd.toml",
         },
+        runtime_program="/snap/microk8s/current/bin/containerd",
+        linked_kubelet_dir=f"{_MICROK8S}/common/var/lib/kubelet",
         runtime_reason="MicroK8s keeps containerd's files inside its snap.",
     ),
     Platform("rke", Marks(keys=("rke.cattle.io/",)), only_runtime="docker"),
@@ -305,6 +336,16 @@ _ROWS = (
         node_labels=labels.TOOLKIT_OPT_OUT,
     ),
     _eks(
+        "eks-auto",
+        marks=Marks(label=("eks.amazonaws.com/compute-type", "auto")),
+        os="bottlerocket",
+        driver=Owner.IMAGE,
+        toolkit=Owner.IMAGE,
+        device_plugin=Owner.IMAGE,
+        lacks_autoscaler=False,
+        node_labels=_OPTS_OUT_OF_LAYERS,
+    ),
+    _eks(
         "eks-bottlerocket",
         marks=Marks(system="bottlerocket"),
         os="bottlerocket",
@@ -312,7 +353,7 @@ _ROWS = (
         toolkit=Owner.IMAGE,
         device_plugin=Owner.IMAGE,
         image_driver_branch=580,
-        node_labels={f"{labels.DEPLOY_PREFIX}device-plugin": "false", **labels.TOOLKIT_OPT_OUT},
+        node_labels=_OPTS_OUT_OF_LAYERS,
     ),
     _eks("eks-ubuntu", marks=Marks("-eks-", keys=("eks.amazonaws.com/", "karpenter.k8s.aws/"))),
     _gke(
@@ -325,10 +366,22 @@ _ROWS = (
         cdi=True,
     ),
     _gke("gke-ubuntu", marks=Marks(kubelet="-gke.", keys=("cloud.google.com/gke-",))),
+    _oke("oke-custom", marks=Marks(label=_OKE_PLUGIN_OFF), node_labels=dict([_OKE_PLUGIN_OFF])),
+    _oke(
+        "oke",
+        marks=Marks(keys=("oke.oraclecloud.com/",)),
+        os="ol 8",
+        driver=Owner.IMAGE,
+        toolkit=Owner.IMAGE,
+        device_plugin=Owner.CLOUD,
+        node_labels=_OPTS_OUT_OF_LAYERS,
+        customised="oke-custom",
+    ),
     GENERIC,
 )
 
 PLATFORMS: Mapping[str, Platform] = {platform.name: platform for platform in _ROWS}
+_SERVED_BY_ANOTHER_ROW = {"okd": "Use openshift, and state the OS, such as 'scos 4.18'."}
 
 
 def platform_in(family: str) -> Platform:
@@ -340,4 +393,5 @@ def unknown_platform(given: object) -> tuple[str, str]:
     """Returns the message and the fix. For a family's name, such as `eks`, it lists the members."""
     family = re.split(r"[^a-z0-9]", str(given).strip().lower())[0]
     members = [row.name for row in _ROWS if row.family == family]
-    return not_among(given, "a known platform", members if len(members) > 1 else PLATFORMS)
+    message, fix = not_among(given, "a known platform", members if len(members) > 1 else PLATFORMS)
+    return message, _SERVED_BY_ANOTHER_ROW.get(family, fix)

@@ -38,6 +38,8 @@ class System(NamedTuple):
     """Where the operator's toolkit can be installed, if `/usr/local` is read-only."""
     poses_as: tuple[str, str] | None = None
     """The first version whose os-release file names another OS, and that OS."""
+    is_okds: bool = False
+    """Some version of OKD's CoreOS has this ID, and such a host brings no driver of its own."""
 
 
 # A longer name comes before one that it starts with.
@@ -81,8 +83,12 @@ _ROWS = (
         "ol", "ol|oracle linux( server)?", r"Oracle Linux Server (\d+\.\d+)", tag_has_minor=False
     ),
     System("almalinux", "alma ?linux", r"AlmaLinux (\d+\.\d+)"),
-    System("centos", "centos( linux| stream)?", r"CentOS (?:Linux|Stream) (\d+)"),
-    System("fedora", "fedora( linux| coreos)?", r"Fedora (?:Linux|CoreOS) (\d+)"),
+    # Newer versions call themselves centos, so only NFD's labels tell a node's ID.
+    System("scos", "scos|centos stream coreos", has_driver_per_release=True, is_okds=True),
+    System("centos", "centos( linux| stream)?", r"CentOS (?:Linux|Stream) (\d+)", is_okds=True),
+    System(
+        "fedora", "fcos|fedora( linux| coreos)?", r"Fedora (?:Linux|CoreOS) (\d+)", is_okds=True
+    ),
     System("sles", "sles|suse linux enterprise( server)?"),
     System("debian", "debian( gnu/linux)?", r"Debian GNU/Linux (\d+)"),
     System("azurelinux", "(microsoft )?azure ?linux", r"Microsoft Azure Linux (\d+\.\d+)"),
@@ -98,7 +104,7 @@ _ROWS = (
 
 SYSTEMS: Mapping[str, System] = {system.id: system for system in _ROWS}
 _CPU_NAME = re.compile(r"x86.64|a(rm|md|arch).?64")
-OS_SUFFIX = re.compile(r"-(ubuntu|rhel|rhcos|centos|rocky|sles|amzn|ubi)[\d.]*$")
+OS_SUFFIX = re.compile(r"-(ubuntu|rhel|rhcos|scos|centos|fedora|rocky|sles|amzn|ubi)[\d.]*$")
 """The end of an image's tag, if that names an OS."""
 
 

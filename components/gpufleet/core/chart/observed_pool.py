@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from gpufleet.core.catalog.gpus import Gpu, gpu_in_product
 from gpufleet.core.catalog.machines import machine_named
+from gpufleet.core.catalog.platforms import PLATFORMS
 from gpufleet.core.chart.placement import Node, Placement, discovered_labels
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.kube import labels
@@ -20,4 +21,7 @@ def observed(node: Node, platform: str, gpu: Gpu | None, values: ChartValues) ->
     stated = node.labels.get(labels.WORKLOAD, "")
     workload = stated if stated in list(Workload) else Placement(values, []).workload(node)
     pool = Pool("observed", platform, os=node.os, gpu=gpu, workload=workload)
+    customised = PLATFORMS.get(pool.platform.customised or "")
+    if customised and customised.node_labels.items() <= node.labels.items():
+        return observed(node, customised.name, gpu, values)
     return pool, replace(node, os=pool.os, labels={**discovered_labels(pool), **node.labels})

@@ -7,7 +7,7 @@ from gpufleet.core.catalog import drivers
 from gpufleet.core.catalog.platforms import Layer, Owner
 from gpufleet.core.chart.lines import DEFAULT_VERSION, MOFED_BY_DEFAULT
 from gpufleet.core.chart.placement import NFD_TOLERATIONS, OPERAND_TOLERATIONS
-from gpufleet.core.chart.values import ChartValues
+from gpufleet.core.chart.values import KUBELET_ROOT, ChartValues
 from gpufleet.core.kube.durations import milliseconds
 from gpufleet.core.kube.taints import CONTROL_PLANE_TOLERATION, tolerating
 from gpufleet.core.plan import dra
@@ -47,6 +47,7 @@ def derive(pools: Sequence[Pool], options: Options) -> list[Setting]:
         *_driver(pools),
         *(need for _, need in needs(pools, has_nri=chart.line.has_nri and options.allows_nri)),
         *_container_operands(pools),
+        *_kubelet_root(pools, chart),
         *_validation(pools, chart),
         *_sharing(pools),
         *_sandbox(pools),
@@ -117,11 +118,17 @@ def _container_operands(pools: Sequence[Pool]) -> Iterator[Setting]:
         for key in ("toolkit.enabled", "devicePlugin.enabled"):
             yield Setting(key, False, "No pool runs GPU containers.")
     elif not any(pool.needs_operators(Layer.DEVICE_PLUGIN) for pool in pools):
-        yield Setting("devicePlugin.enabled", False, "The node image runs its own device plugin.")
+        yield Setting("devicePlugin.enabled", False, "The nodes have a device plugin already.")
     # A pool that does not state its GPU may have MIG.
     configured = [pool for pool in container_pools if not pool.cloud_plugin]
     if all(pool.gpus and not any(g.mig_profiles for g in pool.gpus) for pool in configured):
         yield Setting("migManager.enabled", False, "No pool can use MIG.")
+
+
+def _kubelet_root(pools: Sequence[Pool], chart: ChartValues) -> Iterator[Setting]:
+    if KUBELET_ROOT in chart.keys:
+        reason = "The metrics exporter and the DRA driver reach the kubelet in its own folder."
+        yield from (Setting(KUBELET_ROOT, pool.platform.kubelet_dir, reason) for pool in pools)
 
 
 def _validation(pools: Sequence[Pool], chart: ChartValues) -> Iterator[Setting]:

@@ -78,8 +78,6 @@ def check_allocation(
 def settings(derived: Iterable[Setting], pools: Sequence[Pool]) -> Iterator[Setting]:
     yield Setting(_SWITCH, True, "A GPUCluster hands out the GPUs through DRA.")
     yield Setting("clusterPolicy.deployCR", False, "The GPUCluster takes its place.")
-    reason = "The DRA driver registers in the kubelet's own folder."
-    yield Setting("hostPaths.kubeletRootDir", pools[0].platform.kubelet_dir, reason)
     if any(map(_can_shrink, pools)) and not any(map(_may_have_nvlink_between_nodes, pools)):
         yield COMPUTE_DOMAINS_OFF
     yield from (it for it in derived if not ChartValues.is_ignored_under_dra(it.key))

@@ -11,7 +11,7 @@ from gpufleet.core.catalog.platforms import Layer
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.chart.placement import DRA_OPERANDS, DRIVER_ROLES, OPERANDS, Node, Placement
 from gpufleet.core.chart.plugin_config import PluginConfig
-from gpufleet.core.chart.values import ChartValues
+from gpufleet.core.chart.values import KUBELET_ROOT, ChartValues
 from gpufleet.core.kube.labels import PLUGIN_CONFIG
 from gpufleet.core.kube.objects import Manifest
 from gpufleet.core.kube.taints import GPU_TAINT, Taint, untolerated
@@ -251,16 +251,23 @@ def _value_impacts(
     running |= {"draDriver"} if old.chart_values.uses_dra else set()
     # The exporter is told whether it has a DCGM of its own to connect to.
     running |= {"dcgm.enabled"} if "dcgmExporter" in running else set()
+    running |= {KUBELET_ROOT} if running & {"dcgmExporter", "draDriver"} else set()
     if old.chart_values.on("nfd.enabled"):
         running |= {_RESTARTS_NFD_WORKERS}
     # A GPU of an unknown model may be capable of MIG.
     present = _sections_of(roles | later | (set() if pool.gpus else {"mig-manager"}))
     absent = {operand.component for operand in OPERANDS} - present
     for change in changed:
-        if is_in(change.key, " ".join([_REACHES_EVERY_OPERAND, *running])):
+        if _restarts(change.key, running):
             yield change.impact(pool.name, Effect.RESTARTS_OPERANDS, "the value")
         if not _is_mild(change.key) and change.key.partition(".")[0] not in absent:
             yield change.may_evict(pool.name, "the value", ", and is not known to be harmless")
+
+
+def _restarts(key: str, sections: Iterable[str]) -> bool:
+    """Whether changing this value restarts an operand that one of these sections sets up."""
+    shared = "" if key == KUBELET_ROOT else _REACHES_EVERY_OPERAND
+    return is_in(key, " ".join([shared, *sections]))
 
 
 def _sharing_impacts(
@@ -274,7 +281,7 @@ def _sharing_impacts(
     before, after = (_plugin_entry(it.values, label) for it in (old, new))
     # A label that gpufleet derived for a new entry follows `sharing`, which the pool watches.
     is_own_edit = label and before is None and PLUGIN_CONFIG not in pool.labels
-    restarting = [it for it in changed if is_in(it.key, f"devicePlugin {_REACHES_EVERY_OPERAND}")]
+    restarting = [it for it in changed if _restarts(it.key, ["devicePlugin"])]
     if restarting and isinstance(before, str) and not _only_slices_time(before):
         yield restarting[0].may_evict(pool.name, "the value", ", which restarts MPS")
     if is_own_edit or not changed_keys(before, after):

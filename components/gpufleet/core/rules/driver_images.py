@@ -24,10 +24,11 @@ _GDRCOPY_FIX = ("6.15", "2.5.2")
 @error("no-driver-image-for-os")
 def no_driver_image_for_os(subject: Subject, site: Site) -> Iterator[Violation]:
     """NVIDIA publishes driver containers only for Ubuntu's LTS versions, RHEL, RHCOS and Rocky
-    Linux. On Amazon Linux, Bottlerocket, COS and Talos this is an error. On any other OS it is a
-    warning, because the operator skips a host that has a driver of its own.
+    Linux. On Amazon Linux, Bottlerocket, COS, Talos and OKD's CoreOS this is an error. On any other
+    OS it is a warning, because the operator skips a host that has a driver of its own.
 
-    Fix: Use a node image that ships the driver, and turn the operator's off.
+    Fix: Use a node image that ships the driver, and turn the operator's off. On OKD, name an image
+    of your own, or give the digest of NVIDIA's image for the matching RHEL as the version.
     """
     if not (driver := PoolDriver.of(subject, site)):
         return
@@ -37,14 +38,28 @@ def no_driver_image_for_os(subject: Subject, site: Site) -> Iterator[Violation]:
     if not system.has_driver_image:
         fix = "Use a node image that ships the driver, and turn the operator's off for it."
         yield Violation(key, message, fix, certain=is_nvidias)
-    elif driver.tag and not _has_any_image(driver):
-        if driver.is_public:
+    elif driver.tag and not (_has_any_image(driver) or _is_olms_own(driver)):
+        if driver.is_public and system.is_okds and site.pool.platform.uses_olm:
+            fix = (
+                f"Name an image of your own in {driver.key('repository')}, or set "
+                f"{driver.key('version')} to the digest of NVIDIA's image for the matching RHEL."
+            )
+            yield Violation(driver.key("repository"), message, fix)
+        elif driver.is_public:
             use_the_hosts = _use_the_hosts(subject, site)
             fix = f"{use_the_hosts}, or name an image of your own in driver.repository."
             yield Violation(key, message, fix, certain=False)
         elif subject.source is Source.FILE:
             own = f"{driver.get('repository')} must hold a driver image built for {site.pool.os}."
             yield assumption(key, own, "Build one, as NVIDIA publishes none.")
+
+
+def _is_olms_own(driver: PoolDriver) -> bool:
+    """Whether OLM chooses the image. It names one by its digest, to which no OS is appended."""
+    subject, site = driver.subject, driver.site
+    has_no_chart = subject.is_policy or subject.source is Source.PROGRAM
+    is_chosen = site.driver_name or subject.values.is_given("driver.version")
+    return site.pool.platform.uses_olm and has_no_chart and not is_chosen
 
 
 def _has_any_image(driver: PoolDriver) -> bool:

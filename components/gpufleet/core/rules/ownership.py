@@ -39,28 +39,42 @@ def _providers(subject: Subject, site: Site) -> Mapping[Layer, str]:
 def two_owners(subject: Subject, site: Site) -> Iterator[Violation]:
     """The operator installs a driver, container toolkit or device plugin that the node image or the
     cloud already provides. The two conflict over the kernel, the runtime's configuration or the
-    GPUs. It is only a warning where the operator may notice the other one and skip its own.
+    GPUs. It is only a warning where the operator may notice the other one and skip its own,
+    and for a file on OKE, whose image and add-on may have been replaced.
 
     Fix: Turn the operator's component off.
     """
+    row = site.pool.platform
+    may_be_replaced = row.customised and subject.source is not Source.PROGRAM
     for layer, role in _providers(subject, site).items():
-        owner = site.pool.owners[layer]
-        if owner is Owner.OPERATOR or not site.operand(role):
+        if site.pool.owners[layer] is Owner.OPERATOR or not site.operand(role):
             continue
-        google = "GKE" if site.pool.cloud_plugin else "Google's installer"
-        source = google if owner is Owner.CLOUD else "its nodes' image"
+        # Oracle itself runs the operator's toolkit on its images. doctor sees what really runs.
+        if may_be_replaced and (layer is Layer.TOOLKIT or subject.source is Source.CLUSTER):
+            continue
         steps_back = layer is Layer.DRIVER and (
-            not site.pool.runs_containers or site.pool.platform.driver is Owner.OPERATOR
+            not site.pool.runs_containers or row.driver is Owner.OPERATOR
         )
         message = (
-            f"On {site.pool.platform.name}, {site} gets its {layer.noun} from {source}, "
+            f"On {row.name}, {site} gets its {layer.noun} from {_provider(site, layer)}, "
             "and the operator would add a second one."
         )
         if role == "dra-driver":
-            fix = "Turn the image's plugin off in the nodes' settings, then waive this rule."
+            fix = "Turn that plugin off in the nodes' settings if you can, then waive this rule."
             yield Violation("gpuCluster.deployCR", message, fix, certain=False)
+        elif may_be_replaced:
+            message += f" If you have replaced that, the platform is {row.customised}."
+            yield set_value(_SWITCH_OF_ROLE[role], False, message, certain=False)
         else:
             yield set_value(_SWITCH_OF_ROLE[role], False, message, certain=not steps_back)
+
+
+def _provider(site: Site, layer: Layer) -> str:
+    if site.pool.owners[layer] is not Owner.CLOUD:
+        return "its nodes' image"
+    if site.pool.cloud_plugin:
+        return "GKE"
+    return "Google's installer" if layer is Layer.DRIVER else "the cloud's add-on"
 
 
 @error("no-owner")

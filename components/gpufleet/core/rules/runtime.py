@@ -15,6 +15,7 @@ from gpufleet.core.versions import is_before
 
 _SOCKET, _CONFIG = "CONTAINERD_SOCKET", "CONTAINERD_CONFIG"
 _DROP_IN, _SOURCE = "RUNTIME_DROP_IN_CONFIG", "RUNTIME_CONFIG_SOURCE"
+_PROGRAM = "RUNTIME_EXECUTABLE_PATH"
 _USUAL = {
     _SOCKET: "/run/containerd/containerd.sock",
     _CONFIG: "/etc/containerd/config.toml",
@@ -22,6 +23,7 @@ _USUAL = {
 }
 _OTHER_NAMES = {_CONFIG: "RUNTIME_CONFIG", _SOURCE: "RUNTIME_CONFIG_SOURCES"}
 _SOURCES = ("command", "file")
+_ON_PATH = ("/bin/", "/usr/bin/", "/usr/local/bin/")
 _DROP_INS_SINCE = "25.10"
 
 
@@ -34,7 +36,8 @@ class _Wrong(NamedTuple):
 
 def _is_configured(subject: Subject, site: Site) -> bool:
     """Whether the toolkit edits containerd's files there. With NRI it touches none."""
-    is_containerd = (site.node.runtime or "containerd").startswith("containerd")
+    runtime = site.node.runtime or site.pool.platform.only_runtime or "containerd"
+    is_containerd = runtime.startswith("containerd")
     has_toolkit = bool(site.operand("container-toolkit"))
     return is_containerd and has_toolkit and not subject.values.on("cdi.nriPluginEnabled")
 
@@ -60,7 +63,7 @@ def corrected_env(subject: Subject) -> list[dict[str, Any]]:
     env = {renamed[name]: value for name, value in given.items() if name in renamed}
     env |= {name: value for name, value in given.items() if name not in renamed}
     for site in filter(partial(_is_configured, subject), subject.sites):
-        for find in (_wrong_socket, _wrong_paths, _wrong_source):
+        for find in (_wrong_socket, _wrong_paths, _wrong_program, _wrong_source):
             for wrong in find(subject, site):
                 if not isinstance(given.get(wrong.variable), Placeholder):
                     env[wrong.variable] = wrong.right
@@ -143,7 +146,15 @@ def _wrong_paths(subject: Subject, site: Site) -> Iterator[_Wrong]:
             message = f"On {platform.name}, {variable} should not be {given}."
             moved = right.startswith("/var/lib/") and given.endswith(right.split("/", 5)[5])
             is_foreign = any(_foreign(subject, site, variable))
-            yield _Wrong(variable, right, message, is_foreign or (is_recent and not moved))
+            may_work = moved or (variable == _CONFIG and _is_read_whole(site, given))
+            yield _Wrong(variable, right, message, is_foreign or (is_recent and not may_work))
+
+
+def _is_read_whole(site: Site, path: str) -> bool:
+    """Whether the file may hold all of containerd's settings, as k0s's does from 1.36."""
+    platform, since = site.pool.platform, site.pool.platform.config_source_since
+    is_source = platform.toolkit_env.get(_SOURCE) == f"file={path}"
+    return bool(since and is_source and not is_before(site.node.kubernetes, since))
 
 
 def _is_equivalent(variable: str, given: str, right: str) -> bool:
@@ -156,8 +167,9 @@ def _is_equivalent(variable: str, given: str, right: str) -> bool:
 def wrong_config_source(subject: Subject, site: Site) -> Iterator[Violation]:
     """By default the toolkit asks the containerd binary for its settings, and writes them back.
     From GKE 1.33 that loses the CNI directory, and MicroK8s has no such binary on the host. On AKS
-    it breaks containerd 2.2 and newer, so there it is only a warning. It is also only a warning
-    before chart 25.10. `RUNTIME_CONFIG_SOURCE` takes only the sources `command` and `file`.
+    it breaks containerd 2.2 and newer, and k0s refuses the result from 1.36, so there it is only a
+    warning. It is also only a warning before chart 25.10. `RUNTIME_CONFIG_SOURCE` takes only the
+    sources `command` and `file`.
 
     Fix: Set `RUNTIME_CONFIG_SOURCE` in `toolkit.env`.
     """
@@ -169,7 +181,10 @@ def _wrong_source(subject: Subject, site: Site) -> Iterator[_Wrong]:
     right = platform.toolkit_env.get(_SOURCE)
     if is_before(site.node.kubernetes, platform.config_source_since):
         right = None
-    sources = [part.strip() for part in (_given(subject, _SOURCE) or "command").split(",")]
+    elif _PROGRAM in platform.toolkit_env and not site.node.kubernetes:
+        # Asking the platform's own program works, except on the versions that need the file.
+        right = None if _given(subject, _PROGRAM) == platform.runtime_program else right
+    sources = _sources(subject)
     unknown = [source for source in sources if source.partition("=")[0] not in _SOURCES]
     if unknown:
         name, equals, path = unknown[0].partition("=")
@@ -182,6 +197,48 @@ def _wrong_source(subject: Subject, site: Site) -> Iterator[_Wrong]:
             "or it writes back settings that break the node."
         )
         yield _Wrong(_SOURCE, right, message, is_recent and platform.config_source_is_certain)
+    elif other := next(filter(partial(_has_source, sources[0]), _others(platform)), None):
+        message = f"{sources[0]} names a file of {other.name}, which {platform.name} does not have."
+        yield _Wrong(_SOURCE, right or "file", message, certain=False)
+
+
+def _sources(subject: Subject) -> list[str]:
+    return [part.strip() for part in (_given(subject, _SOURCE) or "command").split(",")]
+
+
+def _others(platform: Platform) -> list[Platform]:
+    return [row for row in PLATFORMS.values() if row is not platform]
+
+
+def _has_source(source: str, platform: Platform) -> bool:
+    return "=" in source and source == platform.toolkit_env.get(_SOURCE)
+
+
+@warning("wrong-runtime-program")
+def wrong_runtime_program(subject: Subject, site: Site) -> Iterator[Violation]:
+    """The toolkit runs `containerd` from the host's PATH to learn its settings, and reads the
+    configuration file only if that fails. k0s, k3s, RKE2 and MicroK8s keep their own containerd
+    elsewhere. On k0s another one, such as Docker's, is known to give settings that break the node.
+
+    Fix: Set `RUNTIME_EXECUTABLE_PATH` in `toolkit.env`.
+    """
+    return _violations(subject, site, _wrong_program)
+
+
+def _wrong_program(subject: Subject, site: Site) -> Iterator[_Wrong]:
+    platform, given = site.pool.platform, _given(subject, _PROGRAM)
+    right = platform.runtime_program
+    if _sources(subject)[0] != "command" and _has_drop_ins(subject):
+        return
+    owners = (row for row in _others(platform) if given and given == row.runtime_program)
+    if other := next(owners, None):
+        message = f"{given} is the containerd of {other.name}, which {platform.name} does not have."
+        yield _Wrong(_PROGRAM, right or "containerd", message)
+    elif right and given and not given.endswith("/bin/containerd"):
+        yield _Wrong(_PROGRAM, right, f"On {platform.name}, containerd is not at {given}.")
+    elif right and (given.startswith(_ON_PATH) if given else _PROGRAM in platform.toolkit_env):
+        message = f"The toolkit would ask the host's containerd, and not that of {platform.name}."
+        yield _Wrong(_PROGRAM, right, message)
 
 
 @warning("toolkit-variable-misspelt")
