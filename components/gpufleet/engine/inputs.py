@@ -72,3 +72,13 @@ def without_key(values: Any, path: str) -> Any:
     below = rest and head in values and without_key(values[head], rest)
     others = {key: value for key, value in values.items() if key != head}
     return others if not below else {**others, head: below}
+
+
+def with_key(values: Any, path: str, value: Any) -> Any:
+    """Sets a key, unless its section is missing. Secret values are an Output."""
+    if isinstance(values, pulumi.Output):
+        return values.apply(lambda known: with_key(known, path, value))
+    head, _, rest = path.partition(".")
+    if rest and head not in values:
+        return values
+    return {**values, head: with_key(values[head], rest, value) if rest else value}

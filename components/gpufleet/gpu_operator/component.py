@@ -35,7 +35,7 @@ from gpufleet.engine.run import Run
 from gpufleet.gpu_operator import vgpu_hosts
 from gpufleet.gpu_operator.adoption import check_adoption
 from gpufleet.gpu_operator.dra import check_kubernetes, keep_compute_domains, remove_controller
-from gpufleet.gpu_operator.kept_values import keep_cuda_validation, keep_nri_off
+from gpufleet.gpu_operator.kept_values import defer_new_values, keep_nri_off
 from gpufleet.gpu_operator.kubernetes_range import check_kubernetes_range
 from gpufleet.gpu_operator.node_marks import owners_labelled
 from gpufleet.gpu_operator.operator_change import check_operator_change
@@ -77,7 +77,7 @@ class GpuOperatorRelease(ReleaseComponent):
         super().__init__(_TOKEN, name, plan, cluster, opts, args)
         rollouts = Rollouts(self._installation, args["wait_minutes"], args["rollout_order"])
         # These decide what is deployed, so they come before the checks that compare it.
-        deciding = (keep_nri_off, keep_driver_pin, keep_cuda_validation, keep_compute_domains)
+        deciding = (keep_nri_off, keep_driver_pin, defer_new_values, keep_compute_domains)
         self._gate.add(*(partial(check, plan=plan) for check in (*deciding, check_adoption)))
         self._installation.gates += owners_labelled(self._gate)
         installed = self._install(installer, args, registry)

@@ -1,21 +1,37 @@
 """Keeps a deployed value that gpufleet would not choose today, where changing it would do harm."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
+from gpufleet.core.chart.values import KUBELET_ROOT
 from gpufleet.core.deployed.state import POLICY_SUFFIX
 from gpufleet.core.findings import errors
-from gpufleet.core.plan.changes import changed_keys
+from gpufleet.core.plan.changes import changed_keys, unless_empty
 from gpufleet.core.plan.derive import CUDA_VALIDATION_OFF
 from gpufleet.core.plan.release import NRI, ReleasePlan
+from gpufleet.core.rules.kubelet import wrong_kubelet_root
+from gpufleet.core.rules.runtime import wrong_config_source
 from gpufleet.core.rules.validation import validation_cannot_pass
 from gpufleet.core.values import lookup
 from gpufleet.engine.checks import Case, Edit, Results
-from gpufleet.engine.inputs import input_of, without_key
+from gpufleet.engine.inputs import input_of, with_key, without_key
 from gpufleet.engine.secrets import concealed
 from gpufleet.safeguards.releases import compare
 
-_VALIDATION = CUDA_VALIDATION_OFF.key
+_TOOLKIT_ENV = "toolkit.env"
+_NEW_VARIABLES = ("RUNTIME_EXECUTABLE_PATH", "RUNTIME_CONFIG_SOURCE")
+# For each value that a deployed release may lack, the rule that reports that, and the problem.
+_DEFERRED = {
+    CUDA_VALIDATION_OFF.key: (validation_cannot_pass, "The deployed CUDA validation cannot pass."),
+    KUBELET_ROOT: (wrong_kubelet_root, "The deployed exporter misses the kubelet's folder."),
+    _TOOLKIT_ENV: (
+        wrong_config_source,
+        "k0s 1.36 refuses the deployed toolkit's drop-in.",
+    ),
+}
 # The children that hold the values under Helm and under OLM, and the input that each has them in.
 _HOLDERS = {"release": "values", POLICY_SUFFIX: "spec"}
 
@@ -35,20 +51,41 @@ async def keep_nri_off(case: Case, plan: ReleasePlan) -> Results:
     yield partial(shown.__setitem__, shown.index(plan), replace(plan, derived=kept.derived))
 
 
-async def keep_cuda_validation(case: Case, plan: ReleasePlan) -> Results:
-    """Leaves the CUDA validation on until the values change anyway, as ending it restarts pods."""
-    if CUDA_VALIDATION_OFF not in plan.derived or lookup(plan.overrides, _VALIDATION) is not None:
+async def defer_new_values(case: Case, plan: ReleasePlan) -> Results:
+    """Holds back what gpufleet newly derives until the values change anyway, as pods restart."""
+    derived = {it.key: it.value for it in plan.derived if it.key in _DEFERRED}
+    keys = {key for key in derived if lookup(plan.overrides, key) is None}
+    it = await compare(case) if keys else None
+    if not it or it.old.identity != it.new.identity:
         return
-    it = await compare(case)
-    if not it or it.old.identity != it.new.identity or lookup(it.old.values, _VALIDATION):
+    changed = changed_keys(it.old.values, it.old.comparable(it.new).values)
+    deployed = {key: unless_empty(lookup(it.old.values, key)) for key in changed}
+    if not changed or not all(
+        key in keys and _was_derived(key, deployed[key], derived[key]) for key in changed
+    ):
         return
-    if changed_keys(it.old.values, it.old.comparable(it.new).values) != [_VALIDATION]:
-        return
-    yield {"values": without_key(case.record["values"], _VALIDATION)}
+    yield {"values": _with_values(case.record["values"], deployed)}
     for suffix, holder in _HOLDERS.items():
-        yield Edit.inputs(suffix, partial(without_key, path=f"{holder}.{_VALIDATION}"))
+        held = {f"{holder}.{key}": value for key, value in deployed.items()}
+        yield Edit.inputs(suffix, partial(_with_values, wanted=held))
         # A ClusterPolicy that seems to change gains an annotation, which alone would be an update.
         yield Edit.options(suffix, ignore_changes=["metadata.annotations"])
-    message = "The deployed CUDA validation cannot pass. The next change to the values ends it."
-    fix = f"In {_VALIDATION}, set WITH_WORKLOAD to false."
-    yield validation_cannot_pass.finding(_VALIDATION, message, fix)
+    for key in changed:
+        rule, problem = _DEFERRED[key]
+        message = f"{problem} The next change to the values mends that."
+        fix = f"To mend it now, set {key} to {json.dumps(derived[key])} in values."
+        yield rule.finding(key, message, fix).lowered(True)
+
+
+def _was_derived(key: str, deployed: Any, derived: Any) -> bool:
+    """Whether the deployed value is the one that gpufleet used to choose."""
+    if key != _TOOLKIT_ENV:
+        return deployed is None
+    former = [it for it in derived if it["name"] not in _NEW_VARIABLES]
+    return deployed == former and len(derived) == len(former) + len(_NEW_VARIABLES)
+
+
+def _with_values(values: Any, wanted: Mapping[str, Any]) -> Any:
+    for path, value in wanted.items():
+        values = without_key(values, path) if value is None else with_key(values, path, value)
+    return values

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from gpufleet.core.adoption.grouping import Group, deciding_labels, groups_of
 from gpufleet.core.adoption.selectors import EVERY_GPU_NODE, Labelled, Selection
 from gpufleet.core.catalog.gpus import GPUS
-from gpufleet.core.catalog.platforms import GENERIC, Owner, Platform
+from gpufleet.core.catalog.platforms import GENERIC, PLATFORMS, Owner, Platform
 from gpufleet.core.chart.harmless import is_harmless
 from gpufleet.core.chart.images import PARTS
 from gpufleet.core.chart.placement import Node, Placement
@@ -88,6 +88,8 @@ def _found(
 ) -> FoundPool:
     platform = _most_common(map(detection.platform_of, nodes))
     platform = platform if platform.family == usual.family else usual
+    if platform.customised and _runs_plugin(Node(name, selection.shared), values):
+        platform = PLATFORMS[platform.customised]
     systems, shared = Counter(filter(None, map(detection.os_of, nodes))), selection.shared
     taints = {(t.key, t.effect): str(t) for node in nodes for t in detection.taints_of(node)}
     gpus = sorted({gpu.name for gpu in map(detection.gpu_of, nodes) if gpu and gpu.name in GPUS})
@@ -115,6 +117,11 @@ def _found(
         for more in _finer_settings(shared, values):
             settings = _if_fitting(name, settings, more, shared)
     return FoundPool(name, settings, remarks)
+
+
+def _runs_plugin(node: Node, values: ChartValues) -> bool:
+    """Whether the operator's device plugin runs on the node, in place of the cloud's."""
+    return any(it.role == "device-plugin" for it in Placement(values, [node]).operands(node))
 
 
 def _owners(node: Node, platform: Platform, placement: Placement) -> dict[str, Any]:

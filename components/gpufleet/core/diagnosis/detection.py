@@ -19,16 +19,19 @@ _MODEL_LABELS = (
     "cloud.google.com/gke-accelerator",
     labels.AWS_ACCELERATOR,
     "karpenter.k8s.aws/instance-gpu-name",
+    "eks.amazonaws.com/instance-gpu-name",
 )
 _VENDOR_LABELS = (
     *_MODEL_LABELS,
     "karpenter.k8s.aws/instance-gpu-manufacturer",
+    "eks.amazonaws.com/instance-gpu-manufacturer",
     "kubernetes.azure.com/accelerator",
     "accelerator",
 )
 _OTHER_GPU_TYPES = re.compile(
     r"standard_n[cdv](?!.*(mi300|v710|v620))(?!\d+as_v4).*"  # Azure, without AMD and FPGA sizes
     r"|gx\d\w*\.(?!.*(gaudi|mi300)).*"  # IBM
+    r"|[bv]m\.gpu(?!\.mi\d).*"  # Oracle, without AMD shapes
     r"|gpu(?!.*(intel|amd))\w*\.\w+"  # Exoscale. Private clouds name their own types alike.
 )
 # Kubernetes, autoscalers and node agents put these on a node that is starting, leaving or unwell.

@@ -39,7 +39,8 @@ class Verdict(NamedTuple):
 
 
 def check_release(release: Release, pool: CheckedPool, waive: Collection[str] = ()) -> Verdict:
-    values = ChartValues(release.values, release.chart_version or DEFAULT_VERSION)
+    omitted = cluster_policy.OMITTED if release.is_policy else {}
+    values = ChartValues(release.values, release.chart_version or DEFAULT_VERSION, omitted)
     objects = [*_companions(release, values), *_extra_objects(release, values)]
     observed_pool, node = observed(pool.node, pool.platform, pool.gpu, values)
     subject = rules.Subject(

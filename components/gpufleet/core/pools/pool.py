@@ -332,7 +332,8 @@ class Pool:
             problems.add("sharing", message, "Use the operator's plugin, or remove sharing.")
         elif self.sharing and not self.needs_operators(Layer.DEVICE_PLUGIN):
             message = f"{self.platform.name} runs its own plugin, which gpufleet cannot configure."
-            fix = "Use another image, such as al2023, or remove sharing."
+            other = self.platform.customised or "another image, such as al2023"
+            fix = f"Use {other}, or remove sharing."
             problems.add("sharing", message, fix)
 
     def _check_driver(self, problems: Problems) -> None:

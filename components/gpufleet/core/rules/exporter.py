@@ -103,8 +103,8 @@ def _mistakes_in_list(values: ChartValues, key: str, text: Any) -> Iterator[Viol
 @warning("exporter-setting-unfit")
 def exporter_setting_unfit(subject: Subject, site: Site) -> Iterator[Violation]:
     """An environment variable of the DCGM exporter needs something that the operator does not set
-    up: another port in the Service and the probes, a separate DCGM, or the right to read pods. The
-    exporter also fails to find pods unless it is given the kubelet's folder. GPUs still work.
+    up: another port in the Service and the probes, a separate DCGM, or the right to read pods. GPUs
+    still work.
 
     Fix: Do as the finding says.
     """
@@ -127,6 +127,3 @@ def exporter_setting_unfit(subject: Subject, site: Site) -> Iterator[Violation]:
     for name, key in wanted if not (has_access or values.line.reads_exporter_variables) else ():
         fix = f"Set {key} to true, which needs chart 26.3.2 or newer."
         yield Violation(_ENV, f"With {name} alone, the exporter may not read pods.", fix)
-    folder, key = site.pool.platform.kubelet_dir, "hostPaths.kubeletRootDir"
-    if (wanted or has_access) and folder and key in values.keys and not values.get(key):
-        yield set_value(key, folder, f"The exporter finds the kubelet's pods only in {folder}.")
