@@ -2,7 +2,8 @@
 
 import pytest
 
-from gpufleet.alerts.selection import MONITOR, RULE, Unselected, Wanted, labels_to_add
+from gpufleet.alerts.selection import Unselected, Wanted, labels_to_add
+from gpufleet.core.kube.prometheus import MONITOR, RULE
 
 NAMESPACE = {"metadata": {"name": "gpu-operator", "labels": {"team": "ml"}}}
 A, B = {"release": "a"}, {"release": "b"}

@@ -10,13 +10,13 @@ from gpufleet.alerts.former_dashboard import keep_former_dashboard
 from gpufleet.alerts.operator_monitor import monitor_the_operator
 from gpufleet.alerts.prometheus import GROUP, KIND, MONITOR_LABELS, check_prometheus
 from gpufleet.alerts.rules import Fleet, rules
-from gpufleet.alerts.selection import MONITOR, RULE
 from gpufleet.alerts.settings import AlertThresholds
 from gpufleet.arguments.validation import validated
 from gpufleet.base.installation import Installation, Resources
 from gpufleet.core.catalog.platforms import Layer, Owner
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.kube.objects import manifest
+from gpufleet.core.kube.prometheus import MONITOR, RULE
 from gpufleet.core.values import merge
 
 

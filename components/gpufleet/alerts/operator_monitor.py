@@ -9,9 +9,9 @@ from functools import partial
 from typing import Any
 
 from gpufleet.alerts.prometheus import GROUP, added_labels, lacks_kind
-from gpufleet.alerts.selection import MONITOR
 from gpufleet.base.installation import Installation, Resources
 from gpufleet.core.kube.objects import manifest
+from gpufleet.core.kube.prometheus import MONITOR
 from gpufleet.core.values import merge
 from gpufleet.engine.checks import Case, Results
 

@@ -8,12 +8,13 @@ from typing import Any
 import pulumi
 
 from gpufleet.alerts import selection
-from gpufleet.alerts.selection import MONITOR, RULE, Unselected, Wanted
+from gpufleet.alerts.selection import Unselected, Wanted
 from gpufleet.cluster.client import Forbidden, Reader, path_of
 from gpufleet.core import kinds
 from gpufleet.core.deployed.state import HELM_RELEASE
 from gpufleet.core.findings import Finding
 from gpufleet.core.kube.objects import CRDS, Object, labels_of, privileged_namespace
+from gpufleet.core.kube.prometheus import MONITOR, RULE, Labels
 from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.values import Unknown, holds, merge, nested
@@ -100,7 +101,7 @@ async def check_prometheus(
                 yield Edit.inputs(child.name.removeprefix(f"{case.name}-"), add_labels)
 
 
-def added_labels(case: Case) -> Mapping[str, selection.Labels]:
+def added_labels(case: Case) -> Mapping[str, Labels]:
     """The labels that `check_prometheus` has added in this run, by the object that gets them."""
     return dict(case.record.get(_RECORD, {}))
 
@@ -120,7 +121,7 @@ def _is_served(kind: str, reader: Reader) -> bool:
 def _read(plan: ReleasePlan, reader: Reader) -> tuple[list[Object] | None, Object]:
     """Returns the servers, or None if they may not be read, and the namespace as it will be."""
     namespace = privileged_namespace(plan.namespace)
-    labels = {"kubernetes.io/metadata.name": plan.namespace}
+    labels: dict[str, str] = {}
     if plan.pools[0].platform.uses_olm and plan.namespace == "nvidia-gpu-operator":
         labels["openshift.io/cluster-monitoring"] = "true"  # The operator adds it as it starts.
     servers: list[Object] = []
