@@ -51,7 +51,7 @@ def _findings(side: Mapping[str, Any]) -> list[dict[str, Any]]:
     document = {**_POLICY, "spec": side["values"]} if is_policy else side["values"]
     with TemporaryDirectory() as folder, redirect_stdout(io.StringIO()) as printed:
         path = Path(folder) / "values.yaml"
-        path.write_text(yaml.safe_dump(document))
+        path.write_text(yaml.safe_dump_all([document, *side.get("extra_documents", ())]))
         with redirect_stderr(io.StringIO()):
             status = main(["check", str(path), *_options(side), "--json"])
     return [_REFUSAL] if status == _CANNOT_RUN else json.loads(printed.getvalue())["findings"]
@@ -72,6 +72,8 @@ def measure() -> Iterator[str]:
     for path in sorted(REPORTS.glob("*.yaml")):
         counts: Counter[str] = Counter()
         for report in yaml.safe_load(path.read_text()):
+            if "bad_values" not in report:
+                continue  # A report about a program is not for `check` to find.
             verdict, evidence = judge(report), report["evidence"]
             counts[evidence] += 1
             counts[f"{evidence} found"] += verdict.is_found and not verdict.false_errors
