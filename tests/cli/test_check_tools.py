@@ -47,7 +47,9 @@ def from_git(path, **helm):
     return manifest("Application", source={"path": path, "helm": helm})
 
 
-@pytest.mark.parametrize("case", cases("file-forms"), ids=lambda case: case["id"])
+@pytest.mark.parametrize(
+    "case", [*cases("file-forms"), *cases("file-forms-2")], ids=lambda case: case["id"]
+)
 def test_a_recorded_form_gets_its_verdict(check_tree, case):
     result = check_tree(case["files"], *case["args"])
     assert result.status == case["exit"]

@@ -67,7 +67,10 @@ def _check(release: Release, request: Request, checked: list[_Checked]) -> Itera
         release.pass_over_patch(release.place, "--post-renderer", "")
     release.name = release.name or request.release_name
     pools, waive, version = request.assignment(release)
-    release.chart_version = request.args.chart_version or release.chart_version or version
+    # A version that the user gives is better than any that was taken from the files around.
+    own = None if release.version_file else release.chart_version
+    if given := request.args.chart_version or (None if own else version):
+        release.chart_version, release.version_file, release.assumed = given, None, None
     if failure := release.failure or (None if pools else _without_pool(release, request)):
         yield replace(_refusal(failure), release=release.name)
         return

@@ -90,6 +90,10 @@ def nearest_line(version: str) -> ChartLine:
     return min(reversed(_ROWS), key=lambda line: abs(months(line.name) - months(version)))
 
 
+def is_older_than_known(version: str) -> bool:
+    return is_before(version, _ROWS[0].name)
+
+
 def sound_chart(at_least: str) -> str:
     """Returns the chart version for a fix to recommend: this one, or the next that is supported."""
     newer = (line.release for line in _ROWS if is_before(at_least, line.release))
@@ -101,6 +105,6 @@ def release_tag(text: str) -> str:
     """A chart version as NVIDIA tags it, such as `v26.7.1`. Raises ValueError with the reason."""
     if tagged_version(text) is None:
         raise ValueError(f"{text!r} is not a whole chart version, such as {DEFAULT_VERSION}.")
-    if is_before(text, _ROWS[0].name):
+    if is_older_than_known(text):
         raise ValueError(f"{text} is older than {_ROWS[0].name}, the oldest known chart line.")
     return f"v{text.removeprefix('v')}"

@@ -20,6 +20,8 @@ from gpufleet.core.inputs.pool_facts import CheckedPool
 from gpufleet.core.inputs.release import Release, Remark
 from gpufleet.core.rules.base import warning_rule
 from gpufleet.core.rules.keys import repeated_key, values_not_read
+from gpufleet.core.rules.versions import unknown_chart_version
+from gpufleet.core.text import listed
 from gpufleet.core.values import Placeholder, lookup, mappings_in, nested
 from gpufleet.core.yaml_text import Budget
 
@@ -39,7 +41,9 @@ class Verdict(NamedTuple):
 
 
 def check_release(release: Release, pool: CheckedPool, waive: Collection[str] = ()) -> Verdict:
-    values = ChartValues(release.values, release.chart_version or DEFAULT_VERSION)
+    assumed = release.assumed
+    version = assumed.version if assumed else release.chart_version or DEFAULT_VERSION
+    values = ChartValues(release.values, version)
     objects = [*_companions(release, values), *_extra_objects(release, values)]
     observed_pool, node = observed(pool.node, pool.platform, pool.gpu, values)
     subject = rules.Subject(
@@ -49,17 +53,42 @@ def check_release(release: Release, pool: CheckedPool, waive: Collection[str] = 
         rules.Source.FILE,
         [node],
         is_policy=release.is_policy,
-        is_version_known=release.chart_version is not None,
+        is_version_known=release.chart_version is not None and not assumed,
+        other_versions=assumed.alternatives if assumed else (),
         repeated_keys=list(release.repeats),
         unread_values=list(dict.fromkeys(gap.what for gap in release.gaps)),
     )
     found = [_placed(finding, release, subject) for finding in rules.check(subject, waive)]
     found += Findings(waive).add(map(finding_of_remark, release.all_remarks))
+    found += Findings(waive).add(_about_the_version(release))
     variants = (release.variant,) if release.variant else ()
     found = [
         replace(f, release=release.name, pool=pool.node.pool, variants=variants) for f in found
     ]
     return Verdict(found, subject.placement.daemonsets(node.name))
+
+
+def _about_the_version(release: Release) -> Iterator[Finding]:
+    """Says which chart version the Helm release is checked with, unless it states one itself."""
+    is_doubtful = bool(release.assumed and release.assumed.alternatives)
+    if release.assumed:
+        message = f"Chart {release.assumed.version} is assumed, because {release.assumed.reason}."
+        if is_doubtful:
+            others = listed(
+                it for it in release.assumed.alternatives if it != release.assumed.version
+            )
+            message += f" An error is only a warning unless it also holds for {others}."
+    elif not release.chart_version:
+        message = f"Chart {DEFAULT_VERSION} is assumed, because no version is stated."
+    elif release.version_file:
+        message = f"The chart version, {release.chart_version}, is from {release.version_file}."
+    else:
+        return
+    finding = unknown_chart_version.finding(
+        "chart-version", message, "To check another, give --chart-version."
+    )
+    file, line, _ = release.place
+    yield replace(finding, file=file, line=line, is_assumption=True)
 
 
 def finding_of_remark(remark: Remark) -> Finding:

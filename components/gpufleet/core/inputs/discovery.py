@@ -3,50 +3,60 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.helm_yaml import Located, Place
-from gpufleet.core.inputs import recognition
+from gpufleet.core.inputs import installers, mentions, recognition
 from gpufleet.core.inputs.files import (
     TEMPLATE_SUFFIXES,
     Files,
     Outside,
     Unreadable,
+    beside,
     identity,
     is_file,
+    is_loop,
 )
 from gpufleet.core.inputs.neighbours import kind_of
-from gpufleet.core.inputs.readers.local_chart import chart_in
+from gpufleet.core.inputs.readers.local_chart import ARCHIVE, chart_in
 from gpufleet.core.inputs.release import Remark
+from gpufleet.core.values import lookup
 
 KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _TERRAFORM_SUFFIXES = (".tf", ".tofu")
 _YAML_SUFFIXES = (".yaml", ".yml", ".json", *TEMPLATE_SUFFIXES, *KUSTOMIZATION_NAMES)
-_SCRIPT_SUFFIXES = (".sh", "Makefile")
-_READABLE = re.compile(
-    f"({'|'.join(map(re.escape, (*_YAML_SUFFIXES, *_TERRAFORM_SUFFIXES, *_SCRIPT_SUFFIXES)))})$",
-    re.IGNORECASE,
+_PARSED_SUFFIXES = tuple(it.lower() for it in (*_YAML_SUFFIXES, *_TERRAFORM_SUFFIXES))
+# These are only searched, for an installer or for a variable that one uses.
+_SEARCHED_SUFFIXES = (
+    *(".sh", ".bash", ".ps1", "makefile", ".mk", "justfile", "tiltfile", ".env", ".envrc"),
+    *(".jsonnet", ".libsonnet", ".cue", ".nix", ".bicep", ".hcl", ".tfvars", ".toml"),
+    *(".py", ".ts", ".js", ".go", ".cs", ".java"),
 )
 _CACHES = frozenset(
     {".git", ".terraform", ".terragrunt-cache", "node_modules", ".venv", "venv", ".tox"}
 )
 _KINDS = (
     "HelmRelease|Application|HelmChart|ClusterPolicy|NVIDIADriver|ConfigMap|OCIRepository"
-    "|Kustomization"
+    "|Kustomization|HelmRepository"
 )
 _MAY_CONCERN_US = re.compile(
     rf"""(?m)gpu.?[oO]perator|^(?:- |  )?kind: *["']?(?:{_KINDS})|"kind": *"(?:{_KINDS})"""
-    r"|^(?:releases|helm|targetCustomizations):"
+    r"|^(?:releases|helmfiles|bases|helm|targetCustomizations):"
 )
-_NAMES_THE_CHART = re.compile(
-    rf"""(?<![\w./])chart(?:_?ref|_?name)?["']?[^\S\n]*[:=][^\S\n]*["']?(?:[\w./:-]{{0,200}}/)?"""
-    rf"{CHART_NAME}(?![\w-])"
-    r"""|(?<![\w./])chart[ \t]*[:=][ \t]*["']?(?:\{\{|\$\{|each\.|var\.|local\.)"""
-    rf"|\bhelm (?:upgrade|install)\b(?:.|\\\r?\n){{0,1000}}?/{CHART_NAME}(?![\w-])",
-    re.IGNORECASE,
+_TELLING_WORDS = rb"gpu-operator|nvidia\.com/v1|\ntoolkit:"
+_OUR_OBJECT = re.compile(r"""apiVersion["']?:\s*.?nvidia\.com/""")
+_RELEASE_OBJECT = re.compile(r"""\bkind["']?: *["']?(Helm|Application|OCIRepository)""")
+_ASSERTION_FILE = re.compile(r"(?i)(^|[-_./])(assert(s|ions?)?|errors?)([-_.][^/]*|/[^/]*)$")
+_KUSTOMIZATION_LISTS = frozenset(
+    """resources bases components patches patchesstrategicmerge patchesjson6902 helmcharts crds
+    configmapgenerator secretgenerator replacements transformers generators validators images vars
+    imagetags replicas labels configurations buildmetadata helmchartinflationgenerator""".split()  # noqa: SIM905
+)
+_KUSTOMIZATION_FIELDS = _KUSTOMIZATION_LISTS | frozenset(
+    """apiversion kind metadata namespace nameprefix namesuffix commonlabels commonannotations
+    openapi helmglobals generatoroptions sortoptions""".split()  # noqa: SIM905
 )
 
 
@@ -57,37 +67,88 @@ def _section_pattern(*, only_ours: bool) -> re.Pattern[str]:
     return re.compile(rf"""(?m)^(?:\{{\s{{0,4}}"?|\s{{0,4}}")?(?:{names})"?:""")
 
 
+class Broken(NamedTuple):
+    """A file that could not be read. `unread.py` decides whether that matters."""
+
+    fault: Unreadable
+    text: str
+    """As much of it as could be had, without its comments."""
+
+    @property
+    def seems_ours(self) -> bool:
+        file, text = self.fault.place.file, self.text
+        if recognition.names_other_vendor(text) and "nvidia" not in text.lower():
+            return False
+        is_tools = file.endswith((*KUSTOMIZATION_NAMES, "Chart.yaml", *_TERRAFORM_SUFFIXES))
+        return bool(
+            (_OUR_OBJECT.search(text) and re.search("ClusterPolicy|NVIDIADriver", text))
+            or (CHART_NAME in text and (is_tools or _RELEASE_OBJECT.search(text)))
+            or (CHART_NAME in file and file.endswith(KUSTOMIZATION_NAMES))
+            or _section_pattern(only_ours=CHART_NAME not in file).search(text)
+            or any(it.names_the_chart for it in installers.statements_in(file, text))
+        )
+
+
 class Scanner:
-    """Reads the files in folders. It reports a broken file only if that concerns the operator."""
+    """Reads the files in folders, and keeps a record of those that it could not read."""
 
     def __init__(self, files: Files, is_ignored: Callable[[str], bool]) -> None:
         self.files = files
         self.faults: dict[str, Unreadable] = {}
+        """What fails the run."""
+        self.broken: dict[str, Broken] = {}
         self.remarks: list[Remark] = []
-        self.naming_the_chart: list[str] = []
+        self.statements: list[installers.Statement] = []
+        self.copies: list[tuple[str, str]] = []
+        """The path and version of each copy or archive of NVIDIA's chart."""
+        self.walked: dict[str, str] = {}
+        """Each file that was found, with the folder from which the walk began."""
         self.is_ignored = is_ignored
         self._documents: dict[str, list[Located]] = {}
         self._deployed: dict[str, list[str]] = {}
+        self._texts_with: dict[str, list[tuple[str, str]]] = {}
 
-    def walk(self, top: str) -> Iterator[str]:
+    def walk(self, top: str, *, is_deep: bool = True) -> Iterator[str]:
         """Yields the files of a readable type. It follows no link to a folder, to avoid loops."""
         for folder, folders, names in os.walk(top, onerror=self._note_closed_folder):
             paths = {name: os.path.normpath(f"{folder}/{name}") for name in (*folders, *names)}
-            folders[:] = sorted(
-                name for name in folders if name not in _CACHES and not self.is_ignored(paths[name])
-            )
+            kept = (name for name in folders if is_deep and name not in _CACHES)
+            folders[:] = sorted(name for name in kept if not self.is_ignored(paths[name]))
             chart = chart_in(self.files, folder) if "Chart.yaml" in names else None
             if chart and not chart.dependency:
                 message = (
                     f"{paths['Chart.yaml']} is a copy of NVIDIA's chart, and not a Helm release."
                 )
                 self.remarks.append(Remark(Place(chart.file), message))
+                self.copies += [(chart.file, str(chart.version))] if chart.version else []
                 folders.clear()
                 names = [name for name in names if name != "values.yaml"]
-            for name in sorted(names):
-                is_readable = _READABLE.search(name)
-                if is_readable and is_file(paths[name]) and not self.is_ignored(paths[name]):
-                    yield paths[name]
+            for name, path in sorted((name, paths[name]) for name in names):
+                if name.endswith(".tgz") and (archive := ARCHIVE.search(name)):
+                    self.copies.append((path, archive[1]))
+                is_readable = name.lower().endswith((*_PARSED_SUFFIXES, *_SEARCHED_SUFFIXES))
+                if is_readable and (is_file(path) or is_loop(path)) and not self.is_ignored(path):
+                    self.walked[path] = top
+                    yield path
+
+    def is_note(self, file: str) -> bool:
+        return file in self.walked and mentions.is_note(file, self.walked[file])
+
+    def texts_with(self, word: str) -> list[tuple[str, str]]:
+        """Lists the files that hold a word, each with its text. Notes and comments do not count."""
+        if word not in self._texts_with:
+            texts = ((file, self._searched(file)) for file in self.walked)
+            found = (
+                (file, text) for file, text in texts if word in text and not self.is_note(file)
+            )
+            self._texts_with[word] = [(f, mentions.without_comments(text)) for f, text in found]
+        return self._texts_with[word]
+
+    def _searched(self, file: str) -> str:
+        try:
+            return self.files.text(file, keep=False) if self.files.is_inside(file) else ""
+        except Unreadable:
+            return ""
 
     def _note_closed_folder(self, error: OSError) -> None:
         message = f"{error.filename} was passed over: {error.strerror}."
@@ -110,46 +171,93 @@ class Scanner:
     def text(self, file: str) -> str:
         """Returns the file's text, or an empty string if it cannot be read."""
         try:
-            text = self.files.text(file, keep=False)
+            is_searched = file.lower().endswith(_SEARCHED_SUFFIXES)
+            text = self._searched(file) if is_searched else self.files.text(file, keep=False)
         except Outside:
             return ""
         except Unreadable as fault:
-            with suppress(Unreadable):
-                self._note_fault(file, fault, self.files.read_bytes(file).decode("ascii", "ignore"))
-                return ""
-            self.remarks.append(Remark(fault.place, str(fault), is_warning=True))
+            try:
+                self.note_broken(fault, self.files.passages(file, _TELLING_WORDS))
+            except Unreadable:
+                self.note_broken(fault, "")
+                self.remarks.append(Remark(fault.place, str(fault), is_warning=True))
             return ""
-        if CHART_NAME in text and _NAMES_THE_CHART.search(text):
-            self.naming_the_chart.append(file)
+        self.search(file, text)
         return text
 
-    def documents(self, file: str) -> list[Located]:
+    def search(self, file: str, text: str) -> None:
+        if installers.may_have_statements(text) and not (
+            self.is_note(file) or self.is_ignored(file)
+        ):
+            self.statements += installers.statements_in(file, text)
+
+    def documents(self, file: str, *, is_needed: bool = False) -> list[Located]:
+        """Returns a file's objects. Unless they are needed, it parses only what may concern us."""
         key = identity(file)
-        if key not in self._documents:
+        if key not in self._documents or (is_needed and not self._documents[key]):
             self._documents[key], text = [], self.text(file)
-            is_relevant = file.endswith(KUSTOMIZATION_NAMES) or _MAY_CONCERN_US.search(text)
-            is_relevant = is_relevant or _section_pattern(only_ours=False).search(text)
-            if is_relevant and not file.endswith(_SCRIPT_SUFFIXES):
-                try:
-                    self._documents[key] = objects_in(self.files.parsed(file, text).documents)
-                except Unreadable as fault:
-                    self._note_fault(file, fault, text)
+            is_relevant = is_needed or (
+                not file.lower().endswith(_SEARCHED_SUFFIXES)
+                and (
+                    file.endswith((*KUSTOMIZATION_NAMES, "Chart.yaml"))
+                    or _MAY_CONCERN_US.search(text)
+                    or _section_pattern(only_ours=False).search(text)
+                )
+            )
+            try:
+                found = self._parsed(file, text) if is_relevant and text else []
+                self._documents[key] = [it for it in found if not self._is_assertion(it)]
+            except Unreadable as fault:
+                self.note_broken(fault, text)
         return self._documents[key]
 
-    def remember(self, file: str, documents: list[Located]) -> None:
-        self._documents[identity(file)] = documents
+    def read_named(self, file: str) -> list[Located]:
+        """Returns the objects of a file that the user has named. Raises Unreadable."""
+        found = self._parsed(file, self.files.text(file))
+        self._documents[identity(file)] = [it for it in found if not _has_only_status(it)]
+        return found
 
-    def _note_fault(self, file: str, fault: Unreadable, text: str) -> None:
-        """Records the fault if the file's text looks as if it concerns the operator."""
-        is_policy = re.search(r"apiVersion:\s*.?nvidia\.com/", text) and "ClusterPolicy" in text
-        is_object = CHART_NAME in text and re.search(r"(?m)^kind: *.?(Helm|Application)", text)
-        is_values = _section_pattern(only_ours=True).search(text) or (
-            CHART_NAME in file and _section_pattern(only_ours=False).search(text)
-        )
-        is_overlay = file.endswith(KUSTOMIZATION_NAMES) and CHART_NAME in file + text
-        is_ours = is_policy or is_object or is_values or is_overlay or _NAMES_THE_CHART.search(text)
-        if is_ours and not file.endswith(_SCRIPT_SUFFIXES) and not self.is_ignored(file):
-            self.faults[identity(file)] = fault
+    def _parsed(self, file: str, text: str) -> list[Located]:
+        documents = objects_in(self.files.parsed(file, text).documents)
+        if os.path.basename(file) in KUSTOMIZATION_NAMES and documents:  # noqa: PTH119
+            _require_kustomization(documents[0])
+        return documents
+
+    def _is_assertion(self, document: Located) -> bool:
+        """Whether the object is what a test of Chainsaw or kuttl expects to find in a cluster."""
+        file = document.start.file
+        if "kind" not in document:
+            return False
+        if _has_only_status(document) or _ASSERTION_FILE.search("/".join(file.split("/")[-2:])):
+            return True
+        name = re.escape(os.path.basename(file))  # noqa: PTH119
+        tests = (beside(file, f"{up}chainsaw-test.yaml") for up in ("", "../"))
+        texts = (self._searched(test) for test in tests if is_file(test))
+        return any(re.search(rf"(assert|error):[\s{{]+file: *\S*\b{name}", it) for it in texts)
+
+    def note_broken(self, fault: Unreadable, text: str) -> None:
+        self.broken[identity(fault.place.file)] = Broken(fault, mentions.without_comments(text))
+
+
+def _has_only_status(document: Located) -> bool:
+    has_status = any(key.startswith(("status", "(")) for key in document)
+    return (
+        has_status and "kind" in document and not (lookup(document, "spec") or "data" in document)
+    )
+
+
+def _require_kustomization(document: Located) -> None:
+    """Raises Unreadable for a misspelt or misshapen field, since Kustomize would refuse it."""
+    is_kustomizes = "kustomize.config" in str(document.get("apiVersion", "kustomize.config"))
+    for key, value in document.items() if is_kustomizes else ():
+        if key.lower() not in _KUSTOMIZATION_FIELDS:
+            fault = Unreadable(document.places[key], "Kustomize has no field of this name.")
+        elif key.lower() in _KUSTOMIZATION_LISTS and not isinstance(value, list | None):
+            fault = Unreadable(document.places[key], f"{key} must be a list.")
+        else:
+            continue
+        fault.is_invalid = True
+        raise fault
 
 
 def is_terraform(file: str) -> bool:

@@ -4,10 +4,13 @@ A file under review can refer to any path, and `check` quotes from what it reads
 the files that the user names, and those in the checked folders or in their git repositories.
 """
 
+import errno
 import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import islice
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,6 +39,8 @@ class Unreadable(Exception):
     def __init__(self, place: Place, reason: str, *, joint: str = ": ") -> None:
         super().__init__(f"{place}{joint}{reason}")
         self.place = place
+        self.is_invalid = False
+        """Whether it is not YAML at all. Other faults, such as its size, may trouble only us."""
 
 
 class Outside(Unreadable):
@@ -66,7 +71,9 @@ def parse(text: str, place: Place) -> ParsedYaml:
     except BadYaml as error:
         at = Place(place.file, error.line)
         if cost.is_spent or not (masked := templates.masked(text)).actions:
-            raise Unreadable(at, f"{error.reason}.") from None
+            fault = Unreadable(at, f"{error.reason}.")
+            fault.is_invalid = not cost.is_spent
+            raise fault from None
     try:
         documents = read_documents(masked.text, place, cost := Budget())
     except BadYaml as error:
@@ -74,6 +81,15 @@ def parse(text: str, place: Place) -> ParsedYaml:
         raise Unreadable(Place(place.file, error.line), reason) from None
     fault = Unreadable(at, "it is a template. Render it, and check the result.")
     return ParsedYaml(masked.restored(documents), cost, fault, masked.template_lines)
+
+
+def is_loop(path: str) -> bool:
+    """Whether symbolic links on the path lead round in a circle."""
+    try:
+        Path(path).stat()
+    except (OSError, ValueError) as error:
+        return getattr(error, "errno", None) == errno.ELOOP
+    return False
 
 
 def beside(file: str, path: str) -> str:
@@ -153,6 +169,17 @@ class Files:
             reason = f"cannot be read: {getattr(error, 'strerror', error)}."
             raise Unreadable(Place(name), reason, joint=" ") from None
 
+    def passages(self, name: str, word: bytes) -> str:
+        """Returns what is legible in a file: of a large one, the start and what is near a word."""
+        parts = [self.read_bytes(name)]
+        if len(parts[0]) > yaml_text.MAX_BYTES and name != STDIN:
+            with Path(name).open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
+                found = islice(re.finditer(word, data), 100)
+                starts = [max(it.start() - 2000, 0) for it in found]
+                del found  # It would keep the file from being closed.
+                parts = [parts[0][:100_000], *(data[start : start + 4000] for start in starts)]
+        return b"\n".join(parts).replace(b"\0", b"").decode("ascii", "ignore")
+
     def text(self, name: str, *, keep: bool = True) -> str:
         if name in self._texts:
             return self._texts[name]
@@ -184,7 +211,8 @@ class Files:
     def in_repository(self, file: str, path: str) -> str | None:
         """Finds a path that is relative to the top of `file`'s repository, as in Argo CD."""
         for top in self._possible_tops(file):
-            if is_file(found := os.path.normpath(f"{top}/{path}")) or is_folder(found):
+            found = os.path.normpath(f"{top}/{path}")
+            if is_file(found) or is_folder(found) or is_loop(found):
                 return found
         return None
 

@@ -1,20 +1,29 @@
 """Finds every Helm release in the files and folders that `check` is given."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
+from itertools import islice
 
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.helm_yaml import Located, Place
-from gpufleet.core.inputs import loose_values
-from gpufleet.core.inputs.discovery import Scanner, is_terraform, objects_in
-from gpufleet.core.inputs.files import Files, Unreadable, identity, is_folder
+from gpufleet.core.inputs import chart_versions, loose_values, unread
+from gpufleet.core.inputs.discovery import Scanner, is_terraform
+from gpufleet.core.inputs.files import (
+    STDIN,
+    Files,
+    Unreadable,
+    beside,
+    folder_of,
+    identity,
+    is_folder,
+    repository_of,
+)
 from gpufleet.core.inputs.given_values import GivenValues, add_to_releases
 from gpufleet.core.inputs.neighbours import Context, Neighbours
 from gpufleet.core.inputs.objects import Found, ObjectReader
 from gpufleet.core.inputs.readers import argo, kinds
-from gpufleet.core.inputs.recognition import Likeness, likeness, nesting_key
+from gpufleet.core.inputs.recognition import Likeness, are_other_vendors, likeness, nesting_key
 from gpufleet.core.inputs.release import Release, Remark
 from gpufleet.core.kinds import CHECK
 from gpufleet.core.rules.base import error_rule
@@ -26,7 +35,8 @@ NOT_OPERATOR_VALUES = error_rule("not-operator-values", on=[CHECK])(
 )
 
 COMMAND_LINE = "<command line>"
-_TOOL_FILE = re.compile(r"(^|/)(helmfile|fleet|kustomization|Chart)\.[\w.]+$")
+_FLUX_KINDS = ("HelmRelease", "HelmRepository", "OCIRepository")
+_MOST_FILES_BESIDE = 300
 _MAY_BE_VALUES = "may hold the operator's values. Name it on the command line to check it."
 _NOT_VALUES = (
     f"its keys are not those of the {CHART_NAME} chart, so it was not checked. "
@@ -73,8 +83,7 @@ class _Gatherer:
         self._read(paths)
         if result.faults:
             return result  # A file that is missing from a merge would make every verdict wrong.
-        self._releases += self._objects.read(self._found)
-        self._read_umbrella_charts()
+        self._read_releases()
         used = self._used()
         given = list(self._given_values(used))
         if result.faults:
@@ -85,9 +94,37 @@ class _Gatherer:
         add_to_releases(given, self._releases)
         self._releases.sort(key=lambda it: (it[0], (*it[1].via, it[1].place.file)[0]))
         result.releases = [release for _, release in self._releases]
+        self._settle_versions(result.releases)
+        unread.judge(self._scanner, result.releases, self._used())
         result.faults += self._scanner.faults.values()
         result.remarks += [*self._scanner.remarks, *self._passed_over()]
         return result
+
+    def releases_in(self, files: Iterable[str]) -> list[Release]:
+        for file in files:
+            self._read_file(0, file, is_named=False)
+        self._read_releases()
+        return [release for _, release in self._releases]
+
+    def _read_releases(self) -> None:
+        self._releases += self._objects.read(self._found)
+        self._read_umbrella_charts()
+        for entry in [it for it in self._releases if not it[1].failure]:
+            if are_other_vendors(entry[1].values):
+                self._releases = [it for it in self._releases if it is not entry]
+                self._objects.used.update(map(identity, entry[1].sources))
+
+    def _settle_versions(self, releases: Sequence[Release]) -> None:
+        named = {file for _, file in self._named} - {STDIN}
+        around: dict[str, tuple[Scanner, list[Release]]] = {}
+        for release in (it for it in releases if it.version_expression or not it.chart_version):
+            file = release.place.file
+            if file not in named:
+                chart_versions.settle(release, self._scanner, releases)
+                continue
+            if folder_of(file) not in around:
+                around[folder_of(file)] = _read_beside(file, self._scanner.is_ignored)
+            chart_versions.settle(release, *around[folder_of(file)])
 
     def _read(self, paths: Sequence[str]) -> None:
         seen = set(map(identity, paths))
@@ -109,8 +146,7 @@ class _Gatherer:
             self._read_terraform(position, file, is_named=is_named)
             return
         if is_named:
-            documents = objects_in(self._files.parsed(file).documents)
-            self._scanner.remember(file, documents)
+            documents = self._scanner.read_named(file)
             # Plain values name no other file, so `-f ~/values.yaml` does not open the home folder.
             if not all(map(_is_values, documents)):
                 self._files.allow_beside(file)
@@ -159,7 +195,7 @@ class _Gatherer:
             if is_terraform(file):
                 continue
             documents = self._files.parsed(file).documents
-            if not documents and _TOOL_FILE.search(file):
+            if not documents and unread.TOOL_FILE.search(file):
                 continue  # Only an empty values file means the chart's defaults.
             plain = [d for d in documents if not isinstance(d, Located) or _is_values(d)]
             if len(plain) == len(documents) and identity(file) in used:
@@ -187,13 +223,17 @@ class _Gatherer:
                 verdict = loose_values.likeness_in_folder(found.body, file)
                 if verdict is Likeness.CERTAIN:
                     loose[file] = found
-                elif verdict is Likeness.LIKELY:
+                elif verdict is Likeness.LIKELY and not self._scanner.is_note(file):
                     self._result.remarks.append(Remark(Place(file), f"{file} {_MAY_BE_VALUES}"))
         others = [release for _, release in self._releases]
         documents = [found.body for found in loose.values()]
-        made = list(loose_values.releases_of(documents, self._files, others))
+        read = {identity(file) for release in others for file in release.sources}
+        statements = [it for it in self._scanner.statements if identity(it.place.file) not in read]
+        made = list(loose_values.releases_of(documents, self._files, others, statements))
         # If an umbrella chart has a values file for each cluster, it is no Helm release by itself.
         charts = {identity(file) for _, release in made for file in release.sources}
+        umbrellas = (file for file in charts if file.endswith("Chart.yaml"))
+        charts -= {it for it in umbrellas if loose_values.is_installed_alone(it, statements)}
         self._releases = [p for p in self._releases if identity(p[1].place.file) not in charts]
         for file, release in made:
             release.context = self._objects.context(loose[file])
@@ -204,21 +244,34 @@ class _Gatherer:
         place = Place(given[-1].file if given else COMMAND_LINE)
         neighbours = Neighbours((found.body for found in self._found), ())
         context = Context(self._files, ((neighbours, place.file),), is_ordered=True)
-        return Release(self._files, place, context=context)
+        return Release(self._files, place, context=context, is_loose=True)
 
     def _passed_over(self) -> Iterator[Remark]:
         for fault in self._files.outside.values():
             yield Remark(fault.place, str(fault), is_warning=True)
         via = {identity(file) for _, release in self._releases for file in release.via}
         read = {*self._used(), *via, *self._scanner.faults}
-        for file in dict.fromkeys(self._scanner.naming_the_chart):
-            if identity(file) not in read and not self._scanner.is_ignored(file):
-                message = f"{file} may install {CHART_NAME}, in a form that check does not read."
-                yield Remark(Place(file), message, is_warning=True)
+        # These are read in full, so one that gave no Helm release is for another chart.
+        flux = {identity(it.file) for it in self._found if it.form in _FLUX_KINDS}
+        yield from unread.passed_over_installers(self._scanner, read | flux)
         read |= {identity(found.file) for found in self._found if found.form in kinds.COMPANIONS}
         for _, file in self._named:
             if identity(file) not in read:
                 yield Remark(Place(file), f"{file} holds no Helm release of {CHART_NAME}.")
+
+
+def _read_beside(file: str, is_ignored: Callable[[str], bool]) -> tuple[Scanner, list[Release]]:
+    """Reads the folder of a named file, and in a repository the one above, for a chart version.
+
+    It has Files of its own, so that nothing else from those folders can reach the output.
+    """
+    files, folders, top = Files(), [folder_of(file)], repository_of(file)
+    files.allow_beside(file)
+    if top and top != identity(folders[0]):
+        folders.append(beside(file, ".."))
+    scanner = Scanner(files, is_ignored)
+    found = (it for folder in folders for it in scanner.walk(folder, is_deep=False))
+    return scanner, _Gatherer((), scanner, False).releases_in(islice(found, _MOST_FILES_BESIDE))
 
 
 def _is_values(document: Located) -> bool:

@@ -1,5 +1,6 @@
 """The sources of a Helm release's values: where each key is written, and how to fix it there."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -49,6 +50,12 @@ class Gap(NamedTuple):
     place: Place
     name: str | None = None
     """The name of the missing file or object. A file of this name on the command line fills it."""
+
+    @property
+    def pattern(self) -> str:
+        """A glob that matches any file that the name could stand for, if it is a template."""
+        name = re.sub(r"\{\{.*?\}\}|\$\{.*?\}", "*", self.name or "")
+        return "*/" + name.rpartition("/")[2][:200].replace("[", "[[]")
 
 
 def place_in(holder: Any, key: str, default: Place) -> Place:

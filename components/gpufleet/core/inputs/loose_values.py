@@ -8,14 +8,14 @@ from pathlib import PurePath
 
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.helm_yaml import Located, Place
-from gpufleet.core.inputs.files import Files, beside, folder_of, identity
+from gpufleet.core.inputs.files import Files, beside, folder_of, identity, is_file
+from gpufleet.core.inputs.installers import Statement
 from gpufleet.core.inputs.readers.local_chart import chart_in
 from gpufleet.core.inputs.recognition import Likeness, has_foreign_keys, likeness, nesting_key
 from gpufleet.core.inputs.release import Release
 
 _HINT = re.compile(r"(?i)gpu|nvidia|nvcr\.io|'version': '?\d{3}\.\d")
 _BASE_NAMES = ("values", "common", "base", "values-common", "values-base", "common-values")
-_UNKNOWN_PART = re.compile(r"\{\{.*?\}\}|\$\{.*?\}")
 
 
 def likeness_in_folder(document: Located, file: str) -> Likeness:
@@ -33,16 +33,17 @@ def likeness_in_folder(document: Located, file: str) -> Likeness:
 
 
 def releases_of(
-    documents: Sequence[Located], files: Files, others: Sequence[Release]
+    documents: Sequence[Located],
+    files: Files,
+    others: Sequence[Release],
+    statements: Sequence[Statement],
 ) -> Iterator[tuple[str, Release]]:
-    """Yields each file with a Helm release for it. A shared base file gets none of its own."""
+    """Yields a Helm release for each stack of files that go together, with its last file."""
     loose = {document.start.file: nesting_key(document) for document in documents}
     umbrellas = [it.place.file for it in others if PurePath(it.place.file).name == "Chart.yaml"]
-    wanted = {_glob_for(gap.name) for other in others for gap in other.gaps if gap.name}
-    bases = {str(PurePath(f).parent): f for f in loose if PurePath(f).stem in _BASE_NAMES}
-    added_to = {bases.get(str(PurePath(f).parent)) for f in loose if f not in bases.values()}
-    for file in (file for file in loose if file not in added_to):
-        release = Release(files, Place(file))
+    wanted = {gap.pattern for other in others for gap in other.gaps if gap.name}
+    for (*bases, file), commands in _stacks(list(loose), statements).items():
+        release = Release(files, Place(file), is_loose=True)
         chart = chart_in(files, beside(file, ".")) or chart_in(files, beside(file, ".."))
         if loose[file] and not chart and len(umbrellas) == 1:
             chart = chart_in(files, folder_of(umbrellas[0]))
@@ -51,18 +52,48 @@ def releases_of(
             release.add_gap("the umbrella chart that these values are for", Place(file))
             for umbrella in (it for it in others if it.place.file in umbrellas and not it.gaps):
                 umbrella.add_gap(f"{file}, which may be for this chart", Place(file))
-        base = bases.get(str(PurePath(file).parent), file)
         if chart:
             chart.add_to(release)
-        if base != file and identity(base) not in map(identity, release.sources):
-            release.add_file(base)
-            release.remark(Place(file), f"{file} is taken to be installed on top of {base}.")
+        for base in bases:
+            if identity(base) not in map(identity, release.sources):
+                release.add_file(base)
+                release.remark(Place(file), f"{file} is taken to be installed on top of {base}.")
         release.add_file(file)
+        if all("--set" in command for command in commands):
+            release.later_patches += commands
         if any(fnmatch(f"/{identity(file)}", pattern) for pattern in wanted):
             release.add_gap("the Helm release that may name this file", Place(file), is_first=True)
         yield file, release
 
 
-def _glob_for(name: str) -> str:
-    """Makes a glob that matches any file that a templated name could stand for."""
-    return "*/" + _UNKNOWN_PART.sub("*", name).rpartition("/")[2][:200].replace("[", "[[]")
+def _stacks(
+    files: Sequence[str], statements: Sequence[Statement]
+) -> dict[tuple[str, ...], list[str]]:
+    """Maps each stack of files to the text of the installers that name it.
+
+    A file that no installer names goes on top of the base beside it, which is then no stack itself.
+    """
+    by_path = {identity(file): file for file in files}
+    stacks: dict[tuple[str, ...], list[str]] = {}
+    for statement in statements if files else ():
+        paths = statement.paths if statement.installs else []
+        named = tuple(by_path[path] for path in paths if path in by_path)
+        is_whole = len(named) == sum(path.endswith((".yaml", ".yml")) for path in paths)
+        if named and is_whole and not statement.has_unknown_files:
+            stacks.setdefault(named, []).append(statement.text)
+    rest = [file for file in files if not any(file in stack for stack in stacks)]
+    bases = {folder_of(file): file for file in files if PurePath(file).stem in _BASE_NAMES}
+    added_to = {bases.get(folder_of(file)) for file in files if file not in bases.values()}
+    for file in (file for file in rest if file not in added_to):
+        stacks[tuple(dict.fromkeys((bases.get(folder_of(file), file), file)))] = []
+    return stacks
+
+
+def is_installed_alone(chart_file: str, statements: Sequence[Statement]) -> bool:
+    """Whether a Helm command installs an umbrella chart with no values but its own."""
+    own = {identity(folder_of(chart_file)), identity(beside(chart_file, "values.yaml"))}
+    commands = (it for it in statements if it.is_command and "--set" not in it.text)
+    for paths in (it.paths for it in commands if not it.has_unknown_files):
+        if own & set(paths) and not any(is_file(path) for path in paths if path not in own):
+            return True
+    return False

@@ -4,15 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.helm_yaml import Located, Place
-from gpufleet.core.inputs import patches
+from gpufleet.core.inputs import helmfile_bases, patches
 from gpufleet.core.inputs.discovery import Scanner
 from gpufleet.core.inputs.files import Unreadable, folder_of, identity
 from gpufleet.core.inputs.neighbours import Context, Neighbours, name_in
-from gpufleet.core.inputs.overlays import Item, Overlays
+from gpufleet.core.inputs.overlays import Item, Overlays, may_be_release
 from gpufleet.core.inputs.readers import kinds
-from gpufleet.core.inputs.recognition import Likeness, likeness
 from gpufleet.core.inputs.release import Release
 
 
@@ -45,13 +43,16 @@ class ObjectReader:
 
     def read(self, everything: Sequence[Found]) -> Iterator[tuple[int, Release]]:
         """Yields each Helm release, with the position of the path that led to it."""
+        helmfile_bases.require_readable(
+            self._scanner, [f.body for f in everything if f.form == "helmfile"]
+        )
         builds = list(self._builds(everything))
         loose = [found for found in everything if identity(found.file) not in self.used]
         objects = {id(found.body): found.body for found in loose}
-        anchors = [found.file for found in loose if _may_be_release(found.item)]
+        anchors = [found.file for found in loose if may_be_release(found.item)]
         for root, items in builds:
             # An overlay with a Helm release keeps its objects: other overlays have their own.
-            if any(map(_may_be_release, items)):
+            if any(map(may_be_release, items)):
                 anchors.append(root.file)
             else:
                 objects |= {id(item.body): item.body for item in items}
@@ -88,9 +89,14 @@ class ObjectReader:
             return []
 
     def _in_build(self, root: Found, items: list[Item]) -> Iterator[Release]:
-        anchors = [item.body.start.file for item in items if _may_be_release(item)]
+        anchors = [item.body.start.file for item in items if may_be_release(item)]
         own = Neighbours((item.body for item in items), anchors)
         name = folder_of(root.file) if root.form == kinds.KUSTOMIZATION else root.file
+        wanted = " ".join(str(item.body) for item in items if may_be_release(item))
+        for item in items:
+            is_wanted = item.kind == "NVIDIADriver" or repr(name_in(item.body)) in wanted
+            if item.fault and item.kind in kinds.COMPANIONS and is_wanted:
+                self._scanner.faults[str(item.fault.place)] = item.fault
         for item in (item for item in items if item.kind in kinds.READERS):
             file = item.body.start.file
             variant = None if _is_beside(file, root.file) else name
@@ -140,15 +146,6 @@ class ObjectReader:
                 else:
                     release.add_gap(what, place)
         return releases
-
-
-def _may_be_release(item: Item) -> bool:
-    """Guesses whether the item is a Helm release, since objects are grouped before any is read."""
-    if item.kind in ("ClusterPolicy", kinds.HELM_CHARTS):
-        return True
-    if item.kind == kinds.VALUES:
-        return likeness(item.body) is Likeness.CERTAIN
-    return item.kind in kinds.READERS and CHART_NAME in str(item.body)
 
 
 def _is_beside(file: str, other: str) -> bool:

@@ -4,14 +4,16 @@ It also follows a Flux Kustomization, or an Argo CD Application, to the folder t
 """
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
+from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.helm_yaml import Located, Place
-from gpufleet.core.inputs import patches
+from gpufleet.core.inputs import mentions, patches, recognition
 from gpufleet.core.inputs.discovery import KUSTOMIZATION_NAMES, Scanner
 from gpufleet.core.inputs.files import (
     Outside,
@@ -21,12 +23,20 @@ from gpufleet.core.inputs.files import (
     identity,
     is_file,
     is_folder,
+    is_loop,
     parse,
 )
 from gpufleet.core.inputs.layers import place_in
 from gpufleet.core.inputs.neighbours import FLUX_KUSTOMIZATION, kind_of, name_in
 from gpufleet.core.inputs.readers import argo, kustomize_charts
-from gpufleet.core.inputs.readers.kinds import HELM_CHARTS, KEPT_KINDS, KUSTOMIZATION
+from gpufleet.core.inputs.readers.kinds import (
+    HELM_CHARTS,
+    KEPT_KINDS,
+    KUSTOMIZATION,
+    READERS,
+    VALUES,
+)
+from gpufleet.core.inputs.release import Remark
 from gpufleet.core.secret_texts import short_address
 from gpufleet.core.values import Values, lookup, mappings_in, texts_in
 
@@ -41,6 +51,12 @@ _METADATA_KEYS = {
     "commonLabels",
     "commonAnnotations",
 }
+_REMOTE = re.compile(r"://|^git@|^(github\.com|gitlab\.com|bitbucket\.org)[/:]|\?ref=")
+_ABOUT_THE_OPERATOR = re.compile(
+    r"(?im)gpu.?operator|NVIDIADriver|\bcluster-policy\b|nvidia\.com/v1|/(gpus?|nvidia)(/base)?/?(\?|$)"
+    r"|/spec/(values/)?(driver|toolkit|devicePlugin|dcgmExporter|migManager)\b"
+)
+_IS_REMOTE = "is remote, and was not read. Render the overlay, and check the result."
 _MAX_ITEMS = 2_000_000
 _MAX_COPIES = 1_000
 _MAX_NESTING = 50
@@ -67,6 +83,15 @@ class Item(NamedTuple):
     """The name, namespace and labels that kustomizations have given it."""
     patched_base: str | None = None
     """The first kustomization that included the item, if an overlay has patched it since."""
+
+
+def may_be_release(item: Item) -> bool:
+    """Guesses whether the item is a Helm release, since objects are grouped before any is read."""
+    if item.kind in ("ClusterPolicy", HELM_CHARTS):
+        return True
+    if item.kind == VALUES:
+        return recognition.likeness(item.body) is recognition.Likeness.CERTAIN
+    return item.kind in READERS and CHART_NAME in str(item.body)
 
 
 class Overlays:
@@ -106,6 +131,7 @@ class Overlays:
                     found = self._with_changes(
                         self._items_at(folder), options, item.body.start.file, folder
                     )
+                    found = _failed(found, item.fault)
                     items += self._included_via((*item.via, item.body.start.file), found)
         return list({id(item.body): item for item in items if item is not root}.values())
 
@@ -118,6 +144,8 @@ class Overlays:
             sources = (source for source in argo.sources_of(item) if "helm" not in source)
             found = [(argo.folder_of(s, self._files, file), s.get("kustomize")) for s in sources]
         for folder, options in found:
+            if folder and is_loop(folder):
+                self._scanner.faults[identity(folder)] = _loop(item.start, folder)
             is_plain = folder and is_folder(folder) and not is_file(f"{folder}/Chart.yaml")
             # An object may deploy the folder that it is in, which is being read already.
             if folder and is_plain and not identity(file).startswith(identity(folder) + os.sep):
@@ -160,6 +188,9 @@ class Overlays:
                 Item(HELM_CHARTS, e) for e in charts if kustomize_charts.is_ours(e, self._files)
             )
             items = self._with_config_maps(document, inherited + own)
+            for key in _INCLUDES:
+                for written in texts_in(document.get(key)):
+                    items = self._unless_unread(items, written, document.places[key])
             items = self._with_changes(items, document, file, folder_of(file))
         finally:
             self._being_built.pop()
@@ -169,6 +200,53 @@ class Overlays:
                 for i in items
             ]
         return items if document.get("kind") == "Component" else self._included_via((file,), items)
+
+    def _fault_in(self, written: str, place: Place, folder: str, what: str) -> Unreadable | None:
+        """Says why a file or a folder that a kustomization names was not read, if it was not."""
+        path = _resolved(folder, written)
+        if is_loop(path):
+            raise _loop(place, path)
+        if not (is_file(path) or is_folder(path)) and _REMOTE.search(written):
+            return Unreadable(place, f"the {what} {short_address(written)} {_IS_REMOTE}")
+        if not self._files.may_read(path):
+            return Outside(path)
+        if not (is_file(path) or is_folder(path)):
+            return Unreadable(place, f"the {what} {path} is missing.")
+        for file in self._files_for(path):
+            broken = self._scanner.broken.get(identity(file))
+            if broken and (broken.fault.is_invalid or what != "resource"):
+                return broken.fault
+        return None
+
+    def _unless_unread(self, items: list[Item], written: str, place: Place) -> list[Item]:
+        """Fails the items if an entry of `resources` beside them was not read.
+
+        The entry may itself be the operator, and then it fails the run although it has no item.
+        """
+        fault = self._fault_in(written, place, folder_of(place.file), "resource")
+        if not fault:
+            return items
+        releases = [may_be_release(item) for item in items if item.kind in READERS]
+        is_remote = str(fault).endswith(_IS_REMOTE)
+        is_base = not written.partition("?")[0].endswith((".yaml", ".yml", ".json"))
+        clues = written if releases else f"{written}\n{self._text_of_overlay(place.file)}"
+        is_other = recognition.names_other_vendor(clues) and "nvidia" not in clues.lower()
+        is_ours = _ABOUT_THE_OPERATOR.search(clues) and not is_other
+        if is_ours and not self._scanner.is_ignored(place.file):
+            self._scanner.faults[str(fault)] = fault
+        # A remote manifest, or a remote base among many applications, is most likely another's.
+        if is_remote and not (is_ours or (is_base and releases and all(releases))):
+            if any(releases):
+                self._scanner.remarks.append(Remark(place, str(fault), is_warning=True))
+            return items
+        return _failed(items, fault)
+
+    def _text_of_overlay(self, file: str) -> str:
+        """Returns the text of a kustomization and its patches, but for comments and namespaces."""
+        document = self._scanner.documents(file)[0]
+        texts = (self._text_with_files(document.get(key), file) for key in _PATCH_LISTS)
+        text = mentions.without_comments("\n".join([PurePath(file).parent.name, *texts]))
+        return re.sub(r"namespace'?: *\S+", "", text)
 
     def _included_via(self, files: tuple[str, ...], items: list[Item]) -> list[Item]:
         """Records that these files include the items, and drops the duplicates."""
@@ -187,19 +265,28 @@ class Overlays:
     def _with_config_maps(self, document: Located, items: list[Item]) -> list[Item]:
         for entry in mappings_in(document.get("configMapGenerator")):
             made = self._config_map(entry, document.start)
+            place, folder = place_in(entry, "files", document.start), folder_of(document.start.file)
+            paths = (written.rpartition("=")[2] for written in texts_in(entry.get("files")))
+            fault = next(filter(None, (self._file_fault(it, place, folder) for it in paths)), None)
             same = [i for i in items if (i.kind, name_in(i.body)) == ("ConfigMap", name_in(made))]
             if same and entry.get("behavior") in ("merge", "replace"):
                 items = [item for item in items if item is not same[0]]
                 if entry["behavior"] == "merge":
                     made = patches.merged(same[0].body, made)
-            items = [*items, Item("ConfigMap", made)]
+            items = [*items, Item("ConfigMap", made, fault=fault)]
         return items
+
+    def _file_fault(self, written: str, place: Place, folder: str) -> Unreadable | None:
+        try:
+            self._files.text(os.path.normpath(f"{folder}/{written}"))
+        except Unreadable as fault:
+            return self._fault_in(written, place, folder, "file") or fault
+        return None
 
     def _config_map(self, entry: Mapping[str, Any], start: Place) -> Located:
         data, made = Located(start), Located(start)
         for written in texts_in(entry.get("files")):
             key, _, path = written.rpartition("=")
-            # Most generated files are not the operator's. One that is missing leaves a gap.
             with suppress(Unreadable):
                 if is_file(file := beside(start.file, path)):
                     data.put(key or path.rpartition("/")[2], self._files.text(file), Place(file))
@@ -217,14 +304,13 @@ class Overlays:
         if not isinstance(options, Located):
             return items
         for path in texts_in(options.get("components")):
-            if not self._files.may_read(component_path := os.path.normpath(f"{folder}/{path}")):
-                skipped = UnappliedPatch(options.places["components"], f"the component {path}")
-                items = [_with_unapplied(item, skipped) for item in items]
-            for found in self._files_for(component_path):
+            for found in self._files_for(_resolved(folder, path)):
                 self._spend(200, file)
                 self.used.add(identity(found))
                 for component in self._scanner.documents(found)[:1]:
                     items = self._kustomize(component, items)
+            fault = self._fault_in(path, options.places["components"], folder, "component")
+            items = _failed(items, fault)
         for key in _PATCH_LISTS if items else ():
             for entry in options[key] if isinstance(options.get(key), list) else ():
                 items = self._patched(items, entry, options.places[key])
@@ -253,41 +339,53 @@ class Overlays:
         if is_targeted and not any(map(is_meant, items)):
             return items
         try:
-            file, documents = self._read_patch(entry, place, has_target=target is not None)
-        except Outside as fault:
-            skipped = UnappliedPatch(place, f"the patch {fault.place}")
-            is_for_any = not (is_targeted and target)
-            return [_with_unapplied(i, skipped) if is_for_any or is_meant(i) else i for i in items]
+            file, documents = self._read_patch(entry, place)
         except Unreadable as fault:
-            return [item._replace(fault=fault) if is_meant(item) else item for item in items]
+            return [_failed([i], fault)[0] if is_meant(i) or not target else i for i in items]
         for patch in documents:
             aim = target if is_targeted else _target_of(patch)
             changed = [_with_patch(item, patch, aim, place) for item in items] if aim else items
-            if file and any(new is not old for new, old in zip(changed, items, strict=True)):
+            is_applied = any(new is not old for new, old in zip(changed, items, strict=True))
+            if file and is_applied:
                 self.used.add(identity(file))
+            if aim and not (is_applied or is_targeted):
+                fault = Unreadable(patch.start, "this patch matches no object's kind and name.")
+                changed = [_failed([i], fault)[0] if i.kind == aim["kind"] else i for i in items]
             items = [item for item in changed if item]
         return items
 
-    def _read_patch(
-        self, entry: Any, place: Place, *, has_target: bool
-    ) -> tuple[str | None, list[Any]]:
+    def _read_patch(self, entry: Any, place: Place) -> tuple[str | None, list[Any]]:
         is_inline = isinstance(entry, str) and "\n" in entry
         if isinstance(text := entry if is_inline else lookup(entry, "patch"), str):
             return None, parse(text, place_in(entry, "patch", place)).documents
         file = beside(place.file, written := str(lookup(entry, "path", entry)))
-        if not self._files.may_read(file):
-            raise Outside(file)
-        if not is_file(file):
-            shown = short_address(written) if "://" in written else file
-            raise Unreadable(place, f"the patch {shown} is missing.")
-        if has_target:
-            return file, self._files.parsed(file).documents
-        return file, self._scanner.documents(file)
+        if fault := self._fault_in(written, place, folder_of(place.file), "patch"):
+            raise fault
+        return file, self._files.parsed(file).documents
+
+
+def _failed(items: list[Item], fault: Unreadable | None) -> list[Item]:
+    """Marks the items with a fault, which fails the run if one of them is the operator's."""
+    return [item._replace(fault=item.fault or fault) for item in items] if fault else items
+
+
+def _loop(place: Place, path: str) -> Unreadable:
+    return Unreadable(place, f"the symbolic links of {path} form a loop.")
+
+
+def _resolved(folder: str, written: str) -> str:
+    """Joins two paths. As in Kustomize, a link to a folder stands for the folder itself."""
+    path = os.path.normpath(Path(folder, written))
+    if not is_folder(path):
+        return path
+    real = os.path.realpath(path)
+    direct = os.path.normpath(f"{folder}/{os.path.relpath(real, os.path.realpath(folder))}")
+    return direct if real != identity(path) and os.path.realpath(direct) == real else path
 
 
 def _paths(document: Located, *keys: str) -> list[str]:
     paths = (path for key in keys for path in texts_in(document.get(key)))
-    return [beside(document.start.file, path) for path in paths]
+    return [_resolved(folder_of(document.start.file), path) for path in paths]
 
 
 def _target_of(patch: Any) -> Mapping[str, Any]:

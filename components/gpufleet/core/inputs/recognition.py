@@ -13,7 +13,11 @@ from gpufleet.core.text import nearest, squashed
 _OUR_CHART = re.compile(
     rf"(^|/)(nvidia-)?{CHART_NAME}(-(chart|helm|oci|repo|release|v?\d[\w.]*))*([/:@.]|$)"
 )
-_OTHER_VENDORS = re.compile(r"(?i)\b(rocm|amd|moore-?threads|mthreads|metax|iluvatar)\b")
+_OTHER_VENDORS = re.compile(
+    r"(?i)(?<![a-z\d])(rocm|amd|intel|habana|moore-?threads|mthreads|metax|iluvatar)(?![a-z\d])"
+)
+# AMD's chart has the same name as NVIDIA's, and these sections.
+_OTHER_VENDORS_SECTIONS = frozenset({"kmm", "deviceConfig", "controllerManager"})
 # Any chart may have these keys, so they are no evidence.
 _GENERIC = ("nameOverride", "fullnameOverride", "global", "extraObjects", "enabled")
 # Sections of the chart that other charts have too.
@@ -49,6 +53,14 @@ def is_our_chart(chart: Any, repository: Any = None) -> bool:
         is_named and _OTHER_VENDORS.search("/".join(chart.split("/")[-2:]))
     )
     return bool(is_named and not is_other)
+
+
+def names_other_vendor(text: str) -> bool:
+    return bool(_OTHER_VENDORS.search(text))
+
+
+def are_other_vendors(values: Mapping[str, Any]) -> bool:
+    return not _OTHER_VENDORS_SECTIONS.isdisjoint(values) and "toolkit" not in values
 
 
 def is_our_key(key: object) -> bool:
@@ -87,6 +99,8 @@ def _is_likely(values: Mapping[str, Any]) -> bool:
 
 
 def likeness(values: Mapping[str, Any]) -> Likeness:
+    if are_other_vendors(values):
+        return Likeness.FOREIGN
     judged = [_key_likeness(key, values[key]) for key in list(values)[:_MOST_KEYS_JUDGED]]
     ours, foreign = judged.count(Likeness.LIKELY), judged.count(Likeness.FOREIGN)
     if certain := judged.count(Likeness.CERTAIN):

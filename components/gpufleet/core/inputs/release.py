@@ -1,7 +1,7 @@
 """Collects the values of one Helm release of the operator, in the order that Helm applies them."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from gpufleet.core.inputs.files import (
     ParsedYaml,
     Unreadable,
     is_file,
+    is_loop,
     parse,
     unreadable_template,
 )
@@ -36,6 +37,15 @@ class Remark(NamedTuple):
     """Whether it may change the verdict. Other remarks are listed in the closing note."""
 
 
+class Assumed(NamedTuple):
+    """The chart version with which a Helm release is checked, if its own is not known."""
+
+    version: str
+    reason: str
+    alternatives: Sequence[str] = ()
+    """The other versions that it may have. An error must hold for each of them too."""
+
+
 @dataclass
 class Release:
     """One installation of the chart, which a reader fills with layers of values.
@@ -52,6 +62,13 @@ class Release:
     template_syntax: re.Pattern[str] = templates.ACTION
     """Matches text such as `{{ .x }}`, which the deploying tool replaces before Helm sees it."""
     chart_version: str | None = None
+    version_expression: str | None = None
+    """The variable or template that gives the version. `chart_version` is then only its default."""
+    version_file: str | None = None
+    """The file from which the version was taken, if the Helm release itself states none."""
+    assumed: Assumed | None = None
+    is_loose: bool = False
+    """Whether these are plain values, and what installs them was not read."""
     umbrella_key: str | None = None
     """The key that holds the operator's values, if the chart is known to be an umbrella."""
     is_direct: bool = False
@@ -143,16 +160,15 @@ class Release:
         known = (n for n in names if isinstance(n, str | int) and n and not self.is_unknown(n))
         self.name = next(map(str, known), self.name)
 
-    def note_version(self, version: Any, place: Place) -> None:
+    def note_version(self, version: Any) -> None:
         if version in (None, "", "*") or re.fullmatch(r">[^<]*", str(version)):
             return  # Each of these means the newest version.
         if self.is_unknown(version) or not minor_of(version):
-            message = "The chart's version cannot be worked out, so the newest is assumed."
-            self.remark(place, message)
-            self.chart_version = None
+            self.chart_version, self.version_expression = None, repr(version)
         else:
             # YAML reads an unquoted 25.10 as the number 25.1, but the chart has no version 25.1.
             self.chart_version = "25.10" if version == 25.1 else str(version)
+            self.version_expression = None
 
     def add_gap(
         self, what: str, place: Place, name: str | None = None, *, is_first: bool = False
@@ -268,7 +284,7 @@ class Release:
         shown = short_address(str(written))
         if file and not self.files.is_inside(file):
             self.add_gap(f"the file {shown} ({OUTSIDE})", place, shown)
-        elif file and not self.is_unknown(written) and is_file(file):
+        elif file and not self.is_unknown(written) and (is_file(file) or is_loop(file)):
             self.add_file(file)
         else:
             self.add_gap(f"the file {shown}", place, shown)

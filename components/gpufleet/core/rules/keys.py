@@ -8,7 +8,7 @@ from typing import Any
 from gpufleet.core import kinds
 from gpufleet.core.chart.key_types import mistakes_in
 from gpufleet.core.chart.keys import keys_of
-from gpufleet.core.chart.lines import LINES
+from gpufleet.core.chart.lines import LINES, is_older_than_known
 from gpufleet.core.chart.values import ChartValues
 from gpufleet.core.rules.base import Violation, error, set_value, warning
 from gpufleet.core.rules.runtime import corrected_env
@@ -76,6 +76,12 @@ def values_not_read(subject: Subject) -> Iterator[Violation]:
         yield Violation("valuesFrom", message, fix, about=place)
 
 
+def _judged_entries(values: ChartValues) -> Iterator[tuple[str, Any]]:
+    """Yields the given keys, unless the chart is so old that its own keys are not known."""
+    if not is_older_than_known(values.version):
+        yield from values.entries()
+
+
 @warning("ignored-key")
 def ignored_key(subject: Subject) -> Iterator[Violation]:
     """A key that guides and older charts use has no effect in this chart.
@@ -83,7 +89,7 @@ def ignored_key(subject: Subject) -> Iterator[Violation]:
     Fix: Remove it.
     """
     values = subject.values
-    for key, value in values.entries():
+    for key, value in _judged_entries(values):
         if reason := _DEAD.get(key) or (value and values.line.dead_keys.get(key)):
             yield Violation(key, f"{key} has no effect. {reason}", f"Remove {key}.")
 
@@ -97,7 +103,7 @@ def unknown_key(subject: Subject) -> Iterator[Violation]:
     """
     values = subject.values
     known = {*values.keys, *values.sections, *_DEAD}
-    unknown = ((key, value) for key, value in values.entries() if key not in known)
+    unknown = ((key, value) for key, value in _judged_entries(values) if key not in known)
     for key, value in islice(unknown, _MOST_UNKNOWN_KEYS):
         message = f"Chart {values.line.name} has no key {key}, so it has no effect."
         if lines := [line for line in LINES if _has(line, key)]:
@@ -144,7 +150,7 @@ def invalid_value(subject: Subject) -> Iterator[Violation]:
     Fix: Give a value of the kind that the finding names.
     """
     values = subject.values
-    for key, value in values.entries():
+    for key, value in _judged_entries(values):
         if isinstance(value, Placeholder):
             continue
         if key in values.sections:

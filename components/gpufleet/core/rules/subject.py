@@ -91,6 +91,8 @@ class Subject:
     """The values come from a ClusterPolicy, so the keys that only the chart reads are unknown."""
     is_version_known: bool = False
     """The input states its chart version, as opposed to being read with the default one."""
+    other_versions: Sequence[str] = ()
+    """The other chart versions that the values may be for, if theirs is only assumed."""
     repeated_keys: Sequence[str] = ()
     unread_values: Sequence[str] = ()
     """Places that hold more values, which we could not read."""

@@ -31,7 +31,8 @@ _MONITOR = "dcgmExporter.serviceMonitor"
 @warning("unknown-chart-version")
 def unknown_chart_version(subject: Subject) -> Iterator[Violation]:
     """gpufleet knows chart lines 25.10, 26.3 and 26.7. Any other is checked as the nearest of
-    them, whose keys and defaults may differ.
+    them, whose keys and defaults may differ. The keys of an older chart are not checked at all.
+    If `check` finds no version, its closing note says which one it assumed.
 
     Fix: Compare the findings with that chart's own values file.
     """

@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections import ChainMap
-from collections.abc import Iterator, Mapping
-from itertools import chain, islice, product
+from collections import ChainMap, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from math import prod
 from typing import Any
 
-from gpufleet.core.helm_yaml import Located
+from gpufleet.core.helm_yaml import Located, Place
 from gpufleet.core.inputs import set_syntax, templates
 from gpufleet.core.inputs.files import Files, Unreadable, is_file, is_folder
 from gpufleet.core.inputs.layers import Form, among_parameters, place_in, under
@@ -15,9 +16,9 @@ from gpufleet.core.inputs.neighbours import Context
 from gpufleet.core.inputs.readers.local_chart import chart_in
 from gpufleet.core.inputs.recognition import is_our_chart
 from gpufleet.core.inputs.release import Release
-from gpufleet.core.values import Placeholder, as_text, lookup, mappings_in
+from gpufleet.core.values import Placeholder, Values, as_text, lookup, mappings_in, texts_in
 
-_PARAMETER = re.compile(r"\{\{\s*\.?([\w.-]+)\s*\}\}")
+_PARAMETER = re.compile(r'\{\{-?\s*(?:\.?([\w.-]+)|index \.([\w.]+) "([\w.-]+)")\s*-?\}\}')
 _MAX_GENERATED_CHARACTERS = 20_000_000
 
 
@@ -69,8 +70,7 @@ def _with_chart(item: Located, source: Mapping[str, Any], files: Files) -> Relea
     if is_only_for_files or is_plain or not is_our_chart(name, repository if chart else None):
         return None
     if chart or path in (None, "", ".") or "/nvidia/" in str(repository).lower():
-        version = source.get("targetRevision")
-        release.note_version(version, place_in(source, "targetRevision", place))
+        release.note_version(source.get("targetRevision"))
     else:
         # This is the user's own chart, which has its own default values.
         release.add_file_or_gap(folder and f"{folder}/values.yaml", f"{path}/values.yaml", place)
@@ -135,16 +135,14 @@ def _values_file(release: Release, source: Mapping[str, Any], path: str) -> str 
 
 
 def read_set(item: Located, context: Context) -> Iterator[Release]:
-    """Yields a Helm release for each element of the list generators, or one if there are none."""
+    """Yields a Helm release for each set of parameters that the generators spell out."""
     spec = lookup(item, "spec")
     template = lookup(spec, "template")
     if not isinstance(template, Located):
         return
     generators = mappings_in(spec.get("generators"))
     most = _MAX_GENERATED_CHARACTERS // max(len(str(template)), 1000)
-    elements = list(islice(chain.from_iterable(map(_elements, generators)), most + 1)) or [{}]
-    if len(elements) > most:
-        raise Unreadable(item.start, f"its generators make more than {most:,} Applications.")
+    elements = _Generators(most, item.start).elements(generators) or [{}]
     has_patch = "helm" in str(spec.get("templatePatch"))
     templates_of_generators = (lookup(it, "template") for g in generators for it in g.values())
     has_other_template = any("helm" in str(it) for it in templates_of_generators)
@@ -152,7 +150,7 @@ def read_set(item: Located, context: Context) -> Iterator[Release]:
         application = _filled(template, element)
         application.start = item.start
         for release in read_application(application, context, under("spec.template")):
-            if element:
+            if len(elements) > 1 or any(not key.startswith("values.") for key in element):
                 names = (element.get(key) for key in ("cluster", "name", "env", "environment"))
                 release.variant = str(next(filter(None, names), f"element {number}"))
             release.note_name(release.name, lookup(item, "metadata.name"))
@@ -163,16 +161,72 @@ def read_set(item: Located, context: Context) -> Iterator[Release]:
             yield release
 
 
-def _elements(generator: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
-    """Yields the parameters of each Application that a list, or a matrix of lists, generates."""
-    children = mappings_in(lookup(generator, "matrix.generators")) or [generator]
-    lists = [mappings_in(lookup(child, "list.elements")) for child in children]
-    return (dict(ChainMap(*map(dict, parts))) for parts in product(*filter(None, lists)))
+class _Generators:
+    """Works out the parameters of each Application. Those from a cluster or git stay unknown."""
+
+    def __init__(self, most: int, place: Place) -> None:
+        self._most, self._place = most, place
+        self._count = 0
+
+    def elements(self, generators: Sequence[Mapping[str, Any]]) -> list[Values]:
+        found = [element for generator in generators for element in self._of(generator)]
+        self._limit(len(found))
+        return found
+
+    def _limit(self, count: int) -> None:
+        # Nested generators count again, but may not multiply the work.
+        self._count += count
+        if count > self._most or self._count > 5 * self._most:
+            reason = f"its generators make more than {self._most:,} Applications."
+            raise Unreadable(self._place, reason)
+
+    def _of(self, generator: Mapping[str, Any]) -> list[Values]:
+        if children := mappings_in(lookup(generator, "matrix.generators")):
+            lists = [self._of(child) for child in children]
+            self._limit(prod(map(len, lists)))
+            return [dict(ChainMap(*parts)) for parts in product(*lists)]
+        if children := mappings_in(lookup(generator, "merge.generators")):
+            keys, found = texts_in(generator["merge"].get("mergeKeys")), self._of(children[0])
+            for child in children[1:]:
+                found = self._merged(found, self._of(child), keys)
+            return found
+        own = mappings_in(lookup(generator, "list.elements"))
+        values = (lookup(settings, "values") for settings in generator.values())
+        own = own or [{"values": next(filter(None, values), {})}]
+        self._limit(len(own))
+        return [dict(_flattened(element)) for element in own]
+
+    def _merged(self, base: list[Values], overrides: list[Values], keys: list[str]) -> list[Values]:
+        """Applies each override to the elements that it matches, or may match."""
+        by_key: dict[str | None, list[Values]] = defaultdict(list)
+
+        def key_of(element: Values) -> str | None:
+            return str([element[k] for k in keys]) if element.keys() >= set(keys) else None
+
+        for override in overrides:
+            by_key[key_of(override)].append(override)
+        found: list[Values] = []
+        for element in base:
+            certain = by_key.get(key) if (key := key_of(element)) else None
+            possible = certain or [{}, *(by_key[None] if key else overrides)]
+            found += (element | override for override in possible)
+            if len(found) > self._most:
+                break
+        self._limit(len(found))
+        return found
+
+
+def _flattened(element: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in element.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
 
 
 def _filled(template: Located, element: Mapping[str, Any]) -> Any:
     def value_of(action: re.Match[str]) -> str:
-        value = element.get(action[1], lookup(element, action[1]))
+        value = element.get(action[1] or f"{action[2]}.{action[3]}")
         return action[0] if isinstance(value, Mapping | list | None) else str(as_text(value))
 
     return templates.with_text_changed(template, lambda text: _PARAMETER.sub(value_of, text))

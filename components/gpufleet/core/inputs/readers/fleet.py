@@ -54,7 +54,7 @@ def _release(bundle: Located, target: Mapping[str, Any], context: Context) -> Re
     release = Release(context.files, Place(file), template_syntax=_UNKNOWN)
     release.note_name(option("releaseName"))
     release.require_fixed_keys(bundle)
-    release.note_version(option("version"), place_in(bundle.get("helm"), "version", bundle.start))
+    release.note_version(option("version"))
     if local:
         local.add_to(release)
     sections = [bundle.get("helm"), *([target["helm"]] if target.get("helm") else [])]

@@ -24,19 +24,22 @@ def read(item: Located, context: Context) -> Iterator[Release]:
     is_path = lookup(chart, "sourceRef.kind") in ("GitRepository", "Bucket") or "/" in str(name)
     folder = context.files.in_repository(file, str(name)) if is_path else None
     local = chart_in(context.files, folder)
-    if not (local or is_our_chart(name, lookup(chart, "sourceRef.name"))):
+    source = lookup(chart, "sourceRef.name")
+    address = lookup(context.named("HelmRepository", source), "spec.url")
+    if not (local or is_our_chart(name, address or source)):
         return
     release = Release(context.files, item.start, template_syntax=templates.ACTION_OR_VARIABLE)
     release.note_name(lookup(spec, "releaseName"), lookup(item, "metadata.name"))
     release.require_fixed_keys(spec)
-    release.note_version(chart.get("version"), place_in(chart, "version", item.start))
+    release.note_version(chart.get("version"))
     if local:
         local.add_to(release)
     elif is_patch(item):
         release.add_gap("the HelmRelease that this patch changes", item.start)
     elif "chartRef" in chart:
-        message = f"The chart source {chart['chartRef']} was not found, so the newest is assumed."
+        message = f"The chart source {chart['chartRef']} was not found."
         release.remark(place_in(spec, "chartRef", item.start), message)
+        release.version_expression = "?"
     for path in release.list_at(chart, "valuesFiles"):
         found = context.files.in_repository(file, str(path)) if is_path else None
         release.add_file_or_gap(found, path, place_in(chart, "valuesFiles", item.start))

@@ -151,7 +151,7 @@ class Module:
                 number = float(_word(node).lstrip("."))
                 return int(number) if number.is_integer() else number
             case "identifier":
-                return scope.get(_word(node), Placeholder(_UNKNOWN))
+                return scope.get(_word(node), Placeholder(f"${{{_word(node)}}}"))
             case "string":
                 return self._string(parts, file, scope)
             case "heredoc_template" | "heredoc_template_trim":
@@ -275,6 +275,9 @@ def _unescaped(text: str) -> str:
 
 
 def _member(holder: Any, key: Any) -> Any:
+    if isinstance(holder, Placeholder) and re.fullmatch(r"\$\{\w+(\.[\w-]+)*\}", repr(holder)):
+        is_name = re.fullmatch(r"[\w-]{1,60}", str(key)) and repr(holder) != _UNKNOWN
+        return Placeholder(f"{repr(holder)[:-1]}.{key}}}") if is_name else holder
     is_present = (isinstance(holder, Mapping) and isinstance(key, str) and key in holder) or (
         isinstance(holder, list) and isinstance(key, int) and 0 <= key < len(holder)
     )

@@ -27,9 +27,10 @@ _MOST_INHERITED = 20
 _ENVIRONMENT = "Environment.Name"
 
 
-def is_helmfile(document: Mapping[str, Any]) -> bool:
+def is_helmfile(document: Located) -> bool:
     entries = mappings_in(document.get("releases"))
     has_sections = document.keys() & {"helmfiles", "helmDefaults"}
+    has_sections = has_sections or ("bases" in document and "helmfile" in document.start.file)
     return bool(has_sections or any(entry.keys() & {"chart", "inherit"} for entry in entries))
 
 
@@ -50,7 +51,7 @@ def read(helmfile: Located, context: Context) -> Iterator[Release]:
             release = Release(context.files, entry.start, variant=environment or None)
             release.note_name(entry.get("name"))
             release.require_fixed_keys(written)
-            release.note_version(entry.get("version"), place_in(entry, "version", entry.start))
+            release.note_version(entry.get("version"))
             if local:
                 local.add_to(release)
             for name in missing:

@@ -36,7 +36,7 @@ READERS: Mapping[str, Reader] = {
     "helmfile": helmfile.read,
     CHART_FILE: local_chart.read,
 }
-COMPANIONS = ("ConfigMap", "NVIDIADriver", "OCIRepository", FLUX_CHART)
+COMPANIONS = ("ConfigMap", "NVIDIADriver", "OCIRepository", "HelmRepository", FLUX_CHART)
 KEPT_KINDS = frozenset({*READERS, *COMPANIONS, FLUX_KUSTOMIZATION})
 _IS_PATCH: Mapping[str, Callable[[Any], bool]] = {
     "HelmRelease": flux.is_patch,
@@ -59,12 +59,12 @@ def form_of(document: Located) -> str:
         return KUSTOMIZATION
     if kind := kind_of(document):
         return kind
+    if helmfile.is_helmfile(document):  # It may have `bases`, as a kustomization may.
+        return "helmfile"
     if any(isinstance(document.get(key), list) for key in _KUSTOMIZE_KEYS):
         return KUSTOMIZATION
     if fleet.is_fleet_file(document):
         return "fleet.yaml"
-    if helmfile.is_helmfile(document):
-        return "helmfile"
     return CHART_FILE if local_chart.is_chart_file(document) else VALUES
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gpufleet.core.helm_yaml import Located
 from gpufleet.core.inputs.files import Files, beside
-from gpufleet.core.inputs.layers import place_in, under
+from gpufleet.core.inputs.layers import under
 from gpufleet.core.inputs.neighbours import Context
 from gpufleet.core.inputs.readers.local_chart import LocalChart, chart_in
 from gpufleet.core.inputs.recognition import is_our_chart
@@ -28,7 +28,7 @@ def read(entry: Located, context: Context) -> Iterator[Release]:
     release = Release(context.files, entry.start)
     release.note_name(entry.get("releaseName"))
     release.require_fixed_keys(entry)
-    release.note_version(entry.get("version"), place_in(entry, "version", entry.start))
+    release.note_version(entry.get("version"))
     if local := local_chart(entry, context.files):
         local.add_to(release)
 

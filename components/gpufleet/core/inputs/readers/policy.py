@@ -21,7 +21,9 @@ def read(policy: Located, context: Context) -> Iterator[Release]:
     )
     spec, place = policy.get("spec"), place_in(policy, "spec", policy.start)
     release.require_fixed_keys(policy if spec is None else spec)
-    release.note_version(cluster_policy.chart_version_of(policy), policy.start)
+    if "spec" not in policy and not release.failure:
+        return  # It only names the object, as a test does that waits for it.
+    release.note_version(cluster_policy.chart_version_of(policy))
     if release.is_unknown(spec):
         release.add_gap("the expression in spec", place)
     release.note_repeats(spec if isinstance(spec, Located) else {})

@@ -22,7 +22,7 @@ def read_chart(chart: Located, context: Context) -> Iterator[Release]:
     if not is_our_chart(name, lookup(spec, "repo")):
         return
     release = Release(context.files, chart.start)
-    release.note_version(spec.get("version"), place_in(spec, "version", chart.start))
+    release.note_version(spec.get("version"))
     _add_values(release, chart)
     namespace = lookup(chart, "metadata.namespace")
     if config := context.named("HelmChartConfig", name_in(chart), namespace):

@@ -75,9 +75,10 @@ def _with_chart(block: Block, module: Module, scope: Scope, files: Files) -> Rel
     release = Release(files, block.place, template_syntax=templates.ACTION_OR_VARIABLE)
     release.note_name(name)
     place = block.attributes["version"][1] if version else block.place
-    release.note_version(version, place)
-    if release.chart_version and version != _attribute(block, "version", module, scope):
+    release.note_version(version)
+    if release.chart_version and version != (given := _attribute(block, "version", module, scope)):
         release.remark(place, f"The chart's version, {version}, is the default of a variable.")
+        release.version_expression = repr(given)
     if local:
         local.add_to(release)
     if _attribute(block, "count", module, scope) == 0:

@@ -1,0 +1,166 @@
+"""Finds the installers that `check` cannot read, such as scripts, and what they seem to state.
+
+It only matches text, whatever the language. So nothing found here is ever taken as certain.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from gpufleet.core.chart.lines import CHART_NAME
+from gpufleet.core.helm_yaml import Place
+from gpufleet.core.inputs import mentions
+from gpufleet.core.inputs.recognition import names_other_vendor
+
+# The chart's versions are a year, a month and a number, unlike those of drivers and operands.
+VERSION = (
+    r"(?:(?<![\w.])|(?<=certified\.))v?[23]\d\.(?:1[0-2]|[1-9])(?:\.(?:\d{1,2}|[x*]))?(?!\w|\.\w)"
+)
+_NAME = rf"{CHART_NAME}(?:-v?[\d.]+tgz|(?![\w-]|\.\w|/\w))"
+_HELM_COMMAND = r"\bhelm\w?[)}]?[\"',\s]{1,9}(?:\S+[ \t]+){0,4}?(?:upgrade|install)\b"
+_CHART = re.compile(
+    r"(?<![./-])chart(?:_?(?:ref|name|path|url))?[\"']?[ \t]*[:?]?[:=][ \t]*"
+    r"(?:[\w.]{1,30}\(|\"?\$\{\w{1,80}:-)?[\"']?"
+    rf"(?:[\w./:-]{{0,200}}/)?{_NAME}"
+    rf"|(?<![\w./])nvidia/{_NAME}(?![:@])|\bcharts/{_NAME}(?=[\"'])|/{CHART_NAME}-v[\d.]+tgz"
+    rf"|\bsource\s*=\s*\"(?!\.)[^\"\n]{{0,300}}{CHART_NAME}",
+    re.IGNORECASE,
+)
+_CHART_IN_A_COMMAND = re.compile(rf"/{_NAME}|--repo\b.*{_NAME}|{_NAME}.*--repo\b")
+_ANY_CHART = re.compile(r"(?<![\w./])chart[ \t]*[:=][ \t]*[\"']?(?:\{\{|\$\{|each\.|var\.|local\.)")
+_WHOLE_NAME = re.compile(
+    rf"[:=(,/][ \t]*[\"']?{_NAME}(?![:@])|(?m:^[ \t]*[\"']?{_NAME}[\"']?[ \t]*[:=][ \t]*\{{?$)"
+)
+_NAMESPACE = re.compile(r"(?i)(?:namespace\w*[\"']?\s*[:=]?|(?<!\S)-n)\s*[\"']?[\w-]+")
+_START = re.compile(rf"(?i){_HELM_COMMAND}|gpu.?operator|{_ANY_CHART.pattern}")
+_VERSION_KEY = re.compile(r"(?i)version|revision|release|channel|csv|(?<![a-z])ver\b")
+_VERSION_SETTING = re.compile(
+    r"(?i)(?:--version[ =]|(?:version|revision)\w*[\"']?[ \t]*[:=?]+)(.*)"
+)
+_NEXT_SETTING = re.compile(r"\n|;|\s(?=--?[a-z])|,(?=\s*[\"']?\w+[\"']?\s*[:=])")
+_TERRAFORM_DEFAULT = re.compile(r'(variable "\w+") \{[^{}]{0,1000}?\bdefault\b')
+_MOST_LINES = 30
+_MOST_STATEMENTS = 200
+
+
+class Statement(NamedTuple):
+    """A command or a block of code that may install the chart, or say which version is wanted."""
+
+    place: Place
+    text: str
+    is_command: bool
+    names_the_chart: bool
+
+    @property
+    def installs(self) -> bool:
+        return self.is_command or self.names_the_chart
+
+    @property
+    def paths(self) -> list[str]:
+        return list(mentions.paths_in(self.text, self.place.file))
+
+    @property
+    def has_unknown_files(self) -> bool:
+        """Whether it may pass more values files than its `paths`."""
+        options = re.findall(r"(?<!\S)(?:-f|--values)[ =]", self.text)
+        names = [w for w in mentions.words_in(self.text) if re.search(r"\.(ya?ml|json)$", w)]
+        is_open = re.search(r"\$[@*]|\[@\]|\$[({]?\w*(?:ARGS|FLAGS|OPTS|VALUES)", self.text)
+        is_lost = not all(mentions.path_meant(name, self.place.file) for name in names)
+        return bool(is_open or is_lost or len(options) > len(names))
+
+    @property
+    def version(self) -> str | None:
+        """The version that is written in it. Beside other software's, it is the operator's own."""
+        found = [it for it in definitions_in(self.text) if _VERSION_KEY.search(it[0])]
+        own = [version for key, version in found if re.search("(?i)gpu.?operator", key)]
+        own += re.findall(rf"{CHART_NAME}-(v[\d.]+\d)", self.text)
+        others = (version for key, version in found if not re.search("(?i)operator|nfd", key))
+        return next(iter(own), None) or next(others, None)
+
+    @property
+    def version_expression(self) -> str:
+        """The variables that give its version. Empty if it has a literal one, or none."""
+        text = re.sub(r"--set\S*[ =]\S+|(?i:api_?version).*", "", self.text)
+        settings = (_NEXT_SETTING.split(it[1])[0] for it in _VERSION_SETTING.finditer(text))
+        return " ".join(it for it in settings if not re.match(r"""\s*["']?v?\d""", it)).strip()
+
+
+def definitions_in(text: str) -> list[tuple[str, str]]:
+    """Lists whatever looks like a version of the chart, each after the words that lead up to it."""
+    text = _TERRAFORM_DEFAULT.sub(r"\1", text)
+    return [
+        (_NEXT_SETTING.split(text[max(it.start() - 200, 0) : it.start()])[-1], it[0])
+        for it in islice(re.finditer(VERSION, text), 1000)
+    ]
+
+
+def may_have_statements(text: str) -> bool:
+    return any(word in text for word in ("perator", "PERATOR", "helm ", "HELM"))
+
+
+def statements_in(file: str, text: str) -> Iterator[Statement]:
+    lines = [line[:2000] for line in mentions.without_comments(text).splitlines()]
+    has_name = re.search(rf"(?<![\w-]){_NAME}", _NAMESPACE.sub("", text))
+    starts = (number for number, line in enumerate(lines) if _START.search(line))
+    seen: set[range] = set()
+    for number in islice(starts, _MOST_STATEMENTS):
+        line, is_command = lines[number], bool(re.search(f"(?i){_HELM_COMMAND}", lines[number]))
+        if any(number in span for span in seen):
+            continue
+        span = _command_at(lines, number) if is_command else _block_at(lines, number)
+        whole = "\n".join(lines[span.start : span.stop])
+        if is_command:
+            seen.add(span)
+            line = whole = whole.replace("\\\n", " ").replace("\n", " ")
+        is_named = _CHART.search(line) or (is_command and _CHART_IN_A_COMMAND.search(line))
+        is_named = is_named or (has_name and _ANY_CHART.search(line))
+        is_nvidias = "helm.ngc.nvidia.com" in whole
+        is_named = is_named or (is_nvidias and _WHOLE_NAME.search(_NAMESPACE.sub("", line)))
+        if not (is_named or is_command or re.search("(?i)gpu.?operator", _NAMESPACE.sub("", line))):
+            continue
+        if _is_other_vendors(line, whole, file, text):
+            continue
+        if not (is_named or line[0] in " \t-" or line.rstrip().endswith(("{", ":"))):
+            whole = line  # The other variables at the top of a file are about other things.
+        elif file.endswith("terragrunt.hcl"):
+            whole = "\n".join(lines)  # It is about one module, whose inputs are in another block.
+        yield Statement(Place(file, number + 1), whole, is_command, bool(is_named))
+
+
+def _is_other_vendors(*surroundings: str) -> bool:
+    """Goes by the first of these texts that names any vendor."""
+    for text in surroundings:
+        if "nvidia" in text.lower():
+            return False
+        if names_other_vendor(text):
+            return True
+    return False
+
+
+def _command_at(lines: list[str], number: int) -> range:
+    """Returns a command's lines. They end in a backslash, or in YAML they start with an option."""
+    end, last = number + 1, min(len(lines), number + 5 * _MOST_LINES)
+    while end < last and (
+        lines[end - 1].rstrip().endswith(("\\", "`")) or re.match(r"\s+(--?\w|nvidia/)", lines[end])
+    ):
+        end += 1
+    return range(number, end)
+
+
+def _block_at(lines: list[str], number: int) -> range:
+    """Returns the lines around this one that are indented as far, such as one item of a list."""
+
+    def indent(line: str) -> int:
+        return len(line) - len(line.lstrip(" \t-"))
+
+    def belongs(line: str) -> bool:
+        own = len(line) - len(line.lstrip())
+        return not line.strip() or (line != "---" and own >= indent(lines[number]))
+
+    start, end = number, number + 1
+    while start > max(number - _MOST_LINES, 0) and belongs(lines[start]):
+        start -= 1
+    while end < min(number + _MOST_LINES, len(lines)) and belongs(lines[end]):
+        end += 1
+    return range(start, end)
