@@ -213,3 +213,18 @@ def test_an_older_chart_makes_no_monitor_unless_asked(judge):
     assert [it["key"] for it in judge.found] == [switch]
     for is_on in (True, False):
         assert judge([operator({switch: is_on}), server], "--chart-version=v26.3.3") == []
+
+
+@pytest.mark.parametrize("junk", [None, 1, "text", "${X}", [1], [{"a": []}], {"a": {"b": [1]}}])
+def test_misshapen_neighbours_give_no_traceback(judge, junk):
+    keys = ("resourceName", "nodeSelector", "affinity", "tolerations", "devicePlugin", "prometheus")
+    others = [
+        *(release(chart, dict.fromkeys(keys, junk)) for chart in ("hami", STANDALONE, STACK)),
+        release(STACK, {f"{SPEC}.serviceMonitorSelector": junk}, targetNamespace=junk),
+        manifest("Application", "a", source={"chart": STACK}, destination={"name": junk}),
+        daemonset(nodeSelector=junk, affinity=junk, tolerations=junk),
+        manifest("DaemonSet", "b", template=junk),
+        prometheus({"matchLabels": junk, "matchExpressions": junk}, junk) | {"metadata": junk},
+    ]
+    for other in others:
+        assert len(judge([operator(targetNamespace="gpu"), other])) <= 1

@@ -183,7 +183,7 @@ def plugin_in_daemonset(daemonset: Object, place: str) -> Plugin | None:
     owners = mappings_in(lookup(daemonset, "metadata.ownerReferences"))
     if not product or any(str(it.get("apiVersion")).startswith("nvidia.com/") for it in owners):
         return None
-    tolerations = mappings_in(pod.get("tolerations"))
+    product, tolerations = product._replace(switch=None), mappings_in(pod.get("tolerations"))
     plugin = Plugin(product, place, product.resource, selector, pod.get("affinity"), tolerations)
     return plugin._replace(is_certain=not product.resource_key)  # A ConfigMap may rename it.
 

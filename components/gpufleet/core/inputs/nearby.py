@@ -1,13 +1,13 @@
 """Finds the device plugins and Prometheus servers that the files install beside the operator.
 
-The usual readers go over the files once more for each other chart that is mentioned. Whatever goes
+The usual readers go over the objects once more for each other chart that is mentioned. What goes
 wrong there is not reported, since those charts are not what is being checked.
 """
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from importlib import import_module
 from itertools import pairwise, takewhile
@@ -21,10 +21,10 @@ from gpufleet.core.helm_yaml import Located, Place
 from gpufleet.core.inputs import templates
 from gpufleet.core.inputs.discovery import Scanner, is_terraform
 from gpufleet.core.inputs.files import Files, Unreadable, identity
-from gpufleet.core.inputs.neighbours import name_in
+from gpufleet.core.inputs.neighbours import Context, name_in
 from gpufleet.core.inputs.objects import Found, ObjectReader
 from gpufleet.core.inputs.overlays import Item
-from gpufleet.core.inputs.readers import argo, kinds
+from gpufleet.core.inputs.readers import argo, kinds, kustomize_charts, local_chart
 from gpufleet.core.inputs.release import Release
 from gpufleet.core.kube.objects import labels_of
 from gpufleet.core.kube.prometheus import SCRAPERS
@@ -66,6 +66,7 @@ class _Origin:
 
     def is_apart_from(self, other: "_Origin") -> bool:
         """Whether the two are evidently for different clusters."""
+        pairs: list[tuple[Any, Any]]
         pairs = [(it, other.cluster_folders.get(top)) for top, it in self.cluster_folders.items()]
         pairs.append((self.destination, other.destination))
         if self.parts == other.parts:
@@ -81,14 +82,14 @@ def add_nearby(
     scanner: Scanner,
     paths: Sequence[str],
     found: Sequence[Found],
-    items: Sequence[Item],
+    objects: ObjectReader,
 ) -> None:
-    """Tells each Helm release of the operator what else is installed on its cluster.
-
-    :param items: The objects in the files, after their overlays.
-    """
-    finder = _Finder(scanner, paths, found)
-    everything = [*finder.in_helm_releases(), *map(partial(_in_object, scanner.files), items)]
+    """Tells each Helm release of the operator what else is installed on its cluster."""
+    if not operators:
+        return
+    finder = _Finder(scanner, paths, found, objects)
+    plain = (_in_object(scanner.files, it) for it in objects.items if it.kind in kinds.NEIGHBOURS)
+    everything = [*finder.in_helm_releases(), *plain]
     if not (others := [(origin, it) for origin, it in everything if it]):
         return
     origins, named = [*map(finder.origin_of, operators)], {PurePath(identity(it)) for it in paths}
@@ -131,8 +132,6 @@ def _labels_of(namespace: str | None, found: Sequence[Found]) -> Mapping[str, st
 def _in_object(files: Files, item: Item) -> _Neighbour:
     start = item.body.start
     origin, place = _Origin((*item.via, start.file)[0]), str(start)
-    if item.kind not in kinds.NEIGHBOURS:
-        return origin, None
     if item.kind in ("ServiceMonitor", "PodMonitor"):
         is_for_exporter = "dcgm" in str(item.body.get("spec"))
         return origin, Scraper(place) if is_for_exporter else None
@@ -150,8 +149,10 @@ def _in_object(files: Files, item: Item) -> _Neighbour:
 
 
 class _Finder:
-    def __init__(self, scanner: Scanner, paths: Sequence[str], found: Sequence[Found]) -> None:
-        self._scanner, self._paths, self._found = scanner, paths, found
+    def __init__(
+        self, scanner: Scanner, paths: Sequence[str], found: Sequence[Found], objects: ObjectReader
+    ) -> None:
+        self._files, self._found, self._objects = scanner.files, found, objects
         self._texts = dict(scanner.naming_neighbours)
         for path in filter(is_terraform, paths):
             with suppress(Unreadable):
@@ -188,21 +189,32 @@ class _Finder:
         if not mentioning:
             return []
         is_sought = is_sought or (lambda chart, _: neighbours.is_chart(pattern, chart))
-        files = self._scanner.files.seeking(is_sought)
-        reader = ObjectReader(Scanner(files, self._scanner.is_ignored), self._paths)
-        releases = [it for _, it in reader.read(self._found) if not it.is_policy]
-        for file in (it for it in filter(is_terraform, mentioning) if "helm_" in mentioning[it]):
-            terraform = import_module("gpufleet.core.inputs.readers.terraform")
-            with suppress(Unreadable):
-                releases += terraform.read(file, mentioning[file], files)
+        files = self._files.seeking(is_sought)
+        releases = [*self._in_objects(files), *_in_terraform(mentioning, files)]
         used = {identity(file) for release in releases for file in release.sources}
         for chart in self._found:
             if chart.form == kinds.CHART_FILE and identity(chart.file) not in used:
-                for release in kinds.READERS[chart.form](chart.body, reader.context(chart)):
+                for release in local_chart.read(chart.body, Context(files)):
                     if len([*Path(chart.file).parent.glob("*values*.y*ml")]) > 1:
                         release.add_gap("the chart's other values files", release.place)
                     releases.append(release)
         return [release for release in releases if not release.off]
+
+    def _in_objects(self, files: Files) -> Iterator[Release]:
+        # The overlays keep only the operator's entries of helmCharts, so the others are added here.
+        left_out = ("ClusterPolicy", kinds.HELM_CHARTS)
+        readable = [pair for pair in self._objects.readable if pair[0].kind not in left_out]
+        for found in (it for it in self._found if it.form == kinds.KUSTOMIZATION):
+            for entry in mappings_in(found.body.get(kinds.HELM_CHARTS)):
+                if isinstance(entry, Located) and kustomize_charts.is_ours(entry, files):
+                    readable.append((Item(kinds.HELM_CHARTS, entry), Context(files)))
+        for item, context in readable:
+            with suppress(Unreadable):
+                for release in kinds.READERS[item.kind](item.body, replace(context, files=files)):
+                    release.via, release.failure = item.via, item.fault or release.failure
+                    for patch in item.unapplied:
+                        release.add_gap(patch.what, patch.place)
+                    yield release
 
     def _document_of(self, release: Release) -> Any:
         """Returns the object, or the entry in a list, that makes the Helm release."""
@@ -257,6 +269,15 @@ class _Finder:
         if target and not stated and release.name == name_in(document):
             return None if release.is_unknown(target) else f"{target}-{release.name}"
         return None if release.is_unknown(stated or name_in(document)) else release.name
+
+
+def _in_terraform(texts: Mapping[str, str], files: Files) -> Iterator[Release]:
+    for file, text in texts.items():
+        if is_terraform(file) and "helm_release" in text:
+            # Loading the HCL library takes longer than a whole check of a values file.
+            terraform = import_module("gpufleet.core.inputs.readers.terraform")
+            with suppress(Unreadable):
+                yield from terraform.read(file, text, files)
 
 
 def _is_chart_of(product: neighbours.Product, chart: Any, repository: Any) -> bool:
