@@ -1,53 +1,76 @@
 # Other software in the same files, and a credential that another setting leaves out.
 
 second-device-plugin:
+  note: HAMi serves the nodes that are labelled `gpu=on`, unless it is given another selector.
   check: --platform kubeadm --label gpu=on
-  earlier_files:
-    hami.yaml: |
+  bad:
+    values: |
+      devicePlugin: {enabled: true}
+      ---
       apiVersion: helm.cattle.io/v1
       kind: HelmChart
       metadata: {name: hami}
       spec: {chart: hami}
-  bad:
-    values: |
-      devicePlugin: {enabled: true}
   good:
     values: |
-      devicePlugin: {enabled: false}
+      devicePlugin: {enabled: true}
+      ---
+      apiVersion: helm.cattle.io/v1
+      kind: HelmChart
+      metadata: {name: hami}
+      spec:
+        chart: hami
+        valuesContent: |
+          devicePlugin:
+            nvidiaNodeSelector: {gpu: shared}
 
 gpus-offered-twice:
   check: --platform kubeadm
-  earlier_files:
-    volcano.yaml: |
-      apiVersion: helm.cattle.io/v1
-      kind: HelmChart
-      metadata: {name: vgpu}
-      spec: {chart: volcano-vgpu-device-plugin}
   bad:
     values: |
       devicePlugin: {enabled: true}
+      ---
+      apiVersion: helm.cattle.io/v1
+      kind: HelmChart
+      metadata: {name: dra}
+      spec:
+        chart: nvidia-dra-driver-gpu
+        valuesContent: |
+          gpuResourcesEnabledOverride: true
   good:
     values: |
-      devicePlugin: {enabled: false}
+      devicePlugin: {enabled: true}
+      ---
+      apiVersion: helm.cattle.io/v1
+      kind: HelmChart
+      metadata: {name: dra}
+      spec:
+        chart: nvidia-dra-driver-gpu
+        valuesContent: |
+          resources: {gpus: {enabled: false}}
 
 monitor-not-selected:
   check: --platform kubeadm
-  earlier_files:
-    prometheus.yaml: |
-      apiVersion: helm.cattle.io/v1
-      kind: HelmChart
-      metadata: {name: metrics}
-      spec: {chart: kube-prometheus-stack}
   bad:
     values: |
       dcgmExporter:
         serviceMonitor: {enabled: true}
+      ---
+      apiVersion: helm.cattle.io/v1
+      kind: HelmChart
+      metadata: {name: metrics}
+      spec: {chart: kube-prometheus-stack}
   good:
     values: |
       dcgmExporter:
         serviceMonitor:
           enabled: true
           additionalLabels: {release: metrics}
+      ---
+      apiVersion: helm.cattle.io/v1
+      kind: HelmChart
+      metadata: {name: metrics}
+      spec: {chart: kube-prometheus-stack}
 
 license-token-not-mounted:
   check: --platform kubeadm
