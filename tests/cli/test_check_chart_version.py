@@ -180,6 +180,13 @@ def test_a_vendored_chart_gives_the_version(check_tree, files):
     assert (result.status, [it["chart_version"] for it in result.releases]) == (0, ["v26.3.3"])
 
 
+def test_a_vendored_copy_gives_the_defaults_and_the_fix_goes_in_the_umbrella(check_tree):
+    files = {"c/Chart.yaml": umbrella(), "c/values.yaml": {}, **copy_in("c/charts/gpu-operator")}
+    defaults = {**OFF, "toolkit": {"enabled": True}}
+    result = check_tree({**files, "c/charts/gpu-operator/values.yaml": defaults})
+    assert [place[:2] for place in result.places] == [("toolkit.enabled", "c/values.yaml")]
+
+
 def test_nothing_is_claimed_about_an_old_charts_keys_or_default_driver(check):
     values = {**VALUES, "psp": {"enabled": True}, "operator": {"defaultRuntime": "crio"}}
     result = check("kubeadm", values, options="--chart-version v24.9.2 --os=rocky9.6")

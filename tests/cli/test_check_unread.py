@@ -145,6 +145,7 @@ CHART = {"apiVersion": "v2", "name": "a", "dependencies": [{"name": "gpu-operato
         {"ks.yaml": broken(flux_kustomization("./base"))},
         {"app.yaml": broken(manifest("Application", "a", source={"path": "base"}))},
         {"c/Chart.yaml": broken(CHART)},
+        {**FLUX, "dev/sync.yaml": flux_kustomization("./dev"), "dev/p.yaml": broken(POLICY)},
         {"f/fleet.yaml": broken(FLEET["f/fleet.yaml"])},
         {"m/r.yaml": FROM_MAP, "m/v.yaml": broken(config_map("v"))},
         {**helmfile(bases=["b.yaml"]), "h/b.yaml": "a: ["},

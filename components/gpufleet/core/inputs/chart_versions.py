@@ -30,8 +30,12 @@ def settle(release: Release, scanner: Scanner, others: Sequence[Release]) -> Non
     :param others: The Helm releases in those files.
     """
     if expression := release.version_expression:
+        # Another Terraform module may have a variable of the same name.
+        apart = {folder_of(it.place.file) for it in others} - {folder_of(release.place.file)}
         found = _defined(expression, release.place.file, scanner)
         found = found or _nearest(_hinted(scanner, others), release.place.file)
+        found = [it for it in found if folder_of(it.file) not in apart]
+        found = [it for it in found if it.version != release.chart_version]
         if found or not release.chart_version:
             _assume(release, found or [_Stated(release.place.file, None)])
         return

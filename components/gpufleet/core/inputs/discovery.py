@@ -48,7 +48,9 @@ _MAY_CONCERN_US = re.compile(
 _TELLING_WORDS = rb"gpu-operator|nvidia\.com/v1|\ntoolkit:"
 _OUR_OBJECT = re.compile(r"""apiVersion["']?:\s*.?nvidia\.com/""")
 _RELEASE_OBJECT = re.compile(r"""\bkind["']?: *["']?(Helm|Application|OCIRepository)""")
-_ASSERTION_FILE = re.compile(r"(?i)(^|[-_./])(assert(s|ions?)?|errors?)([-_.][^/]*|/[^/]*)$")
+_ASSERTION_FILE = re.compile(
+    r"(?i)(^|[-_./])assert(s|ions?)?[-_./][^/]*$|(^|/)(\d+-errors\b[^/]*|errors?\.ya?ml)$"
+)
 _KUSTOMIZATION_LISTS = frozenset(
     """resources bases components patches patchesstrategicmerge patchesjson6902 helmcharts crds
     configmapgenerator secretgenerator replacements transformers generators validators images vars
@@ -137,14 +139,14 @@ class Scanner:
     def texts_with(self, word: str) -> list[tuple[str, str]]:
         """Lists the files that hold a word, each with its text. Notes and comments do not count."""
         if word not in self._texts_with:
-            texts = ((file, self._searched(file)) for file in self.walked)
+            texts = ((file, self.legible_text(file)) for file in self.walked)
             found = (
                 (file, text) for file, text in texts if word in text and not self.is_note(file)
             )
             self._texts_with[word] = [(f, mentions.without_comments(text)) for f, text in found]
         return self._texts_with[word]
 
-    def _searched(self, file: str) -> str:
+    def legible_text(self, file: str) -> str:
         try:
             return self.files.text(file, keep=False) if self.files.is_inside(file) else ""
         except Unreadable:
@@ -172,7 +174,7 @@ class Scanner:
         """Returns the file's text, or an empty string if it cannot be read."""
         try:
             is_searched = file.lower().endswith(_SEARCHED_SUFFIXES)
-            text = self._searched(file) if is_searched else self.files.text(file, keep=False)
+            text = self.legible_text(file) if is_searched else self.files.text(file, keep=False)
         except Outside:
             return ""
         except Unreadable as fault:
@@ -232,7 +234,7 @@ class Scanner:
             return True
         name = re.escape(os.path.basename(file))  # noqa: PTH119
         tests = (beside(file, f"{up}chainsaw-test.yaml") for up in ("", "../"))
-        texts = (self._searched(test) for test in tests if is_file(test))
+        texts = (self.legible_text(test) for test in tests if is_file(test))
         return any(re.search(rf"(assert|error):[\s{{]+file: *\S*\b{name}", it) for it in texts)
 
     def note_broken(self, fault: Unreadable, text: str) -> None:

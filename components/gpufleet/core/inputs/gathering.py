@@ -271,7 +271,11 @@ def _read_beside(file: str, is_ignored: Callable[[str], bool]) -> tuple[Scanner,
         folders.append(beside(file, ".."))
     scanner = Scanner(files, is_ignored)
     found = (it for folder in folders for it in scanner.walk(folder, is_deep=False))
-    return scanner, _Gatherer((), scanner, False).releases_in(islice(found, _MOST_FILES_BESIDE))
+    texts = {it: scanner.legible_text(it) for it in islice(found, _MOST_FILES_BESIDE)}
+    to_parse = [it for it in texts if CHART_NAME in texts[it] and identity(it) != identity(file)]
+    for other in (it for it in texts if it not in to_parse):
+        scanner.search(other, texts[other])
+    return scanner, _Gatherer((), scanner, False).releases_in(to_parse)
 
 
 def _is_values(document: Located) -> bool:

@@ -13,33 +13,32 @@ from gpufleet.core.helm_yaml import Place
 from gpufleet.core.inputs import mentions
 from gpufleet.core.inputs.recognition import names_other_vendor
 
+# These patterns are compiled on first use, since most runs need none of them.
 # The chart's versions are a year, a month and a number, unlike those of drivers and operands.
 VERSION = (
     r"(?:(?<![\w.])|(?<=certified\.))v?[23]\d\.(?:1[0-2]|[1-9])(?:\.(?:\d{1,2}|[x*]))?(?!\w|\.\w)"
 )
 _NAME = rf"{CHART_NAME}(?:-v?[\d.]+tgz|(?![\w-]|\.\w|/\w))"
 _HELM_COMMAND = r"\bhelm\w?[)}]?[\"',\s]{1,9}(?:\S+[ \t]+){0,4}?(?:upgrade|install)\b"
-_CHART = re.compile(
-    r"(?<![./-])chart(?:_?(?:ref|name|path|url))?[\"']?[ \t]*[:?]?[:=][ \t]*"
+_CHART = (
+    r"(?i)(?<![./-])chart(?:_?(?:ref|name|path|url))?[\"']?[ \t]*[:?]?[:=][ \t]*"
     r"(?:[\w.]{1,30}\(|\"?\$\{\w{1,80}:-)?[\"']?"
     rf"(?:[\w./:-]{{0,200}}/)?{_NAME}"
-    rf"|(?<![\w./])nvidia/{_NAME}(?![:@])|\bcharts/{_NAME}(?=[\"'])|/{CHART_NAME}-v[\d.]+tgz"
-    rf"|\bsource\s*=\s*\"(?!\.)[^\"\n]{{0,300}}{CHART_NAME}",
-    re.IGNORECASE,
+    rf"|\bcharts/{_NAME}(?=[\"'])|/{CHART_NAME}-v[\d.]+tgz"
+    rf"|\bsource\s*=\s*\"(?!\.)[^\"\n]{{0,300}}{CHART_NAME}"
 )
-_CHART_IN_A_COMMAND = re.compile(rf"/{_NAME}|--repo\b.*{_NAME}|{_NAME}.*--repo\b")
-_ANY_CHART = re.compile(r"(?<![\w./])chart[ \t]*[:=][ \t]*[\"']?(?:\{\{|\$\{|each\.|var\.|local\.)")
-_WHOLE_NAME = re.compile(
+_IN_NVIDIAS_REPOSITORY = rf"(?<![\w./])nvidia/{_NAME}(?![:@])"
+_CHART_IN_A_COMMAND = rf"/{_NAME}|--repo\b.*{_NAME}|{_NAME}.*--repo\b"
+_ANY_CHART = r"(?<![\w./])chart[ \t]*[:=][ \t]*[\"']?(?:\{\{|\$\{|each\.|var\.|local\.)"
+_WHOLE_NAME = (
     rf"[:=(,/][ \t]*[\"']?{_NAME}(?![:@])|(?m:^[ \t]*[\"']?{_NAME}[\"']?[ \t]*[:=][ \t]*\{{?$)"
 )
-_NAMESPACE = re.compile(r"(?i)(?:namespace\w*[\"']?\s*[:=]?|(?<!\S)-n)\s*[\"']?[\w-]+")
-_START = re.compile(rf"(?i){_HELM_COMMAND}|gpu.?operator|{_ANY_CHART.pattern}")
-_VERSION_KEY = re.compile(r"(?i)version|revision|release|channel|csv|(?<![a-z])ver\b")
-_VERSION_SETTING = re.compile(
-    r"(?i)(?:--version[ =]|(?:version|revision)\w*[\"']?[ \t]*[:=?]+)(.*)"
-)
-_NEXT_SETTING = re.compile(r"\n|;|\s(?=--?[a-z])|,(?=\s*[\"']?\w+[\"']?\s*[:=])")
-_TERRAFORM_DEFAULT = re.compile(r'(variable "\w+") \{[^{}]{0,1000}?\bdefault\b')
+_NAMESPACE = r"(?i)(?:namespace\w*[\"']?\s*[:=]?|(?<!\S)-n)\s*[\"']?[\w-]+"
+_START = rf"(?i){_HELM_COMMAND}|gpu.?operator|{_ANY_CHART}"
+_VERSION_KEY = r"(?i)version|revision|release|channel|csv|(?<![a-z])ver\b"
+_VERSION_SETTING = r"(?i)(?:--version[ =]|(?:version|revision)\w*[\"']?[ \t]*[:=?]+)(.*)"
+_NEXT_SETTING = r"\n|;|\s(?=--?[a-z])|,(?=\s*[\"']?\w+[\"']?\s*[:=])"
+_TERRAFORM_DEFAULT = r'(variable "\w+") \{[^{}]{0,1000}?\bdefault\b'
 _MOST_LINES = 30
 _MOST_STATEMENTS = 200
 
@@ -72,7 +71,7 @@ class Statement(NamedTuple):
     @property
     def version(self) -> str | None:
         """The version that is written in it. Beside other software's, it is the operator's own."""
-        found = [it for it in definitions_in(self.text) if _VERSION_KEY.search(it[0])]
+        found = [it for it in definitions_in(self.text) if re.search(_VERSION_KEY, it[0])]
         own = [version for key, version in found if re.search("(?i)gpu.?operator", key)]
         own += re.findall(rf"{CHART_NAME}-(v[\d.]+\d)", self.text)
         others = (version for key, version in found if not re.search("(?i)operator|nfd", key))
@@ -82,27 +81,29 @@ class Statement(NamedTuple):
     def version_expression(self) -> str:
         """The variables that give its version. Empty if it has a literal one, or none."""
         text = re.sub(r"--set\S*[ =]\S+|(?i:api_?version).*", "", self.text)
-        settings = (_NEXT_SETTING.split(it[1])[0] for it in _VERSION_SETTING.finditer(text))
+        settings = (re.split(_NEXT_SETTING, it[1])[0] for it in re.finditer(_VERSION_SETTING, text))
         return " ".join(it for it in settings if not re.match(r"""\s*["']?v?\d""", it)).strip()
 
 
 def definitions_in(text: str) -> list[tuple[str, str]]:
     """Lists whatever looks like a version of the chart, each after the words that lead up to it."""
-    text = _TERRAFORM_DEFAULT.sub(r"\1", text)
+    text = re.sub(_TERRAFORM_DEFAULT, r"\1", text)
     return [
-        (_NEXT_SETTING.split(text[max(it.start() - 200, 0) : it.start()])[-1], it[0])
+        (re.split(_NEXT_SETTING, text[max(it.start() - 200, 0) : it.start()])[-1], it[0])
         for it in islice(re.finditer(VERSION, text), 1000)
     ]
 
 
 def may_have_statements(text: str) -> bool:
-    return any(word in text for word in ("perator", "PERATOR", "helm ", "HELM"))
+    text = text.lower()
+    has_command = "helm" in text and re.search(_HELM_COMMAND, text)
+    return bool(has_command) or any(f"gpu{joint}operator" in text for joint in ("-", "_", ""))
 
 
 def statements_in(file: str, text: str) -> Iterator[Statement]:
     lines = [line[:2000] for line in mentions.without_comments(text).splitlines()]
-    has_name = re.search(rf"(?<![\w-]){_NAME}", _NAMESPACE.sub("", text))
-    starts = (number for number, line in enumerate(lines) if _START.search(line))
+    has_name = re.search(rf"(?<![\w-]){_NAME}", re.sub(_NAMESPACE, "", text))
+    starts = (number for number, line in enumerate(lines) if re.search(_START, line))
     seen: set[range] = set()
     for number in islice(starts, _MOST_STATEMENTS):
         line, is_command = lines[number], bool(re.search(f"(?i){_HELM_COMMAND}", lines[number]))
@@ -113,11 +114,13 @@ def statements_in(file: str, text: str) -> Iterator[Statement]:
         if is_command:
             seen.add(span)
             line = whole = whole.replace("\\\n", " ").replace("\n", " ")
-        is_named = _CHART.search(line) or (is_command and _CHART_IN_A_COMMAND.search(line))
-        is_named = is_named or (has_name and _ANY_CHART.search(line))
-        is_nvidias = "helm.ngc.nvidia.com" in whole
-        is_named = is_named or (is_nvidias and _WHOLE_NAME.search(_NAMESPACE.sub("", line)))
-        if not (is_named or is_command or re.search("(?i)gpu.?operator", _NAMESPACE.sub("", line))):
+        own = re.sub(_NAMESPACE, "", line[:5000])
+        is_named = bool(
+            _names_the_chart(line, whole)
+            or (has_name and re.search(_ANY_CHART, line))
+            or (is_command and re.search(_CHART_IN_A_COMMAND, own))
+        )
+        if not (is_named or is_command or re.search("(?i)gpu.?operator", own)):
             continue
         if _is_other_vendors(line, whole, file, text):
             continue
@@ -125,7 +128,15 @@ def statements_in(file: str, text: str) -> Iterator[Statement]:
             whole = line  # The other variables at the top of a file are about other things.
         elif file.endswith("terragrunt.hcl"):
             whole = "\n".join(lines)  # It is about one module, whose inputs are in another block.
-        yield Statement(Place(file, number + 1), whole, is_command, bool(is_named))
+        yield Statement(Place(file, number + 1), whole, is_command, is_named)
+
+
+def _names_the_chart(line: str, block: str) -> bool:
+    is_reference = re.search(_IN_NVIDIAS_REPOSITORY, line) and re.search("(?i)helm|chart", block)
+    is_name = "helm.ngc.nvidia.com" in block and re.search(
+        _WHOLE_NAME, re.sub(_NAMESPACE, "", line)
+    )
+    return bool(is_reference or is_name or re.search(_CHART, line))
 
 
 def _is_other_vendors(*surroundings: str) -> bool:

@@ -349,8 +349,8 @@ class Overlays:
             if file and is_applied:
                 self.used.add(identity(file))
             if aim and not (is_applied or is_targeted):
-                fault = Unreadable(patch.start, "this patch matches no object's kind and name.")
-                changed = [_failed([i], fault)[0] if i.kind == aim["kind"] else i for i in items]
+                lost = Unreadable(patch.start, "this patch matches no object's kind and name.")
+                changed = [_failed([i], lost)[0] if i.kind == aim["kind"] else i for i in items]
             items = [item for item in changed if item]
         return items
 

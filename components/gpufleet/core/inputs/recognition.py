@@ -60,7 +60,8 @@ def names_other_vendor(text: str) -> bool:
 
 
 def are_other_vendors(values: Mapping[str, Any]) -> bool:
-    return not _OTHER_VENDORS_SECTIONS.isdisjoint(values) and "toolkit" not in values
+    has_ours = values.keys() & {"driver", "toolkit", "dcgmExporter"}
+    return not (has_ours or _OTHER_VENDORS_SECTIONS.isdisjoint(values))
 
 
 def is_our_key(key: object) -> bool:

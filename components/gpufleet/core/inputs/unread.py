@@ -5,6 +5,7 @@ One that concerns the operator fails the run, unless the files around it show th
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatch
 from pathlib import PurePath
@@ -15,6 +16,7 @@ from gpufleet.core.inputs import mentions
 from gpufleet.core.inputs.discovery import KUSTOMIZATION_NAMES, Broken, Scanner, is_terraform
 from gpufleet.core.inputs.files import folder_of, folders_above, identity
 from gpufleet.core.inputs.release import Release, Remark
+from gpufleet.core.text import listed
 
 TOOL_FILE = re.compile(r"(^|/)(helmfile|fleet|kustomization|Chart)\.[\w.]+$|helmfile\.d/")
 _KIND = r"""\bkind["']?: *["']?"""
@@ -35,7 +37,7 @@ def judge(scanner: Scanner, releases: Sequence[Release], used: set[str]) -> None
         if not (is_wanted or broken.seems_ours or (is_deployer and _names_any(broken, ours))):
             continue
         is_used = is_used or is_wanted or is_deployer
-        if is_used or not _is_left_out(broken, scanner, releases) or _is_named(file, scanner):
+        if is_used or not _is_left_out(broken, scanner, releases):
             scanner.faults[key] = broken.fault
         else:
             message = f"{broken.fault} Nothing seems to use that file, so it was passed over."
@@ -64,35 +66,43 @@ def _names_any(broken: Broken, files: set[str]) -> bool:
 
 
 def _is_left_out(broken: Broken, scanner: Scanner, releases: Sequence[Release]) -> bool:
-    """Whether some other file lists what is deployed from this place, and so leaves it out."""
-    is_object = re.search(_KIND, broken.text)
+    """Whether other files say what is deployed, and none of them names this one."""
+    file, is_object = broken.fault.place.file, re.search(_KIND, broken.text)
     listers = [f for f in scanner.walked if f.endswith(KUSTOMIZATION_NAMES)]
     for release in (it for it in releases if not it.is_loose):
-        if any(not file.endswith(KUSTOMIZATION_NAMES) for file in release.via):
-            return True  # Flux or Argo CD deploys the operator from another folder.
         name = PurePath(release.place.file).name
         lists_values = len(set(release.sources)) > 1 and not is_object
         if name != "Chart.yaml" and (lists_values or TOOL_FILE.search(name)):
             listers += release.sources
     folders = {identity(folder_of(f)) for f in listers if identity(f) not in scanner.broken}
-    return not folders.isdisjoint(folders_above(broken.fault.place.file))
+    if not folders.isdisjoint(folders_above(file)):
+        return not _is_named(identity(file), file, scanner)
+    # Flux and Argo CD deploy whole folders, so then it is enough that its folder is named.
+    has_deployer = any(not it.endswith(KUSTOMIZATION_NAMES) for r in releases for it in r.via)
+    top = identity(scanner.walked.get(file, file))
+    paths = [identity(file), *(it for it in folders_above(file) if it.startswith(top + os.sep))]
+    return has_deployer and not any(_is_named(path, file, scanner) for path in paths)
 
 
-def _is_named(file: str, scanner: Scanner) -> bool:
-    """Whether any other file, such as a script, names this one."""
-    name = PurePath(file).name
+def _is_named(path: str, file: str, scanner: Scanner) -> bool:
+    """Whether anything but the broken file itself, such as a script, names the path."""
+    name = PurePath(path).name
     for other, text in scanner.texts_with(name):
-        words = (word for word in mentions.words_in(text) if word.endswith(name))
-        if other != file and any(
-            mentions.path_meant(w, other) in (identity(file), None) for w in words
-        ):
+        words = (word.rstrip("/*") for word in mentions.words_in(text))
+        meant = (mentions.path_meant(word, other) for word in words if word.endswith(name))
+        if other != file and any(it == path or (not it and path == identity(file)) for it in meant):
             return True
     return False
 
 
 def passed_over_installers(scanner: Scanner, read: set[str]) -> Iterator[Remark]:
+    """Yields a warning for each folder that has installers which were not read."""
     files = dict.fromkeys(it.place.file for it in scanner.statements if it.names_the_chart)
+    by_folder: dict[str, list[str]] = defaultdict(list)
     for file in {os.path.realpath(file): file for file in files}.values():  # Links count once.
         if identity(file) not in read and identity(file) not in scanner.broken:
-            message = f"{file} may install {CHART_NAME}, in a form that check does not read."
-            yield Remark(Place(file), message, is_warning=True)
+            by_folder[folder_of(file)].append(file)
+    for file, *others in by_folder.values():
+        message = f"{file} may install {CHART_NAME}, in a form that check does not read."
+        names = listed(PurePath(other).name for other in others)
+        yield Remark(Place(file), f"{message} So may {names}." if others else message, True)

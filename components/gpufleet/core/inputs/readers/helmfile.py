@@ -29,8 +29,8 @@ _ENVIRONMENT = "Environment.Name"
 
 def is_helmfile(document: Located) -> bool:
     entries = mappings_in(document.get("releases"))
-    has_sections = document.keys() & {"helmfiles", "helmDefaults"}
-    has_sections = has_sections or ("bases" in document and "helmfile" in document.start.file)
+    has_bases = "bases" in document and "helmfile" in document.start.file
+    has_sections = has_bases or document.keys() & {"helmfiles", "helmDefaults"}
     return bool(has_sections or any(entry.keys() & {"chart", "inherit"} for entry in entries))
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.helm_yaml import Located, Place
 from gpufleet.core.inputs.files import Files, Unreadable, beside, folder_of, is_file, is_loop
+from gpufleet.core.inputs.layers import ValuesLayer
 from gpufleet.core.inputs.neighbours import Context
 from gpufleet.core.inputs.recognition import is_our_chart
 from gpufleet.core.inputs.release import Release
@@ -34,6 +35,11 @@ class LocalChart(NamedTuple):
             # Helm takes the defaults from the copy, in which people sometimes change them.
             if is_file(copy := beside(self.file, f"charts/{self.dependency['name']}/values.yaml")):
                 release.add_file(copy)
+                # A fix belongs in the umbrella's own values, so no finding points into the copy.
+                release.layers = [
+                    it._replace(written={}) if isinstance(it, ValuesLayer) else it
+                    for it in release.layers
+                ]
             release.umbrella_key = str(self.dependency.get("alias") or self.dependency["name"])
         release.note_version(self.version)
         if is_file(defaults := beside(self.file, "values.yaml")) or is_loop(defaults):
