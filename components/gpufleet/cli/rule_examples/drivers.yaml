@@ -151,7 +151,7 @@ mixed-os-under-one-driver:
       GpuOperatorRelease("gpu", pools=[old, new], context="prod")
 
 legacy-licensing-lost:
-  check: --platform kubeadm
+  check: --platform kubeadm --waive license-token-not-mounted
   bad:
     values: |
       driver:

@@ -59,6 +59,7 @@ def check_release(release: Release, pool: CheckedPool, waive: Collection[str] = 
         other_versions=assumed.alternatives if assumed else (),
         repeated_keys=list(release.repeats),
         unread_values=list(dict.fromkeys(gap.what for gap in release.gaps)),
+        nearby=release.nearby,
     )
     found = [_placed(finding, release, subject) for finding in rules.check(subject, waive)]
     found += Findings(waive).add(map(finding_of_remark, release.all_remarks))

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from gpufleet.core.chart.lines import CHART_NAME
+from gpufleet.core.chart.neighbours import is_mentioned_in
 from gpufleet.core.helm_yaml import Located, Place
 from gpufleet.core.inputs import installers, mentions, recognition
 from gpufleet.core.inputs.files import (
@@ -39,7 +40,7 @@ _CACHES = frozenset(
 )
 _KINDS = (
     "HelmRelease|Application|HelmChart|ClusterPolicy|NVIDIADriver|ConfigMap|OCIRepository"
-    "|Kustomization|HelmRepository"
+    r"|Kustomization|HelmRepository|DaemonSet|Prometheus(?:Agent)?\b"
 )
 _MAY_CONCERN_US = re.compile(
     rf"""(?m)gpu.?[oO]perator|^(?:- |  )?kind: *["']?(?:{_KINDS})|"kind": *"(?:{_KINDS})"""
@@ -105,6 +106,7 @@ class Scanner:
         """The path and version of each copy or archive of NVIDIA's chart."""
         self.walked: dict[str, str] = {}
         """Each file that was found, with the folder from which the walk began."""
+        self.naming_neighbours: dict[str, str] = {}
         self.is_ignored = is_ignored
         self._documents: dict[str, list[Located]] = {}
         self._deployed: dict[str, list[str]] = {}
@@ -185,6 +187,8 @@ class Scanner:
                 self.remarks.append(Remark(fault.place, str(fault), is_warning=True))
             return ""
         self.search(file, text)
+        if is_mentioned_in(text):
+            self.naming_neighbours[file] = text
         return text
 
     def search(self, file: str, text: str) -> None:
@@ -202,6 +206,7 @@ class Scanner:
                 not file.lower().endswith(_SEARCHED_SUFFIXES)
                 and (
                     file.endswith((*KUSTOMIZATION_NAMES, "Chart.yaml"))
+                    or file in self.naming_neighbours
                     or _MAY_CONCERN_US.search(text)
                     or _section_pattern(only_ours=False).search(text)
                 )

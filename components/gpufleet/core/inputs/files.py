@@ -7,7 +7,8 @@ the files that the user names, and those in the checked folders or in their git 
 import errno
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from functools import cached_property
 from itertools import islice
 from mmap import ACCESS_READ, mmap
@@ -17,6 +18,7 @@ from typing import Any, NamedTuple
 from gpufleet.core import yaml_text
 from gpufleet.core.helm_yaml import BadYaml, Place, read_documents
 from gpufleet.core.inputs import templates
+from gpufleet.core.inputs.recognition import is_our_chart
 from gpufleet.core.yaml_text import Budget
 
 STDIN = "<stdin>"
@@ -130,6 +132,14 @@ class Files:
         """The files that were needed but may not be read, by absolute path."""
         self._texts: dict[str, str] = {}
         self._parsed: dict[str, ParsedYaml | Unreadable] = {}
+        self.is_sought: Callable[[Any, Any], bool] = is_our_chart
+        """Says by a chart's name and repository whether the readers are to read it."""
+
+    def seeking(self, is_sought: Callable[[Any, Any], bool]) -> "Files":
+        """Returns the same files, for reading the Helm releases of another chart."""
+        other = copy(self)
+        other.is_sought, other.outside = is_sought, {}
+        return other
 
     def allow(self, name: str) -> None:
         """Allows reading a file or a folder that the user has named."""

@@ -20,6 +20,7 @@ from gpufleet.core.inputs.files import (
     repository_of,
 )
 from gpufleet.core.inputs.given_values import GivenValues, add_to_releases
+from gpufleet.core.inputs.nearby import add_nearby
 from gpufleet.core.inputs.neighbours import Context, Neighbours
 from gpufleet.core.inputs.objects import Found, ObjectReader
 from gpufleet.core.inputs.readers import argo, kinds
@@ -96,6 +97,7 @@ class _Gatherer:
         result.releases = [release for _, release in self._releases]
         self._settle_versions(result.releases)
         unread.judge(self._scanner, result.releases, self._used())
+        add_nearby(result.releases, self._scanner, paths, self._found, self._objects)
         result.faults += self._scanner.faults.values()
         result.remarks += [*self._scanner.remarks, *self._passed_over()]
         return result

@@ -40,6 +40,10 @@ class ObjectReader:
         self._neighbours = Neighbours((), ())
         self.used = self._overlays.used
         """The files that are part of an overlay or were applied as a patch."""
+        self.items: list[Item] = []
+        """Every object that `read` has seen, after its overlays."""
+        self.readable: list[tuple[Item, Context]] = []
+        """Those that were given to a reader, whatever chart they install."""
 
     def read(self, everything: Sequence[Found]) -> Iterator[tuple[int, Release]]:
         """Yields each Helm release, with the position of the path that led to it."""
@@ -48,6 +52,7 @@ class ObjectReader:
         )
         builds = list(self._builds(everything))
         loose = [found for found in everything if identity(found.file) not in self.used]
+        self.items = [*(it for _, items in builds for it in items), *(it.item for it in loose)]
         objects = {id(found.body): found.body for found in loose}
         anchors = [found.file for found in loose if may_be_release(found.item)]
         for root, items in builds:
@@ -128,6 +133,7 @@ class ObjectReader:
     ) -> list[Release]:
         if self._scanner.is_ignored(item.body.start.file) and not found.is_named:
             return []
+        self.readable.append((item, context))
         try:
             releases = list(kinds.READERS[item.kind](item.body, context))
         except Unreadable as fault:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gpufleet.core.chart.lines import CHART_NAME
+from gpufleet.core.chart.neighbours import Nearby
 from gpufleet.core.helm_yaml import Located, Place, repeats_in
 from gpufleet.core.inputs import recognition, set_syntax, templates
 from gpufleet.core.inputs.files import (
@@ -81,6 +82,7 @@ class Release:
     layers: list[ValuesLayer | Gap] = field(default_factory=list)
     context: Context | None = None
     """Finds the NVIDIADrivers and ConfigMaps that belong to the Helm release."""
+    nearby: Nearby = field(default_factory=Nearby)
     repeats: dict[str, Place] = field(default_factory=dict)
     """The keys that are written twice, each with the place where it is last written."""
     remarks: list[Remark] = field(default_factory=list)

@@ -27,6 +27,7 @@ from gpufleet.core.plan.driver_objects import (
 )
 from gpufleet.core.plan.rollouts import policy_conflicts, shared_policy
 from gpufleet.core.pools.pool import Pool
+from gpufleet.core.rules.unused import is_about_a_derived_value
 from gpufleet.core.secret_texts import Secrets
 from gpufleet.core.values import (
     SECRET,
@@ -166,6 +167,7 @@ def plan_operator(
         objects = judged = driver_objects(pools, values, namespace, options.registry)
     known = replace(values, given=map_leaves(values.given, _unknown_if_secret))
     findings = rules.check(rules.Subject(known, pools, judged), waive)
+    findings = [it for it in findings if not is_about_a_derived_value(it, overrides or {})]
     if options.uses_dra:
         findings = dra.findings(findings, pools, values, overrides or {})
     else:

@@ -1,7 +1,7 @@
 """What the rules get to look at."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from gpufleet.core.catalog.machines import ARM64, MachineType, machine_named
 from gpufleet.core.catalog.platforms import Layer
 from gpufleet.core.chart.harmless import secrets_of
+from gpufleet.core.chart.neighbours import Nearby
 from gpufleet.core.chart.placement import DaemonSet, Node, Placement
 from gpufleet.core.chart.plugin_config import PluginConfig
 from gpufleet.core.chart.values import ChartValues
@@ -96,6 +97,7 @@ class Subject:
     repeated_keys: Sequence[str] = ()
     unread_values: Sequence[str] = ()
     """Places that hold more values, which we could not read."""
+    nearby: Nearby = field(default_factory=Nearby)
 
     def config_map(self, section: str) -> tuple[str, Mapping[str, Any]]:
         """Returns the key and the data of the ConfigMap that a section names, if it is given."""

@@ -14,7 +14,6 @@ from gpufleet.core.inputs.files import Files, Unreadable, is_file, is_folder
 from gpufleet.core.inputs.layers import Form, among_parameters, place_in, under
 from gpufleet.core.inputs.neighbours import Context
 from gpufleet.core.inputs.readers.local_chart import chart_in
-from gpufleet.core.inputs.recognition import is_our_chart
 from gpufleet.core.inputs.release import Release
 from gpufleet.core.values import Placeholder, Values, as_text, lookup, mappings_in, texts_in
 
@@ -67,7 +66,7 @@ def _with_chart(item: Located, source: Mapping[str, Any], files: Files) -> Relea
     is_no_chart = folder and path != "." and not lookup(source, "helm")
     is_plain = is_no_chart or source.keys() & {"kustomize", "directory"}
     name = chart or (path if path != "." else None) or repository
-    if is_only_for_files or is_plain or not is_our_chart(name, repository if chart else None):
+    if is_only_for_files or is_plain or not files.is_sought(name, repository if chart else None):
         return None
     if chart or path in (None, "", ".") or "/nvidia/" in str(repository).lower():
         release.note_version(source.get("targetRevision"))

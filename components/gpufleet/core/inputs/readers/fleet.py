@@ -10,7 +10,6 @@ from gpufleet.core.inputs.files import beside
 from gpufleet.core.inputs.layers import place_in, under
 from gpufleet.core.inputs.neighbours import Context
 from gpufleet.core.inputs.readers.local_chart import chart_in
-from gpufleet.core.inputs.recognition import is_our_chart
 from gpufleet.core.inputs.release import Release
 from gpufleet.core.values import Placeholder, lookup, mappings_in
 
@@ -49,7 +48,7 @@ def _release(bundle: Located, target: Mapping[str, Any], context: Context) -> Re
 
     file, chart, repository = bundle.start.file, option("chart"), option("repo")
     local = None if repository else chart_in(context.files, beside(file, str(chart or ".")))
-    if not (local or is_our_chart(chart or repository, repository)):
+    if not (local or context.files.is_sought(chart or repository, repository)):
         return None
     release = Release(context.files, Place(file), template_syntax=_UNKNOWN)
     release.note_name(option("releaseName"))

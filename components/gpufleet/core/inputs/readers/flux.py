@@ -9,7 +9,6 @@ from gpufleet.core.inputs import templates
 from gpufleet.core.inputs.layers import place_in, under
 from gpufleet.core.inputs.neighbours import FLUX_CHART, Context, name_in
 from gpufleet.core.inputs.readers.local_chart import chart_in
-from gpufleet.core.inputs.recognition import is_our_chart
 from gpufleet.core.inputs.release import Release
 from gpufleet.core.values import Placeholder, lookup, mappings_in
 
@@ -26,7 +25,7 @@ def read(item: Located, context: Context) -> Iterator[Release]:
     local = chart_in(context.files, folder)
     source = lookup(chart, "sourceRef.name")
     address = lookup(context.named("HelmRepository", source), "spec.url")
-    if not (local or is_our_chart(name, address or source)):
+    if not (local or context.files.is_sought(name, address or source)):
         return
     release = Release(context.files, item.start, template_syntax=templates.ACTION_OR_VARIABLE)
     release.note_name(lookup(spec, "releaseName"), lookup(item, "metadata.name"))

@@ -11,7 +11,6 @@ from gpufleet.core.inputs.files import Files, beside
 from gpufleet.core.inputs.layers import among_parameters, place_in
 from gpufleet.core.inputs.neighbours import Context
 from gpufleet.core.inputs.readers.local_chart import chart_in
-from gpufleet.core.inputs.recognition import is_our_chart
 from gpufleet.core.inputs.release import Release
 from gpufleet.core.inputs.templates import with_text_changed
 from gpufleet.core.secret_texts import short_address
@@ -45,7 +44,7 @@ def read(helmfile: Located, context: Context) -> Iterator[Release]:
             entry = _filled(entry, f"Release.{key.title()}", entry.get(key))
         chart = str(entry.get("chart"))
         local = chart_in(context.files, beside(file, chart))
-        if not (local or is_our_chart(chart, addresses.get(chart.partition("/")[0]))):
+        if not (local or context.files.is_sought(chart, addresses.get(chart.partition("/")[0]))):
             continue
         for environment in _environments(entry, context.files) or [""]:
             release = Release(context.files, entry.start, variant=environment or None)

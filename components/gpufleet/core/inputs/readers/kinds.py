@@ -37,7 +37,8 @@ READERS: Mapping[str, Reader] = {
     CHART_FILE: local_chart.read,
 }
 COMPANIONS = ("ConfigMap", "NVIDIADriver", "OCIRepository", "HelmRepository", FLUX_CHART)
-KEPT_KINDS = frozenset({*READERS, *COMPANIONS, FLUX_KUSTOMIZATION})
+NEIGHBOURS = ("DaemonSet", "Prometheus", "PrometheusAgent", "ServiceMonitor", "PodMonitor")
+KEPT_KINDS = frozenset({*READERS, *COMPANIONS, *NEIGHBOURS, FLUX_KUSTOMIZATION})
 _IS_PATCH: Mapping[str, Callable[[Any], bool]] = {
     "HelmRelease": flux.is_patch,
     "Application": argo.is_patch,

@@ -7,7 +7,6 @@ from gpufleet.core.inputs.files import Files, beside
 from gpufleet.core.inputs.layers import under
 from gpufleet.core.inputs.neighbours import Context
 from gpufleet.core.inputs.readers.local_chart import LocalChart, chart_in
-from gpufleet.core.inputs.recognition import is_our_chart
 from gpufleet.core.inputs.release import Release
 from gpufleet.core.values import lookup
 
@@ -21,7 +20,7 @@ def local_chart(entry: Located, files: Files) -> LocalChart | None:
 
 
 def is_ours(entry: Located, files: Files) -> bool:
-    return is_our_chart(entry.get("name"), entry.get("repo")) or bool(local_chart(entry, files))
+    return files.is_sought(entry.get("name"), entry.get("repo")) or bool(local_chart(entry, files))
 
 
 def read(entry: Located, context: Context) -> Iterator[Release]:

@@ -53,6 +53,10 @@ def is_chart_file(document: Mapping[str, Any]) -> bool:
 
 def described_by(chart: Located, files: Files) -> LocalChart | None:
     file = chart.start.file
+    if files.is_sought is not is_our_chart:  # A neighbour's version does not matter.
+        entries = mappings_in(chart.get("dependencies"))
+        sought = (e for e in entries if files.is_sought(e.get("name"), e.get("repository")))
+        return next((LocalChart(file, entry, None) for entry in sought), None)
     if copy := _as_copy(chart):
         return copy
     entry, vendored = _dependency_in(chart), vendored_in(files, folder_of(file))

@@ -7,7 +7,6 @@ from gpufleet.core.helm_yaml import Located
 from gpufleet.core.inputs import set_syntax
 from gpufleet.core.inputs.layers import as_string_at, place_in, under
 from gpufleet.core.inputs.neighbours import Context, name_in
-from gpufleet.core.inputs.recognition import is_our_chart
 from gpufleet.core.inputs.release import Release
 from gpufleet.core.values import Values, lookup, mappings_in, nested
 
@@ -19,7 +18,7 @@ def is_patch(chart: Mapping[str, Any]) -> bool:
 def read_chart(chart: Located, context: Context) -> Iterator[Release]:
     spec = lookup(chart, "spec")
     name = name_in(chart) if lookup(spec, "chartContent") else lookup(spec, "chart")
-    if not is_our_chart(name, lookup(spec, "repo")):
+    if not context.files.is_sought(name, lookup(spec, "repo")):
         return
     release = Release(context.files, chart.start)
     release.note_version(spec.get("version"))
@@ -41,7 +40,7 @@ def _in_set(patch: Mapping[str, Any]) -> Values:
 def read_config(config: Located, context: Context) -> Iterator[Release]:
     """Reads a HelmChartConfig whose HelmChart is missing. `read_chart` reads the others."""
     name = name_in(config)
-    if is_our_chart(name) and not context.has("HelmChart", name):
+    if context.files.is_sought(name, None) and not context.has("HelmChart", name):
         release = Release(context.files, config.start)
         release.add_gap(f"the HelmChart {name}", config.start, name)
         _add_values(release, config)

@@ -14,7 +14,6 @@ from gpufleet.core.inputs.files import Files, beside, folder_of, is_file
 from gpufleet.core.inputs.layers import place_in
 from gpufleet.core.inputs.readers.hcl import Block, Encoded, Module, Scope, Text, parse_file
 from gpufleet.core.inputs.readers.local_chart import chart_in
-from gpufleet.core.inputs.recognition import is_our_chart
 from gpufleet.core.inputs.release import Release
 from gpufleet.core.values import Placeholder
 
@@ -70,7 +69,9 @@ def _with_chart(block: Block, module: Module, scope: Scope, files: Files) -> Rel
         for key in ("chart", "repository", "name", "version")
     )
     local = None if repository else chart_in(files, beside(block.place.file, str(chart)))
-    if not (local or is_our_chart(name if isinstance(chart, Placeholder) else chart, repository)):
+    if not (
+        local or files.is_sought(name if isinstance(chart, Placeholder) else chart, repository)
+    ):
         return None
     release = Release(files, block.place, template_syntax=templates.ACTION_OR_VARIABLE)
     release.note_name(name)
