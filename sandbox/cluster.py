@@ -36,6 +36,7 @@ class Cluster:
         return {
             "PATH": os.pathsep.join([*map(str, path), os.defpath]),
             "HOME": str(self.folder),
+            "PULUMI_HOME": str(self.folder / ".pulumi"),  # Pulumi pays no heed to HOME.
             "TMPDIR": str(self.folder),
             "KUBECONFIG": str(self.kubeconfig),
             "LANG": "C.UTF-8",

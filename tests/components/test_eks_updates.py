@@ -113,7 +113,7 @@ def test_a_release_may_be_an_output_and_is_checked_then_too():
         return lambda: build(GROUP, release_version=pulumi.Output.from_input(release))
 
     assert testing.run(program(PIN)).one("NodeGroup").inputs["releaseVersion"] == PIN
-    assert_refused(program("latest"), "release_version", "not a release")
+    assert_refused(program("latest"), "release_version", "not an AMI version")
 
 
 @pytest.mark.parametrize(

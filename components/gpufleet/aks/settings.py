@@ -27,7 +27,7 @@ from gpufleet.core.rules.base import error_rule, warning_rule
 from gpufleet.core.versions import minor_of
 
 IMAGE_NOT_FOR_CLUSTER = warning_rule("image-not-for-cluster", on=[kinds.AKS])(
-    "AKS offers each release of Ubuntu for a range of Kubernetes versions: 22.04 up to 1.36, and "
+    "AKS offers each version of Ubuntu for a range of Kubernetes versions: 22.04 up to 1.36, and "
     "24.04 from 1.32 to 1.38. It would refuse to create or upgrade this pool.",
     "Choose another `image`, which replaces the pool.",
 )

@@ -137,14 +137,14 @@ def describe(
 def check_release(image: str, release: object, problems: Problems) -> None:
     pattern, example = _RELEASES[image]
     if not re.fullmatch(pattern, str(release)):
-        message = f"{release!r} is not a release of {image}, as EKS names them."
+        message = f"{release!r} is not an AMI version of {image}, as EKS names them."
         problems.add("release_version", message, f"Give all of it, as in {example}.")
 
 
 def _check_pin(args: EksPoolSettings, problems: Problems) -> None:
     release = args["release_version"]
     if release is not None and args["ami_id"] is not None:
-        message = "A custom AMI has no release, and its ID pins it already."
+        message = "A custom AMI has no version, and its ID pins it already."
         problems.add("release_version", message, "Remove release_version or ami_id.")
     elif isinstance(release, str):
         check_release(args["image"], release, problems)

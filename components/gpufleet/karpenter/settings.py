@@ -90,14 +90,14 @@ def ami_alias(args: KarpenterPoolSettings, problems: Problems) -> str | None:
     version, (pattern, example) = args["ami_version"], _AMI_VERSIONS[args["image"]]
     if args["ami_id"] is not None:
         if version is not None:
-            message = "A custom AMI has no release, and its ID pins it already."
+            message = "A custom AMI has no version, and its ID pins it already."
             problems.add("ami_version", message, "Remove ami_version or ami_id.")
         return None
     match = re.fullmatch(pattern, version or "")
     if match is None:
-        wrong = f"{version!r} is not one release of {args['image']}."
+        wrong = f"{version!r} is not one AMI version of {args['image']}."
         message = "ami_version is required." if version is None else wrong
-        problems.add("ami_version", message, f"Pin the driver with a release such as {example}.")
+        problems.add("ami_version", message, f"Pin the driver with a version such as {example}.")
     return f"{args['image']}@v{match[1] if match else ''}"
 
 

@@ -1,4 +1,4 @@
-"""The controllers that keep a release as they want it, and how to make each one let go."""
+"""The controllers that keep a Helm release as they want it, and how to make each one let go."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ NOTHING_TO_ADOPT = error_rule("nothing-to-adopt", on=[kinds.OPERATOR])(
 )
 MANAGED_ELSEWHERE = error_rule("managed-elsewhere", on=[kinds.OPERATOR])(
     "Flux, Argo CD, Fleet, the Helm controller of k3s and RKE2, Terraform or another Pulumi stack "
-    "may still manage the release. It would undo gpufleet's changes, and uninstall the operator "
+    "may still manage the operator. It would undo gpufleet's changes, and uninstall it "
     "when it is told to let go. It is only a warning for a suspended HelmRelease, and for marks "
     "whose owner seems to be gone.",
     "Take the steps that the finding gives. They leave the operator running.",
@@ -130,7 +130,7 @@ MANAGERS = (
         "The Helm controller of k3s and RKE2",
         (),
         "Give the HelmChart the annotation helmcharts.helm.cattle.io/unmanaged=true, also in any "
-        "file that it comes from. Without that, deleting it uninstalls the release",
+        "file that it comes from. Without that, deleting it uninstalls the Helm release",
         "helm.cattle.io",
         "HelmChart",
         _is_helm_controllers,
@@ -161,14 +161,14 @@ def other_managers(operator: Operator) -> Iterator[Finding]:
                 fix = f"If none does: {_unmarking(operator, manager)}"
             yield MANAGED_ELSEWHERE.finding("release", message, fix).lowered(known is not None)
         elif manager is _FLEET and (bundle := _fleet_bundle(operator)):
-            message = f"Fleet manages the release, as the bundle {bundle}."
+            message = f"Fleet manages the Helm release, as the bundle {bundle}."
             yield MANAGED_ELSEWHERE.finding("release", message, manager.steps)
 
 
 def no_release(operator: Operator) -> Finding:
     if not operator.objects:
         return NOTHING_TO_ADOPT.finding("release", "The cluster runs no GPU Operator.")
-    message = "The operator runs, but Helm has no release for it."
+    message = "The operator runs, but it has no Helm release."
     fix = f"Make whatever applied it let go without deleting it. Then {_RECORD_IT}"
     return NOTHING_TO_ADOPT.finding("release", message, fix)
 
@@ -176,10 +176,10 @@ def no_release(operator: Operator) -> Finding:
 def _claimed(manager: Manager, claim: Object) -> Finding:
     through = f"the {manager.kind} {namespace_of(claim)}/{name_of(claim)}"
     if lookup(claim, "spec.suspend") is True:
-        message = f"{manager.name} would manage the release again if {through} were resumed."
+        message = f"{manager.name} would manage the Helm release again if {through} were resumed."
         fix = "Delete it while it is suspended."
         return MANAGED_ELSEWHERE.finding("release", message, fix).lowered()
-    message = f"{manager.name} manages the release, through {through}."
+    message = f"{manager.name} manages the Helm release, through {through}."
     return MANAGED_ELSEWHERE.finding("release", message, f"{manager.steps}.")
 
 
@@ -210,7 +210,7 @@ def other_tools(operator: Operator) -> Iterator[Finding]:
     )
     for mark, tool in _OTHER_TOOLS.items():
         if mark in writers:
-            message = f"The release was last deployed by {tool}, which may still hold it."
+            message = f"The Helm release was last deployed by {tool}, which may still hold it."
             fix = (
                 "Remove it from that state without deleting it, or a destroy there uninstalls it. "
                 "Then waive this rule."

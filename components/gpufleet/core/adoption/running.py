@@ -23,20 +23,20 @@ from gpufleet.core.values import Values, lookup, merge, nested, without
 from gpufleet.core.versions import is_before
 
 RELEASE_INTERRUPTED = error_rule("release-interrupted", on=kinds.RELEASES)(
-    "An earlier update was stopped while Helm was at work, and Helm refuses to touch the release "
+    "An earlier update was stopped while Helm was at work, and Helm refuses to touch the operator "
     "until its unfinished revision is removed.",
     "Make sure that no other update is running, then run the command that the finding gives.",
 )
 ADOPTION_DIFFERS = error_rule("adoption-differs", on=())(
-    "With `adopt`, the program must describe the release as it runs, so that taking it over "
+    "With `adopt`, the program must describe the operator as it runs, so that taking it over "
     "restarts nothing. It cannot be waived, because the ClusterPolicy would not follow.",
     "Give the running values in values, as `gpufleet import --project` writes them. Change them "
     "in a later update, whose preview says what that disturbs.",
 )
 ADOPTION_UNDOES_EDIT = error_rule("adoption-undoes-edit", on=[kinds.OPERATOR])(
-    "The running release has a change that no program can express, such as an edit by hand to its "
-    "Deployment, or one that a post-renderer made. Taking the release over would undo that change.",
-    "Change the release's values with helm upgrade first, or waive this rule to lose the change.",
+    "The running operator has a change that no program can express, such as an edit by hand to its "
+    "Deployment, or one that a post-renderer made. Taking it over would undo that change.",
+    "Change its values with helm upgrade first, or waive this rule to lose the change.",
 )
 
 POLICY_CRDS = {
@@ -121,7 +121,7 @@ class RunningRelease:
                 undone = (it for it in undone_fields(rendered, live) if not it.startswith(kept))
                 changes = [f"was edited by hand in {it}" for it in undone]
             for change in changes:
-                message = f"The release's {kind} {name} {change}, which taking it over would undo."
+                message = f"The operator's {kind} {name} {change}, which taking it over would undo."
                 yield ADOPTION_UNDOES_EDIT.finding(f"{kind}.{name}", message)
 
     def unsettled(self) -> Finding | None:

@@ -18,13 +18,14 @@ from gpufleet.core.values import env_list, nested
 _STRATEGY = "DEVICE_LIST_STRATEGY"
 _FROM_MOUNTS = "ACCEPT_NVIDIA_VISIBLE_DEVICES_AS_VOLUME_MOUNTS"
 _FROM_VARIABLE = "ACCEPT_NVIDIA_VISIBLE_DEVICES_ENVVAR_WHEN_UNPRIVILEGED"
+_MPS_ROOT = "devicePlugin.mps.root"  # A ClusterPolicy has it, but the chart does not pass it on.
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY")
 
 # A section, its variable, and the key from which the operator sets the same thing everywhere.
 _TWINS = (
     ("devicePlugin", "MIG_STRATEGY", "mig.strategy"),
     ("gfd", "GFD_MIG_STRATEGY", "mig.strategy"),
-    ("devicePlugin", "MPS_ROOT", "devicePlugin.mps.root"),
+    ("devicePlugin", "MPS_ROOT", _MPS_ROOT),
     ("toolkit", "ROOT", "toolkit.installDir"),
     ("toolkit", "TOOLKIT_INSTALL_DIR", "toolkit.installDir"),
     ("toolkit", "NVIDIA_RUNTIME_NAME", "operator.runtimeClass"),
@@ -63,7 +64,11 @@ def variable_conflict(subject: Subject) -> Iterator[Violation]:
             continue
         if isinstance(value, bool | str) and not _agree(text, value):
             message = f"{name} in {section}.env contradicts {key}, which the operator goes by."
-            yield Violation(f"{section}.env", message, f"Remove it, and set {key}.")
+            is_stuck = key == _MPS_ROOT and not subject.is_policy
+            fix = "Remove it. The chart has no way to move that folder."
+            yield Violation(
+                f"{section}.env", message, fix if is_stuck else f"Remove it, and set {key}."
+            )
     mode = values.variable("toolkit", "NVIDIA_CONTAINER_RUNTIME_MODE")
     if "toolkit" in running and mode == "cdi" and not values.on("cdi.enabled"):
         message = "The runtime is put in CDI mode, but no CDI specification is made."
