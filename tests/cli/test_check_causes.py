@@ -285,7 +285,6 @@ def test_what_cannot_be_seen_is_an_assumption_and_not_a_warning(check):
         ("fabric-manager-needed", "driver.enabled"),
         ("owner-assumed", "driver.enabled"),
         ("owner-assumed", "toolkit.enabled"),
-        ("unknown-chart-version", "chart-version"),
     ]
 
 

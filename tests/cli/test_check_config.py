@@ -139,7 +139,7 @@ def test_the_ci_formats_give_paths_from_the_top_of_the_repository(tmp_path):
     assert "::error title=[two-owners] driver.enabled,file=a/r.yaml,line=11::" in github.stdout
     results = json.loads(run("sarif").stdout)["runs"][0]["results"]
     files = [it["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] for it in results]
-    assert set(files) == {"a/b.yaml", "a/r.yaml"}
+    assert files == ["a/b.yaml", "a/r.yaml"]
     (invocation,) = json.loads(run("sarif", "b.yaml").stdout)["runs"][0]["invocations"]
     assert invocation["executionSuccessful"] is False
 

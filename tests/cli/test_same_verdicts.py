@@ -44,7 +44,7 @@ def test_the_errors_are_the_same(check, platform, workload, by_path, rules):
 
 def test_a_correct_kata_setup_assumes_nothing(check):
     label = "--label nvidia.com/gpu.workload.config=vm-passthrough"
-    result = check("kubeadm", as_values(KATA), options=f"{label} --chart-version v26.7.0")
+    result = check("kubeadm", as_values(KATA), options=label)
     assert (result.findings, result.assumptions) == ([], [])
     assert "nvidia-kata-sandbox-device-plugin-daemonset" in result.daemonsets
 

@@ -8,9 +8,9 @@ from typing import Any
 from gpufleet.cli import ci_formats, display
 from gpufleet.cli.check_request import Request, read_request
 from gpufleet.cli.outcome import CannotRun, Outcome, cannot_run
-from gpufleet.core.chart.lines import CHART_NAME
+from gpufleet.core.chart.lines import CHART_NAME, DEFAULT_VERSION
 from gpufleet.core.findings import CANNOT_RUN, Finding, Findings, errors_first
-from gpufleet.core.inputs.check import check_release, finding_of_remark
+from gpufleet.core.inputs.check import check_release, finding_of_remark, version_note
 from gpufleet.core.inputs.files import Unreadable
 from gpufleet.core.inputs.gathering import NOT_OPERATOR_VALUES, Gathered, gather
 from gpufleet.core.inputs.helm_options import add_settings
@@ -39,17 +39,22 @@ def run(args: argparse.Namespace) -> Outcome:
         raise CannotRun(*_nothing_found(gathered))
     found += about_input.add(map(finding_of_remark, gathered.remarks))
     found = errors_first(_without_repeats(map(_for_a_log, found)))
+    # This holds for most plain values, so it is said once, of the run and not of a file.
+    has_default = checked and any(not (it.chart_version or it.assumed) for it in gathered.releases)
+    default = f"Chart {DEFAULT_VERSION} is assumed where no version is stated."
+    notes = [version_note(default)] if has_default else []
 
     def show() -> None:
         if args.format in ci_formats.WRITERS:
-            print(ci_formats.WRITERS[args.format](found), end="")
+            print(ci_formats.WRITERS[args.format]([*found, *notes]), end="")
         elif checked:
             display.line(f"{_summary(checked)}\n", "dim", wrap=display.has_width())
             judged = [finding for finding in found if finding.rule != CANNOT_RUN]
-            display.findings(judged, unchecked=len(found) - len(judged))
+            display.findings([*judged, *notes], unchecked=len(found) - len(judged))
 
     extra = {
         "assumptions": [finding.as_json() for finding in found if finding.is_assumption],
+        "notes": [note.message for note in notes],
         "daemonsets": list(dict.fromkeys(name for it in checked for name in it["daemonsets"])),
         "releases": checked,
     }

@@ -37,12 +37,16 @@ def github_annotations(findings: Iterable[Finding], root: Path | None = None) ->
 def sarif(findings: Iterable[Finding], root: Path | None = None) -> dict[str, Any]:
     """Returns a SARIF log with one run. Paths are given from `root`, the repository's top."""
     everything = errors_first(findings)
+    # As a result, a note about the whole run would raise an alert on every clean repository.
+    notes = [it for it in everything if it.is_assumption and not it.file]
+    everything = [it for it in everything if it not in notes]
     kept = everything[:_MAX_RESULTS]
     # A rule's earliest finding is its most severe one.
     examples = {finding.rule: finding for finding in reversed(kept)}
     indexes = {name: index for index, name in enumerate(sorted(examples))}
     failures = [finding.message for finding in everything if finding.rule == CANNOT_RUN]
     notifications = [{"level": "error", "message": _message(reason)} for reason in failures]
+    notifications += ({"level": "note", "message": _message(it.message)} for it in notes)
     if len(kept) < len(everything):
         reason = f"Only the first {len(kept)} of {len(everything)} findings are listed."
         notifications.append({"level": "warning", "message": _message(reason)})

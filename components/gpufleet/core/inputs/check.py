@@ -69,7 +69,7 @@ def check_release(release: Release, pool: CheckedPool, waive: Collection[str] = 
 
 
 def _about_the_version(release: Release) -> Iterator[Finding]:
-    """Says which chart version the Helm release is checked with, unless it states one itself."""
+    """Says where the chart version comes from, if other files have a bearing on it."""
     is_doubtful = bool(release.assumed and release.assumed.alternatives)
     if release.assumed:
         message = f"Chart {release.assumed.version} is assumed, because {release.assumed.reason}."
@@ -78,17 +78,16 @@ def _about_the_version(release: Release) -> Iterator[Finding]:
                 it for it in release.assumed.alternatives if it != release.assumed.version
             )
             message += f" An error is only a warning unless it also holds for {others}."
-    elif not release.chart_version:
-        message = f"Chart {DEFAULT_VERSION} is assumed, because no version is stated."
     elif release.version_file:
         message = f"The chart version, {release.chart_version}, is from {release.version_file}."
     else:
         return
-    finding = unknown_chart_version.finding(
-        "chart-version", message, "To check another, give --chart-version."
-    )
-    file, line, _ = release.place
-    yield replace(finding, file=file, line=line, is_assumption=True)
+    yield replace(version_note(message), file=release.place.file, line=release.place.line)
+
+
+def version_note(message: str) -> Finding:
+    fix = "To check another, give --chart-version."
+    return replace(unknown_chart_version.finding("chart-version", message, fix), is_assumption=True)
 
 
 def finding_of_remark(remark: Remark) -> Finding:
