@@ -134,7 +134,7 @@ def findings(everything: Sequence[Finding], unchecked: int = 0, *, wrap: bool = 
         line()
     failed = len(errors(found))
     counts = f"{counted(failed, 'error')}, {counted(len(found) - failed, 'warning')}."
-    counts = counts if found else "No findings."
+    counts = counts if found or unchecked else "No findings."
     counts += f" {counted(unchecked, 'input')} could not be checked." if unchecked else ""
     line(counts, "bold red" if failed or unchecked else "bold green")
     if found:
