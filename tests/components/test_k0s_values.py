@@ -1,7 +1,5 @@
 """A deployed release on k0s keeps its values through an upgrade, and gets the new ones safely."""
 
-from dataclasses import replace
-
 import pytest
 
 from gpufleet import GpuOperatorRelease, Pool, testing
@@ -25,7 +23,7 @@ def run(against=None, pool=None, **settings):
 def deployed_before(**arguments):
     """Deploys with the values that the released versions derive."""
     row = PLATFORMS["k0s"]
-    former = replace(row, kubelet_dir=None, toolkit_env=dict([*row.toolkit_env.items()][:4]))
+    former = row._replace(kubelet_dir=None, toolkit_env=dict([*row.toolkit_env.items()][:4]))
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(PLATFORMS, "k0s", former)
         return run(**arguments)

@@ -1,8 +1,9 @@
 """Wraps messages so that no word is broken, and so that a command in one can still be copied."""
 
-import re
 import textwrap
 from collections.abc import Iterator
+
+from gpufleet.core.patterns import regex
 
 _PROGRAM = (
     r"(?:kubectl|oc|helm|talosctl|pulumi|aws|az|gcloud|ibmcloud|curl|printf"
@@ -10,12 +11,12 @@ _PROGRAM = (
 )
 _WITHIN_SENTENCE = r"(?:'[^']*+'|(?![.,] )[^'])"
 # A command is in backticks, or follows a colon and ends the message, or ends by naming its cluster.
-_COMMAND = re.compile(
+_COMMAND = regex(
     rf"(`{_PROGRAM} [^`]+`"
     rf"|(?<=: ){_PROGRAM} {_WITHIN_SENTENCE}+$"
     rf"|\b{_PROGRAM} {_WITHIN_SENTENCE}*?context=\S+?(?=[.,]?(?: |$)))"
 )
-_SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
+_SHELL_WORD = regex(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 _KEPT_SPACE = "\0"
 
 

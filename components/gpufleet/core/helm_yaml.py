@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import yaml
 
 from gpufleet.core import yaml_text
+from gpufleet.core.patterns import regex
 
 _TRUE = ("y", "yes", "on", "true")
 _TYPE_TAGS = (":int", ":bool", ":float", ":null")
-_SURROGATE_PAIR = re.compile(r"(?<!\\)\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
+_SURROGATE_PAIR = regex(r"(?<!\\)\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
 
 
 class BadYaml(Exception):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from urllib.parse import urlsplit
 
+from gpufleet.core.patterns import regex
 from gpufleet.core.values import SECRET
 
 _SHORTEST = 4
@@ -12,19 +13,19 @@ _SHORTEST = 4
 
 # A password may hold a slash, an @ or a question mark. An image's digest follows an @ too.
 # A path that was made of an address has only one slash left after the scheme.
-_LOGIN = re.compile(
+_LOGIN = regex(
     r"(?<=\w)(://?)(?:[^/\s:]{0,999}:[^\s?]{0,999}|[^/\s]{0,9999}|[^/\s:]{0,999}:\S{0,999}?)"
     r"@(?!sha256:)"
 )
-_QUERY = re.compile(r"""(\w:/[^\s?]{1,2000})\?[^\s"]+""")
-_BARE_LOGIN = re.compile(r"(?<![\w.%-])[\w.%-]+:[^\s@]{1,999}@(?!sha256:)")
+_QUERY = regex(r"""(\w:/[^\s?]{1,2000})\?[^\s"]+""")
+_BARE_LOGIN = regex(r"(?<![\w.%-])[\w.%-]+:[^\s@]{1,999}@(?!sha256:)")
 _NAME = r"token|passw(?:or)?d|secret|credentials?|_key|api-?key"
 _VALUE = r"""(?:"[^"]*"|'[^']*'|\S+)"""
-_ASSIGNED = re.compile(rf"(?i)((?:{_NAME})=(?!true\b|false\b)){_VALUE}")
-_STATED = re.compile(
+_ASSIGNED = regex(rf"(?i)((?:{_NAME})=(?!true\b|false\b)){_VALUE}")
+_STATED = regex(
     rf"""(?i)((?:{_NAME}|-key)[\\"']{{0,2}}[=:] ?|\b(?:bearer|basic) (?=[\w+/=.-]{{16}})){_VALUE}"""
 )
-_ISSUED_TOKEN = re.compile(
+_ISSUED_TOKEN = regex(
     r"\b(?:nvapi-|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|eyJ|A[KS]IA(?=[A-Z0-9]{16}))[\w.-]{4,}"
 )
 

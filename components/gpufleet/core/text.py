@@ -5,10 +5,12 @@ import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from gpufleet.core.patterns import regex
+
 # CI runners act on `##[error]` or `##vso[` anywhere in a line, and on `::` at its start.
-_RUNNER_COMMAND = re.compile(r"(?<=#)#(?=\w*\[)")
-_WORKFLOW_COMMAND = re.compile(r"^( *:):")
-_SHORT_VALUE = re.compile(r"(?i)[-+]?\d{1,4}(\.\d{1,3})? ?[a-z%]{0,3}|true|false|yes|no|on|off|")
+_RUNNER_COMMAND = regex(r"(?<=#)#(?=\w*\[)")
+_WORKFLOW_COMMAND = regex(r"^( *:):")
+_SHORT_VALUE = regex(r"(?i)[-+]?\d{1,4}(\.\d{1,3})? ?[a-z%]{0,3}|true|false|yes|no|on|off|")
 
 
 def squashed(name: str) -> str:

@@ -1,10 +1,10 @@
 """Reads version numbers, which `packaging` then compares."""
 
-import re
-
 from packaging.version import Version
 
-_NUMBERS = re.compile(r"\d{1,6}(\.\d{1,6}){1,2}")
+from gpufleet.core.patterns import regex
+
+_NUMBERS = regex(r"\d{1,6}(\.\d{1,6}){1,2}")
 _PRERELEASE_NAMES = {"a": "alpha", "b": "beta", "rc": "rc"}
 
 

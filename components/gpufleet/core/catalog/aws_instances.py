@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gpufleet.core.catalog.gpus import GPUS, Gpu
 from gpufleet.core.findings import Problems
+from gpufleet.core.patterns import regex
 from gpufleet.core.text import if_misspelled, listed, squashed
 
 X86, ARM = "x86_64", "arm64"
@@ -60,8 +61,8 @@ _PROVISIONAL = ("p6e-", "p7-")
 """Not every fact about these families is confirmed, so what the user states wins over the table."""
 
 # EC2 names its GPU families g or p. An `a` after the generation means AMD, a `g` Graviton or Grace.
-_GPU_FAMILY = re.compile(r"(g|gr|p)\d+(?!\d|ad?\.)[a-z0-9-]*\.[a-z0-9-]+")
-_ARM_FAMILY = re.compile(r"[a-z]+\d+(g[a-z]*|[a-z]*-g[bh]\d+)\.")
+_GPU_FAMILY = regex(r"(g|gr|p)\d+(?!\d|ad?\.)[a-z0-9-]*\.[a-z0-9-]+")
+_ARM_FAMILY = regex(r"[a-z]+\d+(g[a-z]*|[a-z]*-g[bh]\d+)\.")
 
 
 def is_gpu_type(name: str) -> bool:

@@ -6,15 +6,14 @@ from typing import NamedTuple
 
 from gpufleet.core.catalog.gpus import GPUS, Gpu
 from gpufleet.core.findings import Problems
+from gpufleet.core.patterns import regex
 from gpufleet.core.text import if_misspelled
 
 _ONLY_ON_UBUNTU = ("GB200", "GB300", "RTX-PRO-6000")
 _ALWAYS_VIRTUAL = ("A10", "RTX-PRO-6000")
-_AMD = re.compile(r"_(v710|mi300x)_|^standard_n[vg]\d+a(s_v4|d.*v620)", re.IGNORECASE)
+_AMD = regex(r"_(v710|mi300x)_|^standard_n[vg]\d+a(s_v4|d.*v620)", re.IGNORECASE)
 # The series with K80, M60, P40 and P100 GPUs.
-_RETIRED = re.compile(
-    r"standard_(n[cv]\d+r?(_promo)?|nc\d+r?s_v2|nd\d+r?s|nv\d+s_v3)", re.IGNORECASE
-)
+_RETIRED = regex(r"standard_(n[cv]\d+r?(_promo)?|nc\d+r?s_v2|nd\d+r?s|nv\d+s_v3)", re.IGNORECASE)
 
 
 class Size(NamedTuple):

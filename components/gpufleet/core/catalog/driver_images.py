@@ -13,6 +13,7 @@ from gpufleet.core.catalog.drivers import PINNED_VERSIONS, branch_of
 from gpufleet.core.catalog.gpus import Gpu
 from gpufleet.core.catalog.machines import AMD64, ARM64
 from gpufleet.core.catalog.support import is_sound_driver
+from gpufleet.core.patterns import regex
 from gpufleet.core.versions import is_before, line_of
 
 # Each driver version, with the day on which its builds began. Each branch is in order.
@@ -102,7 +103,7 @@ OS_TAGS: Mapping[str, Builds] = {
 }
 """Every OS that has images, as the end of an image's tag names it."""
 
-WITHOUT_ARM = re.compile(r"rhel9(\.\d+)?")
+WITHOUT_ARM = regex(r"rhel9(\.\d+)?")
 """The OS tags for which NVIDIA lists x86 alone."""
 
 

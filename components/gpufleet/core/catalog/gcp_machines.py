@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gpufleet.core.catalog.gpus import GPUS, Gpu, find_gpu
 from gpufleet.core.findings import Problems
+from gpufleet.core.patterns import regex
 from gpufleet.core.text import if_misspelled, listed
 
 
@@ -38,10 +39,10 @@ _N1_VCPU_LIMITS = {
     "nvidia-tesla-p4": {1: 24, 2: 48, 4: 96},
     "nvidia-tesla-v100": {1: 12, 2: 24, 4: 48, 8: 96},
 }
-_N1 = re.compile(
+_N1 = regex(
     r"n1-(?:standard|highmem|highcpu)-(1|2|4|8|16|32|64|96)|(?:n1-)?custom-(\d+)-\d+(?:-ext)?"
 )
-_GPU_SERIES = re.compile(r"[ag]\d+[a-z]*-[a-z0-9-]+")
+_GPU_SERIES = regex(r"[ag]\d+[a-z]*-[a-z0-9-]+")
 
 
 def _series(pattern: str, accelerator: str, counts: Mapping[int, int]) -> dict[str, Accelerator]:

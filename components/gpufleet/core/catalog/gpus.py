@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from gpufleet.core.catalog.cards import CARDS
+from gpufleet.core.patterns import regex
 from gpufleet.core.text import squashed
 
 
@@ -26,7 +27,7 @@ _LAST_BRANCH_BEFORE_TURING = 580
 _WITH_GRACE = ("GH200", "GB10", "GB200", "GB300")
 GPUS_PER_NVSWITCH_BOARD = 8
 VGA_CLASS, COMPUTE_CLASS = "0300", "0302"
-_WITHOUT_DISPLAY = re.compile(r"(P4|P40|P100|V100|T4G?|L4|A30|A100|G?H[12]00|G?B[23]00)(-.*)?")
+_WITHOUT_DISPLAY = regex(r"(P4|P40|P100|V100|T4G?|L4|A30|A100|G?H[12]00|G?B[23]00)(-.*)?")
 
 
 @dataclass(frozen=True)
@@ -203,7 +204,7 @@ def bare_name(name: str) -> str:
 
 
 # People say A2000 for the RTX A2000, and P2000 for the Quadro P2000.
-_SHORT_NAME = re.compile(r"(?:RTX-(?=A)|Quadro-(?!RTX))(.*)")
+_SHORT_NAME = regex(r"(?:RTX-(?=A)|Quadro-(?!RTX))(.*)")
 _BY_BARE_NAME = {
     **{squashed(match[1]): gpu for gpu in _ROWS if (match := _SHORT_NAME.fullmatch(gpu.name))},
     **{squashed(name): gpu for name, gpu in GPUS.items()},

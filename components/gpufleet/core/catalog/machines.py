@@ -1,18 +1,18 @@
 """What a machine type's name says about the machine, on any of the three large clouds."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpufleet.core.catalog import aws_instances, azure_sizes, gcp_machines
 from gpufleet.core.catalog.gpus import GPUS_PER_NVSWITCH_BOARD, Gpu
+from gpufleet.core.patterns import regex
 
 AMD64, ARM64 = "amd64", "arm64"
 
 _AWS_VGPU_FAMILIES = ("g6f.", "gr6f.")
 _WITH_LITTLE_MEMORY = ("g5g.xlarge", "g6f.large")
 # A variant such as p6e-gb300r has its family's GPU.
-_VARIANT = re.compile(r"(?<=\d{3})[a-z](?=\.)|-nolssd$")
+_VARIANT = regex(r"(?<=\d{3})[a-z](?=\.)|-nolssd$")
 
 
 class MachineType(NamedTuple):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import partial
 from typing import NamedTuple
@@ -57,10 +56,9 @@ class GpuLabel(NamedTuple):
 _AWS_LABEL = GpuLabel(labels.AWS_ACCELERATOR, is_set_by_cloud=False)
 
 
-@dataclass(frozen=True)
-class Platform:
+class Platform(NamedTuple):
     name: str
-    marks: Marks = field(default_factory=Marks)
+    marks: Marks = Marks()
     pool_labels: tuple[str, ...] = ()
     """Node labels whose value is the name of the node's pool."""
     is_cloud: bool = False
@@ -79,8 +77,8 @@ class Platform:
     """The handler that a preinstalled toolkit registers, if it is not `nvidia`."""
     toolkit_beside_driver: bool = False
     """Whether the operator's toolkit must be installed in `host_driver_dir` too."""
-    toolkit_env: Mapping[str, str] = field(default_factory=dict, hash=False)
-    runtime_paths: Mapping[str, str] = field(default_factory=dict, hash=False)
+    toolkit_env: Mapping[str, str] = {}
+    runtime_paths: Mapping[str, str] = {}
     """The right values of the toolkit's path variables that `toolkit_env` does not set."""
     runtime_program: str | None = None
     """Its own containerd, if that is not on the host's PATH."""
@@ -96,7 +94,7 @@ class Platform:
     """The platform keeps undoing the toolkit's changes to containerd, so only NRI works."""
     has_toolkit_only_image: bool = True
     """Whether a node can have a toolkit of its own without a driver of its own."""
-    node_labels: Mapping[str, str] = field(default_factory=dict, hash=False)
+    node_labels: Mapping[str, str] = {}
 
     kubelet_sets_labels: bool = True
     """False if a controller labels the nodes, which unlike a kubelet may set any label."""
@@ -127,7 +125,7 @@ class Platform:
     """The platform that its nodes become once the user replaces what the cloud provides."""
     vgpu_is_documented: bool = True
     dra_is_documented: bool = True
-    dra_node_labels: Mapping[str, str] = field(default_factory=dict, hash=False)
+    dra_node_labels: Mapping[str, str] = {}
     """With these, the platform's autoscaler starts a node for a claim on a GPU."""
     gpu_label: GpuLabel = _AWS_LABEL
     """Any distribution can run on AWS, whose label is therefore the default."""
@@ -146,6 +144,9 @@ class Platform:
     """The control plane's version is in a ClusterVersion object, and is not Kubernetes' own."""
     upgrade_command: str | None = None
     """Upgrades the control plane alone. `{cluster}` and `{version}` are filled in."""
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
     @property
     def family(self) -> str:

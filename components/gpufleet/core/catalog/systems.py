@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from gpufleet.core.catalog.talos import TALOS_LINES
+from gpufleet.core.patterns import regex
 
 
 class System(NamedTuple):
@@ -103,8 +104,8 @@ _ROWS = (
 )
 
 SYSTEMS: Mapping[str, System] = {system.id: system for system in _ROWS}
-_CPU_NAME = re.compile(r"x86.64|a(rm|md|arch).?64")
-OS_SUFFIX = re.compile(r"-(ubuntu|rhel|rhcos|scos|centos|fedora|rocky|sles|amzn|ubi)[\d.]*$")
+_CPU_NAME = regex(r"x86.64|a(rm|md|arch).?64")
+OS_SUFFIX = regex(r"-(ubuntu|rhel|rhcos|scos|centos|fedora|rocky|sles|amzn|ubi)[\d.]*$")
 """The end of an image's tag, if that names an OS."""
 
 

@@ -1,6 +1,5 @@
 """Translates between a ClusterPolicy and the Helm values that would produce it."""
 
-import re
 from collections.abc import Mapping
 from functools import reduce
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from gpufleet.core.chart.images import PARTS
 from gpufleet.core.chart.lines import DEFAULT_VERSION
 from gpufleet.core.chart.values import ChartValues
+from gpufleet.core.patterns import regex
 from gpufleet.core.values import NFD, Values, as_text, lookup, merge, nested, without
 from gpufleet.core.versions import minor_of
 
@@ -57,7 +57,7 @@ OMITTED: Mapping[str, Any] = {
 
 The operators of all the known lines agree on these.
 """
-_CONFIG_MAP_PART = re.compile(r"\w+\.config\.(create|data)\.")
+_CONFIG_MAP_PART = regex(r"\w+\.config\.(create|data)\.")
 
 
 def is_chart_only(key: str) -> bool:

@@ -16,6 +16,7 @@ from gpufleet.core.chart.lines import LINES
 from gpufleet.core.chart.plugin_config import PluginConfig
 from gpufleet.core.chart.variables import READS
 from gpufleet.core.helm_yaml import BadYaml, read_documents, repeats_in
+from gpufleet.core.patterns import regex
 from gpufleet.core.secret_texts import Secrets
 from gpufleet.core.values import Opaque, Placeholder, all_leaves, as_text, leaves, lookup
 
@@ -30,7 +31,7 @@ _VARIABLES = {
     *("NVIDIA_MIG_CONFIG_DEVICES", "LD_LIBRARY_PATH", "PATH", "TZ", "LOG_LEVEL", "GOMEMLIMIT"),
     "CC_CAPABLE_DEVICE_IDS",
 }
-_ANNOTATIONS = re.compile(
+_ANNOTATIONS = regex(
     r"(prometheus\.io|argocd\.argoproj\.io|helm\.sh|linkerd\.io|sidecar\.istio\.io)/[\w-]+"
     r"|openshift\.io/scc"
 )
@@ -53,7 +54,7 @@ _KINDS_OF_NAMES = {
     *("PodDisruptionBudget", "NodeFeatureRule"),
 }
 _IDENTITY = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace"))
-_REFERENCE = re.compile(r"\$\{[\w.]+\}|\{\{[\s\w.$-]+\}\}|<[\w .-]+>|\[(hidden|secret)]")
+_REFERENCE = regex(r"\$\{[\w.]+\}|\{\{[\s\w.$-]+\}\}|<[\w .-]+>|\[(hidden|secret)]")
 """How a value that is not known here is written, such as `${NAME}`."""
 
 

@@ -2,14 +2,15 @@
 
 import re
 
+from gpufleet.core.patterns import regex
 from gpufleet.core.secret_texts import quotable
 
-_TRIVIAL = re.compile(r"(?i)\w{0,2}|true|false|yes|off|null|-?\d{1,3}")
-_SECRET_NAME = re.compile(
+_TRIVIAL = regex(r"(?i)\w{0,2}|true|false|yes|off|null|-?\d{1,3}")
+_SECRET_NAME = regex(
     r"(?i)passw|passphrase|pwd|token|secret|cred|bearer|login|(api|access|private|activation).?key"
     r"|(?<![a-z])(key|pass|pw|pin|auth\w*)(?![a-z])"
 )
-_WORD = re.compile(
+_WORD = regex(
     r"""
     [A-Z]?[a-z]{1,19}(?:[A-Z][a-z]{2,19})*     # gauge, timeSlicing
     | [a-z]{0,2}[A-Z]{1,19}[a-z]{0,8}          # GPU, NVLink, mJ
@@ -19,9 +20,9 @@ _WORD = re.compile(
     """,
     re.VERBOSE,
 )
-_NAME = re.compile(r"[\w./:,+*%!-]{1,400}", re.ASCII)
-_RANDOM = re.compile(r"(?=.*\d)(?:(?=.*[A-Za-z]).{24,}|(?=.*[a-z])(?=.*[A-Z]).{12,})")
-_DIGEST = re.compile(r"@?sha256:[0-9a-f]{64}$|\b[0-9a-f]{40}$")
+_NAME = regex(r"[\w./:,+*%!-]{1,400}", re.ASCII)
+_RANDOM = regex(r"(?=.*\d)(?:(?=.*[A-Za-z]).{24,}|(?=.*[a-z])(?=.*[A-Z]).{12,})")
+_DIGEST = regex(r"@?sha256:[0-9a-f]{64}$|\b[0-9a-f]{40}$")
 
 
 def _parts(text: str) -> list[str]:

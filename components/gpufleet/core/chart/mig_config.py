@@ -1,15 +1,15 @@
 """The MIG manager's file of layouts."""
 
-import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from gpufleet.core.helm_yaml import BadYaml, read_documents
+from gpufleet.core.patterns import regex
 from gpufleet.core.values import lookup, mappings_in
 
 FILE = "config.yaml"
 # A compute instance such as 1c.3g.20gb, or a variant such as 1g.10gb+me, has a plain profile.
-_PROFILE = re.compile(r"(?:\d+c\.)?(\d+g\.\d+gb)([.+-][a-z.]+)?")
+_PROFILE = regex(r"(?:\d+c\.)?(\d+g\.\d+gb)([.+-][a-z.]+)?")
 
 
 class GpuLayout(NamedTuple):

@@ -23,6 +23,7 @@ from gpufleet.core.inputs.files import (
 from gpufleet.core.inputs.neighbours import kind_of
 from gpufleet.core.inputs.readers.local_chart import ARCHIVE, chart_in
 from gpufleet.core.inputs.release import Remark
+from gpufleet.core.patterns import regex
 from gpufleet.core.values import lookup
 
 KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
@@ -42,14 +43,14 @@ _KINDS = (
     "HelmRelease|Application|HelmChart|ClusterPolicy|NVIDIADriver|ConfigMap|OCIRepository"
     r"|Kustomization|HelmRepository|DaemonSet|Prometheus(?:Agent)?\b"
 )
-_MAY_CONCERN_US = re.compile(
+_MAY_CONCERN_US = regex(
     rf"""(?m)gpu.?[oO]perator|^(?:- |  )?kind: *["']?(?:{_KINDS})|"kind": *"(?:{_KINDS})"""
     r"|^(?:releases|helmfiles|bases|helm|targetCustomizations):"
 )
 _TELLING_WORDS = rb"gpu-operator|nvidia\.com/v1|\ntoolkit:"
-_OUR_OBJECT = re.compile(r"""apiVersion["']?:\s*.?nvidia\.com/""")
-_RELEASE_OBJECT = re.compile(r"""\bkind["']?: *["']?(Helm|Application|OCIRepository)""")
-_ASSERTION_FILE = re.compile(
+_OUR_OBJECT = regex(r"""apiVersion["']?:\s*.?nvidia\.com/""")
+_RELEASE_OBJECT = regex(r"""\bkind["']?: *["']?(Helm|Application|OCIRepository)""")
+_ASSERTION_FILE = regex(
     r"(?i)(^|[-_./])assert(s|ions?)?[-_./][^/]*$|(^|/)(\d+-errors\b[^/]*|errors?\.ya?ml)$"
 )
 _KUSTOMIZATION_LISTS = frozenset(

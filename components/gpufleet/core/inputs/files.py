@@ -19,6 +19,7 @@ from gpufleet.core import yaml_text
 from gpufleet.core.helm_yaml import BadYaml, Place, read_documents
 from gpufleet.core.inputs import templates
 from gpufleet.core.inputs.recognition import is_our_chart
+from gpufleet.core.patterns import regex
 from gpufleet.core.yaml_text import Budget
 
 STDIN = "<stdin>"
@@ -27,7 +28,7 @@ TEMPLATE_SUFFIXES = (".gotmpl", ".tpl", ".tmpl", ".tftpl", ".j2", ".jinja", ".te
 OUTSIDE = "outside the folder that is checked and its git repository"
 
 # `helm get values` prints this line above the values.
-_HELM_HEADING = re.compile(r"\A(\s*)(USER-SUPPLIED|COMPUTED) VALUES:[ \t]*")
+_HELM_HEADING = regex(r"\A(\s*)(USER-SUPPLIED|COMPUTED) VALUES:[ \t]*")
 
 # Unlike pathlib's methods, these return False for a name that is too long or cannot be looked up.
 is_file, is_folder = os.path.isfile, os.path.isdir

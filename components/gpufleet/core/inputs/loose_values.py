@@ -1,7 +1,6 @@
 """Makes a Helm release of each values file that nothing names, as a script may pass it to Helm."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatch
 from pathlib import PurePath
@@ -13,8 +12,9 @@ from gpufleet.core.inputs.installers import Statement
 from gpufleet.core.inputs.readers.local_chart import chart_in
 from gpufleet.core.inputs.recognition import Likeness, has_foreign_keys, likeness, nesting_key
 from gpufleet.core.inputs.release import Release
+from gpufleet.core.patterns import regex
 
-_HINT = re.compile(r"(?i)gpu|nvidia|nvcr\.io|'version': '?\d{3}\.\d")
+_HINT = regex(r"(?i)gpu|nvidia|nvcr\.io|'version': '?\d{3}\.\d")
 _BASE_NAMES = ("values", "common", "base", "values-common", "values-base", "common-values")
 
 

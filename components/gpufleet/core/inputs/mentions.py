@@ -1,19 +1,19 @@
 """Finds what a text mentions, without parsing it. This serves for the files that cannot be read."""
 
 import os
-import re
 from collections.abc import Iterator
 
 from gpufleet.core.inputs.files import folders_above, identity
+from gpufleet.core.patterns import regex
 
-_COMMENT = re.compile(
+_COMMENT = regex(
     r"(?m)(?:^|(?<=[ \t]))(?:#|// ).*|^[ \t]*(?://|/?\* |/\*\*).*"
     r"|^[ \t]*@?(?:echo|printf?|console\.log)\b[^|\n]*$"
 )
-_DOCSTRING = re.compile(r'(?ms)^[ \t]*""".{0,5000}?"""')
-_VARIABLE = re.compile(r"\{\{.{0,200}?\}\}|\$?\{[^{}\s:]{1,200}\}|\$\([^()\n]{0,200}\)|\$\w+")
-_WORD = re.compile(r"[\w./*-]+")
-_NOT_DEPLOYED = re.compile(
+_DOCSTRING = regex(r'(?ms)^[ \t]*""".{0,5000}?"""')
+_VARIABLE = regex(r"\{\{.{0,200}?\}\}|\$?\{[^{}\s:]{1,200}\}|\$\([^()\n]{0,200}\)|\$\w+")
+_WORD = regex(r"[\w./*-]+")
+_NOT_DEPLOYED = regex(
     r"(?i)(?:^|/)(?:\.(?:github|gitea|forgejo|gitlab|circleci|buildkite|woodpecker|tekton|drone"
     r"|travis|renovate|pre-commit|ci\b)|(?:docs?|notes?|changelog|readme|todo|renovate|ci|ct)\.\w+$"
     r"|(?:docs?|notes?|ci)/|(?:azure|bitbucket)-pipelines|(?:chainsaw|kuttl)-test"

@@ -37,6 +37,7 @@ from gpufleet.core.inputs.readers.kinds import (
     VALUES,
 )
 from gpufleet.core.inputs.release import Remark
+from gpufleet.core.patterns import regex
 from gpufleet.core.secret_texts import short_address
 from gpufleet.core.values import Values, lookup, mappings_in, texts_in
 
@@ -51,8 +52,8 @@ _METADATA_KEYS = {
     "commonLabels",
     "commonAnnotations",
 }
-_REMOTE = re.compile(r"://|^git@|^(github\.com|gitlab\.com|bitbucket\.org)[/:]|\?ref=")
-_ABOUT_THE_OPERATOR = re.compile(
+_REMOTE = regex(r"://|^git@|^(github\.com|gitlab\.com|bitbucket\.org)[/:]|\?ref=")
+_ABOUT_THE_OPERATOR = regex(
     r"(?im)gpu.?operator|NVIDIADriver|\bcluster-policy\b|nvidia\.com/v1|/(gpus?|nvidia)(/base)?/?(\?|$)"
     r"|/spec/(values/)?(driver|toolkit|devicePlugin|dcgmExporter|migManager)\b"
 )

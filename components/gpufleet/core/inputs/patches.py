@@ -11,11 +11,12 @@ from gpufleet.core.helm_yaml import Located, Place
 from gpufleet.core.inputs.files import Unreadable
 from gpufleet.core.inputs.layers import place_in
 from gpufleet.core.inputs.templates import with_text_changed
+from gpufleet.core.patterns import regex
 from gpufleet.core.values import Values, lookup, mappings_in, merge
 from gpufleet.core.yaml_text import MAX_DEPTH
 
-_PLAIN_NAME = re.compile(r"[\w-]+")
-_SELECTOR_TERM = re.compile(r"\s*(!?)([\w./-]+)\s*(?:(==?|!=)\s*([\w.-]*))?\s*")
+_PLAIN_NAME = regex(r"[\w-]+")
+_SELECTOR_TERM = regex(r"\s*(!?)([\w./-]+)\s*(?:(==?|!=)\s*([\w.-]*))?\s*")
 
 
 def merged(base: Any, patch: Any) -> Any:

@@ -1,6 +1,5 @@
 """Recognises the operator's chart and its values among those of other charts."""
 
-import re
 from collections.abc import Mapping
 from enum import Enum, auto
 from functools import cache, lru_cache
@@ -8,12 +7,13 @@ from typing import Any
 
 from gpufleet.core.chart.keys import keys_of
 from gpufleet.core.chart.lines import CHART_NAME, LINES
+from gpufleet.core.patterns import regex
 from gpufleet.core.text import nearest, squashed
 
-_OUR_CHART = re.compile(
+_OUR_CHART = regex(
     rf"(^|/)(nvidia-)?{CHART_NAME}(-(chart|helm|oci|repo|release|v?\d[\w.]*))*([/:@.]|$)"
 )
-_OTHER_VENDORS = re.compile(
+_OTHER_VENDORS = regex(
     r"(?i)(?<![a-z\d])(rocm|amd|intel|habana|moore-?threads|mthreads|metax|iluvatar)(?![a-z\d])"
 )
 # AMD's chart has the same name as NVIDIA's, and these sections.

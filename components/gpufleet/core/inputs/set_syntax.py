@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gpufleet.core.helm_yaml import read_float
+from gpufleet.core.patterns import regex
 from gpufleet.core.values import Placeholder, as_text
 from gpufleet.core.yaml_text import MAX_DEPTH
 
@@ -16,12 +17,12 @@ Steps = tuple[str | int, ...]
 _MAX_INDEX = 65_536
 _MAX_STEPS = 31
 
-_KEY = re.compile(r"(?:\\.|[^\\=\[,.])*", re.DOTALL)
-_LITERAL_KEY = re.compile(r"[^=\[.]*")
-_INDEX = re.compile(r"\[\+?([0-9]{1,9})\]")
-_VALUE = re.compile(r"(?:\\.?|[^\\,])*", re.DOTALL)
-_ITEM = re.compile(r"(?:\\.|[^\\,}])*", re.DOTALL)
-_SPACE = re.compile(r"\s*")
+_KEY = regex(r"(?:\\.|[^\\=\[,.])*", re.DOTALL)
+_LITERAL_KEY = regex(r"[^=\[.]*")
+_INDEX = regex(r"\[\+?([0-9]{1,9})\]")
+_VALUE = regex(r"(?:\\.?|[^\\,])*", re.DOTALL)
+_ITEM = regex(r"(?:\\.|[^\\,}])*", re.DOTALL)
+_SPACE = regex(r"\s*")
 _WORDS = {"true": True, "false": False, "null": None, "0": 0}
 
 

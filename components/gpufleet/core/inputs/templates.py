@@ -5,20 +5,21 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gpufleet.core.helm_yaml import Located
+from gpufleet.core.patterns import regex
 
-ACTION = re.compile(r"\{\{")
-ACTION_OR_VARIABLE = re.compile(r"\{\{|(?<!\$)\$\{\s*[\w.]")
+ACTION = regex(r"\{\{")
+ACTION_OR_VARIABLE = regex(r"\{\{|(?<!\$)\$\{\s*[\w.]")
 
 # An action may quote braces, as helmfile's {{`{{ .Release.Name }}`}} does.
-_WHOLE_ACTION = re.compile(
+_WHOLE_ACTION = regex(
     r"""\{\{-?\s*/\*.{0,5000}?\*/\s*-?\}\}"""
     r"""|\{\{(?:`[^`]{0,2000}`|"(?:\\.|[^"\\\n]){0,2000}"|[^`"{}]|\{(?!\{)|\}(?!\})){0,2000}+\}\}"""
     r"""|\{%[^\n{}]{0,2000}%\}""",
     re.DOTALL,
 )
-_SILENT = re.compile(r"\{\{-?\s*(/\*|\$\w*\s*:?=)")
-_CONTROL = re.compile(r"\{%|\{\{-?\s*(if|else|end|range|with|define)\b")
-_MASK = re.compile(r"__action(\d+)__")
+_SILENT = regex(r"\{\{-?\s*(/\*|\$\w*\s*:?=)")
+_CONTROL = regex(r"\{%|\{\{-?\s*(if|else|end|range|with|define)\b")
+_MASK = regex(r"__action(\d+)__")
 
 
 class TemplateOnlyLine(NamedTuple):

@@ -16,11 +16,12 @@ from gpufleet.core.inputs import mentions
 from gpufleet.core.inputs.discovery import KUSTOMIZATION_NAMES, Broken, Scanner, is_terraform
 from gpufleet.core.inputs.files import folder_of, folders_above, identity
 from gpufleet.core.inputs.release import Release, Remark
+from gpufleet.core.patterns import regex
 from gpufleet.core.text import listed
 
-TOOL_FILE = re.compile(r"(^|/)(helmfile|fleet|kustomization|Chart)\.[\w.]+$|helmfile\.d/")
+TOOL_FILE = regex(r"(^|/)(helmfile|fleet|kustomization|Chart)\.[\w.]+$|helmfile\.d/")
 _KIND = r"""\bkind["']?: *["']?"""
-_DEPLOYER = re.compile(rf"{_KIND}(Application|Kustomization|Component)|(?m:^(releases|helm):)")
+_DEPLOYER = regex(rf"{_KIND}(Application|Kustomization|Component)|(?m:^(releases|helm):)")
 
 
 def judge(scanner: Scanner, releases: Sequence[Release], used: set[str]) -> None:

@@ -10,12 +10,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpufleet.core.findings import Finding
+from gpufleet.core.patterns import regex
 
 ON_CLUSTER = "--context=CONTEXT"
 """For kubectl, oc and gpufleet itself."""
 HELM_ON_CLUSTER = "--kube-context=CONTEXT"
 
-_PLACEHOLDER = re.compile(r"(--(?:kube-)?context)=CONTEXT\b")
+_PLACEHOLDER = regex(r"(--(?:kube-)?context)=CONTEXT\b")
 
 
 class ClusterAddress(NamedTuple):

@@ -1,6 +1,6 @@
 """Prometheus durations, such as 1m30s."""
 
-import re
+from gpufleet.core.patterns import regex
 
 _UNITS = {
     "y": 31_536_000_000,
@@ -11,7 +11,7 @@ _UNITS = {
     "s": 1_000,
     "ms": 1,
 }
-_DURATION = re.compile("".join(rf"(?:(\d{{1,12}}){unit})?" for unit in _UNITS))
+_DURATION = regex("".join(rf"(?:(\d{{1,12}}){unit})?" for unit in _UNITS))
 
 
 def milliseconds(duration: object) -> int | None:

@@ -1,12 +1,13 @@
 """Container image references, and the values that point the chart at them."""
 
-import re
 from typing import NamedTuple
+
+from gpufleet.core.patterns import regex
 
 _HOST = r"[A-Za-z0-9](?:[A-Za-z0-9.-]*[A-Za-z0-9])?(?::\d{1,5})?"
 _PART = r"[a-z0-9]+(?:[._-]+[a-z0-9]+)*"
-_REGISTRY = re.compile(rf"{_HOST}(?:/{_PART})*")
-_REFERENCE = re.compile(
+_REGISTRY = regex(rf"{_HOST}(?:/{_PART})*")
+_REFERENCE = regex(
     rf"(?:({_REGISTRY.pattern})/)?({_PART})(?::(\w[\w.-]{{0,127}}))?(?:@(sha256:[0-9a-f]{{64}}))?"
 )
 

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from gpufleet.core.patterns import regex
+
 POOL = "gpufleet.io/pool"
 GPU_RESOURCE = "nvidia.com/gpu"
 GPU_PRESENT = "nvidia.com/gpu.present"
@@ -41,9 +43,9 @@ EFA_PRESENT = "vpc.amazonaws.com/efa.present"
 
 _NAME = r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
-_KEY = re.compile(rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_NAME}")
+_KEY = regex(rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_NAME}")
 
-_FROM_THE_DRIVER = re.compile(
+_FROM_THE_DRIVER = regex(
     r"nvidia\.com/(cuda\..*|gfd\..*|(mig|mps|vgpu)\.(capable|strategy|present)"
     r"|gpu\.(product|family|memory|count|machine|replicas|mode|sharing-strategy|compute\..*))"
 )

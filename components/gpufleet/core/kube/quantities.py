@@ -3,7 +3,7 @@
 The Kubernetes client has a parser, but importing it takes longer than a whole `check`.
 """
 
-import re
+from gpufleet.core.patterns import regex
 
 MI, GI = 2**20, 2**30
 
@@ -11,7 +11,7 @@ _FACTORS = {
     **{letter: 1000.0**power for power, letter in enumerate(["n", "u", "m", "", *"kMGTPE"], -3)},
     **{f"{letter}i": 1024.0**power for power, letter in enumerate("KMGTPE", 1)},
 }
-_QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:([eE][+-]?\d+)|([KMGTPE]i|[numkMGTPE]))?")
+_QUANTITY = regex(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:([eE][+-]?\d+)|([KMGTPE]i|[numkMGTPE]))?")
 
 
 def amount(quantity: object) -> float | None:

@@ -12,6 +12,7 @@ from gpufleet.core.findings import Problems
 from gpufleet.core.kube import labels as label_keys
 from gpufleet.core.kube.images import REFERENCE_SYNTAX, Image
 from gpufleet.core.kube.taints import Taint
+from gpufleet.core.patterns import regex
 from gpufleet.core.pools.vgpu import VgpuProfile
 
 T = TypeVar("T")
@@ -20,7 +21,7 @@ T = TypeVar("T")
 MAX_NAME_LENGTH = 48
 
 _RUNTIMES = {"containerd": "containerd", "cri-o": "cri-o", "crio": "cri-o", "docker": "docker"}
-_RUNTIME = re.compile(r"([a-z][a-z-]*?)(?:(?:://|[ :@=/-]+)(?:v?(\d+(?:\.\d+)*[\w.+~-]*))?)?")
+_RUNTIME = regex(r"([a-z][a-z-]*?)(?:(?:://|[ :@=/-]+)(?:v?(\d+(?:\.\d+)*[\w.+~-]*))?)?")
 
 
 def _parsed(

@@ -1,6 +1,5 @@
 """How a pool shares each GPU: MIG slices, replicas by time slicing or MPS, or sliced replicas."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict
@@ -9,6 +8,7 @@ from gpufleet.core import yaml_text
 from gpufleet.core.catalog.gpus import GPUS, Architecture, Gpu
 from gpufleet.core.findings import Problems
 from gpufleet.core.kube import labels
+from gpufleet.core.patterns import regex
 from gpufleet.core.text import listed
 
 SharingSetting = int | str | Mapping[str, Any]
@@ -29,7 +29,7 @@ _KEY = "sharing"
 _METHODS = {"time_slicing": "timeSlicing", "mps": "mps"}
 _SETTINGS = tuple(SharingOptions.__annotations__)
 _STRATEGIES = ("single", "mixed")
-_PROFILE = re.compile(r"(\d)g\.(\d+)gb")
+_PROFILE = regex(r"(\d)g\.(\d+)gb")
 _FORMS = "Give a number of replicas such as 4, a MIG profile such as 1g.10gb, or {mps: 4}."
 
 

@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 from gpufleet.core.catalog.cards import CARDS
 from gpufleet.core.catalog.gpus import Gpu
+from gpufleet.core.patterns import regex
 
 LICENSE_FILE, TOKEN_FILE = "gridd.conf", "client_configuration_token.tok"
 
-_PROFILE = re.compile(
-    r"(?:([A-Za-z0-9 ]+) )?(([A-Za-z0-9]+(?:-Ada)?)(?:-\d+){1,2}[ABCQ](?:ME|GFX)?)"
-)
+_PROFILE = regex(r"(?:([A-Za-z0-9 ]+) )?(([A-Za-z0-9]+(?:-Ada)?)(?:-\d+){1,2}[ABCQ](?:ME|GFX)?)")
 # The driver names these boards' devices GRID, and later ones NVIDIA.
-_GRID_BOARDS = re.compile(r"[MPTV]\d|A100|A800|RTX[68]000P?$")
+_GRID_BOARDS = regex(r"[MPTV]\d|A100|A800|RTX[68]000P?$")
 _BOARDS_WITH_LONG_NAMES = ("DC", "6000D")
 # On these boards, time-sliced profiles divide the memory evenly.
 _MEMORY_GB = {

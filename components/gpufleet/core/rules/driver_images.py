@@ -1,6 +1,5 @@
 """The driver's images exist for the pool's OS, architecture and kernel, and can build there."""
 
-import re
 from collections.abc import Iterator
 
 from gpufleet.core.catalog import driver_images as published
@@ -8,6 +7,7 @@ from gpufleet.core.catalog import drivers
 from gpufleet.core.catalog.machines import AMD64, ARM64
 from gpufleet.core.chart.images import NVIDIA
 from gpufleet.core.chart.placement import SIDECARS
+from gpufleet.core.patterns import regex
 from gpufleet.core.rules.base import Violation, assumption, error, leaving_driver_to_hosts, warning
 from gpufleet.core.rules.pool_driver import NO_SOUND_DRIVER, PoolDriver
 from gpufleet.core.rules.subject import Site, Source, Subject
@@ -15,8 +15,8 @@ from gpufleet.core.text import listed
 from gpufleet.core.versions import is_before, line_of
 
 # Proxmox, WSL, Jetson, ELRepo and Ubuntu's mainline builds.
-_WITHOUT_HEADERS = re.compile(r"-pve$|microsoft|tegra|elrepo|-0\d{5}(rc\d)?-generic$")
-_FLAVOUR = re.compile(r"[\d.]+-\d+-([a-z][\w-]*)")
+_WITHOUT_HEADERS = regex(r"-pve$|microsoft|tegra|elrepo|-0\d{5}(rc\d)?-generic$")
+_FLAVOUR = regex(r"[\d.]+-\d+-([a-z][\w-]*)")
 _GDRCOPY_FIX = ("6.15", "2.5.2")
 """The first kernel that older GDRCopy versions do not build for, and the version that does."""
 

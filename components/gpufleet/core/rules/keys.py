@@ -1,6 +1,5 @@
 """Each key is one that the chart reads, and holds a value that the chart and its CRD accept."""
 
-import re
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
@@ -10,6 +9,7 @@ from gpufleet.core.chart.key_types import mistakes_in
 from gpufleet.core.chart.keys import keys_of
 from gpufleet.core.chart.lines import LINES, is_older_than_known
 from gpufleet.core.chart.values import ChartValues
+from gpufleet.core.patterns import regex
 from gpufleet.core.rules.base import Violation, error, set_value, warning
 from gpufleet.core.rules.runtime import corrected_env
 from gpufleet.core.rules.subject import Subject
@@ -42,13 +42,9 @@ _NEEDED_SUBSECTIONS = (
     *(f"{NFD}.{name}" for name in ("gc", "image", "master", "prometheus", "worker")),
 )
 _NEVER_EMPTY = {"operator.runtimeClass": (None, ""), "ccManager.defaultMode": ("",)}
-_KEEPS_ITS_TYPE = re.compile(
-    rf"^cdi\.|^{NFD}\.|(Probe|serviceMonitor|licensingConfig|hpcJobMapping)\."
-)
+_KEEPS_ITS_TYPE = regex(rf"^cdi\.|^{NFD}\.|(Probe|serviceMonitor|licensingConfig|hpcJobMapping)\.")
 # To a template's `if`, the string "false" is true.
-_TESTED_FOR_EMPTINESS = re.compile(
-    r"^nfd\.|\.(create|deploy\w*CR|cleanupCRD|upgradeCRD|openshift)$"
-)
+_TESTED_FOR_EMPTINESS = regex(r"^nfd\.|\.(create|deploy\w*CR|cleanupCRD|upgradeCRD|openshift)$")
 
 
 @warning("repeated-key", on=[kinds.CHECK])

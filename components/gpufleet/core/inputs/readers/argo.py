@@ -15,9 +15,10 @@ from gpufleet.core.inputs.layers import Form, among_parameters, place_in, under
 from gpufleet.core.inputs.neighbours import Context
 from gpufleet.core.inputs.readers.local_chart import chart_in
 from gpufleet.core.inputs.release import Release
+from gpufleet.core.patterns import regex
 from gpufleet.core.values import Placeholder, Values, as_text, lookup, mappings_in, texts_in
 
-_PARAMETER = re.compile(r'\{\{-?\s*(?:\.?([\w.-]+)|index \.([\w.]+) "([\w.-]+)")\s*-?\}\}')
+_PARAMETER = regex(r'\{\{-?\s*(?:\.?([\w.-]+)|index \.([\w.]+) "([\w.-]+)")\s*-?\}\}')
 _MAX_GENERATED_CHARACTERS = 20_000_000
 
 

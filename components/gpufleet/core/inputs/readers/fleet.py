@@ -1,6 +1,5 @@
 """Reads the fleet.yaml of Rancher Fleet."""
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -11,9 +10,10 @@ from gpufleet.core.inputs.layers import place_in, under
 from gpufleet.core.inputs.neighbours import Context
 from gpufleet.core.inputs.readers.local_chart import chart_in
 from gpufleet.core.inputs.release import Release
+from gpufleet.core.patterns import regex
 from gpufleet.core.values import Placeholder, lookup, mappings_in
 
-_UNKNOWN = re.compile(rf"{templates.ACTION_OR_VARIABLE.pattern}|^global\.fleet\.clusterLabels\.")
+_UNKNOWN = regex(rf"{templates.ACTION_OR_VARIABLE.pattern}|^global\.fleet\.clusterLabels\.")
 _SELECTORS = {"clusterName", "clusterGroup", "clusterSelector", "clusterGroupSelector"}
 
 

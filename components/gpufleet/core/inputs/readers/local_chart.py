@@ -1,7 +1,6 @@
 """Reads a chart in the user's repository: an umbrella around the operator's, or a copy of it."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -13,11 +12,12 @@ from gpufleet.core.inputs.layers import ValuesLayer
 from gpufleet.core.inputs.neighbours import Context
 from gpufleet.core.inputs.recognition import is_our_chart
 from gpufleet.core.inputs.release import Release
+from gpufleet.core.patterns import regex
 from gpufleet.core.values import lookup, mappings_in
 from gpufleet.core.versions import minor_of, tagged_version
 
 # AMD's chart has the same name, but versions such as 1.4.0.
-ARCHIVE = re.compile(rf"(?:^|/){CHART_NAME}-(v?[23]\d\.\d+\.\d+)\.tgz$")
+ARCHIVE = regex(rf"(?:^|/){CHART_NAME}-(v?[23]\d\.\d+\.\d+)\.tgz$")
 _LOCK_FILES = ("Chart.lock", "requirements.lock", "helmfile.lock")
 
 
