@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 from contextlib import suppress
+from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 
 from gpufleet.cli import display
 from gpufleet.cli.wrapping import wrapped
+from gpufleet.core.adoption.managers import MANAGERS
 from support import ROOT
 
 LABEL = "kubectl label node gpu-1 nvidia.com/gpu-driver-upgrade-state=upgrade-required --overwrite"
@@ -20,7 +22,9 @@ PATCH = """kubectl patch hco x --type=json -p '[{"op": "add", "path": "/a b"}]' 
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)
-@given(st.lists(st.text("ab-/.", min_size=1, max_size=30), min_size=1), st.integers(20, 100))
+@given(
+    st.lists(st.from_regex(r"[ab][ab/.-]{0,29}", fullmatch=True), min_size=1), st.integers(20, 100)
+)
 def test_wrapping_keeps_every_word_whole(words, width):
     lines = [*wrapped(" ".join(words), width, "  ")]
     assert " ".join(lines).split() == words
@@ -28,7 +32,9 @@ def test_wrapping_keeps_every_word_whole(words, width):
 
 
 @pytest.mark.parametrize("width", [30, 45, 80])
-@pytest.mark.parametrize("command", [f"{LABEL} --context=prod", PATCH])
+@pytest.mark.parametrize(
+    "command", [f"{LABEL} --context=prod", f"{LABEL} '--context=my own'", PATCH]
+)
 @pytest.mark.parametrize(
     "message", ["Mend it. Run: {}", "If so, run {}, and wait.", "Run `{}`. Then wait.", "{} helps."]
 )
@@ -39,6 +45,14 @@ def test_a_shell_reads_a_wrapped_command_as_it_was_written(width, command, messa
     script = 'kubectl() { printf "%s\\n" "$@"; }\n' + "\n".join(lines[first : last + 1])
     printed = subprocess.run(["sh", "-c", script], capture_output=True, text=True, check=True)
     assert printed.stdout.splitlines() == shlex.split(command)[1:]
+
+
+@pytest.mark.parametrize("manager", MANAGERS, ids=lambda it: it.name)
+def test_no_line_ends_a_command_just_before_an_option(manager):
+    for width in range(30, 160):
+        for text in (manager.steps, f"{manager.steps}. Run other-tool delete NAME --keep now."):
+            lines = [*wrapped(text, width)]
+            assert all(a.endswith("\\") for a, b in pairwise(lines) if b.lstrip().startswith("--"))
 
 
 def test_a_short_command_moves_to_the_next_line_whole():

@@ -273,7 +273,9 @@ def test_a_ready_pod_whose_work_has_failed_is_asked_why(server, ailing, log, rul
 def test_a_clusters_words_stay_text_in_the_terminal(server):
     ready = {"type": "Ready", "status": "False", "message": "\x1b[2J[/bold]\nerror [forged]\ud800"}
     server.answers["nodes"]["items"][0]["status"]["conditions"] = [ready]
-    assert "\\x1b[2J[/bold] error [forged]\\ud800" in server.run(as_json=False).out
+    assert "\\x1b[2J[/bold] error [forged]\\ud800" in " ".join(
+        server.run(as_json=False).out.split()
+    )
 
 
 def eventful():

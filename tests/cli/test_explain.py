@@ -75,6 +75,7 @@ def test_so_does_a_refusal_in_a_program():
         ("gpufleet explain two-ow", ["two-owners"]),
         ("gpufleet doctor --waive two-ow", ["two-owners"]),
         ("gpufleet plan -s gcp", ["gcp-spot", "gcp-training"]),
+        ("gpufleet init eks-k", ["eks-karpenter"]),
         ("gpufleet plan --ag", ["--against"]),
         ("gpufleet check --platform rke", ["rke", "rke2"]),
     ],

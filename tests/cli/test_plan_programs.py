@@ -14,6 +14,7 @@ from types import SimpleNamespace
 import pytest
 
 from gpufleet.cli.main import main
+from gpufleet.testing.stacks import run_stack
 from support import gpufleet, write_tree
 
 IMPORTS = "import json, os, sys, pulumi, gpufleet\n"
@@ -115,6 +116,12 @@ def test_a_failure_shows_no_secret(plan, line, monkeypatch):
 def test_exiting_with_0_is_an_ordinary_end(plan):
     done = plan(f"{RELEASE}sys.exit(0)")
     assert (done.status, [it["name"] for it in done.json["pools"]]) == (0, ["a"])
+
+
+def test_run_stack_runs_a_program_of_several_files_every_time(tmp_path):
+    files = {"Pulumi.yaml": PYTHON, "__main__.py": "import sys, fleet; sys.exit(0)"}
+    write_tree(tmp_path, files | {"fleet.py": IMPORTS + RELEASE})
+    assert [len(run_stack(tmp_path, "dev").pools) for _ in range(2)] == [1, 1]
 
 
 def test_a_stand_in_is_not_blamed_on_the_user(plan):

@@ -69,8 +69,8 @@ def shown(capsys, monkeypatch):
         ),
         (
             "KarpenterGpuNodePool",
-            {**KARPENTER, "instance_types": ["g6.xlarge"], "gpu_limit": 12},
-            "g6.xlarge 1 x L4 as needed 0 to 12 spot",
+            {**KARPENTER, "instance_types": ["g6"], "gpu_limit": 12},
+            "g6 1 to 8 x L4 as needed 0 to 12 spot",
         ),
         (
             "KarpenterGpuNodePool",

@@ -97,7 +97,7 @@ def talos_node(name, address, schematic, taints=()):
 def test_a_new_image_prints_its_upgrade_and_an_unchanged_pool_nothing():
     made = []
     first = testing.run(talos(made=made, taints=["ml:NoSchedule"]))
-    upgrade = f'talosctl upgrade --nodes "$NODE" --image {made[0].installer_image}'
+    upgrade = f'talosctl upgrade --nodes "${{NODE:?}}" --image {made[0].installer_image}'
     assert commands(first, "talosctl") == [upgrade]
     assert commands(first) == ["kubectl taint nodes NODE ml:NoSchedule --overwrite --context=prod"]
     assert testing.run(talos(taints=["ml:NoSchedule"]), against=first).report.notes == []

@@ -289,3 +289,29 @@ def test_against_says_what_it_cannot_compare_and_compares_the_rest():
     assert [(it.pool, it.effect) for it in result.impact] == [("a", "rolls-nodes")]
     uncompared = {it.key for it in result.findings if it.rule == "update-unchecked"}
     assert uncompared == {"subnet_ids", "gfd.repository"}
+
+
+def test_against_sees_that_an_unknown_comes_from_another_resource():
+    def program(chosen):
+        subnets = {name: aws.ec2.Subnet(name, vpc_id="vpc-1") for name in "xy"}
+        pool = eks(cluster_name="prod", subnet_ids=[subnets[chosen].id], protect_workloads=True)
+        GpuOperatorRelease("gpu", pools=[pool])
+
+    earlier = testing.run(partial(program, "x"))
+    same, other = (
+        testing.run(partial(program, it), against=earlier, raise_on_refusal=False) for it in "xy"
+    )
+    assert (same.impact, same.errors) == ([], [])
+    assert [it.effect for it in other.impact] == ["replaces-pool"]
+    assert [it.rule for it in other.errors] == ["workloads-protected"]
+
+
+def test_a_plain_look_up_repeats_the_name_that_it_was_given():
+    def program():
+        cluster = aws.eks.get_cluster(name="prod")
+        eks(cluster_name=cluster.name)
+        pulumi.export("arn", cluster.arn)
+
+    result = testing.run(program)
+    assert result.one("NodeGroup").inputs["clusterName"] == "prod"
+    assert result.outputs["arn"] != "prod"

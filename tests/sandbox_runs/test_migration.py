@@ -142,7 +142,7 @@ def test_rhel_to_rhcos_through_every_stage_and_gate():
         run.go("drain")
         wait_for("both pods to move", lambda: len({*run.running_on()} - {"rhel-0"}) == 2)
 
-        assert "worker-pool rm --cluster <cluster> --worker-pool gpu-rhel" in run.go("finish")
+        assert "worker-pool rm --cluster my-cluster --worker-pool gpu-rhel" in run.go("finish")
         (pool,) = ibm.pools.values()
         assert all(OPERANDS not in labels for labels in [pool["labels"], *run.labels("rhcos")])
         assert run.nodes()["rhel-0"][0].items() >= {**OLD_LABELS, DRIVER: "false"}.items()

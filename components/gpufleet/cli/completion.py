@@ -8,6 +8,7 @@ from typing import Any
 import argcomplete
 
 from gpufleet.cli.outcome import Outcome
+from gpufleet.cli.projects.kinds import KINDS
 from gpufleet.cli.rule_page import rule_texts
 from gpufleet.core.catalog.gpus import GPUS
 from gpufleet.core.catalog.platforms import PLATFORMS
@@ -30,6 +31,8 @@ def _words(action: argparse.Action, **_: object) -> list[str]:
     match action.dest:
         case "rule" | "waive":
             return [*rule_texts()]
+        case "kind":
+            return [*KINDS]
         case "platform":
             return [*PLATFORMS]
         case "gpu":

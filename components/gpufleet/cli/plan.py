@@ -5,12 +5,10 @@ import contextlib
 import gc
 import json
 import os
-import runpy
 import signal
 import sys
 import threading
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +21,7 @@ from gpufleet.core.deployed.state import State
 from gpufleet.core.inputs.project import BadProject, Project
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.values import NOT_LOOKED_UP
-from gpufleet.engine import sdk
+from gpufleet.testing.stacks import run_project
 
 _MAX_DEPLOYED_MIB = 200
 _MAX_DEPLOYED_DEPTH = yaml_text.MAX_DEPTH + 20  # The state wraps the deepest values in a few more.
@@ -113,38 +111,14 @@ def _end_at_once(number: int, _: object) -> None:
     os._exit(128 + number)
 
 
-def _run_program(project: Project, qualified_stack: str, against: Any) -> testing.Result:
-    *owners, stack = qualified_stack.split("/")
-    config, secret_keys = project.config(stack)
-    folder = project.program_folder
+def _run_program(project: Project, stack: str, against: Any) -> testing.Result:
     try:
-        sys.path.insert(0, str(folder))
-        with (
-            contextlib.chdir(folder),
-            contextlib.redirect_stdout(sys.stderr),
-            plan_failure.noting_applies(),
-        ):
-            return testing.run(
-                partial(_execute, project),
-                config=config,
-                secret_keys=secret_keys,
-                project=project.name,
-                stack=stack,
-                organization=owners[0] if owners else "organization",
-                raise_on_refusal=False,
-                against=against,
-            )
+        with contextlib.redirect_stdout(sys.stderr), plan_failure.noting_applies():
+            return run_project(project, stack, raise_on_refusal=False, against=against)
+    except BadProject:
+        raise
     except (Exception, SystemExit) as error:
-        raise CannotRun(*plan_failure.explained(error, project, qualified_stack)) from None
-
-
-def _execute(project: Project) -> None:
-    sdk.set_root_directory(str(project.file.parent))
-    try:
-        runpy.run_path(str(project.main), run_name="__main__")
-    except SystemExit as end:
-        if end.code:  # For Pulumi too, `sys.exit(main())` is an ordinary end.
-            raise
+        raise CannotRun(*plan_failure.explained(error, project, stack)) from None
 
 
 def _check_it_can_be_judged(result: testing.Result, deployed: State) -> None:

@@ -6,15 +6,16 @@ from collections.abc import Iterator
 from gpufleet.core.patterns import regex
 
 _PROGRAM = (
-    r"(?:kubectl|oc|helm|talosctl|pulumi|aws|az|gcloud|ibmcloud|curl|printf"
+    r"(?:kubectl|oc|helm|argocd|talosctl|pulumi|aws|az|gcloud|ibmcloud|curl|printf"
     r"|gpufleet(?= (?:check|doctor|explain|import|init|plan) ))"
 )
 _WITHIN_SENTENCE = r"(?:'[^']*+'|(?![.,] )[^'])"
+_CONTEXT = r"(?:'[\w-]+context=[^']*'|context=\S+?)"
 # A command is in backticks, or follows a colon and ends the message, or ends by naming its cluster.
 _COMMAND = regex(
     rf"(`{_PROGRAM} [^`]+`"
     rf"|(?<=: ){_PROGRAM} {_WITHIN_SENTENCE}+$"
-    rf"|\b{_PROGRAM} {_WITHIN_SENTENCE}*?context=\S+?(?=[.,]?(?: |$)))"
+    rf"|\b{_PROGRAM} {_WITHIN_SENTENCE}*?{_CONTEXT}(?=[.,]?(?: |$)))"
 )
 _SHELL_WORD = regex(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 _KEPT_SPACE = "\0"
@@ -28,7 +29,9 @@ def wrapped(text: str, width: int, indent: str = "") -> Iterator[str]:
     prose, start = "", ""
     for number, part in enumerate(_COMMAND.split(text)):
         if number % 2 == 0:
-            prose += part if prose or not number else part.lstrip("., ")
+            # An option stays with the word before it, in case it is part of some other command.
+            kept = part.replace(" --", f"{_KEPT_SPACE}--")
+            prose += kept if prose or not number else kept.lstrip("., ")
         elif len(f"{indent}{part}.") <= width:
             prose += part.replace(" ", _KEPT_SPACE)
         else:

@@ -96,7 +96,7 @@ class SecurityGroups:
             return
         is_deployed = await stays_in_its_cluster(case, self._args)
         if not (vpc := await Vpc.of(case, self._cluster)):
-            if not is_deployed and self._args[KEY] is None:
+            if case.is_live and not is_deployed and self._args[KEY] is None:
                 text = f"Pool {case.name!r} gets its security group once the cluster exists."
                 yield note(case, f"{text} {_ADD_NODES}")
             return

@@ -1,6 +1,7 @@
 """Moves GPU work from one pool to another, a stage for each `pulumi up`."""
 
 import asyncio
+import shlex
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import partial
@@ -194,7 +195,8 @@ class GpuOsMigration(Component, PoolGroup):
             held = as_selector(new_pools_labels(stage))
             self._note(f"Nodes that join the new pool before handover must register with {held}.")
         if old and stage is Stage.FINISH:
-            self._note(f"gpufleet did not build pool {old.name!r}. {_how_to_delete(old)}")
+            cluster = self.new._case.cluster_name if isinstance(self.new, PoolComponent) else None
+            self._note(f"gpufleet did not build pool {old.name!r}. {_how_to_delete(old, cluster)}")
 
 
 def _pool_of(member: Member | None) -> Pool | None:
@@ -209,7 +211,8 @@ def _described(pool: Pool | None) -> dict[str, Any] | None:
     return asdict(Side(pool.name, pool.node_selector, pool.resource_name, needs_driver, family))
 
 
-def _how_to_delete(pool: Pool) -> str:
+def _how_to_delete(pool: Pool, cluster: str | None) -> str:
     if name := pool.node_selector.get(IBM_POOL):
-        return f"Delete it: ibmcloud oc worker-pool rm --cluster <cluster> --worker-pool {name}"
+        which = shlex.join(["--cluster", cluster or "CLUSTER", "--worker-pool", name])
+        return f"Delete it: ibmcloud oc worker-pool rm {which}"
     return "Once this update succeeds it is empty: delete it wherever it was made."

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pulumi
+
 from gpufleet.core import kinds
 from gpufleet.core.deployed.records import UNCONFIRMED, confirmed, to_confirm
 from gpufleet.core.deployed.state import Deployed
@@ -13,7 +15,7 @@ from gpufleet.core.plan.impact import NEW_NODES, NO_EXECUTE, Impact, Step, Watch
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.rules.base import error_rule
 from gpufleet.core.text import listed
-from gpufleet.core.values import Opaque, Unknown, holds
+from gpufleet.core.values import Opaque, Unknown, all_leaves, holds
 from gpufleet.engine.checks import Case, Results
 from gpufleet.engine.gate import UPDATE_UNCHECKED
 from gpufleet.safeguards.identity import renamed
@@ -26,6 +28,8 @@ TAINT_BEFORE_TOLERATION = error_rule("taint-before-toleration", on=_UPDATE_TAINT
     "have restarted, move it to `taints`.",
 )
 
+_SOURCES = "sources_of_unknowns"
+"""A key in the record of an offline plan."""
 _MACHINE_KEYS = ("instance_types", "gpus", "vm_size", "flavor")
 """The watched settings that decide a pool's GPUs, on EKS, GKE, AKS and IBM Cloud."""
 _SAFE_ROUTE = (
@@ -47,6 +51,9 @@ class SettingsCheck:
         pool, old = self.pool, case.old
         settings = {it.key: it.value for it in self.watched}
         yield {"settings": {**case.record.get("settings", {}), pool.name: settings}}
+        sources = {} if case.is_live else await _sources_of_unknowns(settings)
+        if sources:
+            yield {_SOURCES: {**case.record.get(_SOURCES, {}), pool.name: sources}}
         if old is None:
             return
         name = old.pool or pool.name
@@ -56,6 +63,11 @@ class SettingsCheck:
             it._replace(**await case.comparable({"value": it.value, "implied": it.implied}))
             for it in self.watched
         ]
+        # A plan cannot read such a value, but it can see that it now comes from somewhere else.
+        former = old.record.get(_SOURCES, {}).get(name, {})
+        moved = {key: it for key, it in former.items() if sources.get(key, it) != it}
+        deployed = {**deployed, **moved}
+        known = [it._replace(value=sources[it.key]) if it.key in moved else it for it in known]
         if changing := to_confirm(deployed, shown, {it.key: it.value for it in known}):
             yield {UNCONFIRMED: {**case.record.get(UNCONFIRMED, {}), pool.name: changing}}
         stated = recorded or {key for key, value in deployed.items() if value is not None}
@@ -66,6 +78,17 @@ class SettingsCheck:
             yield finding.within(pool.name)
         if isinstance(before := deployed.get(NO_EXECUTE), list) and NO_EXECUTE in settings:
             yield _untolerated(case, old, pool, before)
+
+
+async def _sources_of_unknowns(settings: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Returns the program's own resources on which each unknown setting depends."""
+    found = {}
+    for key, value in settings.items():
+        outputs = (it for it in all_leaves(value) if isinstance(it, pulumi.Output))
+        behind = [await it.resources() for it in outputs if not await it.is_known()]
+        urns = {await it.urn.future() for resources in behind for it in resources}
+        found[key] = sorted(it for it in urns if it and kinds.TOKEN_START not in it)
+    return {key: urns for key, urns in found.items() if urns}
 
 
 def _with_safe_route(impacts: Sequence[Impact]) -> Iterator[Impact]:

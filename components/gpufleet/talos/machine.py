@@ -146,7 +146,8 @@ class Machine:
 
     def upgrade_command(self, nodes: Sequence[str], endpoint: str | None = None) -> str:
         """Upgrades one node after another, and stops at the first that fails."""
-        targets = [shlex.quote(node) for node in nodes] or ['"$NODE"']
+        # Given an empty name, talosctl would take the nodes of its own configuration.
+        targets = [shlex.quote(node) for node in nodes] or ['"${NODE:?}"']
         via = f" --endpoints {shlex.quote(endpoint)}" if endpoint else ""
         return " && ".join(
             f"talosctl upgrade{via} --nodes {target} --image {self.installer_image}"

@@ -82,7 +82,8 @@ def _how_to_upgrade(machine: Machine, targets: Sequence[object], endpoint: objec
     known = [*filter(None, map(printable_name, targets))]
     nodes = known if len(known) == len(targets) else []
     via = None if endpoint is None else printable_name(endpoint) or "ENDPOINT"
+    how = "run" if nodes else "set NODE to each node's address and run"
     return (
         "a running node gets the new image only in an upgrade, which reboots it. After this "
-        f"update, run{'' if nodes else ' for each node'}: {machine.upgrade_command(nodes, via)}"
+        f"update, {how}: {machine.upgrade_command(nodes, via)}"
     )

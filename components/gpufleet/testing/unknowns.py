@@ -123,21 +123,28 @@ def _for_look_ups(invoke: _Invoke, unanswered: set[str]) -> _Invoke:
             is_programs_look_up.reset(mark)
         # Only the `_output` form of a look-up, which checks its dependencies, can be unknown.
         if is_programs and not (result.is_known or options.get("check_dependencies")):
-            result.value = _stand_in(typ) if typ else {}
+            result.value = _stand_in(typ, given=props) if typ else {}
             unanswered.add(token)
         return result
 
     return look_up
 
 
-def _stand_in(hint: Any, text: str = NOT_LOOKED_UP, within: tuple[type, ...] = ()) -> Any:
-    """Returns a value of this type, in which every text says that it was not looked up."""
+def _stand_in(
+    hint: Any, text: str = NOT_LOOKED_UP, within: tuple[type, ...] = (), given: Any = None
+) -> Any:
+    """Returns a value of this type, in which every text says that it was not looked up.
+
+    :param given: The look-up's arguments. Its answer repeats those that are text, such as a name.
+    """
     hint = _types.unwrap_optional_type(hint)
     if _is_object(hint):
         if hint in within:
             return None
         fields = _types.output_type_types(hint).items()
         values = {key: _stand_in(it, text, (*within, hint)) for key, it in fields}
+        repeated = (it for it in (given or {}).items() if isinstance(it[1], str))
+        values |= {key: it for key, it in repeated if values.get(key) == text}
         return _types.output_type_from_dict(hint, values)
     if get_origin(hint) in (Sequence, list):
         texts = (f"{NOT_LOOKED_UP}-{number + 1}" for number in range(_LIST_LENGTH))

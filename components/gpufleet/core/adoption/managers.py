@@ -119,8 +119,8 @@ MANAGERS = (
         "Argo CD",
         _ARGO_MARKS,
         "Make sure that no parent Application or ApplicationSet deletes or recreates it, and run "
-        "argocd app delete NAME --cascade=false --server ARGOCD_SERVER, which leaves the objects. "
-        f"Argo CD makes no Helm release, so then {_RECORD_IT}",
+        "`argocd app delete NAME --cascade=false --server ARGOCD_SERVER`, which leaves the "
+        f"objects. Argo CD makes no Helm release, so then {_RECORD_IT}",
         "argoproj.io",
         "Application",
         _is_argos,

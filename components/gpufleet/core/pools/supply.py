@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gpufleet.core.catalog.aws_instances import INSTANCES
 from gpufleet.core.catalog.machines import machine_named
 from gpufleet.core.pools.pool import Pool
 
@@ -35,9 +36,13 @@ def gpus_per_node(pool: Pool) -> Span:
     """`gpu_count` is that of the pool's smallest machine, and another may have more."""
     if not pool.gpu_count:
         return Span(1, None)
-    machines = filter(None, map(machine_named, pool.machine_types))
-    others = [it.gpu_count for it in machines] if len(pool.machine_types) > 1 else []
-    return Span(pool.gpu_count, max([pool.gpu_count, *others]))
+    # Karpenter also takes a family of types, such as g6.
+    families = (
+        it for name, it in INSTANCES.items() if name.partition(".")[0] in pool.machine_types
+    )
+    named = filter(None, map(machine_named, pool.machine_types if pool.machine_types[1:] else ()))
+    counts = [*(it.gpu_count for it in families), *(it.gpu_count for it in named)]
+    return Span(pool.gpu_count, max([pool.gpu_count, *counts]))
 
 
 def nodes_in(pool: Pool) -> Span:
