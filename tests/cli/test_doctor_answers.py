@@ -13,10 +13,12 @@ import pytest
 
 from gpufleet.cli.main import main
 from gpufleet.cluster import client
+from gpufleet.cluster.gpus import with_diagnosis
 from gpufleet.cluster.snapshot import read_snapshot
 from gpufleet.core.diagnosis.diagnose import diagnose
 from gpufleet.core.values import merge
 from sandbox.processes import LOOPBACK, serving
+from support.exporters import EXPORTER, monitor, prometheus, service
 from support.snapshots import DRA, DRIVER, LONG_AGO, PLUGIN, USUAL, daemonset, node, pod
 
 OWN = {"name": "gpu-operator", "namespace": "gpu-operator", "creationTimestamp": LONG_AGO}
@@ -403,3 +405,63 @@ def test_without_permission_to_list_all_pods_it_counts_no_gpus_and_still_diagnos
         ["1", "of", "1", "?", "?", "?"],
     )
     assert "The GPUs in use cannot be counted. A permission is missing" in done.out
+
+
+FORBIDDEN = (403, json.dumps({"message": "not for you"}))
+
+
+def with_metrics(server, **lists):
+    template = {"spec": {"template": {"metadata": {"labels": {"app": EXPORTER}}}}}
+    server.answers["daemonsets"]["items"].append(merge(daemonset(EXPORTER), template))
+    server.answers["pods"]["items"].append(pod(EXPORTER))
+    usual = {"prometheuses": [prometheus()], "services": [service()]}
+    for kind, items in (usual | {"servicemonitors": [monitor(labels={})]} | lists).items():
+        server.answers[kind] = {"kind": "List", "items": items}
+
+
+def rules_of(done):
+    return [finding["rule"] for finding in done.findings]
+
+
+def test_without_a_prometheus_no_monitor_is_read_and_no_permission_is_needed(server):
+    server.answers |= {"prometheuses": FORBIDDEN, "prometheusagents": FORBIDDEN}
+    assert server.run().findings == []
+    assert not {"servicemonitors", "podmonitors", "services"} & {*server.asked}
+
+
+@pytest.mark.parametrize("kind", ["prometheuses", "servicemonitors", "podmonitors", "services"])
+def test_a_forbidden_part_of_the_metrics_chain_is_named_and_not_guessed(server, kind):
+    with_metrics(server)
+    assert rules_of(server.run()) == ["monitor-not-scraped"]
+    server.answers |= {kind: FORBIDDEN, "v1": {"resources": [{"name": kind}]}}
+    assert rules_of(server.run()) == ["view-incomplete"]
+
+
+@pytest.mark.parametrize(
+    "lists",
+    [
+        {"prometheuses": [prometheus(serviceMonitorSelector={"matchExpressions": [{"key": 1}]})]},
+        {"prometheuses": [prometheus(serviceMonitorNamespaceSelector="all")]},
+        {"servicemonitors": [monitor(endpoints=[{"path": 1}, 2], namespaceSelector=[]), 3]},
+        {"services": [service(selector=["app"], ports={})]},
+    ],
+)
+def test_a_malformed_part_of_the_metrics_chain_is_named_and_not_guessed(server, lists):
+    with_metrics(server, **lists)
+    assert rules_of(server.run()) == ["view-incomplete"]
+
+
+def test_an_update_that_waits_for_gpus_is_told_of_the_agents_mark(server):
+    marked = node(offers=())
+    mark = {"type": "AcceleratedHardwareReady", "status": "False", "reason": "NvidiaXID79Error"}
+    marked["status"]["conditions"].append(mark)
+    with client.Reader(str(server.kubeconfig)) as reader:
+        message, _ = with_diagnosis(reader, [marked], "No GPU.")
+    assert "Likely cause [node-marked-broken]" in message
+    assert "fallen off the bus" in message
+
+
+def test_a_gpu_pod_in_the_operators_namespace_is_counted_once(server):
+    container = {"name": "main", "resources": {"limits": {"nvidia.com/gpu": "1"}}}
+    server.answers["pods"]["items"].append(merge(pod("job"), {"spec": {"containers": [container]}}))
+    assert "1 of 1 1 0" in " ".join(server.run(as_json=False).out.split())

@@ -18,6 +18,7 @@ from sandbox import crds, shortcuts
 from sandbox.cluster import running_cluster
 from sandbox.processes import LOOPBACK, free_ports, serving, wait_for
 from support import gpufleet
+from support.exporters import EXPORTER, monitor, prometheus, service
 
 pytestmark = pytest.mark.sandbox
 
@@ -551,3 +552,31 @@ def test_lists_are_read_a_page_at_a_time(planted, monkeypatch):
     monkeypatch.setattr(client, "_PAGE_SIZE", 2)
     with client.Reader(str(planted.cluster.kubeconfig)) as cluster:
         assert len(list(cluster.items("/api/v1/nodes"))) == 5
+
+
+def test_metrics_are_followed_to_prometheus_and_a_marked_node_is_named(planted):
+    cluster, own = planted.cluster, planted.namespace
+    operands = {**OPERANDS, "dcgm-exporter": EXPORTER}
+    planted.install({"dcgmExporter": {"serviceMonitor": {"enabled": True}}}, operands)
+    planted.node(roles=operands)
+    planted.settle(6)
+    cluster.install_crds(crds.SERVICE_MONITOR, crds.PROMETHEUS)
+    cluster.apply(manifest("v1", "Namespace", "monitoring"), prometheus(), service(namespace=own))
+
+    def warnings():
+        done = planted.doctor("--json").json
+        assert done["status"] == "healthy"
+        return [it["rule"] for it in done["findings"]]
+
+    try:
+        assert warnings() == ["monitor-missing"]
+        cluster.apply(monitor(namespace=own, labels={}))
+        assert warnings() == ["monitor-not-scraped"]
+        cluster.apply(monitor(namespace=own))
+        assert warnings() == []
+    finally:
+        cluster.kubectl("delete", "prometheuses", "--all", "--all-namespaces")
+    mark = {"type": "AcceleratedHardwareReady", "status": "False", "reason": "NvidiaXID79Error"}
+    conditions = [{"type": "Ready", "status": "True"}, mark]
+    planted.api.patch("/api/v1/nodes/gpu-1/status", {"status": {"conditions": conditions}})
+    assert planted.first_broken_link("fallen off the bus") == "node-marked-broken"

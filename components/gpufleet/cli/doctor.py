@@ -1,6 +1,7 @@
 """`gpufleet doctor`: reads a live cluster, and says why its GPU nodes do not work."""
 
 import argparse
+import gc
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -21,16 +22,20 @@ from gpufleet.core.kube.objects import Object, name_of
 
 def run(args: argparse.Namespace) -> Outcome:
     waived = checked_waivers(args.waive, kinds.DOCTOR)
+    # A large cluster's objects hold no cycles, so looking for garbage among them only costs time.
+    gc.disable()
     try:
         # A login command may ask questions, so the spinner starts after it.
         reader = client.Reader(args.kubeconfig, args.context)
         with reader, display.progress("Reading the cluster"):
-            snapshot = read_snapshot(reader, with_scaling=True)
+            snapshot = read_snapshot(reader, with_scaling=True, with_metrics=True)
             diagnosis = diagnose(snapshot, waived)
             nodes = _nodes_of_pools(snapshot, diagnosis)
             holdings = Holdings() if args.json else _holdings(reader, snapshot, nodes)
     except client.Unreadable as reason:
         raise CannotRun(str(reason)) from None
+    finally:
+        gc.enable()
     address = address_of(args.kubeconfig, args.context)
     diagnosis = diagnosis._replace(findings=[*map(address.put_in_finding, diagnosis.findings)])
     status = "healthy" if diagnosis.pools else "waiting" if snapshot.scaling.waiting else "idle"
@@ -52,7 +57,7 @@ def _holdings(
     roles = (role_of(name_of(it)) for it in snapshot.daemonsets)
     has_dra = bool(snapshot.gpu_clusters) or DRA_ROLE in roles
     try:
-        return read_holdings(reader, every_node, with_claims=has_dra)
+        return read_holdings(reader, snapshot, every_node, with_claims=has_dra)
     except client.Unreadable as reason:
         return reason
 

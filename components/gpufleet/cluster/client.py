@@ -7,10 +7,12 @@ import json
 import logging
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from functools import partial
 from logging.handlers import BufferingHandler
 from pathlib import Path
-from threading import Lock
+from threading import Lock, Thread
 from typing import Any, Self
 from urllib.parse import urlencode
 
@@ -166,7 +168,8 @@ class Reader:
         :param as_sent: Also yields items that have no name, which are otherwise an error.
         """
         server, tokens = self._settings.host, set[str]()
-        while (page := self.get(path, limit=_PAGE_SIZE, **query)) is not None:
+        page = self.get(path, limit=_PAGE_SIZE, **query)
+        while page is not None:
             items = page.get("items") or []
             if not _is_list(page, path, required) or not (as_sent or all(map(_is_object, items))):
                 raise Unreadable(
@@ -177,11 +180,15 @@ class Reader:
             if token in tokens or len(tokens) >= _MOST_PAGES:
                 how = "repeats a page token" if token in tokens else "sends page after page"
                 raise Unreadable(f"{server} {how} for {path}, so the list would never end.")
-            yield from items
             if not token:
+                yield from items
                 return
             tokens.add(token)
             query["continue"] = token
+            # The server prepares the next page while the caller works on this one.
+            coming = _in_background(partial(self.get, path, limit=_PAGE_SIZE, **query))
+            yield from items
+            page = coming.result()
         if tokens:
             raise Unreadable(f"{server} lost {path} in the middle of the list.")
         if required:
@@ -209,6 +216,20 @@ class Writer(Reader):
         """Deletes an object. With `uid`, a newer object of the same name is not deleted."""
         options = {"propagationPolicy": "Background", "preconditions": {"uid": uid} if uid else {}}
         return self._request("DELETE", path, options)
+
+
+def _in_background(read: Callable[[], Any]) -> Future[Any]:
+    """Unlike an executor's thread, this one does not hold up the exit after Ctrl-C."""
+    future: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(read())
+        except Exception as error:
+            future.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return future
 
 
 def path_of(item: Mapping[str, Any]) -> str:

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from gpufleet.cluster.client import Reader
-from gpufleet.cluster.pods import pods_on
+from gpufleet.cluster.pods import each_pod_on
 from gpufleet.core.chart.placement import OPERANDS
 from gpufleet.core.diagnosis import shapes
-from gpufleet.core.diagnosis.occupancy import Holdings
+from gpufleet.core.diagnosis.occupancy import Holdings, may_hold_gpus
+from gpufleet.core.diagnosis.snapshot import Snapshot
 from gpufleet.core.kube.objects import Object
 from gpufleet.core.pools.claims import GPU_CLASS
 from gpufleet.core.values import lookup
@@ -16,9 +17,15 @@ from gpufleet.core.values import lookup
 _NO_OPERAND = f"app notin ({','.join(it.daemonset for it in OPERANDS)})"
 
 
-def read_holdings(reader: Reader, nodes: Sequence[Object], *, with_claims: bool) -> Holdings:
+def read_holdings(
+    reader: Reader, snapshot: Snapshot, nodes: Sequence[Object], *, with_claims: bool
+) -> Holdings:
     holdings = Holdings()
-    pods = pods_on(reader, nodes, labelSelector=_NO_OPERAND)
+    holdings.add_pods(snapshot.own_gpu_pods)
+    found = each_pod_on(
+        reader, nodes, outside=snapshot.operator_namespace, labelSelector=_NO_OPERAND
+    )
+    pods = filter(may_hold_gpus, found)
     holdings.add_pods(filter(None, (shapes.conformed(it, shapes.POD, set()) for it in pods)))
     if with_claims:
         version = lookup(reader.get("/apis/resource.k8s.io"), "preferredVersion.groupVersion")

@@ -1,6 +1,6 @@
 """Reads a pool's nodes and the pods on them, and evicts pods."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from gpufleet.cluster.client import Reader, Rejected, Writer
@@ -17,13 +17,23 @@ def nodes_with(cluster: Reader, labels: Mapping[str, str]) -> list[Any]:
     return list(cluster.items("/api/v1/nodes", required=True, labelSelector=as_selector(labels)))
 
 
-def pods_on(cluster: Reader, nodes: Sequence[Object], **query: Any) -> list[Any]:
+def pods_on(cluster: Reader, nodes: Sequence[Object]) -> list[Any]:
+    return list(each_pod_on(cluster, nodes))
+
+
+def each_pod_on(
+    cluster: Reader, nodes: Sequence[Object], *, outside: str | None = None, **query: Any
+) -> Iterator[Any]:
+    """:param outside: A namespace whose pods are left out."""
     names = dict.fromkeys(map(name_of, nodes))
     selectors = [f"spec.nodeName={name}" for name in names]
     selectors = selectors if len(selectors) <= _FEW_NODES else ["spec.nodeName!="]
-    lists = (cluster.items("/api/v1/pods", fieldSelector=one, **query) for one in selectors)
-    found = (pod for pods in lists for pod in pods)
-    return [pod for pod in found if str(lookup(pod, "spec.nodeName")) in names]
+    but = f",metadata.namespace!={outside}" if outside else ""
+    for selector in selectors:
+        for pod in cluster.items("/api/v1/pods", fieldSelector=selector + but, **query):
+            is_left_out = outside and lookup(pod, "metadata.namespace") == outside
+            if str(lookup(pod, "spec.nodeName")) in names and not is_left_out:
+                yield pod
 
 
 def nodes_and_pods(

@@ -1,24 +1,26 @@
 """Reads what the diagnosis needs from a live cluster."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import quote
 
 from gpufleet.cluster import client
 from gpufleet.cluster.pods import BUDGETS, pods_on
-from gpufleet.core.diagnosis import scaling, shapes
+from gpufleet.core.diagnosis import scaling, scraping, shapes
 from gpufleet.core.diagnosis.logs import worth_reading
+from gpufleet.core.diagnosis.occupancy import may_hold_gpus
 from gpufleet.core.diagnosis.pods import DRA_ROLE, role_of
 from gpufleet.core.diagnosis.snapshot import Snapshot
-from gpufleet.core.kube import autoscalers, labels
+from gpufleet.core.kube import autoscalers, labels, prometheus
 from gpufleet.core.kube.capacity import nodes_with_devices
 from gpufleet.core.kube.objects import (
     CLUSTER_POLICIES,
     DEPLOYMENTS,
     GPU_CLUSTERS,
     NVIDIA_DRIVERS,
+    Object,
     labels_of,
     name_of,
     namespace_of,
@@ -29,6 +31,11 @@ from gpufleet.core.text import listed
 from gpufleet.core.values import lookup, mappings_in
 
 _NODES = "/api/v1/nodes"
+_MONITORING = "/apis/monitoring.coreos.com"
+_MONITORS = {
+    scraping.SERVICE_MONITOR: f"{_MONITORING}/v1/servicemonitors",
+    scraping.POD_MONITOR: f"{_MONITORING}/v1/podmonitors",
+}
 
 
 class _Source:
@@ -48,8 +55,14 @@ class _Source:
         return shapes.conformed(self.reader.get(path), shape, self.flaws[path.split("/")[-2]])
 
 
-def read_snapshot(reader: client.Reader, *, with_scaling: bool = False) -> Snapshot:
-    """:param with_scaling: Also reads the pending GPU pods, and the autoscalers if need be."""
+def read_snapshot(
+    reader: client.Reader, *, with_scaling: bool = False, with_metrics: bool = False
+) -> Snapshot:
+    """Reads the nodes, the operator and its operands.
+
+    :param with_scaling: Also reads the pending GPU pods, and the autoscalers if need be.
+    :param with_metrics: Also reads what should scrape the operator's exporter.
+    """
     cluster = _Source(reader)
     nodes, cordoned = [], set()
     for node in cluster.items(_NODES, shapes.NODE, required=True):
@@ -78,6 +91,8 @@ def read_snapshot(reader: client.Reader, *, with_scaling: bool = False) -> Snaps
     _read_logs(reader, snapshot)
     if with_scaling:
         _read_scaling(cluster, snapshot)
+    if with_metrics and (snapshot.policy or snapshot.gpu_clusters):
+        _read_monitoring(cluster, snapshot)
     snapshot.malformed = {kind: listed(sorted(it)) for kind, it in cluster.flaws.items() if it}
     return snapshot
 
@@ -151,6 +166,12 @@ def _read_standalone_config(cluster: _Source, snapshot: Snapshot) -> None:
 def _read_pods(cluster: _Source, snapshot: Snapshot) -> None:
     """Reads all pods in the operator's namespace, and elsewhere only those of GPU DaemonSets."""
     own = snapshot.operator_namespace
+
+    def noted(pod: Object) -> Object:
+        if may_hold_gpus(pod):
+            snapshot.own_gpu_pods.append(pod)
+        return pod
+
     selections = {(own, "")} if own else set()
     for daemonset in snapshot.daemonsets:
         if namespace_of(daemonset) != own:
@@ -158,7 +179,8 @@ def _read_pods(cluster: _Source, snapshot: Snapshot) -> None:
             selections.add((namespace_of(daemonset), labels.as_selector(selected)))
     for namespace, selector in sorted(selections):
         path = f"{_within(namespace)}/pods"
-        snapshot.add_pods(cluster.items(path, shapes.POD, labelSelector=selector))
+        pods = cluster.items(path, shapes.POD, labelSelector=selector)
+        snapshot.add_pods(map(noted, pods) if namespace == own else pods)
 
 
 def _read_workloads(cluster: _Source, snapshot: Snapshot) -> None:
@@ -226,6 +248,52 @@ def _read_scaling(cluster: _Source, snapshot: Snapshot) -> None:
             found.autoscalers = autoscalers.autoscalers_in(deployments, statuses)
             found.has_karpenter = any(cluster.items("/apis/karpenter.sh/v1/nodepools", shapes.ANY))
             found.is_complete = True
+
+
+def _read_monitoring(cluster: _Source, snapshot: Snapshot) -> None:
+    found = snapshot.monitoring
+
+    def read(path: str, shape: shapes.Shape) -> list[Any]:
+        plural, items = path.rpartition("/")[2], []
+        with _optional(snapshot, plural):
+            items = _if_served(cluster, path, shape)
+        found.is_complete &= not (plural in snapshot.unread_kinds or cluster.flaws[plural])
+        return items
+
+    def with_kinds(paths: Mapping[str, str], shape: shapes.Shape) -> list[Any]:
+        return [{**it, "kind": kind} for kind, path in paths.items() for it in read(path, shape)]
+
+    found.servers = with_kinds(prometheus.SCRAPERS, shapes.PROMETHEUS)
+    if not found.servers:
+        return
+    found.monitors = with_kinds(_MONITORS, shapes.MONITOR)
+    if not scraping.operators_exporter(snapshot):
+        return
+    exporters = scraping.exporters(snapshot)
+    homes = sorted({*map(namespace_of, exporters)})
+    found.services = [it for ns in homes for it in read(f"{_within(ns)}/services", shapes.SERVICE)]
+    monitors = (it for exporter in exporters for it in scraping.monitors_of(exporter, found))
+    for name in sorted({*homes, *map(namespace_of, monitors)}):
+        if "namespaces" not in snapshot.unread_kinds:
+            with _optional(snapshot, "namespaces"):
+                known = snapshot.namespaces.get(name)
+                found.namespaces[name] = known or cluster.get(_within(name), shapes.NAMESPACE) or {}
+    if not any(scraping.is_scraped(it, found) for it in exporters):
+        found.configs = read(f"{_MONITORING}/v1alpha1/scrapeconfigs", shapes.ANY)
+
+
+def _if_served(cluster: _Source, path: str, shape: shapes.Shape) -> list[Any]:
+    """Lists a kind. A server forbids even one that it lacks, and that needs no permission."""
+    try:
+        return list(cluster.items(path, shape))
+    except client.Forbidden:
+        version, _, plural = path.rpartition("/")
+        if not version.startswith(_MONITORING):
+            raise
+        served = mappings_in(lookup(cluster.reader.get(version), "resources"))
+        if any(it.get("name") == plural for it in served):
+            raise
+        return []
 
 
 def _read_logs(reader: client.Reader, snapshot: Snapshot) -> None:

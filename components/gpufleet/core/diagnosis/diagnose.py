@@ -12,13 +12,20 @@ from gpufleet.core.chart.placement import Node
 from gpufleet.core.diagnosis import detection, predictions, scaling  # noqa: F401  (It adds its rules.)
 from gpufleet.core.diagnosis.evidence import Evidence, Running
 from gpufleet.core.diagnosis.installation import INSTALLATION
-from gpufleet.core.diagnosis.links import LINKS, gpus_missing, node_not_ready, rollout_stalled
+from gpufleet.core.diagnosis.links import (
+    LINKS,
+    gpus_missing,
+    node_marked_broken,
+    node_not_ready,
+    rollout_stalled,
+)
 from gpufleet.core.diagnosis.live_values import live_values
+from gpufleet.core.diagnosis.metrics import Chain, first_broken_link
 from gpufleet.core.diagnosis.pool_names import with_current_names
 from gpufleet.core.diagnosis.snapshot import Snapshot
 from gpufleet.core.findings import Finding, Findings, Severity, errors_first
 from gpufleet.core.kube import labels
-from gpufleet.core.kube.objects import Object, helm_release_of, labels_of, name_of
+from gpufleet.core.kube.objects import Object, helm_release_of, is_ready, labels_of, name_of
 from gpufleet.core.rules.waivers import unknown_pools
 from gpufleet.core.text import listed
 
@@ -33,7 +40,8 @@ _DECIDING_LABELS = (
 )
 
 # A node with one of these faults may still have GPUs that work.
-_PARTIAL_FAULTS = (gpus_missing.name, rollout_stalled.name)
+_PARTIAL_FAULTS = (gpus_missing.name, node_marked_broken.name, rollout_stalled.name)
+_OF_THE_NODE = (node_marked_broken.name, node_not_ready.name)
 
 
 class PoolHealth(NamedTuple):
@@ -79,9 +87,7 @@ def diagnose(snapshot: Snapshot, waived: Collection[str] = ()) -> Diagnosis:
         findings += filter(None, [summary])
         pools.append(_health(name, cases, faults, summary))
     # What a cluster says must not start a line of its own in the terminal.
-    findings = [
-        replace(f, message=_on_one_line(f.message), fix=_on_one_line(f.fix)) for f in findings
-    ]
+    findings = [*map(_on_one_line, findings)]
     if snapshot.policy:
         skipped = [*rules.NOT_FOR_LIVE_VALUES, *waived]
         serving = {
@@ -94,13 +100,16 @@ def diagnose(snapshot: Snapshot, waived: Collection[str] = ()) -> Diagnosis:
             for nodes in groups
         ]
         findings += _once_a_pool(predictions.checked(subject, works, skipped), subject.nodes)
+    chain = Chain(snapshot, by_pool, faults, tuple(findings), waived)
+    findings += map(_on_one_line, first_broken_link(chain, waiving))
     release = helm_release_of(snapshot.policy)
     members = {name: [case.name for case in cases] for name, cases in sorted(by_pool.items())}
     return Diagnosis(pools, errors_first(replace(f, release=release) for f in findings), members)
 
 
-def _on_one_line(text: str) -> str:
-    return " ".join(text.split())
+def _on_one_line(finding: Finding) -> Finding:
+    message, fix = (" ".join(text.split()) for text in (finding.message, finding.fix))
+    return replace(finding, message=message, fix=fix)
 
 
 def _once_a_pool(findings: Iterable[Finding], nodes: Sequence[Node]) -> list[Finding]:
@@ -180,13 +189,14 @@ def _stops_every_gpu(fault: Finding | None) -> bool:
 def _serves(case: Evidence, faults: dict[str, Finding]) -> bool:
     """Whether any of its GPUs works, which is enough to show that the values suit it."""
     fault = faults.get(case.name)
-    is_down = fault is not None and fault.rule == node_not_ready.name
+    is_down = fault is not None and fault.rule in _OF_THE_NODE and not is_ready(case.node)
     return case.offers_gpus and not (is_down or _stops_every_gpu(fault))
 
 
 def _works(case: Evidence, faults: dict[str, Finding]) -> bool:
     fault = faults.get(case.name)
-    is_short = fault and (fault.severity is Severity.ERROR or fault.rule == gpus_missing.name)
+    short = (gpus_missing.name, node_marked_broken.name)
+    is_short = fault and (fault.severity is Severity.ERROR or fault.rule in short)
     return _serves(case, faults) and not is_short
 
 

@@ -15,6 +15,7 @@ from gpufleet.core.diagnosis.evidence import (
     broken,
     position_of,
 )
+from gpufleet.core.diagnosis.node_health import marks
 from gpufleet.core.diagnosis.pods import (
     DRA_ROLE,
     MIG_MANAGER,
@@ -43,6 +44,19 @@ QUOTA_FIX = (
     "Give namespace {} a ResourceQuota with room for every pod, scoped to the priority classes "
     "system-node-critical and system-cluster-critical."
 )
+
+
+@link("node-marked-broken")
+def node_marked_broken(case: Evidence) -> Iterator[Violation]:
+    """EKS's node monitoring agent has set one of its conditions on the node to False. Where node
+    repair is on, the node is rebooted or replaced 10 minutes after `AcceleratedHardwareReady`
+    fails, and replaced 30 minutes after `ContainerRuntimeReady`, `KernelReady`, `NetworkingReady`
+    or `StorageReady` does. The reason `DCGMError` often means only that the agent's `dcgm-server`
+    does not tolerate the node's taints.
+
+    Fix: Drain the node, and reboot or replace it. For `DCGMError`, get `dcgm-server` to run there.
+    """
+    return marks(case)
 
 
 @link("node-not-ready")

@@ -47,6 +47,14 @@ class Holdings:
                     self.claimed.add((str(it.get("pool")), str(it.get("device"))))
 
 
+def may_hold_gpus(pod: Object) -> bool:
+    """Quickly rules out most pods, whatever their shape."""
+    containers = (lookup(pod, "spec.containers"), lookup(pod, "spec.initContainers"))
+    return any(
+        "nvidia.com/" in str(it.get("resources")) for each in containers for it in mappings_in(each)
+    )
+
+
 class Occupancy(NamedTuple):
     in_use: int
     free: int

@@ -1,7 +1,7 @@
 """What a pod does for GPUs, and what its status says is wrong with it."""
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from gpufleet.core.chart.placement import OPERANDS
@@ -41,7 +41,14 @@ _STILL_STARTING = ("PodInitializing", "ContainerCreating", "Completed", "Unknown
 @lru_cache(maxsize=256)
 def role_of(name: str) -> str | None:
     """Returns what a DaemonSet or a pod of this name does for GPUs, or None if it does nothing."""
-    return next((role for pattern, role in _ROLE_PATTERNS if re.match(pattern, name)), None)
+    match = _any_role().match(name)
+    return _ROLE_PATTERNS[int(str(match.lastgroup)[1:])][1] if match else None
+
+
+@cache
+def _any_role() -> re.Pattern[str]:
+    """Joins the patterns, each in a group that is named after its position."""
+    return re.compile("|".join(f"(?P<_{n}>{it})" for n, (it, _) in enumerate(_ROLE_PATTERNS)))
 
 
 def _helper_role_of(pod: Object, name: str) -> str | None:

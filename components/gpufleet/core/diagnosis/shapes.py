@@ -38,7 +38,11 @@ def _time(value: Any) -> str | None:
         return None
 
 
-_QUANTITIES = Each(lambda value: str(value) if type(value) in (str, int) else None)
+def _quantity(value: Any) -> str | None:
+    return str(value) if type(value) in (str, int) else None
+
+
+_QUANTITIES = Each(_quantity)
 
 
 def _texts(*names: str) -> dict[str, Shape]:
@@ -109,22 +113,43 @@ WORKLOAD = {
     "spec": Always({**_POD_SPEC, "volumes": [{"name": Needed(str)}]}),
 }
 _REQUIREMENT = {"key": Needed(str), "operator": Needed(str), "values": [str]}
-BUDGET = {
-    **_NAMESPACED,
-    "spec": {"selector": {"matchLabels": Each(str), "matchExpressions": [_REQUIREMENT]}},
+_SELECTOR = {"matchLabels": Each(str), "matchExpressions": [_REQUIREMENT]}
+BUDGET = {**_NAMESPACED, "spec": {"selector": _SELECTOR}}
+_VARIABLES = [{"name": Needed(str), "value": str}]
+_DAEMON = {**_CONTAINER, "env": _VARIABLES, "ports": [{"name": str}]}
+_TEMPLATE = {
+    "metadata": {"labels": Each(str), "annotations": Each(str)},
+    "spec": Needed({**_POD_SPEC, "containers": [_DAEMON]}),
 }
 DAEMONSET = {
     **_NAMESPACED,
-    "spec": Needed(
-        {"selector": {"matchLabels": Each(str)}, "template": Needed({"spec": Needed(_POD_SPEC)})}
-    ),
+    "spec": Needed({"selector": {"matchLabels": Each(str)}, "template": Needed(_TEMPLATE)}),
+}
+SERVICE = {**_NAMESPACED, "spec": {"selector": Each(str), "ports": [{"name": str}]}}
+MONITOR = {
+    **_NAMESPACED,
+    "spec": {
+        "selector": _SELECTOR,
+        "namespaceSelector": {"any": bool, "matchNames": [str]},
+        "endpoints": [_texts("port", "path")],
+        "podMetricsEndpoints": [_texts("port", "path")],
+    },
+}
+PROMETHEUS = {
+    **_NAMESPACED,
+    "spec": {
+        f"{item}Monitor{scope}Selector": _SELECTOR
+        for item in ("service", "pod")
+        for scope in ("", "Namespace")
+    },
 }
 DEPLOYMENT = {**_NAMESPACED, "status": {**_STATUS, "availableReplicas": int}}
-_COMMAND = {"command": [str], "args": [str], "env": [{"name": Needed(str), "value": str}]}
+_COMMAND = {"command": [str], "args": [str], "env": _VARIABLES}
 DEPLOYED_COMMAND = {**_NAMESPACED, "spec": {"template": {"spec": {"containers": [_COMMAND]}}}}
+_EXPORTER = {"dcgmExporter": {"serviceMonitor": {"additionalLabels": Each(str)}}}
 POLICY = {
     **_GLOBAL,
-    "spec": Always({"driver": {}, "devicePlugin": {"config": {"name": str}}}),
+    "spec": Always({"driver": {}, "devicePlugin": {"config": {"name": str}}, **_EXPORTER}),
     "status": {**_STATUS, **_texts("state", "namespace")},
 }
 DRIVER = {
@@ -132,7 +157,7 @@ DRIVER = {
     "spec": Always({"nodeSelector": Each(str), "tolerations": _TOLERATIONS, "driverType": str}),
     "status": _STATUS,
 }
-GPU_CLUSTER = {**_GLOBAL, "status": _STATUS}
+GPU_CLUSTER = {**_GLOBAL, "spec": _EXPORTER, "status": _STATUS}
 EVENT = {
     **_texts("reason", "message"),
     "involvedObject": Needed({"name": Needed(str)}),
@@ -163,6 +188,8 @@ def conformed(value: Any, shape: Shape, flaws: set[str], path: str = "") -> Any:
         items = (conformed(item, shape[0], flaws, path) for item in value)
         kept = [item for item in items if item is not None]
     elif kind is Each and isinstance(value, dict):
+        if shape.value in (str, _quantity) and set(map(type, value.values())) <= {str}:
+            return value
         pairs = ((key, conformed(item, shape.value, flaws, path)) for key, item in value.items())
         kept = {key: item for key, item in pairs if item is not None}
     elif kind is dict and isinstance(value, dict):
@@ -175,9 +202,12 @@ def conformed(value: Any, shape: Shape, flaws: set[str], path: str = "") -> Any:
 def _with_fields(value: dict[str, Any], fields: Shape, flaws: set[str], prefix: str) -> Any:
     kept = dict(value)
     for name, shape in fields.items():
-        kind = type(shape)
-        inner = shape[0] if kind in (Needed, Always) else shape
-        item = conformed(value[name], inner, flaws, prefix + name) if name in value else None
+        kind, item = type(shape), value.get(name)
+        inner = shape[0] if kind is Needed or kind is Always else shape
+        if type(item) is inner:
+            continue  # Most fields are such leaves, and a large cluster has millions.
+        if item is not None:
+            item = conformed(item, inner, flaws, prefix + name)
         if item is not None or kind is Always:
             kept[name] = {} if item is None else item
         elif kind is Needed:

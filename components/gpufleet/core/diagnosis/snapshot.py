@@ -52,6 +52,24 @@ class Scaling:
 
 
 @dataclass
+class Monitoring:
+    """What bears on GPU metrics. Nothing more is read in a cluster that has no `servers`."""
+
+    servers: Sequence[Object] = ()
+    """Each Prometheus and PrometheusAgent. These and the monitors have their `kind`."""
+    monitors: Sequence[Object] = ()
+    """The ServiceMonitors and PodMonitors."""
+    services: Sequence[Object] = ()
+    """The Services in the exporters' namespaces."""
+    configs: Sequence[Object] = ()
+    """The ScrapeConfigs."""
+    namespaces: dict[str, Object] = field(default_factory=dict)
+    """The namespaces of the exporters and their monitors, as far as they could be read."""
+    is_complete: bool = True
+    """False if something that may scrape the exporter was unreadable or malformed."""
+
+
+@dataclass
 class Snapshot:
     nodes: Sequence[Object] = ()
     policies: Sequence[Object] = ()
@@ -66,6 +84,8 @@ class Snapshot:
     """The operands' pods, by the name of their node."""
     helpers: list[Pod] = field(default_factory=list)
     """The pods of the operator, the NFD master and the validators' workloads that are unwell."""
+    own_gpu_pods: list[Object] = field(default_factory=list)
+    """The pods in the operator's namespace that may hold GPUs, which saves listing it twice."""
     pod_events: dict[tuple[str, str], list[tuple[str, str]]] = field(default_factory=dict)
     """The reason and message of each warning, oldest first, by the pod's namespace and name."""
     logs: dict[tuple[str, str], str | None] = field(default_factory=dict)
@@ -87,6 +107,7 @@ class Snapshot:
     budgets: Sequence[Object] = ()
     """The PodDisruptionBudgets. They are read only if there are `workloads`."""
     scaling: Scaling = field(default_factory=Scaling)
+    monitoring: Monitoring = field(default_factory=Monitoring)
     cordoned_by_operator: Collection[str] = ()
     unreadable: list[str] = field(default_factory=list)
     """The API server's reason for each optional read that it forbade."""
