@@ -17,7 +17,7 @@ from gpufleet.cli import rule_examples
 from gpufleet.cli.main import main
 from gpufleet.core.diagnosis.diagnose import diagnose
 from gpufleet.core.diagnosis.scaling import waiting_pods
-from gpufleet.core.diagnosis.snapshot import Scaling, Snapshot
+from gpufleet.core.diagnosis.snapshot import Monitoring, Scaling, Snapshot
 from scripts.rules_page import every_rule
 from support import ROOT
 
@@ -112,7 +112,7 @@ def snapshot_of(example):
     for key, fields in changed_cluster(yaml.safe_load(example.cluster)).items():
         kind, name = key.split("/")
         metadata = {"name": name, "namespace": NAMESPACE, "creationTimestamp": LONG_AGO}
-        objects[kind].append(merged({"metadata": metadata}, fields))
+        objects[kind].append(merged({"kind": kind, "metadata": metadata}, fields))
     snapshot = Snapshot(
         nodes=objects["Node"],
         policies=objects["ClusterPolicy"],
@@ -126,6 +126,8 @@ def snapshot_of(example):
         unreadable=[f"Listing {example.forbidden} is forbidden."] if example.forbidden else [],
     )
     snapshot.scaling = Scaling(waiting=waiting_pods(objects["Pod"]), is_complete=True)
+    monitors = [*objects["ServiceMonitor"], *objects["PodMonitor"]]
+    snapshot.monitoring = Monitoring(objects["Prometheus"], monitors, objects["Service"])
     snapshot.add_pods(objects["Pod"])
     snapshot.add_workloads(objects["Pod"])
     return snapshot

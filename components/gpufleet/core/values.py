@@ -54,7 +54,8 @@ def merge(base: Mapping[str, Any], override: Mapping[str, Any]) -> Values:
 def lookup(values: Any, path: str | Sequence[str], default: Any = None) -> Any:
     """Returns the value at a path, which is either dotted text or a sequence of keys."""
     for part in path.split(".") if isinstance(path, str) else path:
-        if not isinstance(values, Mapping) or part not in values:
+        # Testing for a dict first is several times quicker, and doctor does this for each node.
+        if not (type(values) is dict or isinstance(values, Mapping)) or part not in values:
             return default
         values = values[part]
     return values
