@@ -55,3 +55,14 @@ def test_ctrl_c_in_any_command(module, arguments, monkeypatch):
 
     monkeypatch.setattr(f"gpufleet.cli.{module}.run", interrupted)
     assert main(arguments.split()) == 130
+
+
+def test_a_check_of_one_file_loads_no_library_that_it_does_not_need(tmp_path):
+    (tmp_path / "values.yaml").write_text("driver: {enabled: true}")
+    command = [sys.executable, "-X", "importtime", "-m", "gpufleet", "check", "values.yaml"]
+    done = subprocess.run(
+        [*command, "--platform=k3s"], cwd=tmp_path, capture_output=True, text=True
+    )
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "yaml" in loaded
+    assert not loaded & {"rich", "argcomplete", "pydantic", "kubernetes", "lark", "jsonpatch"}

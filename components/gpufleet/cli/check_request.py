@@ -4,9 +4,8 @@ import argparse
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from gpufleet.cli.outcome import CannotRun, checked_waivers
 from gpufleet.core import kinds
@@ -35,8 +34,7 @@ _CONFIG_NAMES = ("gpufleet.yaml", ".gpufleet.yaml")
 _HELM_COMMANDS = ("install", "upgrade", "template")
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     args: argparse.Namespace
     """The command line, for the options that need no parsing."""
     paths: Sequence[str]
@@ -133,7 +131,7 @@ def _pool(
     args: argparse.Namespace, config: "Config | None", remarks: Sequence[Remark]
 ) -> CheckedPool | None:
     problems, pool = Problems("check"), None
-    stated = {field.name: getattr(args, field.name) for field in fields(StatedPool)}
+    stated = {name: getattr(args, name) for name in StatedPool._fields}
     if args.platform is not None:
         pool = read_pool(StatedPool(**stated), problems)
     elif not (config and config.pools):

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from pathspec import GitIgnoreSpec
@@ -21,7 +21,7 @@ from gpufleet.core.versions import minor_of
 
 _TOP_KEYS = ("pools", "paths", "waive", "ignore")
 _PATH_KEYS = ("match", "variants", "pools", "waive", "chart_version")
-_POOL_KEYS = tuple(item.name for item in fields(StatedPool))
+_POOL_KEYS = StatedPool._fields
 _MOST_WILDCARDS = 8
 
 

@@ -45,7 +45,7 @@ _NOT_VALUES = (
 )
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Gathered:
     releases: list[Release] = field(default_factory=list)
     faults: list[Unreadable] = field(default_factory=list)

@@ -7,7 +7,7 @@ wrong there is not reported, since those charts are not what is being checked.
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from importlib import import_module
 from itertools import pairwise, takewhile
@@ -210,7 +210,7 @@ class _Finder:
                     readable.append((Item(kinds.HELM_CHARTS, entry), Context(files)))
         for item, context in readable:
             with suppress(Unreadable):
-                for release in kinds.READERS[item.kind](item.body, replace(context, files=files)):
+                for release in kinds.READERS[item.kind](item.body, context._replace(files=files)):
                     release.via, release.failure = item.via, item.fault or release.failure
                     for patch in item.unapplied:
                         release.add_gap(patch.what, patch.place)

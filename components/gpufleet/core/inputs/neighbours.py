@@ -6,8 +6,7 @@ the releases that are nearest to it in the tree of folders.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpufleet.core.helm_yaml import Located
 from gpufleet.core.inputs.files import Files, folders_above, identity
@@ -71,8 +70,7 @@ class Neighbours:
         return list(by_name.values())
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(NamedTuple):
     """Gives a reader the files and the objects that are near the Helm release that it reads."""
 
     files: Files

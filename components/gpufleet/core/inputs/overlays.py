@@ -433,6 +433,8 @@ def _with_patch(item: Item, patch: Any, target: Mapping[str, Any], place: Place)
         return item._replace(body=body)
     try:
         operations = patch if isinstance(patch, list) else [patch]
-        return item._replace(body=patches.with_operations(item.body, operations, place))
+        from gpufleet.core.inputs import json_patches  # noqa: PLC0415  (Few checks need its library.)
+
+        return item._replace(body=json_patches.with_operations(item.body, operations, place))
     except Unreadable as fault:
         return item._replace(fault=fault)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from gpufleet.core.catalog.gpu_names import gpu_choices
@@ -18,8 +17,7 @@ from gpufleet.core.text import if_misspelled, nearest
 _ARCHITECTURES = {"amd64": "amd64", "x86_64": "amd64", "arm64": "arm64", "aarch64": "arm64"}
 
 
-@dataclass(frozen=True)
-class StatedPool:
+class StatedPool(NamedTuple):
     """A pool's facts as the user wrote them, before they are validated."""
 
     platform: str

@@ -74,7 +74,7 @@ def set_driver_field(
     )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Rule(Generic[T]):
     """A rule's name and its page. Creating one registers it, and a repeated name is an error."""
 

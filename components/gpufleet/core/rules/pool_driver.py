@@ -1,8 +1,7 @@
 """The driver that the operator installs on one pool, wherever its settings are written."""
 
 import re
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpufleet.core.catalog import driver_images
 from gpufleet.core.catalog.drivers import image_version
@@ -19,8 +18,7 @@ NO_SOUND_DRIVER = (
 _LICENCE_FIELDS = ("secretName", "configMapName", "name")
 
 
-@dataclass(frozen=True)
-class PoolDriver:
+class PoolDriver(NamedTuple):
     """Its fields have the names that they have in an NVIDIADriver, such as `gds.enabled`."""
 
     subject: Subject

@@ -80,7 +80,7 @@ class Source(Enum):
     """The hosts may bring any layer, but every label and object is known."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Subject:
     values: ChartValues
     pools: Sequence[Pool]
