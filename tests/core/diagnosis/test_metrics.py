@@ -188,3 +188,14 @@ def test_the_kubelet_folder_of_k0s_is_reported_once():
     assert about_root() == ["wrong-kubelet-root"]
     assert about_root(spec=moved) == ["metrics-name-no-pods"]
     assert about_root(spec=moved, exporters=[exporter(root="/var/lib/k0s/kubelet")]) == []
+    assert about_root(other_daemonsets=[storage_driver("/var/lib/kubelet")]) == []
+
+
+@pytest.mark.parametrize(
+    ("container", "rules"), [("linkerd-proxy", ["monitor-missing"]), ("nvidia-dcgm-exporter", [])]
+)
+def test_a_monitor_of_every_pod_counts_only_if_it_keeps_the_exporter(container, rules):
+    endpoints = [{"relabelings": [{"action": "keep", "regex": container}]}]
+    everything = own(kind="PodMonitor", selector={}, podMetricsEndpoints=endpoints)
+    servers = [prometheus(podMonitorSelector={}, podMonitorNamespaceSelector={})]
+    assert [it.rule for it in findings(monitors=[everything], servers=servers)] == rules

@@ -20,7 +20,7 @@ from gpufleet.core.diagnosis.links import (
     rollout_stalled,
 )
 from gpufleet.core.diagnosis.live_values import live_values
-from gpufleet.core.diagnosis.metrics import Chain, first_broken_link
+from gpufleet.core.diagnosis.metrics import Chain, first_broken_link, without_disproved
 from gpufleet.core.diagnosis.pool_names import with_current_names
 from gpufleet.core.diagnosis.snapshot import Snapshot
 from gpufleet.core.findings import Finding, Findings, Severity, errors_first
@@ -101,6 +101,7 @@ def diagnose(snapshot: Snapshot, waived: Collection[str] = ()) -> Diagnosis:
         ]
         findings += _once_a_pool(predictions.checked(subject, works, skipped), subject.nodes)
     chain = Chain(snapshot, by_pool, faults, tuple(findings), waived)
+    findings = without_disproved(findings, chain)
     findings += map(_on_one_line, first_broken_link(chain, waiving))
     release = helm_release_of(snapshot.policy)
     members = {name: [case.name for case in cases] for name, cases in sorted(by_pool.items())}

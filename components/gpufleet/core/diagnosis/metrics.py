@@ -202,6 +202,14 @@ def metrics_name_no_pods(chain: Chain) -> Iterator[Violation]:
                 yield Violation(KUBELET_ROOT, message, fix)
 
 
+def without_disproved(findings: Sequence[Finding], chain: Chain) -> list[Finding]:
+    """Drops `wrong-kubelet-root` if the nodes show that the exporter looks in the right folder."""
+    used = {*_roots(chain.exporter or {}, "pod-resources")}
+    cases = (nodes[0] for nodes in chain.nodes.values())
+    is_found = used and all(used.intersection(_kubelet_roots(it)) for it in cases)
+    return [it for it in findings if not (is_found and it.rule == wrong_kubelet_root.name)]
+
+
 def _roots(daemonset: Object, folder: str) -> list[str]:
     """Returns the parent of each of the host's folders of this name that a DaemonSet mounts."""
     volumes = mappings_in(lookup(daemonset, "spec.template.spec.volumes"))

@@ -1,5 +1,6 @@
 """Which Services, monitors and Prometheus servers lead to a DCGM exporter's pods."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -9,11 +10,13 @@ from gpufleet.core.kube import prometheus
 from gpufleet.core.kube.objects import Object, labels_of, manifest, name_of, namespace_of
 from gpufleet.core.kube.selectors import matches
 from gpufleet.core.text import listed
-from gpufleet.core.values import lookup
+from gpufleet.core.values import lookup, mappings_in
 
 EXPORTER_ROLES = ("dcgm-exporter", "dcgm-exporter-dra")
 SERVICE_MONITOR, POD_MONITOR = "ServiceMonitor", "PodMonitor"
 SELECTED_AS = {SERVICE_MONITOR: prometheus.MONITOR, POD_MONITOR: "podMonitor"}
+_KEEP = ("keep", "Keep")
+_OF_THE_EXPORTER = re.compile(r"dcgm|metrics|9400|^\(?\.[*+]\)?$")
 _ENDPOINTS = {SERVICE_MONITOR: "spec.endpoints", POD_MONITOR: "spec.podMetricsEndpoints"}
 
 
@@ -140,6 +143,8 @@ def _reaches(endpoint: Object, ports: list[Any], own_ports: list[Any]) -> bool:
     if name := endpoint.get("port"):
         return any(it.get("name") == name for it in ports)
     wanted = endpoint.get("portNumber") or endpoint.get("targetPort")
-    return not wanted or any(
-        wanted in (it.get("name"), it.get("containerPort")) for it in own_ports
-    )
+    if wanted:
+        return any(wanted in (it.get("name"), it.get("containerPort")) for it in own_ports)
+    # With no port it takes them all, unless it keeps only its own targets, as a mesh's does.
+    kept = (it for it in mappings_in(endpoint.get("relabelings")) if it.get("action") in _KEEP)
+    return all(_OF_THE_EXPORTER.search(str(it.get("regex", ".*"))) for it in kept)
