@@ -129,6 +129,13 @@ def test_values_and_resources_come_only_with_a_flag():
         assert (line in brief, line in full) == (False, True)
 
 
+def test_a_program_that_an_error_cut_short_gets_no_total(project):
+    path = project / "stacks/Pulumi.eks.yaml"
+    path.write_text(path.read_text().replace("g6.2xlarge", "g6.nonsense"))
+    printed = gpufleet("plan", "eks", cwd=project).stdout
+    assert ("base " in printed, "1 error" in printed, "The fleet" in printed) == (True, True, False)
+
+
 def test_a_warning_is_printed_once():
     done = gpufleet("plan", "dra")
     assert (done.stdout + done.stderr).count("[dra-experimental]") == 1

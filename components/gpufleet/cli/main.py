@@ -88,7 +88,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_helm_options(check)
 
     doctor = command("doctor", "say why a live cluster's GPU nodes do not work (read-only)")
-    adopt = command("import", "print a stack file that takes a running operator over (read-only)")
+    adopt = command("import", "write a project or stack file that adopts a running operator")
     for live in (doctor, adopt):
         live.add_argument("--kubeconfig", metavar="PATH", help="default: your usual one")
         live.add_argument("--context", metavar="NAME", help="default: the current one")

@@ -23,8 +23,12 @@ def show(
     result: testing.Result, pools: list[dict[str, Any]], written: list[str], args: Namespace
 ) -> None:
     """:param pools: Each pool's entry in the JSON."""
-    if result.pools:
-        _show_fleet({it: result.report.supplies.get(it, Supply()) for it in result.pools})
+    supplies = {it: result.report.supplies.get(it, Supply()) for it in result.pools}
+    if supplies:
+        _show_pools(supplies)
+    # An error may have stopped the program before it declared all its pools.
+    if supplies and not result.errors:
+        display.line(f"{_total({it: gpus_in(it, supply) for it, supply in supplies.items()})}\n")
     if args.details:
         _show_owners(result, pools)
         _show_values(result)
@@ -45,15 +49,14 @@ def show(
         display.line("Add --details for each layer's owner, the values and the resources.", "dark")
 
 
-def _show_fleet(supplies: Mapping[Pool, Supply]) -> None:
-    gpus = {pool: gpus_in(pool, supply) for pool, supply in supplies.items()}
+def _show_pools(supplies: Mapping[Pool, Supply]) -> None:
     rows = (
         [
             display.text(pool.name, "bold"),
             "\n".join(pool.machine_types) or ("any" if supply.gpu_limit else "?"),
             _on_each_node(pool),
             "as needed" if supply.gpu_limit else str(nodes_in(pool)),
-            str(gpus[pool]),
+            str(gpus_in(pool, supply)),
             "\n".join(supply.capacity_types) or "?",
         ]
         for pool, supply in supplies.items()
@@ -63,7 +66,6 @@ def _show_fleet(supplies: Mapping[Pool, Supply]) -> None:
     stated = [it for it in zip(names, *rows, strict=True) if {*map(str, it[1:])} != {"?"}]
     headers, *cells = zip(*stated, strict=True)
     display.table("Pools", headers, cells)
-    display.line(f"{_total(gpus)}\n")
 
 
 def _total(gpus: Mapping[Pool, Span]) -> str:

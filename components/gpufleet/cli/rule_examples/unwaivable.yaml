@@ -1,18 +1,22 @@
 invalid-setting:
   bad:
     python: |
-      GpuOperatorRelease("gpu", context="prod", pools=[Pool("train", "kubeadm", min_size=4, max_size=2)])
+      train = Pool("train", "kubeadm", min_size=4, max_size=2)
+      GpuOperatorRelease("gpu", context="prod", pools=[train])
   good:
     python: |
-      GpuOperatorRelease("gpu", context="prod", pools=[Pool("train", "kubeadm", min_size=2, max_size=4)])
+      train = Pool("train", "kubeadm", min_size=2, max_size=4)
+      GpuOperatorRelease("gpu", context="prod", pools=[train])
 
 unknown-setting:
   bad:
     python: |
-      GpuOperatorRelease("gpu", context="prod", pools=[Pool("train", "kubeadm", taint=["ml:NoSchedule"])])
+      train = Pool("train", "kubeadm", taint=["ml:NoSchedule"])
+      GpuOperatorRelease("gpu", context="prod", pools=[train])
   good:
     python: |
-      GpuOperatorRelease("gpu", context="prod", pools=[Pool("train", "kubeadm", taints=["ml:NoSchedule"])])
+      train = Pool("train", "kubeadm", taints=["ml:NoSchedule"])
+      GpuOperatorRelease("gpu", context="prod", pools=[train])
 
 cannot-run:
   bad:
