@@ -35,6 +35,11 @@ INSTALLERS = {
         "up.sh": f"helm install n nvidia/network-operator --version v25.10.0\n"
         f"{HELM} --version v26.3.3"
     },
+    "a script with no suffix": {"bin/up": f"#!/bin/sh\n{HELM} --version v26.3.3"},
+    "a Dockerfile": {"Dockerfile.ops": f"FROM a\nRUN {HELM} --version v26.3.3"},
+    "a script's range": {"up.sh": f'{HELM} --version ">=25.10.0 <26.4.0" --wait'},
+    "a workflow": {".github/workflows/up.yml": f"run: {HELM} --version v26.3.3 -f gpu/values.yaml"},
+    "a script of CI": {"ci/up.sh": f"{HELM} --version v26.3.3 -f gpu/values.yaml"},
     "a Makefile": {
         "Makefile": "VERSION ?= v26.3.3\nup:\n"
         "\t$(HELM) install gpu nvidia/gpu-operator --version $(VERSION)"
@@ -171,6 +176,10 @@ def test_a_named_file_heeds_a_script_beside_it_and_no_other_file_there(check_tre
             "c/charts/gpu-operator-v26.3.3.tgz": b"",
         },
         {"helmfile.yaml": {"releases": [{"chart": "nvidia/gpu-operator"}]}, "helmfile.lock": LOCK},
+        {
+            "helmfile.yaml": {"releases": [{"chart": "nvidia/gpu-operator", "version": "^26.3.0"}]},
+            "helmfile.lock": LOCK,
+        },
         {"helmfile.yaml": {"releases": [{"chart": "./a/gpu-operator-v26.3.3.tgz"}]}},
         {"gpu/values.yaml": VALUES, **copy_in("vendor/gpu-operator")},
     ],
@@ -195,6 +204,47 @@ def test_nothing_is_claimed_about_an_old_charts_keys_or_default_driver(check):
     assert check("eks-al2023", BAD, options="--chart-version v24.9.2").status == 1
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        "helm install gpu --version v1.11.1 nvidia/gpu-operator",
+        f"V=v1.11.1\n{HELM} --version $V",
+    ],
+)
+def test_an_installer_may_state_a_version_from_before_the_dated_ones(check_tree, script):
+    files = {"gpu/values.yaml": {**VALUES, "psp": {"enabled": True}}, "up.sh": script}
+    result = check_tree(files, ".", *V100)
+    assert (result.status, "Chart v1.11.1 is assumed" in result.said) == (0, True)
+    assert "psp" not in result.said
+
+
+@pytest.mark.parametrize(
+    ("written", "newest"),
+    [
+        ("^26.3.0", "v26.7.0"),
+        ("^v25.3.0", "v25.10.1"),
+        ("~26.3.0", "v26.3.3"),
+        ("~26", "v26.7.0"),
+        ("26.x", "v26.7.0"),
+        ("26.3.*", "v26.3.3"),
+        (">=25.10.0 <26.4.0", "v26.3.3"),
+        (">= 25.10.0, < 26.3.2", "v26.3.1"),
+        (">=25.10.0 !=26.7.0", "v26.3.3"),
+        ("<=26.3", "v26.3.3"),
+        ("<26.3", "v25.10.1"),
+        ("25.3.0 - 26.3", "v26.3.3"),
+        ("25.10.1 || ~26.3.0-0", "v26.3.3"),
+        ("~24.9.2", "v24.9.2"),
+    ],
+)
+def test_a_range_is_checked_as_its_newest_version(check_tree, written, newest):
+    chart = {"spec": {"chart": "gpu-operator", "version": written}}
+    result = check_tree({"r.yaml": manifest("HelmRelease", chart=chart)}, ".", *V100)
+    assert f"Chart {newest} is assumed, because Helm installs the newest" in result.said
+    assert result.status == (newest == "v26.7.0")
+    assert ("is out of support" in result.said) == (newest < "v26")
+
+
 STACK = {"gpu/values.yaml": BAD, "gpu/lab.yaml": OFF}
 
 
@@ -213,6 +263,54 @@ STACK = {"gpu/values.yaml": BAD, "gpu/lab.yaml": OFF}
 )
 def test_base_values_are_checked_alone_if_they_are_installed_alone(check_tree, script, status):
     assert check_tree({**STACK, "up.sh": script}).status == status
+
+
+SMALL = {"on.yaml": {"driver": {"enabled": True}}, "bad.yaml": "driver:\n  a: 1\n b: 2"}
+
+
+@pytest.mark.parametrize(
+    ("options", "status"),
+    [
+        ("-f gpu/good.yaml -f on.yaml", 1),
+        ("--values=gpu/good.yaml,on.yaml", 1),
+        ("-f on.yaml -f gpu/good.yaml", 0),
+        ("-f gpu/good.yaml && kubectl apply -f on.yaml", 0),
+        ("-f gpu/good.yaml -f on.yaml -f $MORE", 0),
+        ("-f $BASE -f on.yaml", 1),
+        ("-f on.yaml", 1),
+        ("-f bad.yaml", 2),
+    ],
+)
+def test_every_file_that_a_command_passes_is_read_in_order(check_tree, options, status):
+    result = check_tree({"gpu/good.yaml": GOOD, **SMALL, "up.sh": f"{HELM} {options}"})
+    assert (result.status, "bad.yaml" in result.stderr) == (status, status == 2)
+
+
+@pytest.mark.parametrize(("values", "status"), [(GOOD, 0), ({"toolkit": {"enabled": False}}, 1)])
+def test_a_variable_in_a_files_name_stands_for_each_file_that_fits(check_tree, values, status):
+    script = f"{HELM} -f gpu/values.yaml -f gpu/envs/$ENV.yaml"
+    result = check_tree({"gpu/values.yaml": VALUES, "gpu/envs/a.yaml": values, "up.sh": script})
+    assert (result.status, "gpu/envs/*.yaml that up.sh passes" in result.said) == (status, True)
+
+
+def test_the_files_of_another_charts_command_are_not_read(check_tree):
+    files = {"gpu/good.yaml": GOOD, **SMALL, "up.sh": "helm install a b/csi -f on.yaml -f bad.yaml"}
+    assert check_tree(files).findings == []
+
+
+def test_values_for_ci_do_not_hide_an_umbrella_charts_errors(check_tree):
+    files = {"c/Chart.yaml": umbrella(), "c/values.yaml": {"gpu-operator": BAD}}
+    assert check_tree({**files, "c/ci/test-values.yaml": {"gpu-operator": GOOD}}).status == 1
+
+
+def test_an_example_is_checked_only_if_it_is_alone_or_named_or_installed(check_tree):
+    file, platform = "docs/examples/values.yaml", "--platform=eks-al2023"
+    assert check_tree({file: VALUES}).status == 1
+    result = check_tree({"r.yaml": flux(values=GOOD)})
+    assert (result.status, result.findings, file in result.said) == (0, [], True)
+    for paths in ([file], ["docs"], [".", "docs/examples"], ["docs/examples", "."]):
+        assert check_tree({}, *paths, platform).status == 1
+    assert check_tree({"up.sh": f"{HELM} -f {file}"}).status == 1
 
 
 @pytest.mark.parametrize(("options", "status"), [("", 1), ("-f c/lab.yaml", 0)])

@@ -100,6 +100,32 @@ def test_another_applications_broken_overlay_is_not_mentioned(check_tree, conten
     assert check_tree({**BASE, "web/kustomization.yaml": content}).findings == []
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"gpu-operator/overlays/prod/kustomization.yaml": {"resources": ["../base"]}},
+        {"overlays/ci/kustomization.yaml": broken({"resources": ["../../base"]})},
+        {"clusters/ci/ks.yaml": broken(flux_kustomization("./base"))},
+        {"ks.yaml": flux_kustomization("./bsae", patches=[PATCH])},
+        {
+            "a.yaml": manifest(
+                "Application", source={"path": "b", "kustomize": {"patches": [PATCH]}}
+            )
+        },
+    ],
+)
+def test_a_broken_overlay_is_known_by_its_path_or_its_patches(check_tree, files):
+    result = check_tree({**BASE, **files})
+    assert (result.status, next(iter(files)) in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("name", "is_named"), [("gpu-operator", True), ("web", False)])
+def test_the_operators_missing_folder_is_named(check_tree, name, is_named):
+    deployer = flux_kustomization("./bsae", dependsOn=[{"name": "gpu-operator"}])
+    result = check_tree({**BASE, "ks.yaml": {**deployer, "metadata": {"name": name}}})
+    assert (result.status, "./bsae is missing" in result.said) == (0, is_named)
+
+
 def test_a_remote_manifest_beside_the_operator_is_only_named(check_tree):
     result = check_tree({**BASE, **prod(resources=["../base", "https://example.com/crds.yaml"])})
     assert (result.status, result.found) == (0, [("passed-over", "warning", "input")])
@@ -118,6 +144,12 @@ USES = {
     "Argo CD's values": (ARGO, GOOD, "a/v.yaml", "a/old.yaml"),
     "Fleet": ({**FLEET, "f/v.yaml": GOOD}, GOOD, "f/v.yaml", "f/old.yaml"),
     "helmfile": (helmfile(), GOOD, "h/v.yaml", "h/old/v2.yaml"),
+    "a script's values": (
+        {"up.sh": "helm install a nvidia/gpu-operator -f gpu/v.yaml", "gpu/v.yaml": GOOD},
+        GOOD,
+        "gpu/v.yaml",
+        "gpu/old.yaml",
+    ),
     "a script": (
         {**BASE, "up.sh": "kubectl apply -f base/p.yaml\n# base/o.yaml"},
         POLICY,
@@ -238,6 +270,13 @@ NOT_OURS = {
     "a name alone": {"t/a.yaml": READY},
     "kuttl": {"t/01-assert.yaml": PARTIAL, "t/02-errors.yaml": PARTIAL},
     "Chainsaw": {"t/ready.yaml": PARTIAL, "t/chainsaw-test.yaml": STEPS},
+    "Chainsaw with a timeout": {
+        "t/ready.yaml": PARTIAL,
+        "t/chainsaw-test.yaml": "try:\n- assert:\n    timeout: 5m\n    file: ready.yaml\n",
+    },
+    "a test's status": {"tests/gpu/01-check.yaml": {**PARTIAL, "status": {"state": "ready"}}},
+    "a broken example": {"examples/gpu-operator/values.yaml": broken(GOOD)},
+    "a remote dashboard": {"gpu-operator/dashboards/kustomization.yaml": {"resources": [REMOTE]}},
     "a HelmRelease's assertion": {"t/assert-up.yaml": flux_patch(BAD)},
     "CI": {".github/workflows/e2e.yml": {"run": INSTALL}, ".gitlab-ci.yml": {"script": INSTALL}},
     "broken CI": {".circleci/config.yml": "chart: gpu-operator\n\ta: ["},

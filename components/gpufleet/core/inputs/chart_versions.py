@@ -1,4 +1,4 @@
-"""Finds the chart version of a Helm release that states none, in the files around it."""
+"""Finds the chart version of a Helm release that states none or a range, in the files around it."""
 
 import os
 import re
@@ -12,6 +12,7 @@ from gpufleet.core.inputs.files import folder_of, identity
 from gpufleet.core.inputs.installers import Statement
 from gpufleet.core.inputs.readers.local_chart import vendored_in
 from gpufleet.core.inputs.release import Assumed, Release
+from gpufleet.core.inputs.version_ranges import newest_in
 from gpufleet.core.versions import line_of, minor_of
 
 _GENERIC_WORDS = frozenset({"var", "local", "vars", "env", "config", "values", "default", "get"})
@@ -39,9 +40,7 @@ def settle(release: Release, scanner: Scanner, others: Sequence[Release]) -> Non
         if found or not release.chart_version:
             _assume(release, found or [_Stated(release.place.file, None)])
         return
-    if release.chart_version:
-        return
-    is_open = release.is_loose or release.is_policy
+    is_open = (release.is_loose or release.is_policy) and not release.chart_version
     own = {identity(file) for file in release.sources}
     read = {identity(file) for it in others for file in it.sources}
     unread = [it for it in scanner.statements if identity(it.place.file) not in read]
@@ -50,6 +49,8 @@ def settle(release: Release, scanner: Scanner, others: Sequence[Release]) -> Non
     naming = [it for it in unread if it.installs and is_open and own & set(it.paths)]
     beside = [it for it in exact if _is_beside(it.place.file, release) and not naming]
     known = [_Stated(it.place.file, it.chart_version) for it in users or beside]
+    if is_open and not naming:
+        naming = [it for it in scanner.noted_statements if it.installs and own & set(it.paths)]
     found = [it for statement in naming for it in _stated_by(statement, scanner)]
     if not (known or found):
         known = _vendored(release, scanner)
@@ -91,13 +92,16 @@ def _stated_by(statement: Statement, scanner: Scanner) -> list[_Stated]:
 
 def _defined(expression: str, file: str, scanner: Scanner) -> list[_Stated]:
     """Finds the versions that are given to the variables of an expression."""
-    found = [_Stated(file, version) for version in re.findall(installers.VERSION, expression)]
+    found = [_Stated(file, version) for version in re.findall(installers.ANY_VERSION, expression)]
     names = dict.fromkeys(re.findall(r"\b[A-Za-z_]\w*", expression))
     for name in [it for it in names if it not in _GENERIC_WORDS][:10]:
         # A short name, or one as common as `version`, means another thing in another file.
         is_local = len(name) < 3 or name == "version"
         for other, text in scanner.texts_with(name):
-            definitions = installers.definitions_in(text) if other == file or not is_local else ()
+            is_meant = other == file or not is_local
+            definitions = (
+                installers.definitions_in(text, installers.ANY_VERSION) if is_meant else ()
+            )
             found += (_Stated(other, v) for key, v in definitions if name in re.split(r"\W", key))
     about_us = {it.place.file for it in scanner.statements if "gpu" in it.text.lower()}
     is_specific = re.search("(?i)gpu|nvidia", expression)
@@ -122,8 +126,10 @@ def _nearest(found: Sequence[_Stated], file: str) -> list[_Stated]:
 
 
 def _assume(release: Release, found: Sequence[_Stated]) -> None:
-    usual = release.chart_version or DEFAULT_VERSION
-    stated = [it for it in found if it.version]
+    usual = newest_in(release.chart_version) or release.chart_version or DEFAULT_VERSION
+    stated = [
+        it._replace(version=newest_in(it.version) or it.version) for it in found if it.version
+    ]
     if not stated:
         reason = f"the version in {found[0].file} cannot be worked out"
         release.assumed = Assumed(usual, reason, [it.release for it in LINES.values()])
@@ -131,7 +137,7 @@ def _assume(release: Release, found: Sequence[_Stated]) -> None:
     version = max((str(it.version) for it in stated), key=lambda it: minor_of(it) or ())
     by_line = {line_of(it): str(it) for it in (usual, *(it.version for it in stated))}
     by_line.pop(line_of(version))
-    seen = dict.fromkeys(f"{it.file} seems to state {it.version}" for it in stated)
+    seen = dict.fromkeys(f"{it.file} seems to state {it.version}" for it in found if it.version)
     release.assumed = Assumed(
         f"v{version.removeprefix('v')}", ", and ".join([*seen][:3]), [*by_line.values()]
     )

@@ -18,6 +18,7 @@ from gpufleet.core.inputs.layers import ValuesLayer
 from gpufleet.core.inputs.neighbours import kind_of, name_in
 from gpufleet.core.inputs.pool_facts import CheckedPool
 from gpufleet.core.inputs.release import Release, Remark
+from gpufleet.core.inputs.version_ranges import newest_in
 from gpufleet.core.rules.base import warning_rule
 from gpufleet.core.rules.keys import repeated_key, values_not_read
 from gpufleet.core.rules.versions import unknown_chart_version
@@ -43,6 +44,7 @@ class Verdict(NamedTuple):
 def check_release(release: Release, pool: CheckedPool, waive: Collection[str] = ()) -> Verdict:
     assumed = release.assumed
     version = assumed.version if assumed else release.chart_version or DEFAULT_VERSION
+    version = newest_in(version) or version
     values = ChartValues(
         release.values, version, cluster_policy.OMITTED if release.is_policy else {}
     )
@@ -81,6 +83,11 @@ def _about_the_version(release: Release) -> Iterator[Finding]:
                 it for it in release.assumed.alternatives if it != release.assumed.version
             )
             message += f" An error is only a warning unless it also holds for {others}."
+    elif newest := newest_in(release.chart_version):
+        message = (
+            f"Chart {newest} is assumed, because Helm installs the newest version that fits "
+            f"{release.chart_version}."
+        )
     elif release.version_file:
         message = f"The chart version, {release.chart_version}, is from {release.version_file}."
     else:

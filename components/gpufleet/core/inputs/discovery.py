@@ -53,6 +53,8 @@ _RELEASE_OBJECT = regex(r"""\bkind["']?: *["']?(Helm|Application|OCIRepository)"
 _ASSERTION_FILE = regex(
     r"(?i)(^|[-_./])assert(s|ions?)?[-_./][^/]*$|(^|/)(\d+-errors\b[^/]*|errors?\.ya?ml)$"
 )
+_TEST_FOLDER = regex(r"^test/|(^|/)(tests|e2e|chainsaw|kuttl)/")
+_ASSERTION_STEP = r"(?s)\b(assert|error):(?:(?!\n *- |\b(?:apply|create):).){0,500}?\bfile: *\S*\b"
 _KUSTOMIZATION_LISTS = frozenset(
     """resources bases components patches patchesstrategicmerge patchesjson6902 helmcharts crds
     configmapgenerator secretgenerator replacements transformers generators validators images vars
@@ -103,6 +105,8 @@ class Scanner:
         self.broken: dict[str, Broken] = {}
         self.remarks: list[Remark] = []
         self.statements: list[installers.Statement] = []
+        self.noted_statements: list[installers.Statement] = []
+        """Those of CI and other notes, which may only be tests."""
         self.copies: list[tuple[str, str]] = []
         """The path and version of each copy or archive of NVIDIA's chart."""
         self.walked: dict[str, str] = {}
@@ -110,6 +114,7 @@ class Scanner:
         self.naming_neighbours: dict[str, str] = {}
         self.is_ignored = is_ignored
         self._documents: dict[str, list[Located]] = {}
+        self._scripts: set[str] = set()
         self._deployed: dict[str, list[str]] = {}
         self._texts_with: dict[str, list[tuple[str, str]]] = {}
 
@@ -132,9 +137,21 @@ class Scanner:
                 if name.endswith(".tgz") and (archive := ARCHIVE.search(name)):
                     self.copies.append((path, archive[1]))
                 is_readable = name.lower().endswith((*_PARSED_SUFFIXES, *_SEARCHED_SUFFIXES))
+                if not is_readable and self._is_script(name, path):
+                    self._scripts.add(path)
+                    is_readable = True
                 if is_readable and (is_file(path) or is_loop(path)) and not self.is_ignored(path):
-                    self.walked[path] = top
+                    # What is in a folder that the user names is no note, whatever is above it.
+                    self.walked[path] = max(top, self.walked.get(path, top), key=identity)
                     yield path
+
+    def _is_script(self, name: str, path: str) -> bool:
+        if re.search(r"(?i)(^|\.)(docker|container)file\b", name):
+            return True
+        return "." not in name and is_file(path) and self.legible_text(path).startswith("#!")
+
+    def _is_only_searched(self, file: str) -> bool:
+        return file in self._scripts or file.lower().endswith(_SEARCHED_SUFFIXES)
 
     def is_note(self, file: str) -> bool:
         return file in self.walked and mentions.is_note(file, self.walked[file])
@@ -176,7 +193,7 @@ class Scanner:
     def text(self, file: str) -> str:
         """Returns the file's text, or an empty string if it cannot be read."""
         try:
-            is_searched = file.lower().endswith(_SEARCHED_SUFFIXES)
+            is_searched = self._is_only_searched(file)
             text = self.legible_text(file) if is_searched else self.files.text(file, keep=False)
         except Outside:
             return ""
@@ -193,10 +210,9 @@ class Scanner:
         return text
 
     def search(self, file: str, text: str) -> None:
-        if installers.may_have_statements(text) and not (
-            self.is_note(file) or self.is_ignored(file)
-        ):
-            self.statements += installers.statements_in(file, text)
+        if installers.may_have_statements(text) and not self.is_ignored(file):
+            kept = self.noted_statements if self.is_note(file) else self.statements
+            kept += installers.statements_in(file, text)
 
     def documents(self, file: str, *, is_needed: bool = False) -> list[Located]:
         """Returns a file's objects. Unless they are needed, it parses only what may concern us."""
@@ -204,7 +220,7 @@ class Scanner:
         if key not in self._documents or (is_needed and not self._documents[key]):
             self._documents[key], text = [], self.text(file)
             is_relevant = is_needed or (
-                not file.lower().endswith(_SEARCHED_SUFFIXES)
+                not self._is_only_searched(file)
                 and (
                     file.endswith((*KUSTOMIZATION_NAMES, "Chart.yaml"))
                     or file in self.naming_neighbours
@@ -238,10 +254,14 @@ class Scanner:
             return False
         if _has_only_status(document) or _ASSERTION_FILE.search("/".join(file.split("/")[-2:])):
             return True
+        # A cluster gives a uid to each object, so a status without one was written by hand.
+        is_expected = document.get("status") and not lookup(document, "metadata.uid")
+        if is_expected and _TEST_FOLDER.search(os.path.relpath(file, self.walked.get(file, file))):
+            return True
         name = re.escape(os.path.basename(file))  # noqa: PTH119
         tests = (beside(file, f"{up}chainsaw-test.yaml") for up in ("", "../"))
         texts = (self.legible_text(test) for test in tests if is_file(test))
-        return any(re.search(rf"(assert|error):[\s{{]+file: *\S*\b{name}", it) for it in texts)
+        return any(re.search(_ASSERTION_STEP + name, it) for it in texts)
 
     def note_broken(self, fault: Unreadable, text: str) -> None:
         self.broken[identity(fault.place.file)] = Broken(fault, mentions.without_comments(text))

@@ -20,12 +20,14 @@ from gpufleet.core.inputs.files import (
     repository_of,
 )
 from gpufleet.core.inputs.given_values import GivenValues, add_to_releases
+from gpufleet.core.inputs.installers import Statement
 from gpufleet.core.inputs.nearby import add_nearby
 from gpufleet.core.inputs.neighbours import Context, Neighbours
 from gpufleet.core.inputs.objects import Found, ObjectReader
 from gpufleet.core.inputs.readers import argo, kinds
 from gpufleet.core.inputs.recognition import Likeness, are_other_vendors, likeness, nesting_key
 from gpufleet.core.inputs.release import Release, Remark
+from gpufleet.core.inputs.version_ranges import newest_in
 from gpufleet.core.kinds import CHECK
 from gpufleet.core.rules.base import error_rule
 
@@ -119,8 +121,10 @@ class _Gatherer:
     def _settle_versions(self, releases: Sequence[Release]) -> None:
         named = {file for _, file in self._named} - {STDIN}
         around: dict[str, tuple[Scanner, list[Release]]] = {}
-        for release in (it for it in releases if it.version_expression or not it.chart_version):
-            file = release.place.file
+        for release in releases:
+            file, version = release.place.file, release.chart_version
+            if version and not (release.version_expression or newest_in(version)):
+                continue
             if file not in named:
                 chart_versions.settle(release, self._scanner, releases)
                 continue
@@ -218,28 +222,47 @@ class _Gatherer:
         return None
 
     def _read_loose_values(self, used: set[str]) -> None:
-        loose: dict[str, Found] = {}
-        for found in self._found:
-            file = found.file
-            if found.form == kinds.VALUES and not found.is_named and identity(file) not in used:
-                verdict = loose_values.likeness_in_folder(found.body, file)
-                if verdict is Likeness.CERTAIN:
-                    loose[file] = found
-                elif verdict is Likeness.LIKELY and not self._scanner.is_note(file):
-                    self._result.remarks.append(Remark(Place(file), f"{file} {_MAY_BE_VALUES}"))
-        others = [release for _, release in self._releases]
-        documents = [found.body for found in loose.values()]
-        read = {identity(file) for release in others for file in release.sources}
+        is_note, remarks = self._scanner.is_note, self._result.remarks
+        read = {identity(file) for _, release in self._releases for file in release.sources}
         statements = [it for it in self._scanner.statements if identity(it.place.file) not in read]
-        made = list(loose_values.releases_of(documents, self._files, others, statements))
+        unused = (it for it in self._found if not it.is_named and identity(it.file) not in used)
+        values = [it for it in unused if it.form == kinds.VALUES]
+        verdicts = [(it, loose_values.likeness_in_folder(it.body, it.file)) for it in values]
+        certain = [it for it, verdict in verdicts if verdict is Likeness.CERTAIN]
+        notes = {identity(it.file) for it in certain if is_note(it.file)}
+        notes -= {path for it in statements if notes and it.installs for path in it.paths}
+        self._add_loose([it for it in certain if identity(it.file) not in notes], statements, used)
+        # Values for CI or the docs are checked only if the path has nothing else.
+        served = {position for position, _ in self._releases}
+        rest = [it for it in certain if it.position not in served]
+        self._add_loose(rest, (), self._used())
+        used = self._used()
+        for file, verdict in ((it.file, verdict) for it, verdict in verdicts):
+            is_likely = verdict is Likeness.LIKELY and not is_note(file)
+            if (is_likely or verdict is Likeness.CERTAIN) and identity(file) not in used:
+                remarks.append(Remark(Place(file), f"{file} {_MAY_BE_VALUES}"))
+
+    def _add_loose(
+        self, loose: Sequence[Found], statements: Sequence[Statement], used: set[str]
+    ) -> None:
+        taken = used | {identity(file) for _, file in self._named}
+
+        def is_taken(file: str) -> bool:
+            return identity(file) in taken or self._scanner.is_ignored(file)
+
+        others, documents = [it for _, it in self._releases], [it.body for it in loose]
+        made = list(loose_values.releases_of(documents, self._files, others, statements, is_taken))
         # If an umbrella chart has a values file for each cluster, it is no Helm release by itself.
-        charts = {identity(file) for _, release in made for file in release.sources}
+        charts = {identity(file) for release in made for file in release.sources}
         umbrellas = (file for file in charts if file.endswith("Chart.yaml"))
         charts -= {it for it in umbrellas if loose_values.is_installed_alone(it, statements)}
         self._releases = [p for p in self._releases if identity(p[1].place.file) not in charts]
-        for file, release in made:
-            release.context = self._objects.context(loose[file])
-            self._releases.append((loose[file].position, release))
+        for release in (it for it in made if not are_other_vendors(it.values)):
+            top = self._scanner.walked.get(release.place.file)
+            position = self._paths.index(top) if top else 0
+            found = Found(position, False, kinds.VALUES, Located(release.place))
+            release.context = self._objects.context(found)
+            self._releases.append((position, release))
 
     def _plain_release(self, given: Sequence[GivenValues]) -> Release:
         """Makes the Helm release for values that no object installs. All objects belong to it."""

@@ -5,19 +5,22 @@ It only matches text, whatever the language. So nothing found here is ever taken
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.helm_yaml import Place
 from gpufleet.core.inputs import mentions
 from gpufleet.core.inputs.recognition import names_other_vendor
+from gpufleet.core.inputs.version_ranges import newest_in
 
 # These patterns are compiled on first use, since most runs need none of them.
 # The chart's versions are a year, a month and a number, unlike those of drivers and operands.
 VERSION = (
     r"(?:(?<![\w.])|(?<=certified\.))v?[23]\d\.(?:1[0-2]|[1-9])(?:\.(?:\d{1,2}|[x*]))?(?!\w|\.\w)"
 )
+# Until 2022 they ran up to 1.11. Much else has such versions, so those need more evidence.
+ANY_VERSION = rf"{VERSION}|(?<![\w.])v?1\.(?:1[01]|\d)\.\d(?![\w.-])"
 _NAME = rf"{CHART_NAME}(?:-v?[\d.]+tgz|(?![\w-]|\.\w|/\w))"
 _HELM_COMMAND = r"\bhelm\w?[)}]?[\"',\s]{1,9}(?:\S+[ \t]+){0,4}?(?:upgrade|install)\b"
 _CHART = (
@@ -39,6 +42,8 @@ _VERSION_KEY = r"(?i)version|revision|release|channel|csv|(?<![a-z])ver\b"
 _VERSION_SETTING = r"(?i)(?:--version[ =]|(?:version|revision)\w*[\"']?[ \t]*[:=?]+)(.*)"
 _NEXT_SETTING = r"\n|;|\s(?=--?[a-z])|,(?=\s*[\"']?\w+[\"']?\s*[:=])"
 _TERRAFORM_DEFAULT = r'(variable "\w+") \{[^{}]{0,1000}?\bdefault\b'
+_VALUES_OPTION = r"""(?<![^\s"'])(?:-f|--values)(?:=|["']?,?\s+)(\S+)"""
+_MORE_OPTIONS = r"\$[@*]|\[@\]|\$[({]?\w*(?:ARGS|FLAGS|OPTS|VALUES)"
 _MOST_LINES = 30
 _MOST_STATEMENTS = 200
 
@@ -60,11 +65,25 @@ class Statement(NamedTuple):
         return list(mentions.paths_in(self.text, self.place.file))
 
     @property
+    def values_files(self) -> list[str]:
+        """What a command passes with `-f`, in order. A `*` takes the place of each variable."""
+        parts = re.split(r"&&|\s\|\|?\s|;\s", self.text) if self.is_command else []
+        commands = [it for it in parts if re.search(f"(?i){_HELM_COMMAND}", it)]
+        ours = (it for it in commands if re.search(_CHART_IN_A_COMMAND, it))
+        command = next(ours, "".join(commands[:1]))
+        lists = re.findall(_VALUES_OPTION, mentions.without_variables(command))
+        words = [
+            word for it in lists for word in re.sub(r"""["'\]);]""", "", it).split(",") if word
+        ]
+        has_more = re.search(_MORE_OPTIONS, re.sub(_VALUES_OPTION, "", command))
+        return [*words, "*"] if words and has_more else words
+
+    @property
     def has_unknown_files(self) -> bool:
         """Whether it may pass more values files than its `paths`."""
         options = re.findall(r"(?<!\S)(?:-f|--values)[ =]", self.text)
         names = [w for w in mentions.words_in(self.text) if re.search(r"\.(ya?ml|json)$", w)]
-        is_open = re.search(r"\$[@*]|\[@\]|\$[({]?\w*(?:ARGS|FLAGS|OPTS|VALUES)", self.text)
+        is_open = re.search(_MORE_OPTIONS, self.text)
         is_lost = not all(mentions.path_meant(name, self.place.file) for name in names)
         return bool(is_open or is_lost or len(options) > len(names))
 
@@ -75,22 +94,32 @@ class Statement(NamedTuple):
         own = [version for key, version in found if re.search("(?i)gpu.?operator", key)]
         own += re.findall(rf"{CHART_NAME}-(v[\d.]+\d)", self.text)
         others = (version for key, version in found if not re.search("(?i)operator|nfd", key))
-        return next(iter(own), None) or next(others, None)
+        settings = self._version_settings if self.names_the_chart or self.is_command else []
+        ranges = filter(newest_in, settings)
+        old = (
+            at[0] for it in settings if self.names_the_chart and (at := re.match(ANY_VERSION, it))
+        )
+        return next(chain(own, ranges, others, old), None)
 
     @property
     def version_expression(self) -> str:
         """The variables that give its version. Empty if it has a literal one, or none."""
+        settings = (it for it in self._version_settings if not newest_in(it))
+        return " ".join(it for it in settings if not re.match(r"v?\d", it)).strip()
+
+    @property
+    def _version_settings(self) -> list[str]:
         text = re.sub(r"--set\S*[ =]\S+|(?i:api_?version).*", "", self.text)
         settings = (re.split(_NEXT_SETTING, it[1])[0] for it in re.finditer(_VERSION_SETTING, text))
-        return " ".join(it for it in settings if not re.match(r"""\s*["']?v?\d""", it)).strip()
+        return [it.strip(" \t\"',") for it in settings]
 
 
-def definitions_in(text: str) -> list[tuple[str, str]]:
+def definitions_in(text: str, version: str = VERSION) -> list[tuple[str, str]]:
     """Lists whatever looks like a version of the chart, each after the words that lead up to it."""
     text = re.sub(_TERRAFORM_DEFAULT, r"\1", text)
     return [
         (re.split(_NEXT_SETTING, text[max(it.start() - 200, 0) : it.start()])[-1], it[0])
-        for it in islice(re.finditer(VERSION, text), 1000)
+        for it in islice(re.finditer(version, text), 1000)
     ]
 
 

@@ -16,13 +16,13 @@ _WORD = regex(r"[\w./*-]+")
 _NOT_DEPLOYED = regex(
     r"(?i)(?:^|/)(?:\.(?:github|gitea|forgejo|gitlab|circleci|buildkite|woodpecker|tekton|drone"
     r"|travis|renovate|pre-commit|ci\b)|(?:docs?|notes?|changelog|readme|todo|renovate|ci|ct)\.\w+$"
-    r"|(?:docs?|notes?|ci)/|(?:azure|bitbucket)-pipelines|(?:chainsaw|kuttl)-test"
+    r"|(?:docs?|notes?|examples|ci)/|(?:azure|bitbucket)-pipelines|(?:chainsaw|kuttl)-test"
     r"|test_[^/]*\.py$|[^/]*(?:_test\.go|\.(?:test|spec)\.[jt]s)$)"
 )
 
 
 def is_note(file: str, top: str) -> bool:
-    """Whether the file belongs to CI, the docs or a test, going by its path below `top`."""
+    """Whether the file belongs to CI, docs, examples or a test, going by its path below `top`."""
     return bool(_NOT_DEPLOYED.search(os.path.relpath(file, top)))
 
 
@@ -31,9 +31,13 @@ def without_comments(text: str) -> str:
     return _COMMENT.sub("", _DOCSTRING.sub(lambda it: "\n" * it[0].count("\n"), text))
 
 
+def without_variables(text: str) -> str:
+    return _VARIABLE.sub("*", text)
+
+
 def words_in(text: str) -> list[str]:
     """Lists the words that could be paths. A `*` takes the place of each variable."""
-    words = _WORD.findall(_VARIABLE.sub("*", text))
+    words = _WORD.findall(without_variables(text))
     return [word for word in dict.fromkeys(words) if len(word) < 500]
 
 

@@ -53,6 +53,8 @@ class ObjectReader:
         builds = list(self._builds(everything))
         loose = [found for found in everything if identity(found.file) not in self.used]
         self.items = [*(it for _, items in builds for it in items), *(it.item for it in loose)]
+        for item in self.items:
+            self._overlays.note_missing_folders(item.body)
         objects = {id(found.body): found.body for found in loose}
         anchors = [found.file for found in loose if may_be_release(found.item)]
         for root, items in builds:

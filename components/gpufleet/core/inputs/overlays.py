@@ -25,6 +25,7 @@ from gpufleet.core.inputs.files import (
     is_folder,
     is_loop,
     parse,
+    repository_of,
 )
 from gpufleet.core.inputs.layers import place_in
 from gpufleet.core.inputs.neighbours import FLUX_KUSTOMIZATION, kind_of, name_in
@@ -136,15 +137,30 @@ class Overlays:
                     items += self._included_via((*item.via, item.body.start.file), found)
         return list({id(item.body): item for item in items if item is not root}.values())
 
+    def note_missing_folders(self, item: Located) -> None:
+        """Names a folder of the operator's that is not here. Patches for it fail the run."""
+        file = item.start.file
+        for path, options in _paths_deployed_by(item):
+            if self._files.in_repository(file, path) or self._scanner.is_ignored(file):
+                continue
+            if options is None and recognition.is_our_chart(path):
+                continue  # Argo CD's reader takes it for the chart.
+            text = self._text_of_patches(options, file)
+            if _is_about_the_operator(str(name_in(item)), path, text):
+                reason = (
+                    f"the folder {short_address(path)} is missing, or is in another repository."
+                )
+                fault = Unreadable(item.start, reason)
+                if text:
+                    self._scanner.faults[str(fault)] = fault
+                else:
+                    self._scanner.remarks.append(Remark(item.start, str(fault), is_warning=True))
+
     def _deployed_by(self, item: Located) -> Iterator[tuple[str, Any]]:
         """Yields each folder that the object deploys, with the mapping that lists its patches."""
-        file, kind, found = item.start.file, kind_of(item), []
-        if kind == FLUX_KUSTOMIZATION and isinstance(path := lookup(item, "spec.path"), str):
-            found = [(self._files.in_repository(file, path), item["spec"])]
-        elif kind == "Application":
-            sources = (source for source in argo.sources_of(item) if "helm" not in source)
-            found = [(argo.folder_of(s, self._files, file), s.get("kustomize")) for s in sources]
-        for folder, options in found:
+        file = item.start.file
+        for path, options in _paths_deployed_by(item):
+            folder = self._files.in_repository(file, path)
             if folder and is_loop(folder):
                 self._scanner.faults[identity(folder)] = _loop(item.start, folder)
             is_plain = folder and is_folder(folder) and not is_file(f"{folder}/Chart.yaml")
@@ -230,9 +246,14 @@ class Overlays:
         releases = [may_be_release(item) for item in items if item.kind in READERS]
         is_remote = str(fault).endswith(_IS_REMOTE)
         is_base = not written.partition("?")[0].endswith((".yaml", ".yml", ".json"))
-        clues = written if releases else f"{written}\n{self._text_of_overlay(place.file)}"
-        is_other = recognition.names_other_vendor(clues) and "nvidia" not in clues.lower()
-        is_ours = _ABOUT_THE_OPERATOR.search(clues) and not is_other
+        clues = [written]
+        if not releases:
+            file, document = place.file, self._scanner.documents(place.file)[0]
+            top = repository_of(file) or self._scanner.walked.get(file, ".")
+            # Folders further up say too little about a remote entry, which may be a dashboard.
+            path = "" if is_remote else os.path.relpath(folder_of(file), top)
+            clues += [path, PurePath(file).parent.name, self._text_of_patches(document, file)]
+        is_ours = _is_about_the_operator(*clues)
         if is_ours and not self._scanner.is_ignored(place.file):
             self._scanner.faults[str(fault)] = fault
         # A remote manifest, or a remote base among many applications, is most likely another's.
@@ -242,11 +263,10 @@ class Overlays:
             return items
         return _failed(items, fault)
 
-    def _text_of_overlay(self, file: str) -> str:
-        """Returns the text of a kustomization and its patches, but for comments and namespaces."""
-        document = self._scanner.documents(file)[0]
-        texts = (self._text_with_files(document.get(key), file) for key in _PATCH_LISTS)
-        text = mentions.without_comments("\n".join([PurePath(file).parent.name, *texts]))
+    def _text_of_patches(self, options: Any, file: str) -> str:
+        """Returns the text of the patches that `options` lists, but for comments and namespaces."""
+        lists = filter(None, (lookup(options, key) for key in _PATCH_LISTS))
+        text = mentions.without_comments("\n".join(self._text_with_files(it, file) for it in lists))
         return re.sub(r"namespace'?: *\S+", "", text)
 
     def _included_via(self, files: tuple[str, ...], items: list[Item]) -> list[Item]:
@@ -363,6 +383,20 @@ class Overlays:
         if fault := self._fault_in(written, place, folder_of(place.file), "patch"):
             raise fault
         return file, self._files.parsed(file).documents
+
+
+def _paths_deployed_by(item: Located) -> list[tuple[str, Any]]:
+    if kind_of(item) == FLUX_KUSTOMIZATION and isinstance(path := lookup(item, "spec.path"), str):
+        return [(path, item["spec"])]
+    sources = argo.sources_of(item) if kind_of(item) == "Application" else ()
+    plain = (source for source in sources if "helm" not in source)
+    return [(path, it.get("kustomize")) for it in plain if (path := argo.path_of(it)) is not None]
+
+
+def _is_about_the_operator(*clues: str) -> bool:
+    text = "\n".join(clues)
+    is_other = recognition.names_other_vendor(text) and "nvidia" not in text.lower()
+    return bool(_ABOUT_THE_OPERATOR.search(text)) and not is_other
 
 
 def _failed(items: list[Item], fault: Unreadable | None) -> list[Item]:

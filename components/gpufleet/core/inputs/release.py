@@ -23,6 +23,7 @@ from gpufleet.core.inputs.files import (
 )
 from gpufleet.core.inputs.layers import Form, Gap, ValuesLayer, place_in, under
 from gpufleet.core.inputs.neighbours import Context
+from gpufleet.core.inputs.version_ranges import newest_in
 from gpufleet.core.secret_texts import short_address
 from gpufleet.core.values import Placeholder, Values, as_text, lookup, merge
 from gpufleet.core.versions import minor_of
@@ -163,9 +164,10 @@ class Release:
         self.name = next(map(str, known), self.name)
 
     def note_version(self, version: Any) -> None:
-        if version in (None, "", "*") or re.fullmatch(r">[^<]*", str(version)):
+        if version in (None, "", "*") or re.fullmatch(r">=? *[\w.*-]+", str(version)):
             return  # Each of these means the newest version.
-        if self.is_unknown(version) or not minor_of(version):
+        is_legible = newest_in(version) or (minor_of(version) and "<" not in str(version))
+        if self.is_unknown(version) or not is_legible:
             self.chart_version, self.version_expression = None, repr(version)
         else:
             # YAML reads an unquoted 25.10 as the number 25.1, but the chart has no version 25.1.

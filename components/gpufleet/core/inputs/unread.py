@@ -29,12 +29,14 @@ def judge(scanner: Scanner, releases: Sequence[Release], used: set[str]) -> None
     ours = {identity(file) for it in releases for file in (*it.sources, *it.via)}
     for key, broken in scanner.broken.items():
         file, is_used = broken.fault.place.file, key in used
-        if scanner.is_ignored(file) or (scanner.is_note(file) and not is_used):
-            continue
-        is_wanted = any(_is_wanted(broken, release) for release in releases)
         is_deployer = bool(
             TOOL_FILE.search(file) or is_terraform(file) or _DEPLOYER.search(broken.text)
         )
+        # A folder called ci may be an environment like any other.
+        may_deploy = TOOL_FILE.search(file) or (is_deployer and "ci" in PurePath(file).parts)
+        if scanner.is_ignored(file) or (scanner.is_note(file) and not (is_used or may_deploy)):
+            continue
+        is_wanted = any(_is_wanted(broken, release) for release in releases)
         if not (is_wanted or broken.seems_ours or (is_deployer and _names_any(broken, ours))):
             continue
         is_used = is_used or is_wanted or is_deployer
@@ -75,6 +77,11 @@ def _is_left_out(broken: Broken, scanner: Scanner, releases: Sequence[Release]) 
         lists_values = len(set(release.sources)) > 1 and not is_object
         if name != "Chart.yaml" and (lists_values or TOOL_FILE.search(name)):
             listers += release.sources
+    commands = [it for it in scanner.statements if it.names_the_chart and not is_object]
+    if not any(it.has_unknown_files for it in commands):
+        listers += (
+            path for it in commands for path in it.paths if path.endswith((".yaml", ".yml"))
+        )
     folders = {identity(folder_of(f)) for f in listers if identity(f) not in scanner.broken}
     if not folders.isdisjoint(folders_above(file)):
         return not _is_named(identity(file), file, scanner)

@@ -37,11 +37,16 @@ def may_install_any_chart(item: Mapping[str, Any]) -> bool:
     return any("{{" in str(source.get("path")) and source.get("helm") for source in sources)
 
 
-def folder_of(source: Mapping[str, Any], files: Files, file: str) -> str | None:
-    """Returns the folder that a source deploys, if this repository has it."""
+def path_of(source: Mapping[str, Any]) -> str | None:
+    """Returns the path that a source deploys, if it is one in a git repository."""
     path = source.get("path")
     is_remote = source.get("chart") or str(source.get("repoURL")).startswith("oci://")
-    return files.in_repository(file, path) if isinstance(path, str) and not is_remote else None
+    return path if isinstance(path, str) and not is_remote else None
+
+
+def folder_of(source: Mapping[str, Any], files: Files, file: str) -> str | None:
+    """Returns the folder that a source deploys, if this repository has it."""
+    return None if (path := path_of(source)) is None else files.in_repository(file, path)
 
 
 def read_application(item: Located, context: Context, outer: Form = dict) -> Iterator[Release]:
