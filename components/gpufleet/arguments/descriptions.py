@@ -40,13 +40,12 @@ def _content_of(output: pulumi.Output[Any]) -> Any:
         raise BadValue("An output with pools is a secret.", fix)
     if content is not None:
         return content
-    is_offline = run.environment and not run.environment.is_live
     sources = sdk.wait_for(output.resources())
-    is_unread = is_offline and any(isinstance(it, pulumi.StackReference) for it in sources)
+    is_unread = run.is_offline and any(isinstance(it, pulumi.StackReference) for it in sources)
     if not (is_unread or sdk.wait_for(output.is_known())):
         fix = "Give the pool's component, or an output of a StackReference."
         raise BadValue("An output with pools is not known until the update has run.", fix)
-    if not is_offline:
+    if not run.is_offline:
         message = "An output with pools has no value. Its stack may not export that name."
         raise BadValue(message, f"Check the name. {_EXPORT_THEM}")
     run.has_unread_pools = True

@@ -40,10 +40,8 @@ def run(args: argparse.Namespace) -> Outcome:
     address = address_of(args.kubeconfig, args.context)
     present = _as_project if args.project else _as_stack_file
     try:
-        with (
-            display.progress("Reading the cluster"),
-            client.Reader(args.kubeconfig, args.context) as cluster,
-        ):
+        cluster = client.Reader(args.kubeconfig, args.context)  # A login may ask questions.
+        with cluster, display.progress("Reading the cluster"):
             snapshot = read_snapshot(cluster)
             is_olm = usual_platform(snapshot.nodes).uses_olm
             operator = Operator([]) if is_olm else read_operator(cluster)

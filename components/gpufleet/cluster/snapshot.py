@@ -139,11 +139,16 @@ def _installation(cluster: _Source) -> Snapshot:
     return snapshot
 
 
+def dra_api(reader: client.Reader) -> str | None:
+    """Returns the path of the version of the DRA API that the server prefers, if it has one."""
+    version = lookup(reader.get("/apis/resource.k8s.io"), "preferredVersion.groupVersion")
+    return f"/apis/{quote(version, errors='replace')}" if isinstance(version, str) else None
+
+
 def _dra_nodes(cluster: _Source) -> set[str] | None:
-    version = lookup(cluster.reader.get("/apis/resource.k8s.io"), "preferredVersion.groupVersion")
-    if not isinstance(version, str):
+    if not (api := dra_api(cluster.reader)):
         return None
-    path = f"/apis/{quote(version, errors='replace')}/resourceslices"
+    path = f"{api}/resourceslices"
     slices = cluster.items(path, shapes.RESOURCE_SLICE, fieldSelector=f"spec.driver={GPU_CLASS}")
     return nodes_with_devices(slices)
 

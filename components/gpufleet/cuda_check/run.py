@@ -20,10 +20,11 @@ from gpufleet.core.kube.capacity import allocatable
 from gpufleet.core.kube.labels import as_selector
 from gpufleet.core.kube.objects import name_of
 from gpufleet.core.pools.claims import GPU_CLASS
+from gpufleet.core.rules.unwaivable import CUDA_CHECK_FAILED
 from gpufleet.core.values import lookup, mappings_in
 from gpufleet.cuda_check import job as cuda_job
 
-RULE = "cuda-check-failed"
+RULE = CUDA_CHECK_FAILED.name
 PASSED, SKIPPED = "passed", "skipped"
 
 

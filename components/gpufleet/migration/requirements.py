@@ -14,13 +14,14 @@ from gpufleet.core.kube.labels import as_selector
 from gpufleet.core.kube.objects import Object, is_leaving, is_ready, labels_of, name_of
 from gpufleet.core.kube.taints import GPU_TAINT, untolerated
 from gpufleet.core.rollout.workloads import controller_of, must_move, named
+from gpufleet.core.rules.unwaivable import MIGRATION_GATE
 from gpufleet.core.text import listed
 from gpufleet.core.values import lookup, mappings_in
 from gpufleet.core.versions import minor_of
 from gpufleet.migration import policy, workloads
 from gpufleet.migration.stages import Stage
 
-RULE = "migration-gate"
+RULE = MIGRATION_GATE.name
 
 _IBM_UPGRADE = "ibmcloud oc cluster master update --cluster {cluster} --version {version}_openshift"
 _OR_FORCE = "To accept the loss, set force."

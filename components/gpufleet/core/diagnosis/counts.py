@@ -8,7 +8,7 @@ from gpufleet.core.kube.capacity import allocatable, capacity, whole_number
 from gpufleet.core.kube.objects import Object, labels_of
 
 _SLICES = "nvidia.com/mig-"
-_GKE_REPLICAS = "cloud.google.com/gke-max-shared-clients-per-gpu"
+GKE_REPLICAS = "cloud.google.com/gke-max-shared-clients-per-gpu"
 
 
 def unhealthy(node: Object, offered: Sequence[str]) -> Iterator[str]:
@@ -61,7 +61,7 @@ def _counts_slices(key: str) -> bool:
 def _devices(node: Object, name: str, resources: Sequence[str], found: int) -> int:
     """Counts the real GPUs or slices, each of which time slicing and MPS offer several times."""
     total = sum(allocatable(node, resource) for resource in resources)
-    stated = map(labels_of(node).get, (f"{name}.replicas", _GKE_REPLICAS))
+    stated = map(labels_of(node).get, (f"{name}.replicas", GKE_REPLICAS))
     replicas = max(1, *map(whole_number, stated))
     # The plugin may not have read the sharing configuration that the labels show.
     return total if total == found or total % replicas else total // replicas

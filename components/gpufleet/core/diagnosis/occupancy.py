@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gpufleet.core.diagnosis.detection import KATA_RESOURCE, advertised_by
+from gpufleet.core.diagnosis.counts import GKE_REPLICAS
+from gpufleet.core.diagnosis.detection import CONTAINER_RESOURCES, KATA_RESOURCE, advertised_by
 from gpufleet.core.kube import labels
 from gpufleet.core.kube.capacity import allocatable, gpus_used, whole_number
 from gpufleet.core.kube.objects import Object, is_ready, labels_of, name_of
@@ -13,7 +14,8 @@ from gpufleet.core.pools.claims import GPU_CLASS
 from gpufleet.core.rollout.workloads import is_active
 from gpufleet.core.values import lookup, mappings_in
 
-_REPLICAS = (f"{labels.GPU_RESOURCE}.replicas", "cloud.google.com/gke-max-shared-clients-per-gpu")
+_GPUS = (*CONTAINER_RESOURCES, KATA_RESOURCE)
+_REPLICAS = (f"{labels.GPU_RESOURCE}.replicas", GKE_REPLICAS)
 _GKE_SLICES = "cloud.google.com/gke-gpu-partition-size"
 
 
@@ -71,7 +73,7 @@ def occupancy_of(nodes: Sequence[Object], holdings: Holdings) -> Occupancy:
         name, offered = name_of(node), advertised_by(node)
         held, devices = holdings.by_pods.get(name, Counter()), holdings.devices.get(name, set())
         # A pod keeps its GPUs when the plugin stops offering them.
-        in_use += sum(n for it, n in held.items() if it in offered or _is_gpu(it))
+        in_use += sum(n for it, n in held.items() if it in offered or it.startswith(_GPUS))
         in_use += len(devices & holdings.claimed)
         if is_ready(node) and not lookup(node, "spec.unschedulable"):
             free += sum(max(0, allocatable(node, it) - held[it]) for it in offered)
@@ -79,10 +81,6 @@ def occupancy_of(nodes: Sequence[Object], holdings: Holdings) -> Occupancy:
     versions = (_driver_of(it) or holdings.dra_drivers.get(name_of(it)) for it in nodes)
     unit = min(filter(None, map(_unit_of, nodes)), default="")
     return Occupancy(in_use, free, unit, Counter(filter(None, versions)))
-
-
-def _is_gpu(resource: str) -> bool:
-    return resource.startswith((labels.GPU_RESOURCE, "nvidia.com/mig-", KATA_RESOURCE))
 
 
 def _unit_of(node: Object) -> str:

@@ -18,12 +18,12 @@ error_rule(CANNOT_RUN, on=())(
     "Its exit status is 2. This finding cannot be waived.",
     "Mend what the message names, and run the command again.",
 )
-error_rule("migration-gate", on=())(
+MIGRATION_GATE = error_rule("migration-gate", on=())(
     "A stage of a [migration](migration.md) cannot begin or end, because the cluster is not ready "
     "for it, and going on would take GPUs from running work. This finding cannot be waived.",
     "Do what the finding says, and run `pulumi up` again with the same stage.",
 )
-error_rule("cuda-check-failed", on=())(
+CUDA_CHECK_FAILED = error_rule("cuda-check-failed", on=())(
     "With `cuda_check`, a [CUDA sample](cuda-check.md) runs on each pool, and on this one it "
     "failed or never started. This finding cannot be waived.",
     "Mend the cause that the finding names, and run `pulumi up` again.",
