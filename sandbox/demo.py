@@ -99,7 +99,7 @@ def _run_and_keep(name: str) -> None:
         )
         shell.chmod(0o700)
         _step("The sandbox is still running.")
-        display.line(f"Open a shell with kubectl, helm, pulumi and gpufleet: {shell}")
+        display.line(f"Open a shell with kubectl, helm, pulumi and gpufleet: {shell}", wrap=False)
         display.line("Stop it and delete its files: make stop")
         kept.detach_and_wait()
 
@@ -139,7 +139,7 @@ def main() -> int:
             return _start_kept(args.stack)
         (_run_and_keep if args.serve else _run_and_clean_up)(args.stack)
     except (tools.SandboxError, BadProject) as error:
-        display.line(error, "bold red")
+        display.line(error, "bold red", wrap=False)
         return 1
     except KeyboardInterrupt:
         return 130
