@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from gpufleet.core.chart.lines import DEFAULT_VERSION, LINES
@@ -24,17 +26,45 @@ class _Stated(NamedTuple):
     """None if the file gives a version that cannot be worked out."""
 
 
-def settle(release: Release, scanner: Scanner, others: Sequence[Release]) -> None:
-    """Takes the version from a file that can be read, or else records what has to be assumed.
+class Surroundings:
+    """Some files and the Helm releases in them, indexed once for all that need a version."""
 
-    :param scanner: Has walked the files around the Helm release.
-    :param others: The Helm releases in those files.
-    """
+    def __init__(self, scanner: Scanner, releases: Sequence[Release]) -> None:
+        self.scanner = scanner
+        self.folders = {folder_of(it.place.file) for it in releases}
+        self.by_source: dict[str, list[Release]] = defaultdict(list)
+        self.by_folder: dict[str, list[Release]] = defaultdict(list)
+        for release in releases:
+            self.by_folder[identity(folder_of(release.place.file))].append(release)
+            for file in release.sources:
+                self.by_source[identity(file)].append(release)
+        self.unread = [
+            it for it in scanner.statements if identity(it.place.file) not in self.by_source
+        ]
+        self.statements_in: dict[str, list[Statement]] = defaultdict(list)
+        for statement in scanner.statements:
+            self.statements_in[statement.place.file].append(statement)
+
+    @cached_property
+    def hinted(self) -> list[_Stated]:
+        """The versions that stand next to the operator's name, in files that were not read."""
+        ours = (it for it in self.unread if it.names_the_chart or not it.is_command)
+        return [_Stated(it.place.file, version) for it in ours if (version := it.version)]
+
+    @cached_property
+    def by_installers(self) -> list[_Stated]:
+        named = (it for it in self.unread if it.names_the_chart)
+        return [stated for it in named for stated in _stated_by(it, self.scanner)]
+
+
+def settle(release: Release, around: Surroundings) -> None:
+    """Takes the version from a file that can be read, or else records what has to be assumed."""
+    scanner = around.scanner
     if expression := release.version_expression:
         # Another Terraform module may have a variable of the same name.
-        apart = {folder_of(it.place.file) for it in others} - {folder_of(release.place.file)}
+        apart = around.folders - {folder_of(release.place.file)}
         found = _defined(expression, release.place.file, scanner)
-        found = found or _nearest(_hinted(scanner, others), release.place.file)
+        found = found or _nearest(around.hinted, release.place.file)
         found = [it for it in found if folder_of(it.file) not in apart]
         found = [it for it in found if it.version != release.chart_version]
         if found or not release.chart_version:
@@ -42,22 +72,19 @@ def settle(release: Release, scanner: Scanner, others: Sequence[Release]) -> Non
         return
     is_open = (release.is_loose or release.is_policy) and not release.chart_version
     own = {identity(file) for file in release.sources}
-    read = {identity(file) for it in others for file in it.sources}
-    unread = [it for it in scanner.statements if identity(it.place.file) not in read]
-    exact = [it for it in others if it.chart_version and not it.version_expression and is_open]
-    users = [it for it in exact if own & set(map(identity, it.sources))]
-    naming = [it for it in unread if it.installs and is_open and own & set(it.paths)]
-    beside = [it for it in exact if _is_beside(it.place.file, release) and not naming]
-    known = [_Stated(it.place.file, it.chart_version) for it in users or beside]
+    folders = {identity(folder_of(file)) for file in release.sources}
+    naming = [it for it in around.unread if it.installs and own & set(it.paths)] if is_open else []
+    users = _exact(around.by_source, own) if is_open else []
+    beside = _exact(around.by_folder, folders) if is_open and not naming else []
+    known = users or beside
     if is_open and not naming:
         naming = [it for it in scanner.noted_statements if it.installs and own & set(it.paths)]
     found = [it for statement in naming for it in _stated_by(statement, scanner)]
     if not (known or found):
-        known = _vendored(release, scanner)
+        known = _vendored(release, around)
     if is_open and not (known or found):
-        named = (it for it in unread if it.names_the_chart)
-        found = _nearest([s for it in named for s in _stated_by(it, scanner)], release.place.file)
-        found = found or _nearest(_hinted(scanner, others), release.place.file)
+        found = _nearest(around.by_installers, release.place.file)
+        found = found or _nearest(around.hinted, release.place.file)
     if len({it.version for it in known}) == 1:
         file, release.chart_version = known[0]
         release.version_file = file
@@ -65,14 +92,17 @@ def settle(release: Release, scanner: Scanner, others: Sequence[Release]) -> Non
         _assume(release, known or found)
 
 
-def _is_beside(file: str, release: Release) -> bool:
-    return any(identity(folder_of(file)) == identity(folder_of(it)) for it in release.sources)
+def _exact(index: Mapping[str, Sequence[Release]], keys: Collection[str]) -> list[_Stated]:
+    """Returns the exact versions of the Helm releases that an index has under these keys."""
+    found = (it for key in sorted(keys) for it in index.get(key, ()))
+    exact = (it for it in found if it.chart_version and not it.version_expression)
+    return [*dict.fromkeys(_Stated(it.place.file, it.chart_version) for it in exact)]
 
 
-def _vendored(release: Release, scanner: Scanner) -> list[_Stated]:
+def _vendored(release: Release, around: Surroundings) -> list[_Stated]:
     """Finds the copies, archives and lock files of the chart that a Helm release would use."""
-    file = release.place.file
-    own = (it.text for it in scanner.statements if it.place.file == file and it.names_the_chart)
+    file, scanner = release.place.file, around.scanner
+    own = (it.text for it in around.statements_in.get(file, ()) if it.names_the_chart)
     found = [(file, version) for text in own for version in re.findall(r"-(v[\d.]+)\.tgz", text)]
     found = found or [*filter(None, [vendored_in(scanner.files, folder_of(file))])]
     return _nearest(
@@ -107,14 +137,6 @@ def _defined(expression: str, file: str, scanner: Scanner) -> list[_Stated]:
     is_specific = re.search("(?i)gpu|nvidia", expression)
     near = _nearest(found, file)
     return [it for it in found if is_specific or it.file in about_us or it in near]
-
-
-def _hinted(scanner: Scanner, releases: Sequence[Release]) -> list[_Stated]:
-    """Lists the versions that stand next to the operator's name, in files that were not read."""
-    read = {identity(file) for it in releases for file in it.sources}
-    unread = (it for it in scanner.statements if identity(it.place.file) not in read)
-    ours = (it for it in unread if it.names_the_chart or not it.is_command)
-    return [_Stated(it.place.file, version) for it in ours if (version := it.version)]
 
 
 def _nearest(found: Sequence[_Stated], file: str) -> list[_Stated]:

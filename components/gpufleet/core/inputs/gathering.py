@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from importlib import import_module
 from itertools import islice
 
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.helm_yaml import Located, Place
-from gpufleet.core.inputs import chart_versions, loose_values, unread
+from gpufleet.core.inputs import loose_values, unread
+from gpufleet.core.inputs.chart_versions import Surroundings, settle
 from gpufleet.core.inputs.discovery import Scanner, is_terraform
 from gpufleet.core.inputs.files import (
     STDIN,
@@ -120,17 +122,17 @@ class _Gatherer:
 
     def _settle_versions(self, releases: Sequence[Release]) -> None:
         named = {file for _, file in self._named} - {STDIN}
-        around: dict[str, tuple[Scanner, list[Release]]] = {}
+        walked = cache(lambda: Surroundings(self._scanner, releases))
+        beside: dict[str, Surroundings] = {}
         for release in releases:
             file, version = release.place.file, release.chart_version
             if version and not (release.version_expression or newest_in(version)):
                 continue
-            if file not in named:
-                chart_versions.settle(release, self._scanner, releases)
-                continue
-            if folder_of(file) not in around:
-                around[folder_of(file)] = _read_beside(file, self._scanner.is_ignored)
-            chart_versions.settle(release, *around[folder_of(file)])
+            if file in named and folder_of(file) not in beside:
+                beside[folder_of(file)] = Surroundings(
+                    *_read_beside(file, self._scanner.is_ignored)
+                )
+            settle(release, beside[folder_of(file)] if file in named else walked())
 
     def _read(self, paths: Sequence[str]) -> None:
         seen = set(map(identity, paths))
