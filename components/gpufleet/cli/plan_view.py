@@ -23,7 +23,7 @@ def show(
     result: testing.Result, pools: list[dict[str, Any]], written: list[str], args: Namespace
 ) -> None:
     """:param pools: Each pool's entry in the JSON."""
-    supplies = {it: result.report.supplies.get(it, Supply()) for it in result.pools}
+    supplies = {it: result.report.supplies.get(it, Supply()) for it in result.report.pools}
     if supplies:
         _show_pools(supplies)
     # An error may have stopped the program before it declared all its pools.
