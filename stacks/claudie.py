@@ -7,7 +7,7 @@ import pulumi
 from gpufleet import ClaudieGpuCluster, GpuOperatorRelease
 from gpufleet.claudie.settings import ClaudieGpuPool, ClaudieSettings
 from gpufleet.config import Pools, read_config
-from stacks.shared import operator
+from stacks.shared import operator, quotas
 
 
 class Config(operator.OperatorStackConfig, total=False):
@@ -27,5 +27,6 @@ def main() -> None:
     # The config's kubeconfig and context are the management cluster's, not the operator's.
     settings = operator.operator_settings(config, config["pools"])
     GpuOperatorRelease("gpu", pools=cluster.pools, **settings)
+    quotas.share(config["quotas"], cluster.pools, {})
     operator.export_pools(config, cluster.pools)
     pulumi.export("kubeconfig", cluster.kubeconfig)

@@ -28,4 +28,5 @@ def main() -> None:
         **operator.cluster_of(config),
         **settings,
     )
+    operator.share_pools(config, adapter.pools)
     operator.export_pools(config, adapter.pools)

@@ -21,10 +21,13 @@ def main() -> None:
         plugin = DevicePluginRelease(
             "gpu", pools=pools, **operator.cluster_of(config), **config["device_plugin"]
         )
+        operator.share_pools(config, pools)
         operator.export_pools(config, pools, runtime_class_name=plugin.runtime_class_name)
         return
     if release == "operator":
         operator.install_operator(config, pools)
+    else:
+        operator.share_pools(config, pools)
     operator.export_pools(config, pools)
 
 

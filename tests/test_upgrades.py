@@ -98,7 +98,7 @@ def test_a_saved_state_keeps_every_resource_and_no_pool_is_disturbed(number, nam
 def test_the_released_stacks_cover_every_component_and_pickled_provider():
     public = (getattr(gpufleet, name) for name in gpufleet.__all__)
     components = {cls.__name__ for cls in public if hasattr(cls, "register_outputs")}
-    components -= {"EksClusterAutoscaler"}  # No release has it yet.
+    components -= {"EksClusterAutoscaler", "GpuQuotas"}  # No release has them yet.
     assert {name for case in CASES.values() for name in case.components.split()} == components
     providers = {f"gpufleet.{name}" for case in CASES.values() for name in case.providers.split()}
     assert providers == {path.rpartition(".")[0] for path in RECORDED["providers"]}

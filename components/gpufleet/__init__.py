@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from gpufleet.kubevirt import KubevirtPassthrough as KubevirtPassthrough
     from gpufleet.migration import GpuOsMigration as GpuOsMigration
     from gpufleet.policy_adapter.component import GpuPolicyAdapter as GpuPolicyAdapter
+    from gpufleet.quotas.component import GpuQuotas as GpuQuotas
     from gpufleet.talos import TalosGpuPatches as TalosGpuPatches
 
 # Imported on first use, so that a program loads only the SDKs it needs and the CLI loads none.
@@ -39,6 +40,7 @@ _MODULE_OF = {
     "GpuOperatorRelease": "gpu_operator",
     "GpuOsMigration": "migration",
     "GpuPolicyAdapter": "policy_adapter",
+    "GpuQuotas": "quotas.component",
     "IbmGpuWorkerPool": "ibm",
     "KarpenterGpuNodePool": "karpenter",
     "KubevirtPassthrough": "kubevirt",

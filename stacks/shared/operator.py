@@ -16,6 +16,7 @@ from gpufleet.config import (
     written_order,
 )
 from gpufleet.gpu_operator.settings import GpuOperatorSettings
+from stacks.shared.quotas import QuotasConfig, share
 
 if TYPE_CHECKING:
     from gpufleet import KubevirtPassthrough
@@ -27,6 +28,7 @@ class StackConfig(ClusterArgs, total=False):
 
 class OperatorStackConfig(StackConfig, total=False):
     operator: Section[GpuOperatorSettings]
+    quotas: QuotasConfig
 
 
 def cluster_of(config: StackConfig) -> ClusterArgs:
@@ -54,7 +56,13 @@ def holds_secret(key: str) -> bool:
 
 def install_operator(config: OperatorStackConfig, pools: Members) -> GpuOperatorRelease:
     settings = operator_settings(config, [pool.name for pool in pools_of(pools)])
-    return GpuOperatorRelease("gpu", pools=pools, **cluster_of(config), **settings)
+    release = GpuOperatorRelease("gpu", pools=pools, **cluster_of(config), **settings)
+    share_pools(config, pools)
+    return release
+
+
+def share_pools(config: OperatorStackConfig, pools: Members) -> None:
+    share(config["quotas"], pools, cluster_of(config))
 
 
 def _limits(pool: Pool) -> dict[str, Any]:

@@ -193,6 +193,11 @@ def autoscaled(cluster_name, **settings):
     gpufleet.EksClusterAutoscaler("as", pools=[eks(cluster_name=cluster_name)], **settings)
 
 
+def shared(cluster_name, **settings):
+    pools = [eks(cluster_name=cluster_name)]
+    gpufleet.GpuQuotas("quotas", pools=pools, teams={"ml": {"share": 1}}, **settings)
+
+
 def kubevirt(**settings):
     pools = [talos(mode="passthrough", pci_addresses=["0000:01:00.0"])]
     gpufleet.KubevirtPassthrough("vms", pools=pools, kubevirt_version="v1.9.0", **settings)
@@ -219,6 +224,7 @@ PROGRAMS = {
         EC2 | ROUTE | {"node_role": "r", "capacity_reservation_ids": ["cr-1"]},
     ),
     "EksClusterAutoscaler": (autoscaled, ROUTE | {"cluster_name": "c"}),
+    "GpuQuotas": (shared, ROUTE | {"cluster_name": "c"}),
     "GcpSpotGpuPool": (
         served(partial(gke, spot=False, zones=["us-central1-a"])),
         {"cluster_name": "c", "location": "us-central1", "project": "p", "reservation": "r"}

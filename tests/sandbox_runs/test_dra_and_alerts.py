@@ -4,8 +4,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from gpufleet.alerts.prometheus import lacks_kind
 from gpufleet.cluster.client import Reader
+from gpufleet.cluster.served import lacks_kind
 from gpufleet.core.kube.labels import as_selector
 from gpufleet.core.kube.objects import CLUSTER_POLICIES, CRDS, GPU_CLUSTERS
 from sandbox import crds, devices
@@ -207,8 +207,9 @@ def test_an_account_that_may_not_read_crds_still_learns_whether_prometheus_is_th
     with running_cluster() as cluster:
         write_account(cluster, "nobody", kubeconfig)
         with Reader(str(kubeconfig)) as reader:
-            assert lacks_kind("PrometheusRule", reader)
+            assert lacks_kind("monitoring.coreos.com/v1", "PrometheusRule", reader)
             cluster.install_crds(crds.PROMETHEUS_RULE)
             assert wait_for(
-                "the kind to be listed", lambda: not lacks_kind("PrometheusRule", reader)
+                "the kind to be listed",
+                lambda: not lacks_kind("monitoring.coreos.com/v1", "PrometheusRule", reader),
             )

@@ -19,6 +19,9 @@ LOGIN = {"registry": "mirror.test", "registry_login": {"username": "u", "passwor
 VARIANTS = {
     "eks": {"gpufleet:autoscaler": {"pools": ["burst", "base"], **LOGIN}},
     "eks-mixed": {"gpufleet:operator": {"cuda_check": True, **LOGIN}},
+    "eks-shared": {
+        "gpufleet:quotas": {"teams": {"ml": {"gpus": {}, "default_queue": True}}},
+    },
     "existing": {"gpufleet:operator": {"existing_namespace": True}},
     "openshift-migration": {"gpufleet:stage": "prepare"},
 }

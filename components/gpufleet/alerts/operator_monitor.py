@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from gpufleet.alerts.prometheus import GROUP, added_labels, lacks_kind
+from gpufleet.alerts.prometheus import GROUP, added_labels
 from gpufleet.base.installation import Installation, Resources
+from gpufleet.cluster.served import lacks_kind
 from gpufleet.core.kube.objects import manifest
 from gpufleet.core.kube.prometheus import MONITOR
 from gpufleet.core.values import merge
@@ -26,7 +27,9 @@ async def monitor_the_operator(
 
     :param labels: The user's labels on the exporter's monitor, with the operator's `app`.
     """
-    is_unserved = await case.cluster.read(partial(lacks_kind, KIND)) if case.cluster else None
+    is_unserved = (
+        await case.cluster.read(partial(lacks_kind, GROUP, KIND)) if case.cluster else None
+    )
     if is_unserved:
         return
     namespace, own = installation.plan.namespace, {"app": NAME}

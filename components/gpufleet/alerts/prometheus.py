@@ -1,7 +1,6 @@
 """Checks that the cluster has a Prometheus, and gives the alerts the labels that it selects by."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -10,10 +9,11 @@ import pulumi
 from gpufleet.alerts import selection
 from gpufleet.alerts.selection import Unselected, Wanted
 from gpufleet.cluster.client import Forbidden, Reader, path_of
+from gpufleet.cluster.served import is_served, lacks_kind
 from gpufleet.core import kinds
 from gpufleet.core.deployed.state import HELM_RELEASE
 from gpufleet.core.findings import Finding
-from gpufleet.core.kube.objects import CRDS, Object, labels_of, privileged_namespace
+from gpufleet.core.kube.objects import Object, labels_of, privileged_namespace
 from gpufleet.core.kube.prometheus import MONITOR, RULE, Labels
 from gpufleet.core.plan.release import ReleasePlan
 from gpufleet.core.rules.base import error_rule
@@ -72,7 +72,7 @@ async def check_prometheus(
         finding = ALERTS_NOT_SELECTED.finding("alerts", message, fix)
         return finding.lowered(may_come or not is_certain)
 
-    if not is_deployed and await cluster.read(partial(lacks_kind, KIND)):
+    if not is_deployed and await cluster.read(partial(lacks_kind, GROUP, KIND)):
         message = f"The cluster has no {KIND} CRD, so the Prometheus Operator is not installed."
         yield PROMETHEUS_MISSING.finding("alerts", message).lowered(may_come)
     elif not holds(known, Unknown) and (live := await cluster.read(partial(_read, plan))):
@@ -83,7 +83,7 @@ async def check_prometheus(
             yield unselected(message, _GIVE_LABELS, is_unlabelled)
         elif not selection.evaluates_rules(servers):
             # Other tools read such rules too, and bring the CRD for them alone.
-            has_operator = await cluster.read(partial(_is_served, "Prometheus"))
+            has_operator = await cluster.read(partial(is_served, GROUP, "Prometheus"))
             message = "The cluster has no Prometheus object that would load the alerts."
             fix = f"Install one first, or put it in the release's depends_on. {_GIVE_LABELS}"
             yield unselected(message, fix, is_unlabelled and bool(has_operator))
@@ -104,18 +104,6 @@ async def check_prometheus(
 def added_labels(case: Case) -> Mapping[str, Labels]:
     """The labels that `check_prometheus` has added in this run, by the object that gets them."""
     return dict(case.record.get(_RECORD, {}))
-
-
-def lacks_kind(kind: str, reader: Reader) -> bool:
-    # A new CRD can take seconds to be served, and the provider waits that long by itself.
-    with suppress(Forbidden):
-        return reader.get(f"{CRDS}/{kind.lower()}s.monitoring.coreos.com") is None
-    return not _is_served(kind, reader)
-
-
-def _is_served(kind: str, reader: Reader) -> bool:
-    served = reader.get(f"/apis/{GROUP}") or {}  # Every account may read this list.
-    return kind in (it.get("kind") for it in served.get("resources") or ())
 
 
 def _read(plan: ReleasePlan, reader: Reader) -> tuple[list[Object] | None, Object]:

@@ -8,14 +8,14 @@ OPERATOR, EKS, KARPENTER = "GpuOperatorRelease", "EksGpuNodePool", "KarpenterGpu
 AKS, GKE, TALOS, IBM = "AksGpuNodePool", "GcpSpotGpuPool", "TalosGpuPatches", "IbmGpuWorkerPool"
 CLAUDIE, CLAUDIE_POOL = "ClaudieGpuCluster", "ClaudieGpuPool"
 ADAPTER, KUBEVIRT, MIGRATION = "GpuPolicyAdapter", "KubevirtPassthrough", "GpuOsMigration"
-AUTOSCALER = "EksClusterAutoscaler"
+AUTOSCALER, QUOTAS = "EksClusterAutoscaler", "GpuQuotas"
 
 ON_EC2 = (EKS, KARPENTER)
 POOLS = (AKS, EKS, GKE, KARPENTER, TALOS, IBM, CLAUDIE_POOL)
 RELEASES = (OPERATOR, "DevicePluginRelease")
-WITH_OBJECTS = (*RELEASES, KARPENTER, CLAUDIE, KUBEVIRT, AUTOSCALER)
+WITH_OBJECTS = (*RELEASES, KARPENTER, CLAUDIE, KUBEVIRT, AUTOSCALER, QUOTAS)
 """The components that declare Kubernetes objects."""
-COMPONENTS = (*POOLS, *RELEASES, CLAUDIE, KUBEVIRT, ADAPTER, MIGRATION, AUTOSCALER)
+COMPONENTS = (*POOLS, *RELEASES, CLAUDIE, KUBEVIRT, ADAPTER, MIGRATION, AUTOSCALER, QUOTAS)
 
 MIGRATION_GATE = "the gates of GpuOsMigration"
 """They take only the migration's own waivers, and not those of its release."""

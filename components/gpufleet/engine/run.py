@@ -166,7 +166,7 @@ class Case:
     about: Mapping[str, Any] = field(default_factory=dict)
     """The `pool` or `release` to put in its findings."""
     pools: Sequence[Pool] = ()
-    """The pools that it makes or serves."""
+    """The pools that it makes, serves or shares out."""
     serves: Sequence["Case"] = ()
     """For a release, the components behind its `pools`. They share its waivers."""
     children: list[Declared] = field(default_factory=list)

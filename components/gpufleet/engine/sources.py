@@ -31,7 +31,8 @@ def cluster_of(state: State, source: Source) -> Source:
 def labelled(run: Run, state: State, source: Source, impact: Impact) -> Impact:
     """Adds the name of its cluster to an impact, if another cluster has a pool of that name."""
     name = impact.pool
-    wanted = [(it, pool) for it in run.cases for pool in it.pools if pool.name == name]
+    owners = (it for it in run.cases if it.kind != kinds.QUOTAS)
+    wanted = [(it, pool) for it in owners for pool in it.pools if pool.name == name]
     # Two releases can be given the very same description.
     counts = len({id(it) for _, it in wanted}), sum(it.kind in kinds.RELEASES for it, _ in wanted)
     served = [it for it in state.components if it.release and name in it.release.pools]

@@ -34,13 +34,16 @@ HOLD_THE_NODES = """
     InputManifest
 """
 HOLD_NO_WORK = """
-    kubernetes Addon ClaudieKubeconfig ConfigMap CudaCheck DaemonSet KubeVirtPatch KubevirtGate Lock
-    MigrationDriverStep MigrationGate MigrationWorkStep NamespacePatch OpenShiftPreflight
-    NodeOverlay PlacementGroup PodIdentityAssociation PrometheusRule ResourceClaimTemplate
-    ResourceQuota RolePolicy Schematic Secret SecurityGroup Tag
+    kubernetes Addon ClaudieKubeconfig ClusterQueue Cohort ConfigMap CudaCheck DaemonSet
+    KubeVirtPatch KubevirtGate LocalQueue Lock MigrationDriverStep MigrationGate MigrationWorkStep
+    NamespacePatch OpenShiftPreflight NodeOverlay PlacementGroup PodIdentityAssociation
+    PrometheusRule ResourceClaimTemplate ResourceFlavor ResourceQuota RolePolicy Schematic Secret
+    SecurityGroup Tag
 """
 _HOLD_THE_OPERATOR = (HELM_RELEASE, CLUSTER_POLICY)
-_KEEP_THEIR_NAME = ("Namespace", "InputManifest", "NodePool", "EC2NodeClass", "ClusterPolicy")
+_KEEP_THEIR_NAME = """
+    Namespace InputManifest NodePool EC2NodeClass ClusterPolicy Cohort ClusterQueue ResourceFlavor
+"""
 
 
 async def check_children(case: Case) -> Results:
@@ -51,7 +54,9 @@ async def check_children(case: Case) -> Results:
     declared = {(it.type, it.name.removeprefix(case.name)): it for it in case.children}
     for old in case.old.children:
         child = declared.get((old.type, old.name.removeprefix(case.old.name)))
-        if is_in(_short(old), HOLD_NO_WORK):
+        is_idle = is_in(_short(old), HOLD_NO_WORK)
+        keeps_its_name = old.is_whole_object and is_in(_short(old), _KEEP_THEIR_NAME)
+        if is_idle and not keeps_its_name:
             continue
         if not child:
             # The release's own check knows whether the pool of an NVIDIADriver is empty or gone.
@@ -61,8 +66,9 @@ async def check_children(case: Case) -> Results:
             if is_needed and is_ours and not case.old.retains_release:
                 yield _impacts(case, old, f"Pulumi deletes `{old.name}`")
         elif await _is_replaced(case, child, old):
-            yield _impacts(case, old, f"Pulumi replaces `{child.name}`")
-            if old.is_whole_object and _short(old) in _KEEP_THEIR_NAME:
+            if not is_idle:
+                yield _impacts(case, old, f"Pulumi replaces `{child.name}`")
+            if keeps_its_name:
                 what = f"{_short(old)} {name_of(old.outputs)}"
                 message = f"Pulumi would replace the {what}, which GPU work depends on."
                 if path_of(old.outputs) == path_of(child.props):

@@ -263,7 +263,8 @@ def _is_rebuilt(cluster: Cluster, old: Deployed) -> bool:
 
 def _replacing_all(case: Case, cause: str) -> Iterator[Impact]:
     effect = Effect.EVICTS_GPU_PODS if case.kind in kinds.RELEASES else Effect.REPLACES_POOL
-    return (Impact(pool.name, effect, cause) for pool in case.pools)
+    pools = () if case.kind == kinds.QUOTAS else case.pools  # Running jobs outlive their queue.
+    return (Impact(pool.name, effect, cause) for pool in pools)
 
 
 def _keep_provider(case: Case, cluster: Cluster, identifier: str, moves: bool) -> Iterator[Any]:

@@ -10,7 +10,7 @@ from gpufleet.cluster.client import path_of
 from gpufleet.core import kinds
 from gpufleet.core.deployed.state import KUBERNETES_PROVIDER
 from gpufleet.core.findings import Finding
-from gpufleet.core.kube.objects import Object, labels_of, name_of
+from gpufleet.core.kube.objects import Object, is_leaving, labels_of, name_of
 from gpufleet.core.rules.base import error_rule
 from gpufleet.engine.checks import Edit, Results
 from gpufleet.engine.cluster import Cluster
@@ -71,6 +71,9 @@ def _findings(case: Case, child: Declared, live: Object, *, can_upsert: bool) ->
             "If another stack manages it, make your change there. If a killed update of this stack "
             f"left it, waive this rule{also} for one update. The stack then takes it over."
         )
+        if is_leaving(live):
+            message = f"The cluster has the {what} still, because a finalizer delays its deletion."
+            steps = "Wait until it has gone. A queue goes once its running jobs have ended."
         yield ALREADY_EXISTS.finding("name", message, steps)
     elif not can_upsert:
         fix = None if has_setting else "Give your provider upsert_existing_objects=True."

@@ -20,7 +20,7 @@ FORCE = "pulumi.com/patchForce"
 WAIT_FOR = "pulumi.com/waitFor"
 WAIT_SECONDS = "pulumi.com/timeoutSeconds"
 
-_FORCED_KINDS = ("NVIDIADriver", "ClusterPolicy", "NodePool", "EC2NodeClass")
+_FORCED_KINDS = ("NVIDIADriver", "ClusterPolicy", "NodePool", "EC2NodeClass", "ClusterQueue")
 """People patch these by hand, after which an apply that is not forced fails."""
 
 

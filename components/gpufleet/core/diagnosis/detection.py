@@ -41,8 +41,6 @@ _PASSING_TAINTS = re.compile(
     r"|.*/(agent-not-ready|not-ready|uninitialized)"
     r"|(ToBeDeletedBy|DeletionCandidateOf)ClusterAutoscaler"
 )
-# Network adapters are advertised under nvidia.com/ too, by lower-case names of the admin's choice.
-CONTAINER_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-")
 KATA_RESOURCE = "nvidia.com/pgpu"
 # For VMs a GPU goes by its model or PCI id, as do the other functions of its board.
 _VM_RESOURCE = re.compile(r"nvidia\.com/(?!.*(AUDIO|USB|NVSWITCH))[A-Z0-9].*")
@@ -124,7 +122,7 @@ def resources_of(node: Object) -> list[str]:
 
 def advertised_by(node: Object) -> list[str]:
     """Returns the node's resources that are GPUs, for containers or for VMs."""
-    prefixes = (*CONTAINER_RESOURCES, KATA_RESOURCE)
+    prefixes = (*labels.CONTAINER_RESOURCES, KATA_RESOURCE)
     return [n for n in resources_of(node) if n.startswith(prefixes) or _VM_RESOURCE.fullmatch(n)]
 
 

@@ -122,7 +122,7 @@ class Evidence:
             own = self.permitted.keys() & detection.resources_of(self.node)
             return names or sorted(n for n in own if _is_nvidia_gpu(self.permitted[n]))
         if self.has_operator:
-            return [name for name in names if name.startswith(detection.CONTAINER_RESOURCES)]
+            return [name for name in names if name.startswith(labels.CONTAINER_RESOURCES)]
         return names
 
     @cached_property

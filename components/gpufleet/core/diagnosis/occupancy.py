@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gpufleet.core.diagnosis.counts import GKE_REPLICAS
-from gpufleet.core.diagnosis.detection import CONTAINER_RESOURCES, KATA_RESOURCE, advertised_by
+from gpufleet.core.diagnosis.detection import KATA_RESOURCE, advertised_by
 from gpufleet.core.kube import labels
 from gpufleet.core.kube.capacity import allocatable, gpus_used, whole_number
+from gpufleet.core.kube.labels import CONTAINER_RESOURCES
 from gpufleet.core.kube.objects import Object, is_ready, labels_of, name_of
 from gpufleet.core.pools.claims import GPU_CLASS
 from gpufleet.core.rollout.workloads import is_active

@@ -7,6 +7,8 @@ from gpufleet.core.patterns import regex
 
 POOL = "gpufleet.io/pool"
 GPU_RESOURCE = "nvidia.com/gpu"
+CONTAINER_RESOURCES = (GPU_RESOURCE, "nvidia.com/mig-")
+"""How the names of GPU resources start. Network adapters are offered under nvidia.com/ too."""
 GPU_PRESENT = "nvidia.com/gpu.present"
 VGPU_CONFIG = "nvidia.com/vgpu.config"
 WORKLOAD = "nvidia.com/gpu.workload.config"

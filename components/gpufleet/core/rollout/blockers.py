@@ -5,13 +5,12 @@ from enum import Enum
 from typing import NamedTuple
 
 from gpufleet.core.kube.capacity import gpus_used
+from gpufleet.core.kube.labels import CONTAINER_RESOURCES
 from gpufleet.core.kube.objects import Object, is_ready, labels_of, name_of, namespace_of
 from gpufleet.core.kube.selectors import matches
 from gpufleet.core.rollout.policy import Policy
 from gpufleet.core.rollout.workloads import controller_of, is_gpu_work, must_move
 from gpufleet.core.values import lookup, mappings_in
-
-_EVICTED = ("nvidia.com/gpu", "nvidia.com/mig-")
 
 
 class Obstacle(Enum):
@@ -68,7 +67,7 @@ def blockers(pods: Iterable[Object], budgets: Sequence[Object], policy: Policy) 
 
 
 def _obstacles(pod: Object, budgets: Sequence[Object], policy: Policy) -> Iterator[Blocker]:
-    asks = any(name.startswith(_EVICTED) for name in gpus_used(pod))
+    asks = any(name.startswith(CONTAINER_RESOURCES) for name in gpus_used(pod))
     if not (asks or lookup(pod, "spec.resourceClaims")):
         yield Blocker(
             pod,

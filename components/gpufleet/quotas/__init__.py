@@ -1,0 +1,1 @@
+"""Kueue's queues for teams, with quotas that follow the pools."""
