@@ -1,4 +1,4 @@
-# Needs only Python 3.11 or newer, and make. The provider, the engine and the upgrader also need Go.
+# Needs only Python 3.11 or newer, and make. The provider, the engine, the upgrader and Kueue also need Go.
 PYTHON ?= python3
 STACK ?= eks
 BIN := .venv/bin
@@ -8,7 +8,7 @@ PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest
 # The first command saves the SDKs' bytecode for all the workers.
 WORKERS := $(BIN)/python -I sandbox/shortcuts/fork_server.py && $(PYTEST) --dist loadgroup --numprocesses
 
-.PHONY: setup demo stop test test-slow quick lint provider engine upgrader promtool docs schema chart-keys snapshot states bench
+.PHONY: setup demo stop test test-slow quick lint provider engine upgrader kueue promtool docs schema chart-keys snapshot states bench
 
 setup: $(READY)
 
@@ -54,6 +54,9 @@ engine: $(READY)
 
 upgrader: $(READY)
 	$(BIN)/python -m sandbox.upgrade_library
+
+kueue: $(READY)
+	$(BIN)/python -m sandbox.kueue
 
 promtool: $(READY)
 	$(BIN)/python -m sandbox.promtool

@@ -19,7 +19,7 @@ from sandbox.api import Api
 from sandbox.processes import LOOPBACK, daemon, free_ports, wait_for
 
 
-def _write_certificate(certificate: Path, key_file: Path) -> None:
+def write_certificate(certificate: Path, key_file: Path) -> None:
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "gpufleet sandbox")])
     now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
@@ -89,7 +89,7 @@ def api_server(folder: Path, *, limit_critical_pods: bool = False) -> Iterator[A
     etcd_port, peer_port, api_port = free_ports(3)
     etcd, peer = f"http://{LOOPBACK}:{etcd_port}", f"http://{LOOPBACK}:{peer_port}"
     certificate, key = folder / "server.crt", folder / "server.key"
-    _write_certificate(certificate, key)
+    write_certificate(certificate, key)
     api = Api(f"https://{LOOPBACK}:{api_port}", certificate, secrets.token_hex(16))
     (folder / "tokens.csv").write_text(f"{api.token},admin,admin,system:masters\n")
     (folder / "admission.json").write_text(json.dumps(_admission(limit_critical_pods)))

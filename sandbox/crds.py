@@ -25,6 +25,8 @@ class Crd(NamedTuple):
     upstream_suffix: str = ""
     shared_objects: tuple[str, ...] = ()
     """Objects with several owners. Unless declared, removing one owner's fields removes all."""
+    has_shared_conditions: bool = False
+    """Several owners apply its conditions. Unless that is declared, each replaces the others'."""
 
     @property
     def name(self) -> str:
@@ -40,6 +42,12 @@ class Crd(NamedTuple):
             level = schema
             for name in path.split("."):
                 level = level.setdefault("properties", {}).setdefault(name, dict(_ANY_OBJECT))
+        if self.has_shared_conditions:
+            typed = {"properties": {"type": {"type": "string"}}, "required": ["type"]}
+            by_type = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
+            conditions = {"type": "array", "items": {**_ANY_OBJECT, **typed}, **by_type}
+            status = {**_ANY_OBJECT, "properties": {"conditions": conditions}}
+            schema.setdefault("properties", {})["status"] = status
         version = {
             "name": self.version,
             "served": True,
@@ -128,3 +136,17 @@ SERVICE_MONITOR = Crd(
 )
 NFD = Crd("NodeFeatureDiscovery", "nodefeaturediscoveries", "nfd.openshift.io", "v1", "Namespaced")
 PROMETHEUS = Crd("Prometheus", "prometheuses", "monitoring.coreos.com", "v1", "Namespaced", None)
+_KUEUE = ("kueue.x-k8s.io", "v1beta2")
+KUEUE = (
+    Crd("ClusterQueue", "clusterqueues", *_KUEUE, "Cluster", "kueue"),
+    Crd("Cohort", "cohorts", *_KUEUE, "Cluster", "kueue"),
+    Crd("LocalQueue", "localqueues", *_KUEUE, "Namespaced", "kueue"),
+    Crd("ResourceFlavor", "resourceflavors", *_KUEUE, "Cluster", "kueue"),
+)
+KUEUE_INTERNALS = (
+    Crd("Workload", "workloads", *_KUEUE, "Namespaced", None, has_shared_conditions=True),
+    Crd("AdmissionCheck", "admissionchecks", *_KUEUE, "Cluster", None),
+    Crd("Topology", "topologies", *_KUEUE, "Cluster", None),
+    Crd("WorkloadPriorityClass", "workloadpriorityclasses", *_KUEUE, "Cluster", None),
+)
+"""The kinds that Kueue itself needs, and that gpufleet never creates."""

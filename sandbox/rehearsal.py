@@ -171,6 +171,8 @@ def rehearsal(
             running.enter_context(reconciling(staged.claudie.reconcile))
         if lookup(config, "gpufleet:operator.alerts"):
             install_prometheus(staged.cluster)
+        if "gpufleet:quotas" in config:
+            staged.cluster.install_crds(*crds.KUEUE)
         yield staged
 
 
