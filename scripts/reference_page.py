@@ -17,6 +17,7 @@ from gpufleet.config import PoolSettings
 from gpufleet.core.catalog.gpus import GPUS
 from gpufleet.core.catalog.platforms import PLATFORMS
 from gpufleet.core.text import listed
+from gpufleet.quotas.settings import Team
 from gpufleet.talos.settings import TalosNode
 from scripts import declarations
 
@@ -80,7 +81,7 @@ def blocks() -> Iterator[str]:
     )
     for cls in declarations.components():
         yield from _component(cls)
-    nested = (DriverUpgrade, ClaudieProvider, ClaudieGpuPool, TalosNode)
+    nested = (DriverUpgrade, ClaudieProvider, ClaudieGpuPool, TalosNode, Team)
     for schema in (*nested, VgpuLicense, AlertThresholds):
         yield f"## {schema.__name__}"
         yield _table(("Setting", *_COLUMNS), _arguments(schema))
