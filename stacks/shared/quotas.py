@@ -1,6 +1,6 @@
 """Shares a stack's pools among teams, if its config has `quotas`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import pulumi
@@ -14,35 +14,42 @@ from gpufleet.config import (
     default,
     pools_of,
     raise_together,
+    refusal,
     unknown_name,
     written_order,
 )
-from gpufleet.quotas.settings import QuotaSettings, without_topology
+from gpufleet.quotas.settings import NO_TOPOLOGY, QuotaSettings
 
 
 class _Config(QuotaSettings, total=False):
     pools: Annotated[Sequence[str] | None, default(None, min_length=1)]
 
 
-QuotasConfig = Annotated[_Config | None, BeforeValidator(without_topology), Field(default=None)]
+def _without_topology(given: Any) -> Any:
+    if isinstance(given, Mapping) and any("topology" in key for key in given):
+        raise refusal("quotas", *NO_TOPOLOGY)
+    return given
+
+
+QuotasConfig = Annotated[_Config | None, BeforeValidator(_without_topology), Field(default=None)]
 
 
 def share(given: _Config | None, members: Members, cluster: ClusterArgs) -> None:
     """By default it shares every pool that runs containers, in the order of the stack file."""
     if given is None:
         return
-    known = [pool.name for pool in pools_of(members)]
+    # A migration holds its two pools, and has each only at some of its stages.
+    served: list[Any] = [it for member in members for it in getattr(member, "pools", [member])]
+    known = {pool.name: it for pool, it in zip(pools_of(served), served, strict=True)}
     written = [*written_order("pools"), *written_order("existing_pools")]
     raise_together(
         unknown_name("quotas.pools", name, "one of the stack's pools", known)
         for name in given["pools"] or ()
         if name not in (*known, *written)
     )
-    usual = [pool.name for pool in pools_of(members) if pool.runs_containers]
-    order = given["pools"] or [name for name in (*written, *known) if name in usual]
-    # A migration stands for its two pools, so naming one shares both.
-    chosen = [it for name in order for it in members if any(p.name == name for p in pools_of([it]))]
-    args: Any = {**given, **cluster, "pools": [*dict.fromkeys(chosen)]}
+    usual = [pool.name for pool in pools_of(served) if pool.runs_containers]
+    order = given["pools"] or dict.fromkeys(it for it in (*written, *known) if it in usual)
+    args: Any = {**given, **cluster, "pools": [known[name] for name in order if name in known]}
     quotas = gpufleet.GpuQuotas("quotas", **args)
     teams = {
         team: {

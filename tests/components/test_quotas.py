@@ -63,7 +63,7 @@ def test_each_team_gets_its_share_of_every_pool_in_the_order_given():
         "vision": {"spot": 6, "reserved": 12},
         "speech": {"spot": 2, "reserved": 4},
     }
-    assert [*offers(result, "vision")] == ["spot", "reserved", ANY_NODE]
+    assert [*offers(result, "vision")] == [ANY_NODE, "spot", "reserved"]
     assert result.findings == result.report.notes == []
 
 
@@ -100,13 +100,13 @@ def test_quotas_add_up_exactly_and_are_within_one_of_each_share(size, shares, pa
     fixed = int(size * part)
     teams = {f"t{at}": {"share": share, "gpus": None} for at, share in enumerate(shares)}
     teams["fixed"] = {"share": None, "gpus": {"p": fixed}}
-    found = divided({"p": size}, (), teams, Problems("test"))
+    found = divided({"p": size}, teams, Problems("test"))
     assert sum(it["p"] for it in found.values()) == size
     assert found["fixed"] == {"p": fixed}
     for at, share in enumerate(shares):
         exact = (size - fixed) * Fraction(share) / sum(map(Fraction, shares))
         assert abs(found[f"t{at}"]["p"] - exact) < 1
-    assert divided({"p": size}, (), dict(reversed(teams.items())), Problems("test")) == found
+    assert divided({"p": size}, dict(reversed(teams.items())), Problems("test")) == found
 
 
 MIXED = {"mig": "1g.10gb", "mig_strategy": "mixed"}
@@ -121,6 +121,7 @@ A100S = {"instance_types": ["p4de.24xlarge"]}
         ([pool(sharing="1g.10gb")], {"nvidia.com/gpu": "112"}),
         ([pool(sharing={**MIXED, "time_slicing": 2})], {"nvidia.com/mig-1g.10gb": "224"}),
         ([pool(max_size=0)], {"nvidia.com/gpu": "0"}),
+        ([pool(max_size=250)], {"nvidia.com/gpu": "2k"}),
         (karpenter, {"nvidia.com/gpu": "8"}),
         (partial(karpenter, gpu_limit=20, **A100S), {"nvidia.com/gpu": "16"}),
         (
@@ -135,7 +136,12 @@ A100S = {"instance_types": ["p4de.24xlarge"]}
     ],
 )
 def test_a_quota_is_what_the_grown_pool_offers(pools, expected):
-    assert offers(run(pools, ONE_TEAM), "ml")["gpus"] == expected
+    found = offers(run(pools, ONE_TEAM), "ml")["gpus"]
+    assert {name: it for name, it in found.items() if name.startswith("nvidia")} == expected
+
+
+def test_a_size_that_is_not_known_can_be_stated():
+    assert quotas(run([pool(max_size=None)], ONE_TEAM, sizes={"gpus": 5})) == {"ml": {"gpus": 5}}
 
 
 def test_a_job_finds_each_resource_only_where_it_is_offered():
@@ -143,10 +149,13 @@ def test_a_job_finds_each_resource_only_where_it_is_offered():
     found = offers(
         run(pools, ONE_TEAM, other_resources=["rdma/hca", "cpu", "vpc.amazonaws.com/efa"]), "ml"
     )
-    assert [*found["efa"].values()] == ["16", "0", "16Pi"]
-    assert [*found["mig"].values()] == ["0", "112", "0"]
-    usual = {"cpu", "memory", "ephemeral-storage", "hugepages-2Mi", "hugepages-1Gi"}
-    assert found[ANY_NODE].keys() == usual | {"rdma/hca"}
+    ample = {"cpu", "memory", "ephemeral-storage", "hugepages-2Mi", "hugepages-1Gi", "rdma/hca"}
+    assert {name: {k for k, v in it.items() if v != "0"} for name, it in found.items()} == {
+        ANY_NODE: ample,
+        "efa": ample | {"nvidia.com/gpu", "vpc.amazonaws.com/efa"},
+        "mig": ample | {"nvidia.com/mig-1g.10gb"},
+    }
+    assert len({tuple(it) for it in found.values()}) == 1
 
 
 def test_a_flavor_tolerates_the_taints_that_its_nodes_have_or_will_have():
@@ -189,13 +198,12 @@ def test_it_says_which_pools_have_smaller_nodes():
     ("stage", "expected"),
     [("prepare", [("new", 16), ("old", 16)]), ("drain", [("new", 16), ("old", 0)])],
 )
-def test_a_migration_sends_jobs_to_its_new_pool(stage, expected):
+@pytest.mark.parametrize("is_given_whole", [True, False])
+def test_a_migration_sends_jobs_to_its_new_pool(stage, expected, is_given_whole):
     def pools():
-        return [
-            gpufleet.GpuOsMigration(
-                "m", old=pool("old"), new=pool("new"), stage=stage, context="prod"
-            )
-        ]
+        old, new = pool("old"), pool("new")
+        move = gpufleet.GpuOsMigration("m", old=old, new=new, stage=stage, context="prod")
+        return [move] if is_given_whole else [old, new]
 
     assert [*quotas(run(pools, ONE_TEAM))["ml"].items()] == expected
 
@@ -243,15 +251,18 @@ def many_kinds():
         ),
         ([pool()], {"other_resources": ["nvidia.com/gpu"]}, "would have no quota"),
         ([pool()], {"topology_name": "racks"}, "topology-aware scheduling"),
-        ([pool(max_size=None)], {}, "not known, because it has no max_size."),
-        ([pool(gpu_count=None)], {}, "not known, because it has no gpu_count."),
-        ([pool(labels={"nvidia.com/mig.config": "all-balanced"})], {}, "how its GPUs are split"),
+        ([pool(max_size=None)], {}, "no known size"),
+        ([pool(gpu_count=None)], {}, "no known size"),
+        ([pool(labels={"nvidia.com/mig.config": "all-1g.10gb"})], {}, "no known size"),
+        ([pool(labels={"nvidia.com/mig.config": "all-balanced"})], {}, "several sizes"),
+        ([pool()], {"sizes": {"gpus": 99}}, "known to offer 16"),
+        ([pool()], {"sizes": {"gpu": 1}}, "Did you mean 'gpus'"),
         ([pool(allocation="dra")], {}, "by DRA"),
         ([pool(workload="vm-passthrough")], {}, "virtual machines"),
         ([pool(taints=[f"t{at}:NoSchedule" for at in range(9)])], {}, "needs 9 tolerations"),
         ([pool(), pool("theirs", node_selector={"rack": "a"})], {}, "pools-not-told-apart"),
-        (many(64), {}, "a queue takes 63"),
-        (many_kinds(), {}, "a queue takes 512"),
+        (many(64), {}, "with 6 resources takes 63"),
+        (many_kinds(), {}, "with 14 resources takes 35"),
     ],
 )
 def test_it_refuses(pools, more, expected):
@@ -265,7 +276,7 @@ def test_it_refuses_dra_that_only_a_later_release_asks_for():
         GpuQuotas("quotas", pools=[pool()], teams=TEAMS, context="prod")
         GpuOperatorRelease("gpu", pools=[pool()], allocation="dra", context="prod")
 
-    with pytest.raises(Refused, match="release hands GPUs out by DRA"):
+    with pytest.raises(Refused, match="operator hands GPUs out by DRA"):
         testing.run(program)
 
 
@@ -282,22 +293,25 @@ def stack_with(stack, given):
     return run_stack(stack, Project.find(ROOT).config(stack)[0] | {"gpufleet:quotas": given})
 
 
-@pytest.mark.parametrize("stack", STACKS)
+@pytest.mark.parametrize("stack", [it for it in STACKS if it != "dra"])
 def test_every_stack_takes_quotas(stack):
-    """A stack whose example pools cannot be shared says why."""
+    given = {"teams": TEAMS, "waive": ["pools-not-told-apart"]}
     try:
-        result = stack_with(stack, {"teams": TEAMS})
+        result = stack_with(stack, given)
     except Refused as refusal:
-        assert refusal.subject == "GpuQuotas 'quotas'"
-        assert all(it.key == "pools" for it in refusal.findings)
-    else:
-        exported = {team: it["gpus"] for team, it in result.outputs["quotas"].items()}
-        assert exported == quotas(result)
+        result = stack_with(stack, given | {"sizes": {it.pool: 8 for it in refusal.findings}})
+    assert {team: it["gpus"] for team, it in result.outputs["quotas"].items()} == quotas(result)
+    assert any(quotas(result)["vision"].values())
+
+
+def test_the_dra_stack_says_why_it_cannot():
+    with pytest.raises(Refused, match="by DRA"):
+        stack_with("dra", {"teams": TEAMS})
 
 
 def test_a_stack_shares_the_pools_that_it_names():
     result = stack_with("eks", {"teams": ONE_TEAM, "pools": ["burst", "base"]})
-    assert [*offers(result, "ml")] == ["burst", "base", ANY_NODE]
+    assert [*offers(result, "ml")] == [ANY_NODE, "burst", "base"]
     for key, value, expected in (
         ("pools", ["brust"], "'burst'"),
         ("topology", {}, "topology-aware"),

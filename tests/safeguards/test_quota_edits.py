@@ -1,9 +1,11 @@
 """What an edit of the quotas does to queues that are running."""
 
+import pulumi
 import pytest
 
 from gpufleet import GpuOperatorRelease, GpuQuotas, Pool, testing
 from gpufleet.core.kube.objects import CRDS, manifest, name_of
+from gpufleet.quotas.changes import quota_in
 from gpufleet.quotas.objects import API_VERSION
 from support.fake_cluster import FakeCluster, lines, preview, rules
 from support.fleets import token_in
@@ -13,23 +15,27 @@ QUEUES = f"/apis/{API_VERSION}/clusterqueues"
 CRD = f"{CRDS}/clusterqueues.kueue.x-k8s.io"
 
 
-def fleet(shares, size=1, names=("train",), protect_workloads=None, **more):
+def fleet(shares, size=1, protect_workloads=None, **more):
     def program():
         settings = {"gpu": "H100", "gpu_count": 8, "protect_workloads": protect_workloads}
-        pools = [Pool(name, "kubeadm", max_size=size, **settings) for name in names]
-        teams = {team: {"share": share} for team, share in shares.items()}
+        pools = [Pool("train", "kubeadm", max_size=size, **settings)]
+        teams = {k: it if isinstance(it, dict) else {"share": it} for k, it in shares.items()}
         GpuQuotas("quotas", pools=pools, teams=teams, context="prod", **more)
 
     return program
 
 
-def running(deployed, waiting=0, **used):
+def owning(**gpus):
+    return fleet({team: {"gpus": {"train": count}} for team, count in gpus.items()}, reclaim=True)
+
+
+def running(deployed, waiting=(), **used):
     """The cluster after a run, in which each team holds that many GPUs of `train`."""
     cluster = FakeCluster.after(deployed).add(node("train-0"), pod("llama-0", "train-0"))
     cluster.objects[CRD] = {"spec": {"versions": [{"name": "v1beta2", "served": True}]}}
     for team, count in used.items():
         flavor = {"name": "train", "resources": [{"name": "nvidia.com/gpu", "total": str(count)}]}
-        status = {"reservingWorkloads": count, "pendingWorkloads": waiting}
+        status = {"reservingWorkloads": count, "pendingWorkloads": int(team in waiting)}
         queue = cluster.objects[f"{QUEUES}/{team}"]
         cluster.add({**queue, "status": {**status, "flavorsReservation": [flavor]}})
     return cluster
@@ -56,6 +62,10 @@ EVEN, ON = {"a": 1, "b": 1}, {"reclaim": True}
         (fleet(EVEN, **ON), fleet({**EVEN, "c": 2}, **ON), {"a": 4, "b": 0}, True),
         (fleet(EVEN, 2, **ON), fleet(EVEN, 1, **ON), {"a": 8, "b": 0}, True),
         (fleet(EVEN, 1, **ON), fleet(EVEN, 2, **ON), {"a": 8, "b": 0}, False),
+        (fleet(EVEN, 2, **ON), fleet(EVEN, 3, **ON), {"a": 16, "b": 0}, True),
+        (fleet(EVEN, 2, **ON), fleet(EVEN, 3, **ON), {}, False),
+        (owning(a=4, b=0), owning(a=4, b=4), {"a": 8, "b": 0}, True),
+        (owning(a=4), owning(a=4, b=4), {"a": 8}, True),
         (fleet(EVEN, **ON), fleet({"b": 1}, **ON), {"a": 8, "b": 0}, False),
         (fleet({"a": 1}, 2, **ON), fleet({"a": 1}, 1, **ON), {"a": 16}, False),
     ],
@@ -85,7 +95,12 @@ def test_a_pool_without_protection_is_only_announced():
 
 @pytest.mark.parametrize(
     ("state", "stays"),
-    [({"a": 1, "b": 0}, False), ({"a": 0, "b": 1}, True), ({"a": 8, "b": 0, "waiting": 1}, True)],
+    [
+        ({"a": 1, "b": 0}, False),
+        ({"a": 0, "b": 1}, True),
+        ({"a": 8, "b": 0, "waiting": "a"}, True),
+        ({"a": 8, "b": 0, "waiting": "b"}, True),
+    ],
 )
 def test_a_removed_teams_queue_is_closed_while_deleting_it_is_unsafe(state, stays):
     deployed = testing.run(fleet(EVEN))
@@ -113,15 +128,14 @@ def test_a_queue_grows_only_after_the_other_has_shrunk(loser, winner):
     assert f"quotas-queue-{winner}" not in queues(result)[loser].depends_on
 
 
-def test_a_flavor_that_someone_elses_queue_uses_is_not_deleted():
-    deployed = testing.run(fleet(EVEN, names=["train", "spot"]))
-    spec = {"resourceGroups": [{"flavors": [{"name": "spot"}]}]}
-    cluster = running(deployed).add(manifest(API_VERSION, "ClusterQueue", "theirs", spec=spec))
-    assert rules(preview(fleet(EVEN, names=["spot"]), deployed, cluster)) == []
-    assert rules(preview(fleet(EVEN), deployed, cluster)) == ["object-in-use"]
+def test_a_retained_queue_gives_up_its_quota_before_it_is_forgotten():
+    kept = {"opts": pulumi.ResourceOptions(retain_on_delete=True)}
+    deployed = testing.run(fleet(EVEN, **kept))
+    result = preview(fleet({"a": 1}, **kept), deployed, running(deployed, a=0, b=0))
+    assert not any(quota_in(queues(result)["b"].inputs["spec"]).values())
 
 
-@pytest.mark.parametrize("child", ["cohort", "flavor-train", "queue-a"])
+@pytest.mark.parametrize("child", ["owner-of-queue-a", "flavor-train", "queue-a"])
 def test_replacing_what_kueue_holds_on_to_is_refused(child):
     deployed = testing.run(fleet(EVEN))
     result = preview(fleet(EVEN), deployed, running(deployed), replace=[f"quotas-{child}"])

@@ -47,7 +47,7 @@ class Site:
 
     def submit(self, name, team, pods=1, gpus=2, has_label=True):
         """A job with neither a selector nor a toleration, which runs until `finish`."""
-        limits = {"cpu": "100m", "memory": "1Gi", **({"nvidia.com/gpu": gpus} if gpus else {})}
+        limits = {"cpu": "100m", "memory": "1Gi", "nvidia.com/gpu": gpus}
         container = {"name": "main", "image": "never-pulled", "resources": {"limits": limits}}
         template = {"spec": {"containers": [container], "restartPolicy": "Never"}}
         spec = {"parallelism": pods, "completions": pods, "template": template}
@@ -157,18 +157,18 @@ def test_edits_of_a_busy_fleet_evict_nothing_and_never_admit_more_than_it_holds(
     site.submit("backlog", "vision")
     assert site.waits("backlog")
 
-    # If a queue grew before another shrank or went, the backlog would be admitted in between.
+    # If a queue grew before another went, the backlog would be admitted in between.
     uneven = {"vision": {"share": 3}, "speech": {"share": 1}}
     assert "The queue idle is closed" in site.write(uneven, reserved=2).up()
     assert site.waits("backlog")
     assert "The queue speech is closed" in site.write({"vision": {"share": 1}}, reserved=2).up()
     assert site.waits("backlog")
-    assert site.names("clusterqueues") == ["speech", "vision"]
+    wait_for("the idle queue to go", lambda: site.names("clusterqueues") == ["speech", "vision"])
     assert site.stack.pending() == []
 
     site.write({"vision": {"share": 1}}, spot=1).up()
     assert site.runs("backlog") == ["spot"]
-    assert site.names("resourceflavors") == ["gpufleet.any-node", "spot"]
+    wait_for("its flavor to go", lambda: "reserved" not in site.names("resourceflavors"))
     assert site.runs("first") == site.runs("second") == ["reserved"]
 
     site.finish("backlog")
@@ -180,7 +180,7 @@ def test_edits_of_a_busy_fleet_evict_nothing_and_never_admit_more_than_it_holds(
     queue = f"{KUEUE}/clusterqueues/speech"
     wait_for("speech to be idle", lambda: not site.api.get(queue)["status"]["reservingWorkloads"])
     site.write({"vision": {"gpus": {"spot": 1}}}, spot=1).up()
-    assert site.names("clusterqueues") == ["gpufleet.unassigned", "vision"]
+    wait_for("it to go", lambda: site.names("clusterqueues") == ["gpufleet.unassigned", "vision"])
     site.submit("unowned", "vision")
     assert site.runs("unowned") == ["spot"]
     assert site.evicted() == []
@@ -206,6 +206,40 @@ def test_the_most_pools_fit_a_queue_and_its_status(site):
     queue = f"{KUEUE}/clusterqueues/vision"
     wait_for("it", lambda: condition(site.api.get(queue), "Active").get("status") == "True")
     assert len(site.api.get(queue)["status"]["flavorsReservation"]) == 64
+    assert site.stack.pending() == []
+
+
+def test_it_can_be_renamed_and_then_removed_while_a_job_runs(site):
+    site.add_nodes(reserved=1)
+    file = site.write(EVEN, reserved=1).folder / "__main__.py"
+    site.stack.up()
+    site.submit("long", "vision")
+    assert site.runs("long") == ["reserved"]
+    renamed = '"teams", Opts(aliases=[Alias(name="quotas")]),'
+    file.write_text(file.read_text().replace('"quotas",', renamed))
+    site.stack.up()
+    assert site.stack.pending() == []
+
+    fleets.write(site.stack, "").up()
+    wait_for("the idle queue to go", lambda: site.names("clusterqueues") == ["vision"])
+    assert site.runs("long") == ["reserved"]
+
+
+@fleets.needs_real_provider
+def test_the_program_may_install_kueue_itself():
+    code = f"""
+    cluster = Opts(provider=k8s.Provider("own", context="sandbox", kubeconfig=""))
+    kueue = k8s.yaml.v2.ConfigGroup("kueue", objs=json.load(open("crds.json")), opts=cluster)
+    pool = Pool("gpus", "kubeadm", gpu_count=1, max_size=2)
+    opts = cluster.merge(Opts(depends_on=[kueue]))
+    gpufleet.GpuQuotas("quotas", opts, pools=[pool], teams={EVEN})
+    """
+    with fleets.project() as stack:
+        (stack.folder / "crds.json").write_text(f"[{','.join(it.text() for it in crds.KUEUE)}]")
+        fleets.write(stack, f"\n    import json{code}")
+        assert "warning: [kueue-missing]" in stack.pulumi("preview")
+        stack.up()
+        assert Site(stack).names("clusterqueues") == ["speech", "vision"]
 
 
 def test_a_stack_with_quotas_needs_kueue():
@@ -217,10 +251,8 @@ def test_a_stack_with_quotas_needs_kueue():
         staged.cluster.install_crds(*crds.KUEUE)
         stack.up()
         assert stack.outputs()["quotas"]["speech"]["labels"] == {QUEUE_LABEL: "speech"}
-        (group, _) = staged.cluster.api.get(f"{KUEUE}/clusterqueues/speech")["spec"][
-            "resourceGroups"
-        ]
-        assert [it["name"] for it in group["flavors"]] == [*stack.config["gpufleet:pools"]]
+        (group,) = staged.cluster.api.get(f"{KUEUE}/clusterqueues/speech")["spec"]["resourceGroups"]
+        assert [it["name"] for it in group["flavors"][1:]] == [*stack.config["gpufleet:pools"]]
         assert stack.pending() == []
 
 

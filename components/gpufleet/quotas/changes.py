@@ -1,9 +1,8 @@
 """Works out what a change of quotas does to the queues that are running."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from typing import Any
 
-from gpufleet.core.deployed.state import applied_spec
 from gpufleet.core.kube.capacity import whole_number
 from gpufleet.core.kube.labels import CONTAINER_RESOURCES
 from gpufleet.core.kube.objects import Object
@@ -13,55 +12,46 @@ from gpufleet.core.values import lookup, mappings_in
 from gpufleet.quotas.division import UNASSIGNED, Quotas
 
 
-def quota_in(spec: Object | None) -> dict[str, int]:
+def quota_in(spec: Object) -> dict[str, int]:
     """Returns the GPUs that a ClusterQueue's spec gives it, by flavor."""
-    groups = mappings_in(lookup(spec, "resourceGroups"))
-    return _gpus(
-        (it for group in groups for it in mappings_in(group.get("flavors"))), "nominalQuota"
-    )
+    flavors = [it for group in spec["resourceGroups"] for it in group["flavors"]]
+    return _gpus(flavors, "nominalQuota")
 
 
-def _gpus(flavors: Iterable[Object], field: str) -> dict[str, int]:
+def _gpus(flavors: Any, field: str) -> dict[str, int]:
     def count(flavor: Object) -> int:
-        resources = mappings_in(flavor.get("resources"))
-        gpus = (it for it in resources if it["name"].startswith(CONTAINER_RESOURCES))
+        gpus = (it for it in flavor["resources"] if it["name"].startswith(CONTAINER_RESOURCES))
         return sum(whole_number(it.get(field)) for it in gpus)
 
-    return {it["name"]: count(it) for it in flavors}
+    return {it["name"]: count(it) for it in mappings_in(flavors)}
 
 
-@dataclass(frozen=True)
 class Change:
-    wanted: Quotas
-    deployed: Mapping[str, Object]
-    """Our ClusterQueues in the state, by name."""
-    live: Mapping[str, Object] | None
-    """All the cluster's ClusterQueues. None if it cannot be read."""
+    def __init__(
+        self, wanted: Quotas, specs: Mapping[str, Object], statuses: Mapping[str, Object] | None
+    ) -> None:
+        """Takes the specs of our deployed queues, and their statuses if those can be read."""
+        self._wanted, self._specs, self._statuses = wanted, specs, statuses
+        self._before = {name: quota_in(spec) for name, spec in specs.items()}
 
-    def must_stay(self) -> list[str]:
-        """Returns the queues that leave the program, but that this update can only close.
+    def to_close(self, *, is_retained: bool) -> list[str]:
+        """Returns the queues that leave the program, but that must first give up their quota.
 
-        Kueue does not let a queue go while its jobs run, so deleting it would hang. And Pulumi
-        deletes last, so until then waiting jobs could borrow a quota that was also given away.
+        Pulumi deletes last, and Kueue keeps a queue while its jobs run. Until then, jobs could be
+        admitted both on its quota and on that of the teams that inherit it.
         """
-        leaving = [name for name in self.deployed if name not in self.wanted]
-        has_quota = {name for name in leaving if any(self._before(name).values())}
-        if (live := self.live) is None:
-            return sorted(has_quota)
-        is_contested = any(lookup(live.get(it), "status.pendingWorkloads") for it in self.wanted)
+        is_contested = any(self._status(it, "pendingWorkloads") for it in self._before)
+        may_linger = is_contested or is_retained or self._statuses is None
         return [
             name
-            for name in leaving
-            if lookup(live.get(name), "status.reservingWorkloads")
-            or (is_contested and name in has_quota and name in live)
+            for name, quota in self._before.items()
+            if name not in self._wanted
+            and (self._status(name, "reservingWorkloads") or (may_linger and any(quota.values())))
         ]
 
     def turns(self, names: Iterable[str]) -> dict[str, int]:
-        """Ranks the queues, so that one gives GPUs up before another gets them.
-
-        In the other order Kueue would at once admit more waiting jobs than the pool can hold.
-        """
-        moves = {name: (self._before(name), self.wanted.get(name, {})) for name in names}
+        """Ranks the queues, so that one gives GPUs up before another can admit jobs on them."""
+        moves = {it: (self._before.get(it, {}), self._wanted.get(it, {})) for it in names}
         losses = {name: _above(old, new) for name, (old, new) in moves.items()}
         given_up = set[str]().union(*losses.values())
         return {
@@ -70,39 +60,31 @@ class Change:
         }
 
     def evictions(self, pools: Iterable[str]) -> Iterator[Impact]:
-        """With `reclaim`, yields an impact for each pool where a running job loses its safety."""
-        specs = {name: applied_spec(it) for name, it in self.deployed.items()}
-        was_on = all(lookup(it, "preemption.reclaimWithinCohort") == "Any" for it in specs.values())
-        teams = {name: quota for name, quota in self.wanted.items() if name != UNASSIGNED}
-        before = {name: quota_in(spec) for name, spec in specs.items() if name in teams}
+        """With `reclaim`, yields an impact for each pool where the edit lets Kueue evict a job."""
+        policies = {lookup(it, "preemption.reclaimWithinCohort") for it in self._specs.values()}
+        was_on = policies == {"Any"}
+        edit = "its quotas change while `reclaim` is on" if was_on else "`reclaim` is turned on"
         for pool in pools:
-            now = {name: quota[pool] for name, quota in teams.items()}
-            old = {name: quota[pool] for name, quota in before.items() if pool in quota}
+            old = {name: quota[pool] for name, quota in self._before.items() if pool in quota}
+            new = {name: quota[pool] for name, quota in self._wanted.items()}
+            owned = {name: count for name, count in new.items() if name != UNASSIGNED}
+            # A pool that only grows evicts nothing that is not seen to be beyond its quota.
+            unseen = 0 if was_on and not _above(old, new) else float("inf")
             exposed = [
                 repr(name)
-                for name in sorted(old)
-                if (now[name] < old[name] or not was_on or specs[name].get("stopPolicy") == "Hold")
-                and sum(now.values()) > now[name]
-                and self._may_use_more(name, pool)
+                for name in sorted(old.keys() & owned.keys())
+                if sum(owned.values()) > new[name]
+                and _gpus(self._status(name, "flavorsReservation"), "total").get(pool, unseen)
+                > new[name]
             ]
-            if exposed:
-                edit = (
-                    "the quotas change while `reclaim` is on"
-                    if was_on
-                    else "`reclaim` is turned on"
-                )
+            if exposed and not (was_on and old == new):
                 cause = f"{edit}, so jobs of {some_of(exposed)} beyond their quota can be evicted"
-                step = Step.of("quotas", [was_on, old], now)
+                step = Step.of("quotas", [was_on, old], new)
                 yield Impact(pool, Effect.EVICTS_GPU_PODS, cause, is_certain=False, step=step)
 
-    def _before(self, name: str) -> dict[str, int]:
-        return quota_in(applied_spec(self.deployed.get(name, {})))
-
-    def _may_use_more(self, name: str, pool: str) -> bool:
-        status = lookup((self.live or {}).get(name), "status.flavorsReservation")
-        used = _gpus(mappings_in(status), "total").get(pool)
-        return used is None or used > self.wanted[name][pool]
+    def _status(self, queue: str, field: str) -> Any:
+        return lookup(self._statuses, (queue, field))
 
 
 def _above(one: Mapping[str, int], other: Mapping[str, int]) -> set[str]:
-    return {pool for pool, count in one.items() if count > other.get(pool, 0)}
+    return {key for key, count in one.items() if count > other.get(key, 0)}

@@ -1,15 +1,18 @@
 """Works out what each pool can offer, and divides that among the teams."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
+from gpufleet.base.component import PoolGroup, pools_of
+from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.findings import Finding, Problems, invalid
 from gpufleet.core.kube import labels
 from gpufleet.core.pools.claims import DRA
 from gpufleet.core.pools.pool import Pool
 from gpufleet.core.pools.supply import Supply
-from gpufleet.core.text import listed, some_of
-from gpufleet.quotas.settings import Team
+from gpufleet.core.text import some_of
+from gpufleet.engine.run import Run
+from gpufleet.quotas.settings import QuotaSettings, Team, check_teams
 
 Quotas = dict[str, dict[str, int]]
 """How many of its GPUs each pool gives to each queue, by the queue's name and then the pool's."""
@@ -18,50 +21,67 @@ UNASSIGNED = "gpufleet.unassigned"
 """The queue that lends what no team owns. No team has a dot in its name."""
 
 
+def quotas_for(pools: Sequence[Pool], args: QuotaSettings, run: Run, problems: Problems) -> Quotas:
+    """Returns each queue's quotas, or raises a refusal with all the problems."""
+    check_teams(args, [pool.name for pool in pools], problems)
+    sizes = {it.name: _size_of(it, args["sizes"].get(it.name), run, problems) for it in pools}
+    problems.refuse_if_any()
+    quotas = divided(sizes, args["teams"], problems)
+    problems.refuse_if_any()
+    # A job that is sent to a pool that a migration holds back or drains would never start.
+    for group in (it.resource for it in run.cases if isinstance(it.resource, PoolGroup)):
+        inactive = (it for it in pools_of([group]) if it.name in group.inactive_pools)
+        closed = {it.name: 0 for it in inactive if it in pools}
+        quotas = {name: quota | closed for name, quota in quotas.items()}
+    return quotas
+
+
+def uses_dra(pool: Pool, run: Run) -> bool:
+    releases = (it for it in run.releases if it.chart == CHART_NAME and pool in it.pools)
+    return pool.allocation == DRA or any(it.chart_values.uses_dra for it in releases)
+
+
 def under_dra(what: str) -> Finding:
     message = f"{what} hands GPUs out by DRA, and these quotas count only a device plugin's."
     return invalid("pools", message, "Remove the quotas, or use the device plugin.")
 
 
-def size_of(pool: Pool, supply: Supply | None, problems: Problems) -> int:
+def _size_of(pool: Pool, stated: int | None, run: Run, problems: Problems) -> int:
+    known, subject = _offered_by(pool, run.supplies.get(pool, Supply())), f"Pool {pool.name!r}"
+    if uses_dra(pool, run):
+        problems.findings.append(under_dra(subject))
+    elif not pool.runs_containers or (pool.has_named_slices and not pool.sharing):
+        what = "MIG slices of several sizes" if pool.runs_containers else "GPUs to virtual machines"
+        problems.add(
+            "pools", f"{subject} gives {what}, which a quota cannot count.", "Leave it out."
+        )
+    elif known is None and stated is None:
+        fix = "Give it max_size and gpu_count if it takes those, or state its GPUs in `sizes`."
+        problems.add("pools", f"{subject} has no known size.", fix, pool.name)
+    elif known is not None and stated is not None:
+        problems.add("sizes", f"{subject} is known to offer {known}.", "Remove it here.", pool.name)
+    return known or stated or 0
+
+
+def _offered_by(pool: Pool, supply: Supply) -> int | None:
     """Returns how many of its `resource_name` the pool offers once it has fully grown."""
-    limit, per_gpu = supply and supply.gpu_limit, pool.sharing.count_per_gpu(pool.gpus)
-    layouts = (pool.labels.get(key) for key in (labels.MIG_CONFIG, labels.PLUGIN_CONFIG))
-    unknown = f"The size of pool {pool.name!r} is not known, because"
-    if pool.allocation == DRA:
-        problems.findings.append(under_dra(f"Pool {pool.name!r}"))
-    elif not pool.runs_containers:
-        message = f"Pool {pool.name!r} gives its GPUs to virtual machines, not to jobs."
-        problems.add("pools", message, "Leave it out.", pool.name)
-    elif not pool.sharing and {*layouts} - {None, "all-disabled"}:
-        message = f"{unknown} one of its labels decides how its GPUs are split."
-        problems.add("pools", message, "Say that in `sharing`, or leave the pool out.", pool.name)
-    elif limit and per_gpu:
+    layouts = {pool.labels.get(key) for key in (labels.MIG_CONFIG, labels.PLUGIN_CONFIG)}
+    if not pool.sharing and layouts - {None, "all-disabled"}:
+        return None  # The user's own label decides how its GPUs are split.
+    if (limit := supply.gpu_limit) and (per_gpu := pool.sharing.count_per_gpu(pool.gpus)):
         return (limit - limit % (pool.gpu_count or 1)) * per_gpu  # Karpenter starts whole nodes.
-    elif pool.max_size is not None and pool.count_per_node:
-        return pool.max_size * pool.count_per_node
-    else:
-        needs = {"max_size": limit or pool.max_size, "gpu_count": pool.gpu_count, "gpu": per_gpu}
-        missing = listed(key for key, value in needs.items() if value is None)
-        fix = f"Give it {missing}, or give the quotas a Pool that describes it with its size."
-        problems.add("pools", f"{unknown} it has no {missing}.", fix, pool.name)
-    return 0
+    return pool.max_size and pool.count_per_node and pool.max_size * pool.count_per_node
 
 
-def divided(
-    sizes: Mapping[str, int],
-    inactive: Collection[str],
-    teams: Mapping[str, Team],
-    problems: Problems,
-) -> Quotas:
+def divided(sizes: Mapping[str, int], teams: Mapping[str, Team], problems: Problems) -> Quotas:
     """Gives out the stated numbers first, and the rest by share. Each pool adds up exactly."""
     shares = {name: Fraction(str(it["share"])) for name, it in teams.items() if it["share"]}
     quotas: Quotas = {name: dict.fromkeys(sizes, 0) for name in (*teams, UNASSIGNED)}
-    for pool in (name for name in sizes if name not in inactive):
+    for pool, size in sizes.items():
         stated = {name: (it["gpus"] or {}).get(pool, 0) for name, it in teams.items()}
-        if (rest := sizes[pool] - sum(stated.values())) < 0:
+        if (rest := size - sum(stated.values())) < 0:
             parts = some_of([f"{count} for {name!r}" for name, count in stated.items() if count])
-            message = f"Pool {pool!r} offers {sizes[pool]}, and the teams' gpus are more: {parts}."
+            message = f"Pool {pool!r} offers {size}, and the teams' gpus are more: {parts}."
             problems.add("teams", message, "Lower them, or make the pool larger.", pool)
         for name, count in (stated | _by_share(rest, shares or {UNASSIGNED: Fraction(1)})).items():
             quotas[name][pool] = count

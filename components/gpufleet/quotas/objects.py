@@ -12,6 +12,7 @@ from gpufleet.core.pools.pool import Pool
 from gpufleet.core.rules.base import error_rule, warning_rule
 from gpufleet.core.text import some_of
 from gpufleet.quotas.division import UNASSIGNED
+from gpufleet.quotas.settings import QuotaSettings
 
 POOLS_NOT_TOLD_APART = error_rule("pools-not-told-apart", on=[kinds.QUOTAS], pools=True)(
     "Kueue compares a job's node selector only with the labels that a pool is known to have. A job "
@@ -29,15 +30,14 @@ CLAIMS_NOT_QUEUED = warning_rule("claims-not-queued", on=[kinds.QUOTAS], pools=T
 
 API_VERSION = "kueue.x-k8s.io/v1beta2"
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
-COHORT = "gpufleet"
 ANY_NODE = "gpufleet.any-node"
-"""The flavor of all but GPUs. It has no labels, so a job without GPUs is sent to no GPU node."""
+"""The first flavor. It has no labels and no GPUs, so a job without GPUs is sent to no pool."""
 
 _USUAL_RESOURCES = ("cpu", "memory", "ephemeral-storage", "hugepages-2Mi", "hugepages-1Gi")
 # These are more than any cluster has, and their sum over all teams still fits Kueue's integers.
 _AMPLE_CPUS, _AMPLE = "100M", "16Pi"
-# A queue's status lists 64 flavors, of which one is ANY_NODE.
-_MAX_POOLS, _MAX_QUOTAS, _MAX_IN_FLAVOR = 63, 512, 8
+# Kueue's limits. A queue has one quota for each pair of a flavor and a resource.
+_MAX_FLAVORS, _MAX_QUOTAS, _MAX_IN_FLAVOR = 64, 512, 8
 
 
 def flavors(pools: Sequence[Pool]) -> dict[str, Manifest]:
@@ -60,24 +60,26 @@ def flavors(pools: Sequence[Pool]) -> dict[str, Manifest]:
 def cluster_queue(
     name: str,
     namespace: str | None,
-    pools: Sequence[Pool],
     quota: Mapping[str, int],
-    other_resources: Sequence[str],
-    *,
-    reclaim: bool,
+    pools: Sequence[Pool],
+    args: QuotaSettings,
 ) -> Manifest:
     """Returns a ClusterQueue. Without a namespace it takes no job, and only lends its quota."""
-    on_pools, offers = _pool_resources(pools), {}
+    anywhere = _offered_anywhere(pools, args["other_resources"])
+    offers = {ANY_NODE: anywhere}
     for pool in pools:
         efa = {EFA_RESOURCE: _AMPLE} if pool.efa_count else {}
-        offered = {pool.resource_name: str(quota.get(pool.name, 0)), **efa}
-        offers[pool.name] = dict.fromkeys(on_pools, "0") | offered
-    others = (it for it in (*_USUAL_RESOURCES, *other_resources) if it not in on_pools)
-    ample = dict.fromkeys(others, _AMPLE) | {"cpu": _AMPLE_CPUS}
+        gpus = {pool.resource_name: _as_quantity(quota.get(pool.name, 0))}
+        offers[pool.name] = anywhere | efa | gpus
+    listed = [
+        {"name": flavor, "resources": [{"name": k, "nominalQuota": v} for k, v in it.items()]}
+        for flavor, it in offers.items()
+    ]
     spec: dict[str, Any] = {
-        "cohortName": COHORT,
-        "preemption": {"reclaimWithinCohort": "Any" if reclaim else "Never"},
-        "resourceGroups": [_group(offers), _group({ANY_NODE: ample})],
+        "cohortName": "gpufleet",
+        "preemption": {"reclaimWithinCohort": "Any" if args["reclaim"] else "Never"},
+        # With a second group, a pod could be given the labels of two pools.
+        "resourceGroups": [{"coveredResources": [*anywhere], "flavors": listed}],
     }
     if namespace:
         spec["namespaceSelector"] = {"matchLabels": {"kubernetes.io/metadata.name": namespace}}
@@ -90,16 +92,13 @@ def local_queue(name: str, namespace: str, team: str) -> Manifest:
     return manifest(API_VERSION, "LocalQueue", name, namespace, spec={"clusterQueue": team})
 
 
-def check_limits(pools: Sequence[Pool], problems: Problems) -> None:
-    kinds_of_gpu, fix = len(_pool_resources(pools)), "Merge pools, or leave some out."
-    if len(pools) > _MAX_POOLS:
-        problems.add("pools", f"There are {len(pools)} pools, and a queue takes {_MAX_POOLS}.", fix)
-    elif len(pools) * kinds_of_gpu > _MAX_QUOTAS:
+def check_limits(pools: Sequence[Pool], others: Sequence[str], problems: Problems) -> None:
+    resources = len(_offered_anywhere(pools, others))
+    if len(pools) > (most := min(_MAX_FLAVORS, _MAX_QUOTAS // resources) - 1):
         message = (
-            f"{len(pools)} pools with {kinds_of_gpu} kinds of resource need a quota for each pair, "
-            f"and a queue takes {_MAX_QUOTAS}."
+            f"There are {len(pools)} pools, and a queue with {resources} resources takes {most}."
         )
-        problems.add("pools", message, fix)
+        problems.add("pools", message, "Merge pools, or leave some out.")
     for name, flavor in flavors(pools).items():
         for field, items in flavor.get("spec", {}).items():
             if len(items) > _MAX_IN_FLAVOR:
@@ -142,17 +141,14 @@ def notes_about(pools: Sequence[Pool]) -> Iterator[str]:
         )
 
 
-def _pool_resources(pools: Sequence[Pool]) -> list[str]:
+def _offered_anywhere(pools: Sequence[Pool], others: Sequence[str]) -> dict[str, str]:
+    """Returns a quota of every resource that a queue covers. It is 0 where only pools have any."""
     efa = [EFA_RESOURCE] if any(pool.efa_count for pool in pools) else []
-    return [*sorted({pool.resource_name for pool in pools}), *efa]
+    scarce = dict.fromkeys([*sorted({pool.resource_name for pool in pools}), *efa], "0")
+    return dict.fromkeys((*_USUAL_RESOURCES, *others), _AMPLE) | {"cpu": _AMPLE_CPUS} | scarce
 
 
-def _group(offers: Mapping[str, Mapping[str, str]]) -> dict[str, Any]:
-    """Returns a resource group. Each flavor must offer the same resources, in the same order."""
-    return {
-        "coveredResources": [*next(iter(offers.values()))],
-        "flavors": [
-            {"name": name, "resources": [{"name": k, "nominalQuota": v} for k, v in it.items()]}
-            for name, it in offers.items()
-        ],
-    }
+def _as_quantity(count: int) -> str:
+    """Kueue rewrites 1000 as 1k, which Pulumi would take for a change."""
+    power = next(it for it in (2, 1, 0) if it == 0 or (count and count % 1000**it == 0))
+    return f"{count // 1000**power}{('', 'k', 'M')[power]}"

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Required
+from typing import Annotated, Required
 
 from pydantic import AfterValidator, Field
 from typing_extensions import TypedDict
@@ -24,13 +24,6 @@ NO_TOPOLOGY = (
 )
 
 
-def without_topology(given: Any) -> Any:
-    """Refuses any key about topology with its reason, and not as a misspelt setting."""
-    if isinstance(given, Mapping) and any("topology" in str(key) for key in given):
-        raise BadValue(*NO_TOPOLOGY)
-    return given
-
-
 def _other_resource(name: str) -> str:
     if not is_key(name):
         raise BadValue(f"{name!r} is not a resource's name.", "Give a name such as rdma/hca.")
@@ -44,8 +37,7 @@ class Team(TypedDict, total=False):
     share: Annotated[float | None, default(None, gt=0)]
     """Its weight in every pool. Teams with 3 and 1 get three quarters and a quarter."""
     gpus: Annotated[Mapping[str, Annotated[int, Field(ge=0)]] | None, default(None)]
-    """In place of `share`, its number of GPUs in each pool, by name. With `sharing`, they are
-    slices or replicas."""
+    """In place of `share`, its number of GPUs in each pool, by the pool's name."""
     namespace: Annotated[ObjectName | None, default(None)]
     """Where its jobs run. It is created if it is missing, and never deleted. Default: its name."""
     default_queue: Annotated[bool, default(False)]
@@ -58,6 +50,8 @@ class QuotaSettings(TypedDict, total=False):
         Annotated[Mapping[ObjectName, Team], Field(min_length=1, max_length=_MAX_TEAMS)]
     ]
     """Each team's part of the pools, by the team's name."""
+    sizes: Annotated[Mapping[str, Annotated[int, Field(ge=0)]], default({})]
+    """How many GPUs a pool offers in all, by its name. Only for one whose size is not known."""
     reclaim: Annotated[bool, default(False)]
     """Let a team take back the GPUs that it has lent, which evicts the borrower's jobs."""
     other_resources: Annotated[
@@ -72,15 +66,18 @@ class QuotaSettings(TypedDict, total=False):
 
 class GpuQuotasArgs(QuotaSettings, ClusterArgs, total=False):
     pools: Required[GivenMembers]
-    """The pools to share, in the order in which a job tries them. Each must have a known size."""
+    """The pools to share, in the order in which a job tries them."""
 
 
-def check_teams(teams: Mapping[str, Team], pools: Sequence[str], problems: Problems) -> None:
+def check_teams(args: QuotaSettings, pools: Sequence[str], problems: Problems) -> None:
+    teams = args["teams"]
+    named = {"sizes": args["sizes"], **{f"teams.{k}.gpus": it["gpus"] for k, it in teams.items()}}
+    for key, numbers in named.items():
+        for pool in (name for name in numbers or () if name not in pools):
+            problems.add_unknown(key, pool, "one of the pools", pools)
     for team, it in teams.items():
         if (it["share"] is None) == (it["gpus"] is None):
             problems.add(f"teams.{team}", "A team has either share or gpus.", "Give one of them.")
-        for pool in (name for name in it["gpus"] or () if name not in pools):
-            problems.add_unknown(f"teams.{team}.gpus", pool, "one of the pools", pools)
         if team == DEFAULT_QUEUE and not it["default_queue"]:
             message = "Kueue gives a queue of this name every job in its namespace."
             problems.add(f"teams.{team}", message, "Rename the team, or set its default_queue.")

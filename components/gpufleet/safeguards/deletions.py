@@ -14,7 +14,7 @@ from gpufleet.safeguards.children import OBJECT_REPLACED
 from gpufleet.safeguards.identity import may_be_in, standing_of
 
 OBJECT_IN_USE = error_rule("object-in-use", on=kinds.COMPONENTS, pools=True)(
-    "The update would delete a namespace, a Secret or a Kueue flavor that is still needed.",
+    "The update would delete a namespace or a Secret that something else still needs.",
     "Take the steps that the finding gives.",
 )
 
