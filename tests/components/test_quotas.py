@@ -141,7 +141,9 @@ def test_a_quota_is_what_the_grown_pool_offers(pools, expected):
 
 
 def test_a_size_that_is_not_known_can_be_stated():
-    assert quotas(run([pool(max_size=None)], ONE_TEAM, sizes={"gpus": 5})) == {"ml": {"gpus": 5}}
+    pools = [pool(max_size=None), pool("shared", max_size=None, sharing=4)]
+    result = run(pools, ONE_TEAM, sizes={"gpus": 5, "shared": 5})
+    assert quotas(result) == {"ml": {"gpus": 5, "shared": 20}}
 
 
 def test_a_job_finds_each_resource_only_where_it_is_offered():

@@ -43,6 +43,8 @@ class Run:
     """The texts that the stack's config has encrypted."""
     avoided_pools: list[Pool] = field(default_factory=list)
     """The pools that a migration is leaving, or that it has not made ready yet."""
+    inactive_pools: list[Pool] = field(default_factory=list)
+    """Those among them that are not meant to take GPU work now."""
     has_unread_pools: bool = False
     """An offline plan has left out pools that another stack exports."""
     _shared: dict[Hashable, Any] = field(default_factory=dict, repr=False)

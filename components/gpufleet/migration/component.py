@@ -188,6 +188,7 @@ class GpuOsMigration(Component, PoolGroup):
         is_held_back = shares_driver and not stage.has_reached(Stage.HANDOVER)
         inactive = new if is_held_back else old if stage is Stage.DRAIN else None
         self.inactive_pools = [inactive.name] if inactive else []
+        self._case.run.inactive_pools += [inactive] if inactive else []
         # An autoscaler must prefer the new pool before the drain begins.
         avoided = new if is_held_back or stage is Stage.START else old
         self._case.run.avoided_pools += [avoided] if avoided else []

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
-from gpufleet.base.component import PoolGroup, pools_of
 from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.findings import Finding, Problems, invalid
 from gpufleet.core.kube import labels
@@ -29,11 +28,8 @@ def quotas_for(pools: Sequence[Pool], args: QuotaSettings, run: Run, problems: P
     quotas = divided(sizes, args["teams"], problems)
     problems.refuse_if_any()
     # A job that is sent to a pool that a migration holds back or drains would never start.
-    for group in (it.resource for it in run.cases if isinstance(it.resource, PoolGroup)):
-        inactive = (it for it in pools_of([group]) if it.name in group.inactive_pools)
-        closed = {it.name: 0 for it in inactive if it in pools}
-        quotas = {name: quota | closed for name, quota in quotas.items()}
-    return quotas
+    closed = {pool.name: 0 for pool in pools if pool in run.inactive_pools}
+    return {name: quota | closed for name, quota in quotas.items()}
 
 
 def uses_dra(pool: Pool, run: Run) -> bool:
@@ -52,15 +48,13 @@ def _size_of(pool: Pool, stated: int | None, run: Run, problems: Problems) -> in
         problems.findings.append(under_dra(subject))
     elif not pool.runs_containers or (pool.has_named_slices and not pool.sharing):
         what = "MIG slices of several sizes" if pool.runs_containers else "GPUs to virtual machines"
-        problems.add(
-            "pools", f"{subject} gives {what}, which a quota cannot count.", "Leave it out."
-        )
+        problems.add("pools", f"{subject} gives {what}, which no quota counts.", "Leave it out.")
     elif known is None and stated is None:
         fix = "Give it max_size and gpu_count if it takes those, or state its GPUs in `sizes`."
         problems.add("pools", f"{subject} has no known size.", fix, pool.name)
     elif known is not None and stated is not None:
         problems.add("sizes", f"{subject} is known to offer {known}.", "Remove it here.", pool.name)
-    return known or stated or 0
+    return known or (stated or 0) * (pool.sharing.count_per_gpu(pool.gpus) or 1)
 
 
 def _offered_by(pool: Pool, supply: Supply) -> int | None:

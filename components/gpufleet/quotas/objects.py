@@ -43,18 +43,16 @@ _MAX_FLAVORS, _MAX_QUOTAS, _MAX_IN_FLAVOR = 64, 512, 8
 def flavors(pools: Sequence[Pool]) -> dict[str, Manifest]:
     """Returns the ResourceFlavors by name. Kueue adds one's labels and tolerations to a job."""
     keys = {key for pool in pools for key in pool.node_selector}
-    specs: dict[str, Any] = {}
+    found = {ANY_NODE: manifest(API_VERSION, "ResourceFlavor", ANY_NODE)}
     for pool in pools:
         tolerations = [it.toleration for it in sorted(pool.tolerated_taints) if it.repels]
         distinct = [it for at, it in enumerate(tolerations) if it not in tolerations[:at]]
-        specs[pool.name] = {
+        spec = {
             "nodeLabels": {key: value for key, value in pool.node_labels.items() if key in keys},
             **({"tolerations": distinct} if distinct else {}),
         }
-    own = {
-        name: manifest(API_VERSION, "ResourceFlavor", name, spec=it) for name, it in specs.items()
-    }
-    return {**own, ANY_NODE: manifest(API_VERSION, "ResourceFlavor", ANY_NODE)}
+        found[pool.name] = manifest(API_VERSION, "ResourceFlavor", pool.name, spec=spec)
+    return found
 
 
 def cluster_queue(

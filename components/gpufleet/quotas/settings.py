@@ -51,7 +51,7 @@ class QuotaSettings(TypedDict, total=False):
     ]
     """Each team's part of the pools, by the team's name."""
     sizes: Annotated[Mapping[str, Annotated[int, Field(ge=0)]], default({})]
-    """How many GPUs a pool offers in all, by its name. Only for one whose size is not known."""
+    """How many GPUs a pool can have in all, by its name. Only for one whose size is not known."""
     reclaim: Annotated[bool, default(False)]
     """Let a team take back the GPUs that it has lent, which evicts the borrower's jobs."""
     other_resources: Annotated[
