@@ -1,6 +1,7 @@
 """The quotas under the real engine, with the real Kueue admitting jobs."""
 
 import re
+import time
 
 import pytest
 
@@ -113,6 +114,7 @@ def test_kueue_admits_lends_and_holds_jobs_and_evicts_only_once_that_is_accepted
 
     site.submit("own", "vision", has_label=False)
     assert site.runs("own") == ["reserved"]
+    time.sleep(1)  # Kueue evicts the job that it admitted last, and its times are in whole seconds.
     site.submit("borrowed", "vision")
     assert site.runs("borrowed") == ["reserved"]
     site.submit("next", "vision")
