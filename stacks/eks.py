@@ -12,6 +12,7 @@ from gpufleet.config import Pools, concealed, default, raise_together, read_conf
 from gpufleet.eks.autoscaler.settings import AutoscalerSettings
 from gpufleet.eks.settings import EksPoolSettings
 from stacks.shared import fleet, operator
+from stacks.shared.members import by_name
 
 
 class AutoscalerConfig(AutoscalerSettings, total=False):
@@ -42,9 +43,7 @@ def main() -> None:
 
 
 def _install_autoscaler(config: Config, given: AutoscalerConfig, members: Sequence[Any]) -> None:
-    # A migration holds its two pools, and has each only at some of its stages.
-    served = (pool for member in members for pool in getattr(member, "pools", [member]))
-    built = {it.pool.name: it for it in served if isinstance(it, EksGpuNodePool)}
+    built = {name: it for name, it in by_name(members).items() if isinstance(it, EksGpuNodePool)}
     args: Any = {**given, "pools": [built[name] for name in given["pools"] if name in built]}
     if not args["pools"]:
         return

@@ -6,16 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import pulumi
 
 from gpufleet import GpuOperatorRelease, Pool
-from gpufleet.config import (
-    ClusterArgs,
-    Members,
-    Section,
-    concealed,
-    default,
-    pools_of,
-    written_order,
-)
+from gpufleet.config import ClusterArgs, Members, Section, concealed, default, pools_of
 from gpufleet.gpu_operator.settings import GpuOperatorSettings
+from stacks.shared.members import written_names
 from stacks.shared.quotas import QuotasConfig, share
 
 if TYPE_CHECKING:
@@ -41,8 +34,8 @@ def operator_settings(config: OperatorStackConfig, served: Collection[str]) -> G
     # Pulumi says that the key holds a secret, but not where in it.
     if settings["values"] and holds_secret("operator"):
         settings["secret_values"] = True
-    written = [*written_order("pools"), *written_order("existing_pools")]
-    settings["rollout_order"] = settings["rollout_order"] or [it for it in written if it in served]
+    written = [name for name in written_names() if name in served]
+    settings["rollout_order"] = settings["rollout_order"] or written
     return settings
 
 

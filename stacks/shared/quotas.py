@@ -16,9 +16,9 @@ from gpufleet.config import (
     raise_together,
     refusal,
     unknown_name,
-    written_order,
 )
 from gpufleet.quotas.settings import NO_TOPOLOGY, QuotaSettings
+from stacks.shared.members import by_name, written_names
 
 
 class _Config(QuotaSettings, total=False):
@@ -38,16 +38,13 @@ def share(given: _Config | None, members: Members, cluster: ClusterArgs) -> None
     """By default it shares every pool that runs containers, in the order of the stack file."""
     if given is None:
         return
-    # A migration holds its two pools, and has each only at some of its stages.
-    served: list[Any] = [it for member in members for it in getattr(member, "pools", [member])]
-    known = {pool.name: it for pool, it in zip(pools_of(served), served, strict=True)}
-    written = [*written_order("pools"), *written_order("existing_pools")]
+    known, written = by_name(members), written_names()
     raise_together(
         unknown_name("quotas.pools", name, "one of the stack's pools", known)
         for name in given["pools"] or ()
         if name not in (*known, *written)
     )
-    usual = [pool.name for pool in pools_of(served) if pool.runs_containers]
+    usual = [pool.name for pool in pools_of(members) if pool.runs_containers]
     order = given["pools"] or dict.fromkeys(it for it in (*written, *known) if it in usual)
     args: Any = {**given, **cluster, "pools": [known[name] for name in order if name in known]}
     quotas = gpufleet.GpuQuotas("quotas", **args)

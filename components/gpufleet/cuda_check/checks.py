@@ -5,7 +5,6 @@ import pulumi
 from gpufleet.arguments.pools import Pool
 from gpufleet.base.component import flattened, groups_in
 from gpufleet.base.installation import Installation, Resources
-from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.plan.registry import Registry
 from gpufleet.core.pools import claims
 from gpufleet.cuda_check.job import pod_spec
@@ -30,7 +29,7 @@ def declare_cuda_checks(
     groups = groups_in(cluster.members)
     after = [*after, *(step for group in groups for step in group.steps)]
     plan = installation.plan
-    uses_dra = plan.chart == CHART_NAME and plan.chart_values.uses_dra
+    uses_dra = plan.uses_dra
     if uses_dra:
         template = claims.template(_TEMPLATE, 1, plan.namespace)
         after.append(installation.declare(template, installation.without_drivers(after)))

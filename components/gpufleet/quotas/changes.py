@@ -67,6 +67,8 @@ class Change:
         for pool in pools:
             old = {name: quota[pool] for name, quota in self._before.items() if pool in quota}
             new = {name: quota[pool] for name, quota in self._wanted.items()}
+            if was_on and old == new:
+                continue
             owned = {name: count for name, count in new.items() if name != UNASSIGNED}
             # A pool that only grows evicts nothing that is not seen to be beyond its quota.
             unseen = 0 if was_on and not _above(old, new) else float("inf")
@@ -74,13 +76,15 @@ class Change:
                 repr(name)
                 for name in sorted(old.keys() & owned.keys())
                 if sum(owned.values()) > new[name]
-                and _gpus(self._status(name, "flavorsReservation"), "total").get(pool, unseen)
-                > new[name]
+                and self._used(name).get(pool, unseen) > new[name]
             ]
-            if exposed and not (was_on and old == new):
+            if exposed:
                 cause = f"{edit}, so jobs of {some_of(exposed)} beyond their quota can be evicted"
                 step = Step.of("quotas", [was_on, old], new)
                 yield Impact(pool, Effect.EVICTS_GPU_PODS, cause, is_certain=False, step=step)
+
+    def _used(self, queue: str) -> dict[str, int]:
+        return _gpus(self._status(queue, "flavorsReservation"), "total")
 
     def _status(self, queue: str, field: str) -> Any:
         return lookup(self._statuses, (queue, field))

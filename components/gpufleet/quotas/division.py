@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
-from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.findings import Finding, Problems, invalid
 from gpufleet.core.kube import labels
 from gpufleet.core.pools.claims import DRA
@@ -33,8 +32,7 @@ def quotas_for(pools: Sequence[Pool], args: QuotaSettings, run: Run, problems: P
 
 
 def uses_dra(pool: Pool, run: Run) -> bool:
-    releases = (it for it in run.releases if it.chart == CHART_NAME and pool in it.pools)
-    return pool.allocation == DRA or any(it.chart_values.uses_dra for it in releases)
+    return pool.allocation == DRA or any(pool in it.pools and it.uses_dra for it in run.releases)
 
 
 def under_dra(what: str) -> Finding:

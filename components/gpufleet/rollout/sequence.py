@@ -12,7 +12,6 @@ from gpufleet.base.component import flattened, groups_in
 from gpufleet.base.installation import Installation, Resources
 from gpufleet.cluster.client import Writer
 from gpufleet.cluster.drivers import driver_daemonsets
-from gpufleet.core.chart.lines import CHART_NAME
 from gpufleet.core.deployed.records import NODES
 from gpufleet.core.findings import Finding
 from gpufleet.core.plan.driver_objects import driver_name
@@ -138,7 +137,7 @@ class Rollouts:
         if reason := _why_it_cannot_be_known(pool):
             self._unchecked[pool.name] = reason
         elif not self._case.waives(GPUS_NOT_OFFERED, pool.name):
-            uses_dra = self._plan.chart == CHART_NAME and self._plan.chart_values.uses_dra
+            uses_dra = self._plan.uses_dra
             offers = Offers(pool, self._plan.namespace, uses_dra)
             await self._watch(pool, f"The GPUs of pool {pool.name!r}", offers, GPUS_NOT_OFFERED)
             if getattr(member, "_keeps_running_nodes", False) and pool.name in (

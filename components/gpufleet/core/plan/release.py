@@ -89,6 +89,10 @@ class ReleasePlan:
         return ChartValues(self.values, self.version)
 
     @property
+    def uses_dra(self) -> bool:
+        return self.chart == CHART_NAME and self.chart_values.uses_dra
+
+    @property
     def shown_values(self) -> Values:
         return merge(as_values(self.derived), self._shown_overrides)
 
